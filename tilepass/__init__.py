@@ -1,0 +1,57 @@
+"""Tile and fold the per-channel chains of ONNX models, and prove the result."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure, TilepassError
+
+if TYPE_CHECKING:
+    from tilepass.passes.bucket import bucket
+    from tilepass.passes.plan import Plan
+    from tilepass.pipeline.emulate import emulate
+    from tilepass.pipeline.estimate import estimate
+    from tilepass.pipeline.inspect import inspect
+    from tilepass.pipeline.profile import profile
+    from tilepass.pipeline.rewrite import rewrite
+    from tilepass.pipeline.verify import verify
+    from tilepass.reports.render import report
+    from tilepass.tuning.tune import tune
+
+__version__ = "0.1.0"
+__all__ = [
+    "BadInput",
+    "CheckFailed",
+    "OutsideFailure",
+    "Plan",
+    "TilepassError",
+    "bucket",
+    "emulate",
+    "estimate",
+    "inspect",
+    "profile",
+    "report",
+    "rewrite",
+    "tune",
+    "verify",
+]
+
+# Loaded on first use, so that importing the package does not import onnx.
+_HOMES = {
+    "Plan": "passes.plan",
+    "bucket": "passes.bucket",
+    "emulate": "pipeline.emulate",
+    "estimate": "pipeline.estimate",
+    "inspect": "pipeline.inspect",
+    "profile": "pipeline.profile",
+    "report": "reports.render",
+    "rewrite": "pipeline.rewrite",
+    "tune": "tuning.tune",
+    "verify": "pipeline.verify",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tilepass' has no attribute {name!r}")
+        return getattr(import_module(f"tilepass.{_HOMES[name]}"), name)

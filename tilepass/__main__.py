@@ -1,0 +1,3 @@
+from tilepass.cli.main import main
+
+main()

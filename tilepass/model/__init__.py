@@ -1,0 +1,1 @@
+"""Reading, viewing, editing and writing ONNX models."""

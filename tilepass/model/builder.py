@@ -1,0 +1,175 @@
+"""Builds a new node list for a graph, and splices it into the original ModelProto."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from tilepass.model.external import is_external, locate, point_to
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+from tilepass.model.runtime import Array
+from tilepass.model.walk import all_graphs, captured_names, defined_names
+from tilepass.model.weights import to_array
+
+_LEAVE_ON_DISK_FROM = 1024
+
+
+class Builder:
+    """Collects nodes in their final order. New names never clash, in any scope."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self._ints: dict[tuple[int, ...], str] = {}
+        self._suffixes: Counter[str] = Counter()
+        self._taken: set[str] = set()
+        for scope in all_graphs(graph.model.proto):
+            self._taken.update(defined_names(scope))
+            self._taken.update(item.name for item in (*scope.node, *scope.value_info))
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._suffixes[stem] += 1
+            name = f"{stem}_{self._suffixes[stem]}"
+        self._taken.add(name)
+        return name
+
+    def keep(self, node: Node) -> None:
+        self.nodes.append(node.proto)
+
+    def clone(self, node: Node, inputs: Sequence[str], output: str, name: str = "") -> NodeProto:
+        """A copy of ``node`` on other values, with its attributes and metadata."""
+        copy = NodeProto()
+        copy.CopyFrom(node.proto)
+        copy.input[:] = inputs
+        copy.output[0] = output
+        if name:
+            copy.name = name
+        self.nodes.append(copy)
+        return copy
+
+    def op(self, op: str, inputs: Sequence[str], stem: str, out: str = "", **attrs: Any) -> str:
+        """Add a node named after ``stem``. Its output has the same name, unless ``out`` is set."""
+        name = self.fresh(stem)
+        self.nodes.append(helper.make_node(op, inputs, [out or name], name, **attrs))
+        return out or name
+
+    def split(self, value: str, axis: int, sizes: Sequence[int], stem: str) -> list[str]:
+        outputs = [self.fresh(f"{stem}{index}") for index in range(len(sizes))]
+        node = helper.make_node("Split", [value], outputs, self.fresh(stem), axis=axis)
+        self.set_ints(node, "split", sizes, as_input=self.graph.opset >= 13)
+        self.nodes.append(node)
+        return outputs
+
+    def set_axes(self, node: NodeProto, axes: Sequence[int]) -> None:
+        """Set a reduction's axes, in the form that the opset requires."""
+        since = 13 if node.op_type == "ReduceSum" else 18
+        self.set_ints(node, "axes", axes, as_input=self.graph.opset >= since)
+
+    def set_ints(self, node: NodeProto, name: str, values: Sequence[int], as_input: bool) -> None:
+        if as_input:
+            node.input[1:2] = [self.ints(values)]
+        else:
+            set_attribute(node, name, list(values))
+
+    def mean(self, value: str, axes: Sequence[int], stem: str) -> str:
+        output = self.op("ReduceMean", [value], stem)
+        self.set_axes(self.nodes[-1], axes)
+        return output
+
+    def constant(self, array: Array, stem: str) -> str:
+        self._constants.append(numpy_helper.from_array(array, self.fresh(stem)))
+        return str(self._constants[-1].name)
+
+    def ints(self, values: Sequence[int]) -> str:
+        key = tuple(values)
+        if key not in self._ints:
+            stem = "ints_" + "_".join(map(str, key[:6]))
+            self._ints[key] = self.constant(np.array(key, np.int64), stem)
+        return self._ints[key]
+
+    def pieces(
+        self, tensor: TensorProto, dims: Sequence[int], axis: int, sizes: Sequence[int], stem: str
+    ) -> list[str] | None:
+        """``tensor``, seen with shape ``dims``, cut along ``axis``.
+
+        Large external weights stay in their file. Gives None where a piece of one is not a
+        single run of bytes there, so that only a Split at run time avoids loading it.
+        """
+        model = self.graph.model
+        extent = locate(tensor, model.path) if is_external(tensor) else None
+        if extent is None or extent.length < _LEAVE_ON_DISK_FROM:
+            parts = np.split(to_array(tensor, model).reshape(dims), np.cumsum(sizes)[:-1], axis)
+            return [self.constant(part, f"{stem}{index}") for index, part in enumerate(parts)]
+        if prod(dims[:axis]) != 1:
+            return None
+        location = next(entry.value for entry in tensor.external_data if entry.key == "location")
+        row = prod(dims[axis + 1 :]) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        offset, names = extent.offset, []
+        for index, size in enumerate(sizes):
+            piece = TensorProto(name=self.fresh(f"{stem}{index}"), data_type=tensor.data_type)
+            piece.dims.extend([*dims[:axis], size, *dims[axis + 1 :]])
+            point_to(piece, location, offset, size * row)
+            offset += size * row
+            self._constants.append(piece)
+            names.append(piece.name)
+        return names
+
+    def finish(self, in_place: bool = False) -> Model:
+        """The edited model, without what the edit left unused. In place, the view is spent."""
+        model = self.graph.model if in_place else self.graph.model.copy()
+        graph = model.proto.graph
+        nodes, read = self._live_nodes(model.proto)
+        constants = [tensor for tensor in self._constants if tensor.name in read]
+        if model.proto.ir_version < 4:  # There, an initializer would have to be an input too.
+            nodes[:0] = [helper.make_node("Constant", [], [t.name], value=t) for t in constants]
+            constants = []
+        made = {name for node in nodes for name in node.output}
+        gone = {name for name in self.graph.producer if name not in made}
+        gone.update(n for n in self.graph.initializers if n not in read and self.graph.readers(n))
+        del graph.node[:]
+        graph.node.extend(nodes)
+        for items in (graph.initializer, graph.value_info):
+            _remove_named(items, gone)
+        graph.initializer.extend(constants)
+        return model
+
+    def _live_nodes(self, proto: ModelProto) -> tuple[list[NodeProto], set[str]]:
+        """Nodes that were unused before the edit are kept: they are not ours to remove."""
+        view = self.graph
+        read = view.outputs | view.inputs
+        read.update(
+            name
+            for node in view.nodes
+            if not any(view.readers(name) for name in node.outputs)
+            for name in node.outputs
+        )
+        for note in proto.graph.quantization_annotation:
+            read.update(entry.value for entry in note.quant_parameter_tensor_names)
+        live = []
+        for node in reversed(self.nodes):
+            if not node.output or not read.isdisjoint(node.output):
+                live.append(node)
+                read.update(filter(None, node.input))
+                if node.attribute:
+                    read.update(captured_names(node))
+        return live[::-1], read
+
+
+def set_attribute(node: NodeProto, name: str, value: Any) -> None:
+    _remove_named(node.attribute, {name})
+    node.attribute.append(helper.make_attribute(name, value))
+
+
+def _remove_named(items: Any, names: set[str]) -> None:
+    """Sorting moves no weights, and takes one pass where deleting one by one takes many."""
+    count = sum(item.name in names for item in items)
+    if count:
+        items.sort(key=lambda item: item.name in names)
+        del items[-count:]

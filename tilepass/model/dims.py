@@ -1,0 +1,157 @@
+"""Input shapes: symbolic dimensions that may be tied together, and pinning them."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from onnx import ModelProto
+
+from tilepass.model.graph import Graph
+from tilepass.model.load import Model
+from tilepass.model.types import Dim, TensorType, format_shape
+from tilepass.support.errors import BadInput
+
+Shapes = Mapping[str, Sequence[int]]
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+_LONGEST_FORMULA = 200
+
+
+def required_inputs(proto: ModelProto) -> dict[str, TensorType]:
+    """The inputs that have no default, in order."""
+    defaults = {tensor.name for tensor in proto.graph.initializer}
+    return {v.name: TensorType.of(v) for v in proto.graph.input if v.name not in defaults}
+
+
+def evaluate(dim: str, size_of: Callable[[str], int]) -> int:
+    """A dimension such as ``120*frames + 1``. Text that is no formula is one symbol."""
+
+    def value(node: ast.expr) -> int:
+        if isinstance(node, ast.Name):
+            return size_of(node.id)
+        if isinstance(node, ast.Constant) and isinstance(node.value, int):
+            return node.value
+        if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
+            return _OPERATORS[type(node.op)](value(node.left), value(node.right))
+        raise ValueError(dim)
+
+    try:
+        is_formula = len(dim) < _LONGEST_FORMULA and re.search(r"\d|\s|[*+]", dim)
+        return value(ast.parse(dim.strip(), mode="eval").body) if is_formula else size_of(dim)
+    except (SyntaxError, ValueError, ZeroDivisionError):
+        return size_of(dim)
+
+
+def symbols_in(dim: Dim) -> list[str]:
+    found: dict[str, int] = {}
+    if isinstance(dim, str):
+        evaluate(dim, lambda symbol: found.setdefault(symbol, 1))
+    return list(found)
+
+
+def bind(proto: ModelProto, shapes: Shapes) -> dict[str, int]:
+    """Check ``shapes`` against the model, and give the size that they imply for each symbol."""
+    declared = {value.name: TensorType.of(value) for value in proto.graph.input}
+    sizes: dict[str, int] = {}
+    for name, shape in shapes.items():
+        if name not in declared:
+            names = ", ".join(required_inputs(proto))
+            raise BadInput(f"The model has no input {name!r}. Its inputs are: {names}.")
+        dims = declared[name].shape
+        fits = dims is None or (
+            len(dims) == len(shape)
+            and all(_fits(dim, size, sizes) for dim, size in zip(dims, shape, strict=True))
+        )
+        if not fits:
+            tied = {s: sizes[s] for dim in dims or () for s in symbols_in(dim) if s in sizes}
+            where = "".join(f", where {symbol} is {size}" for symbol, size in tied.items())
+            raise BadInput(
+                f"The shape {format_shape(shape)} does not fit input {name!r}, which is "
+                f"{declared[name]}{where}. Correct --shape or --inputs."
+            )
+    return sizes
+
+
+def _fits(dim: Dim, size: int, sizes: dict[str, int]) -> bool:
+    if not isinstance(dim, str):
+        return dim in (None, size)
+    free = [symbol for symbol in symbols_in(dim) if symbol not in sizes]
+    if len(free) > 1 or not re.search(r"\w", dim):  # A name such as "?" ties nothing.
+        return True
+
+    def at(guess: int) -> int:
+        return evaluate(dim, lambda symbol: sizes.get(symbol, guess))
+
+    if not free:
+        return at(0) == size
+    low, high = 0, 1 << 40  # Sizes grow with their symbols, so bisect.
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if at(middle) >= size else (middle + 1, high)
+    if at(low) == size:
+        sizes[free[0]] = low
+    return at(low) == size
+
+
+def resolve(
+    proto: ModelProto, shapes: Shapes, free: tuple[int, int] | None = None
+) -> dict[str, tuple[int, ...]]:
+    """A shape for each required input.
+
+    What ``shapes`` leaves open takes its size from ``free``, as (batch, any other axis).
+    Without ``free``, an open dimension is an error.
+    """
+    sizes = bind(proto, shapes)
+    resolved = {name: tuple(shape) for name, shape in shapes.items()}
+    inputs = required_inputs(proto)
+
+    def size_of(name: str, symbol: str | None, is_batch: bool) -> int:
+        if symbol in sizes:
+            return sizes[symbol]
+        if free is None:
+            raise BadInput(
+                f"Input {name!r} is {inputs[name]}, and a fixed shape is needed here. "
+                f"Give one with --shape {name}=SIZE,SIZE,..."
+            )
+        size = free[0] if is_batch else free[1]
+        return sizes.setdefault(symbol, size) if symbol and re.search(r"\w", symbol) else size
+
+    def size_at(name: str, dim: Dim, is_batch: bool) -> int:
+        if isinstance(dim, str):
+            return evaluate(dim, lambda symbol: size_of(name, symbol, is_batch))
+        return size_of(name, None, is_batch) if dim is None else dim
+
+    # Higher ranks first: their first axis shows which symbol is the batch.
+    for name in sorted(inputs, key=lambda name: -len(inputs[name].shape or ())):
+        dims = inputs[name].shape
+        if name in resolved:
+            continue
+        if dims is None:
+            dims = (None,) if free is None else ()
+        resolved[name] = tuple(
+            size_at(name, dim, axis == 0 and len(dims) > 1) for axis, dim in enumerate(dims)
+        )
+    return {name: resolved[name] for name in (*inputs, *shapes)}
+
+
+def pin(model: Model, shapes: Shapes) -> Model:
+    """``model`` with static inputs, and the output shapes that follow from them."""
+    resolved = resolve(model.proto, shapes)
+    if all(kind.is_static for kind in required_inputs(model.proto).values()):
+        return model
+    pinned = model.copy()
+    graph = pinned.proto.graph
+    for value in graph.input:
+        if value.name in resolved:
+            kind = TensorType(value.type.tensor_type.elem_type, resolved[value.name])
+            value.type.CopyFrom(kind.declare(value.name).type)
+    types = Graph(pinned).types
+    for value in (*graph.output, *graph.value_info):
+        if value.name in types and types[value.name].is_static:
+            value.type.CopyFrom(types[value.name].declare(value.name).type)
+    return pinned

@@ -1,0 +1,93 @@
+"""Weights in side files. They are located and checked on load, and read only on demand."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from onnx import TensorProto
+
+from tilepass.support.errors import BadInput
+
+_CHUNK = 1 << 24
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Where one tensor's bytes lie."""
+
+    file: Path
+    offset: int
+    length: int
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.file.open("rb") as file:
+            file.seek(self.offset)
+            for start in range(0, self.length, _CHUNK):
+                wanted = min(_CHUNK, self.length - start)
+                chunk = file.read(wanted)
+                if len(chunk) < wanted:
+                    raise BadInput(f"{self.file} changed while it was being read. Run again.")
+                yield chunk
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks())
+
+
+def is_external(tensor: TensorProto) -> bool:
+    return bool(tensor.data_location == TensorProto.EXTERNAL)
+
+
+def locate(tensor: TensorProto, model_path: Path | None) -> Extent:
+    if model_path is None:
+        raise BadInput(
+            f"Tensor {tensor.name!r} is in a side file, and a ModelProto does not say where. "
+            "Pass the model's path instead."
+        )
+    fields = {entry.key: entry.value for entry in tensor.external_data}
+    file = _side_file(fields.get("location", ""), model_path)
+    size = file.stat().st_size
+    try:
+        offset = int(fields.get("offset") or 0)
+        length = int(fields.get("length") or size - offset)
+    except ValueError:
+        offset = length = -1
+    if offset < 0 or length < 0 or offset + length > size:
+        raise BadInput(
+            f"The external data file {file} does not hold all of tensor {tensor.name!r}: it is "
+            "truncated, or a Git LFS pointer. Copy or download it again."
+        )
+    return Extent(file, offset, length)
+
+
+def point_to(tensor: TensorProto, location: str, offset: int, length: int) -> None:
+    del tensor.external_data[:]
+    tensor.ClearField("raw_data")
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in (("location", location), ("offset", offset), ("length", length)):
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def embed(tensor: TensorProto, data: bytes) -> None:
+    del tensor.external_data[:]
+    tensor.ClearField("data_location")
+    tensor.raw_data = data
+
+
+def _side_file(location: str, model_path: Path) -> Path:
+    folder = model_path.parent
+    # A Hugging Face cache links the model and its side file into one folder of blobs.
+    allowed = (folder.resolve(), model_path.resolve().parent)
+    spelled = PureWindowsPath(location)  # Knows both kinds of separator and root.
+    plain = location and "\0" not in location and not spelled.anchor and ".." not in spelled.parts
+    file = (folder / location).resolve() if plain else None
+    if file is None or not any(file.is_relative_to(root) for root in allowed):
+        raise BadInput(
+            f"{model_path} names external data outside its own folder ({location!r}). "
+            "Save the model with its data beside it."
+        )
+    if not file.is_file():
+        raise BadInput(
+            f"{model_path} needs the external data file {folder / location}, which is missing. "
+            "Put it beside the model."
+        )
+    return file

@@ -1,0 +1,53 @@
+"""Floating-point operations, counted from shapes."""
+
+from tilepass.model.graph import Graph, Node
+from tilepass.model.types import FLOATS, known_size
+
+_COPIES = frozenset(
+    {"Cast", "Concat", "Constant", "ConstantOfShape", "DepthToSpace", "Dropout", "Expand"}
+    | {"Flatten", "Gather", "Identity", "Pad", "Reshape", "Resize", "Slice", "SpaceToDepth"}
+    | {"Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where"}
+)
+# The primitive ops that each fused op stands for, per element.
+_FUSED = {
+    "BatchNormalization": 2,
+    "GroupNormalization": 7,
+    "InstanceNormalization": 7,
+    "LayerNormalization": 7,
+    "Softmax": 3,
+}
+
+
+def count_flops(graph: Graph) -> int | None:
+    """Two for each multiply-add, one for any other result or reduced element, none for copies.
+
+    None if a shape that matters is not static.
+    """
+    total = 0
+    for node in graph.nodes:
+        if node.op in _COPIES or node.output in graph.weights:
+            continue
+        output = graph.type(node.output)
+        if output.dtype and output.dtype not in FLOATS:
+            continue
+        if not all(graph.type(name).is_static for name in (node.output, *node.reads)):
+            return None
+        total += _flops(node, graph)
+    return total
+
+
+def _flops(node: Node, graph: Graph) -> int:
+    results = known_size(graph.shape(node.output))
+    data = graph.shape(node.input(0))
+    bias = results if node.input(2) else 0
+    if node.op in ("Conv", "ConvTranspose"):
+        positions = results if node.op == "Conv" else known_size(data)
+        return 2 * positions * known_size(graph.shape(node.input(1))[1:]) + bias
+    if node.op in ("MatMul", "Gemm"):
+        depth = data[:1] if node.attribute("transA") else data[-1:]
+        return 2 * results * known_size(depth) + bias
+    if node.op.startswith(("Reduce", "Global")):
+        return known_size(data)
+    if node.op.endswith("Pool"):
+        return results * known_size(node.attribute("kernel_shape"))
+    return results * _FUSED.get(node.op, 1)

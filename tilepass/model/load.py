@@ -1,0 +1,70 @@
+"""Opening a model, with a clear error for whatever is not one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto
+
+from tilepass.model.external import is_external, locate
+from tilepass.model.walk import all_tensors
+from tilepass.support.errors import BadInput
+from tilepass.support.files import StrPath, read_bytes
+from tilepass.support.limits import MAX_NESTING
+
+
+@dataclass(frozen=True)
+class Model:
+    """A ModelProto, and the file beside which its external data lies."""
+
+    proto: ModelProto
+    path: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else self.proto.graph.name or "model"
+
+    def copy(self) -> "Model":
+        proto = ModelProto()
+        proto.CopyFrom(self.proto)
+        return Model(proto, self.path)
+
+    def side_files(self) -> set[Path]:
+        return {locate(t, self.path).file for t in all_tensors(self.proto) if is_external(t)}
+
+
+ModelSource = StrPath | ModelProto | Model
+
+
+def load(source: ModelSource) -> Model:
+    """The model behind a path or a ModelProto. External weights stay on the disk."""
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, ModelProto):
+        model = Model(source)
+    else:
+        model = Model(_parse(read_bytes(source), Path(source)), Path(source))
+    proto = model.proto
+    if not (proto.ir_version and proto.opset_import and proto.graph.output):
+        raise BadInput(
+            f"{model.path or 'This'} is not a whole ONNX model: it lacks an IR version, an opset "
+            "or outputs. If it is truncated, copy or export it again."
+        )
+    model.side_files()
+    return model
+
+
+def _parse(data: bytes, path: Path) -> ModelProto:
+    if not data:
+        raise BadInput(f"{path} is empty, not an ONNX model. Copy or export it again.")
+    if data.startswith(b"version https://git-lfs"):
+        raise BadInput(f"{path} is a Git LFS pointer, not the model. Run: git lfs pull")
+    try:
+        return ModelProto.FromString(data)
+    except DecodeError as error:
+        if not data.startswith(b"\x08"):  # Every ONNX file opens with its IR version.
+            raise BadInput(f"{path} is not an ONNX model. Export the model to ONNX.") from error
+        raise BadInput(
+            f"{path} is truncated or damaged (or nests subgraphs more than {MAX_NESTING} deep). "
+            "Copy or export it again."
+        ) from error

@@ -1,0 +1,29 @@
+"""A model laid out for onnxruntime in another process, without copying external weights."""
+
+import os
+from pathlib import Path
+
+from tilepass.model.external import embed, is_external, locate, point_to
+from tilepass.model.load import Model
+from tilepass.model.runtime import Staged
+from tilepass.model.save import serialize
+from tilepass.model.walk import all_tensors
+
+_EMBED_BELOW = 1024  # onnxruntime cannot read axes and shapes from a side file.
+
+
+def stage(model: Model, path: Path) -> Staged:
+    side_files = model.side_files()
+    root = None
+    if side_files:
+        root = Path(os.path.commonpath([file.parent for file in side_files]))
+        model = model.copy()
+        for tensor in filter(is_external, all_tensors(model.proto)):
+            extent = locate(tensor, model.path)
+            if extent.length < _EMBED_BELOW:
+                embed(tensor, extent.read())
+            else:
+                location = extent.file.relative_to(root).as_posix()
+                point_to(tensor, location, extent.offset, extent.length)
+    path.write_bytes(serialize(model))
+    return Staged(path, root)

@@ -1,0 +1,1 @@
+"""What may be rewritten, and the rewrites themselves."""

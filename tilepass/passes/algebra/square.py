@@ -1,0 +1,32 @@
+"""``Pow(x, 2)`` as ``Mul(x, x)``: the same bits on a CPU, and the only sound form on V73."""
+
+from collections.abc import Container
+
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.model.types import FLOATS
+
+
+def squared(node: Node | None, graph: Graph) -> str | None:
+    """The value that ``node`` squares, in either spelling."""
+    if node is None or len(node.inputs) != 2:
+        return None
+    base, other = node.inputs
+    if node.op == "Mul":
+        return base if base == other else None
+    is_square = (
+        node.op == "Pow"
+        and graph.scalar(other) == 2
+        and graph.type(base).dtype in FLOATS
+        and len(graph.shape(other)) <= len(graph.shape(base))
+    )
+    return base if is_square else None
+
+
+def square(builder: Builder, chosen: Container[str]) -> None:
+    graph = builder.graph
+    for node in graph.nodes:
+        if node.op == "Pow" and node.output in chosen and (base := squared(node, graph)):
+            builder.clone(node, [base, base], node.output).op_type = "Mul"
+        else:
+            builder.keep(node)

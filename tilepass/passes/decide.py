@@ -1,0 +1,45 @@
+"""Cuts what was asked for down to what is legal, and keeps the reasons."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+from tilepass.passes.fold import check_folding
+from tilepass.passes.plan import Choice
+from tilepass.passes.regions import Analysis, Chain, Region
+from tilepass.passes.rules import Refusal
+from tilepass.passes.tile import check_tiling
+
+
+@dataclass(frozen=True)
+class Decision:
+    choice: Choice
+    reasons: tuple[str, ...] = ()
+
+    @classmethod
+    def left(cls, reason: str) -> "Decision":
+        return cls(Choice(), (reason,))
+
+
+def decide(analysis: Analysis, wanted: Callable[[Region], Choice]) -> dict[Region, Decision]:
+    """Legality is judged for a whole chain: a Concat in the middle of one gains nothing."""
+    graph = analysis.graph
+
+    @cache
+    def legal_part(chain: Chain, choice: Choice) -> Decision:
+        reasons = []
+        try:
+            if choice.tile:
+                check_tiling(chain, choice.tile, graph)
+        except Refusal as refusal:
+            reasons.append(f"not tiled: {refusal}")
+            choice = replace(choice, tile=None, conv_tiles=False)
+        try:
+            if choice.rows:
+                check_folding(chain, choice.rows, graph)
+        except Refusal as refusal:
+            reasons.append(f"not folded: {refusal}")
+            choice = replace(choice, rows=None)
+        return Decision(choice, tuple(reasons))
+
+    return {region: legal_part(region.chain, wanted(region)) for region in analysis.regions}

@@ -1,0 +1,90 @@
+"""Emits each chosen region on its view, tile by tile, and everything else as it was."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+from tilepass.model.ordering import stable_order
+from tilepass.passes.clones import Clones
+from tilepass.passes.conv_tiles import conv_member
+from tilepass.passes.forms import Forms
+from tilepass.passes.members import Member
+from tilepass.passes.plan import Choice
+from tilepass.passes.regions import Region, extent
+from tilepass.passes.tile import scaled, tile_sizes
+from tilepass.support.errors import BadInput
+from tilepass.support.limits import MAX_NODES
+
+
+class Run(NamedTuple):
+    """Members that are emitted together, once for each tile."""
+
+    members: list[Member]
+    sizes: tuple[int, ...]
+    rows: int
+
+
+def emit(graph: Graph, choices: Mapping[Region, Choice], in_place: bool = False) -> Model:
+    runs = _runs(graph, choices)
+    if not runs:
+        return graph.model
+    count = len(graph.nodes) + sum(len(run.members) * max(len(run.sizes) - 1, 0) for run in runs)
+    if count > MAX_NODES:
+        raise BadInput(
+            f"The result would have {count:,} nodes, and the limit is {MAX_NODES:,}. "
+            "Use a wider --tile, or fewer regions with --only or --min-bytes."
+        )
+    builder = Builder(graph)
+    forms = Forms(builder)
+    for step in _schedule(graph, runs):
+        if isinstance(step, Node):
+            for name in step.reads:
+                forms.get(name)
+            builder.keep(step)
+            continue
+        clones = [Clones(member, step.sizes, step.rows, builder, forms) for member in step.members]
+        for tile in range(max(len(step.sizes), 1)):
+            for clone in clones:
+                clone.emit(tile)
+        for member in step.members:
+            name = member.node.output
+            if name in graph.outputs or not graph.readers(name):
+                forms.get(name)
+    return builder.finish(in_place)
+
+
+def _runs(graph: Graph, choices: Mapping[Region, Choice]) -> list[Run]:
+    runs: list[Run] = []
+    convolutions: dict[str, Run] = {}
+    for region, choice in choices.items():
+        sizes = tile_sizes(region.chain, choice.tile) if choice.tile else ()
+        if sizes or choice.rows:
+            runs.append(Run(region.members, sizes, choice.rows or 0))
+        if not (sizes and choice.conv_tiles):
+            continue
+        for name, axis in (pair for member in region.members for pair in member.split_inputs()):
+            own = scaled(sizes, extent(name, axis, graph))
+            if axis == 1 and (convolution := conv_member(name, own, graph)):
+                convolutions.setdefault(name, Run([convolution], own, 0))
+    return runs + list(convolutions.values())
+
+
+def _schedule(graph: Graph, runs: list[Run]) -> list[Node | Run]:
+    """The original order, except that each run is one step, placed at its last node."""
+    steps: list[Node | Run | None] = list(graph.nodes)
+    place = list(range(len(steps)))
+    for run in runs:
+        last = run.members[-1].node.index
+        for member in run.members:
+            place[member.node.index], steps[member.node.index] = last, None
+        steps[last] = run
+    needs: list[set[int]] = [set() for _ in steps]
+    for node in graph.nodes:
+        own = place[node.index]
+        needs[own].update(place[graph.producer[n].index] for n in node.reads if n in graph.producer)
+        needs[own].discard(own)
+    order = stable_order(needs)
+    assert len(order) == len(steps), "regions form a cycle"
+    return [step for index in order if (step := steps[index]) is not None]

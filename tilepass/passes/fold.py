@@ -1,0 +1,57 @@
+"""Folding: a chain runs on [N,C,rows,T/rows], which fills the rows of V73's memory blocks."""
+
+from tilepass.model.graph import Graph
+from tilepass.model.types import Shape, known_size
+from tilepass.passes.layout import is_bulk
+from tilepass.passes.members import Member
+from tilepass.passes.regions import Chain
+from tilepass.passes.rules import RULES, Refusal, broadcasting, reduced_axes, reduction
+
+DEFAULT_ROWS = 8
+TIME_AXIS = 2
+
+
+def folded_shape(shape: Shape, rows: int) -> Shape:
+    length = known_size(shape[-1:])
+    return (*shape[:-1], *((1, 1) if length == 1 else (rows, length // rows)))
+
+
+def folded_inputs(member: Member, graph: Graph) -> list[int]:
+    """The positions of the inputs that gain an axis. Empty if the node runs as it is."""
+    node, rule = member.node, RULES[member.node.op]
+    operands = node.inputs if rule.split is broadcasting else node.inputs[:1]
+    shapes = [graph.shape(name) for name in operands]
+    if not rule.folds or all(len(shape) != 3 for shape in shapes):
+        return []
+    return [i for i, shape in enumerate(shapes) if len(shape) == 3 or set(shape) - {1}]
+
+
+def check_folding(chain: Chain, rows: int, graph: Graph) -> None:
+    for member in chain.members:
+        node = member.node
+        for name, axis in member.tensors():
+            shape = graph.shape(name)
+            if len(shape) > 3:
+                raise Refusal("its data has rows already; only [N,C,T] is folded")
+            if is_bulk(shape) and axis != 1:
+                raise Refusal("its channels are last; only [N,C,T] is folded")
+            if is_bulk(shape) and not RULES[node.op].folds:
+                raise Refusal(f"{node.op} needs its time axis in one piece")
+        positions = folded_inputs(member, graph)
+        for position in positions:
+            _check_length(graph.shape(node.inputs[position]), rows)
+        if positions and RULES[node.op].split is reduction:
+            axes = reduced_axes(node, graph)
+            if axes not in ([], [TIME_AXIS]):
+                raise Refusal(f"{node.op} reduces over the batch")
+
+
+def _check_length(shape: Shape, rows: int) -> None:
+    length = shape[-1]
+    if not isinstance(length, int):
+        raise Refusal("its length is not fixed; fold a bucket, or give --shape with --pin")
+    if length != 1 and length % rows:
+        raise Refusal(
+            f"its length {length} is not a multiple of {rows}; pad it, as a bucket does, "
+            "or choose other --rows"
+        )

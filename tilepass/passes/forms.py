@@ -1,0 +1,74 @@
+"""Each value in the forms that its readers ask for: whole, tiled, folded, or both.
+
+A Split, Concat or Reshape is emitted on first demand, so tiles pass straight from one region to
+the next, and the whole form always keeps the value's original name.
+"""
+
+from typing import NamedTuple
+
+from tilepass.model.builder import Builder
+from tilepass.model.types import known_size
+from tilepass.passes.fold import folded_shape
+from tilepass.passes.marks import marked
+
+
+class Form(NamedTuple):
+    """No ``sizes`` means in one piece; no ``rows`` means not folded."""
+
+    axis: int = 0
+    sizes: tuple[int, ...] = ()
+    rows: int = 0
+
+
+WHOLE = Form()
+
+
+class Forms:
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._graph = builder.graph
+        self._made_as: dict[str, Form] = {}
+        self._names: dict[tuple[str, Form], list[str]] = {}
+
+    def define(self, value: str, form: Form, names: list[str]) -> None:
+        self._made_as[value] = form
+        self._names[value, form] = names
+
+    def get(self, value: str, form: Form = WHOLE) -> list[str]:
+        if form == WHOLE and value not in self._made_as:
+            return [value]
+        if (value, form) not in self._names:
+            self._names[value, form] = self._constant(value, form) or self._convert(value, form)
+        return self._names[value, form]
+
+    def _constant(self, value: str, form: Form) -> list[str] | None:
+        tensor = self._graph.constant(value)
+        if tensor is None:
+            return None
+        shape = folded_shape(tuple(tensor.dims), form.rows) if form.rows else tensor.dims
+        dims = [known_size([dim]) for dim in shape]
+        stem = marked(value, "tile" if form.sizes else "fold")
+        return self._builder.pieces(tensor, dims, form.axis, form.sizes or dims[:1], stem)
+
+    def _convert(self, value: str, form: Form) -> list[str]:
+        made = self._made_as.get(value, WHOLE)
+        out = value if form == WHOLE else ""
+        if (made.axis, made.sizes) == (form.axis, form.sizes):
+            parts = self.get(value, made)
+            return [self._refold(value, part, form, i, out) for i, part in enumerate(parts)]
+        if form.sizes:
+            (whole,) = self.get(value, Form(rows=form.rows))
+            return self._builder.split(whole, form.axis, form.sizes, marked(value, "split"))
+        if form.rows != made.rows:
+            return [self._refold(value, self.get(value, Form(rows=made.rows))[0], form, 0, out)]
+        parts = self.get(value, made)
+        return [self._builder.op("Concat", parts, marked(value, "concat"), out, axis=made.axis)]
+
+    def _refold(self, value: str, source: str, form: Form, tile: int, out: str) -> str:
+        shape = self._graph.shape(value)
+        shape = folded_shape(shape, form.rows) if form.rows else shape
+        target = [dim if isinstance(dim, int) else 0 for dim in shape]  # 0 copies the dimension.
+        if form.sizes:
+            target[form.axis] = form.sizes[tile]
+        stem = marked(value, "fold" if form.rows else "unfold")
+        return self._builder.op("Reshape", [source, self._builder.ints(target)], stem, out)

@@ -1,0 +1,78 @@
+"""A plan is data: what to do with each region of one model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from tilepass.passes.algebra import REWRITES
+from tilepass.support.documents import Document
+from tilepass.support.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How one region runs. The default leaves it as it is."""
+
+    tile: int | None = None
+    rows: int | None = None
+    conv_tiles: bool = False
+    rewrites: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for flag, value, least in (("tile", self.tile, 1), ("rows", self.rows, 2)):
+            if value is not None and (not hasattr(value, "__index__") or value < least):
+                raise BadInput(f"{flag} must be a whole number of at least {least}, not {value}.")
+        if unknown := [name for name in self.rewrites if name not in REWRITES]:
+            raise BadInput(f"There is no rewrite {unknown[0]!r}. Choose from: {', '.join(REWRITES)}.")
+
+    def __bool__(self) -> bool:
+        return bool(self.tile or self.rows or self.rewrites)
+
+    @property
+    def inexact(self) -> list[str]:
+        return [name for name in self.rewrites if not REWRITES[name].exact]
+
+    def __str__(self) -> str:
+        parts = [
+            self.tile and f"tile {self.tile}",
+            self.rows and f"{self.rows} rows",
+            self.conv_tiles and "conv tiles",
+            *self.rewrites,
+        ]
+        return " + ".join(part for part in parts if part) or "whole"
+
+
+@dataclass(frozen=True)
+class Group:
+    choice: Choice
+    regions: list[str]
+
+
+@dataclass(frozen=True)
+class Plan(Document):
+    """``fingerprint`` ties the plan to a model; ``shapes`` are pinned before it is applied."""
+
+    FORMAT = "tilepass.plan"
+
+    model: str
+    fingerprint: str
+    groups: list[Group]
+    shapes: dict[str, list[int]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        model: str,
+        fingerprint: str,
+        choices: Mapping[str, Choice],
+        shapes: dict[str, list[int]],
+    ) -> Self:
+        groups: dict[Choice, Group] = {}
+        for region, choice in choices.items():
+            if choice:
+                groups.setdefault(choice, Group(choice, [])).regions.append(region)
+        return cls(model, fingerprint, list(groups.values()), shapes)
+
+    @property
+    def choices(self) -> dict[str, Choice]:
+        return {region: group.choice for group in self.groups for region in group.regions}

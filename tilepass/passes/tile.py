@@ -1,0 +1,50 @@
+"""Tiling: where a chain's channels are cut, and when that would change a bit."""
+
+from itertools import accumulate
+
+from tilepass.model.graph import Graph
+from tilepass.model.types import known_size
+from tilepass.passes.members import Member
+from tilepass.passes.regions import Chain, extent
+from tilepass.passes.rules import RULES, Refusal
+
+_LANES = 4  # Floats in the 16 bytes within which onnxruntime's kernels depend on position.
+
+
+def tile_sizes(chain: Chain, tile: int) -> tuple[int, ...]:
+    """The width of each tile. The last may be ragged; none cuts through a group."""
+    width = max(tile // chain.granule, 1) * chain.granule
+    whole, rest = divmod(chain.channels, width)
+    return (width,) * whole + (rest,) * bool(rest)
+
+
+def scaled(sizes: tuple[int, ...], total: int) -> tuple[int, ...]:
+    """The same cuts on an axis that counts groups instead of channels."""
+    channels = sum(sizes)
+    return sizes if total == channels else tuple(size * total // channels for size in sizes)
+
+
+def check_tiling(chain: Chain, tile: int, graph: Graph) -> None:
+    sizes = tile_sizes(chain, tile)
+    if len(sizes) < 2:
+        raise Refusal(f"its {chain.channels} channels fit in one tile; try a smaller --tile")
+    for member in chain.members:
+        if RULES[member.node.op].by_position:
+            _check_positions(member, sizes, graph)
+
+
+def _check_positions(member: Member, sizes: tuple[int, ...], graph: Graph) -> None:
+    node = member.node
+    name, axis = next(member.split_inputs())
+    shape, channels = graph.shape(name), extent(name, axis, graph)
+    row = known_size(shape[axis + 1 :])
+    if any(start * row % _LANES for start in accumulate(scaled(sizes, channels)[:-1])):
+        raise Refusal(
+            f"{node.op} rounds differently once a row moves within 16 bytes; "
+            f"use a tile that is a multiple of {_LANES * sum(sizes) // channels}"
+        )
+    if any(dim != 1 for dim in shape[:axis]) and channels * row % _LANES:
+        raise Refusal(
+            f"{node.op} rounds differently once a row moves within 16 bytes, as it would with "
+            f"{channels} channels and a batch; pin the batch to 1 with --shape and --pin"
+        )

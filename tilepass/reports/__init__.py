@@ -1,0 +1,1 @@
+"""Results as terminal tables, Markdown and HTML."""

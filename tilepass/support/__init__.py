@@ -1,0 +1,1 @@
+"""Errors, files, the cache and child processes. Nothing here knows ONNX."""

@@ -1,0 +1,57 @@
+"""Versioned JSON: every stored or printed document names its format and version."""
+
+import json
+from typing import Any, ClassVar, Self
+
+import msgspec
+
+from tilepass.support.errors import BadInput
+from tilepass.support.files import StrPath, read_bytes, write_bytes
+
+
+class Document:
+    """Base of the dataclasses that are written as JSON."""
+
+    FORMAT: ClassVar[str]
+    VERSION: ClassVar[int] = 1
+
+    def to_json(self) -> str:
+        body = {"format": self.FORMAT, "version": self.VERSION, **msgspec.to_builtins(self)}
+        return msgspec.json.format(msgspec.json.encode(body), indent=1).decode() + "\n"
+
+    def save(self, path: StrPath) -> None:
+        write_bytes(path, self.to_json().encode())
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        return cls.from_fields(parse(read_bytes(path), str(path)), str(path))
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any], origin: str) -> Self:
+        found, version = fields["format"], fields["version"]
+        if found != cls.FORMAT:
+            raise BadInput(f"{origin} holds {found}, but {cls.FORMAT} is needed here.")
+        if version > cls.VERSION:
+            raise BadInput(
+                f"{origin} is {found} version {version}, and this tilepass reads up to "
+                f"version {cls.VERSION}. Upgrade tilepass."
+            )
+        try:
+            return msgspec.convert(fields, cls)
+        except msgspec.ValidationError as error:
+            raise BadInput(f"{origin} is damaged: {error}. Make it again.") from error
+
+
+def parse(data: bytes | str, origin: str) -> dict[str, Any]:
+    """The fields of a document. Bytes may be UTF-16 or have a BOM, as a shell's ``>`` leaves."""
+    try:
+        fields = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{origin} is not valid JSON ({error}). Make it again.") from error
+    if not (
+        isinstance(fields, dict)
+        and isinstance(fields.get("format"), str)
+        and isinstance(fields.get("version"), int)
+    ):
+        raise BadInput(f"{origin} names no format and version. Give a file that tilepass wrote.")
+    return fields

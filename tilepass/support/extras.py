@@ -1,0 +1,22 @@
+"""Optional packages."""
+
+from importlib.util import find_spec
+
+from tilepass.support.errors import OutsideFailure
+
+EXTRAS = {
+    "qnn": ("Qualcomm's compiler", ("onnxruntime_qnn",)),
+    "hub": ("the AI Hub client", ("qai_hub",)),
+    "speech": ("a phonemizer", ("phonemizer", "espeakng_loader")),
+    "html": ("matplotlib, for the charts", ("matplotlib",)),
+}
+
+
+def require(extra: str) -> None:
+    """Stop with the install command unless the packages of ``extra`` are present."""
+    what, modules = EXTRAS[extra]
+    if not all(find_spec(module) for module in modules):
+        raise OutsideFailure(
+            f"This needs {what}, which is not installed. "
+            f'In the tilepass checkout, run: pip install ".[{extra}]"'
+        )

@@ -1,0 +1,1 @@
+"""Qualcomm's Hexagon compiler, simulator and emulator, on this computer."""

@@ -1,0 +1,107 @@
+"""Simulated time and memory traffic on V73, cached by model, options and compiler version."""
+
+import logging
+import time
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+
+import msgspec
+
+from tilepass.model.load import Model
+from tilepass.model.staging import stage
+from tilepass.model.weights import fingerprint
+from tilepass.support import children
+from tilepass.support.cache import Entry, locked
+from tilepass.support.extras import require
+from tilepass.targets.htp import session
+from tilepass.targets.htp.failures import explain
+from tilepass.targets.htp.logs import read_byte_counts, read_profile
+from tilepass.targets.measurement import Measurement, Status
+
+log = logging.getLogger(__name__)
+_RECORD_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Compiled:
+    status: Status
+    seconds: float
+    reason: str | None = None
+    figures: dict[str, int] = field(default_factory=dict)
+
+
+def compiler_version() -> str:
+    require("qnn")
+    return f"onnxruntime-qnn {version('onnxruntime-qnn')}, onnxruntime {version('onnxruntime')}"
+
+
+def simulate(model: Model, name: str, seconds: float, both_chips: bool = True) -> Measurement:
+    """Estimate a static model, with ``seconds`` allowed for each compile.
+
+    Time comes from the V73 that has a cycle model. Traffic and context size come from a second
+    compile, for the SM8550, or from the first if ``both_chips`` is off.
+    """
+    digest = fingerprint(model)
+    timed = _compile(model, digest, session.SIMULATED_V73, name, seconds)
+    result = Measurement(
+        name=name,
+        source="estimate",
+        status=timed.status,
+        reason=timed.reason,
+        compile_seconds=round(timed.seconds, 1),
+    )
+    if timed.status != "ok":
+        return result
+    if not timed.figures.get("us"):
+        return replace(result, status="failed", reason="the simulator reported no time")
+    sized = _compile(model, digest, session.SM8550, name, seconds) if both_chips else timed
+    if sized.status == "failed":
+        return replace(result, status="failed", reason=f"for the SM8550, {sized.reason}")
+    counts = sized.figures
+    traffic = [counts[key] for key in ("read_total", "write_total") if key in counts]
+    return replace(
+        result,
+        reason=sized.reason and f"no traffic figures: for the SM8550, {sized.reason}",
+        ms=timed.figures["us"] / 1000,
+        low_ms=timed.figures["low_us"] / 1000,
+        high_ms=timed.figures["high_us"] / 1000,
+        unpriced_ops=timed.figures.get("unpriced_ops"),
+        ddr_bytes=sum(traffic) if traffic else None,
+        spill_bytes=counts.get("spill"),
+        fill_bytes=counts.get("fill"),
+        context_bytes=counts.get("context"),
+    )
+
+
+def _compile(model: Model, digest: str, soc: str, name: str, seconds: float) -> Compiled:
+    entry = Entry("compiles", _RECORD_VERSION, digest, soc, session.OPTIONS, compiler_version())
+    with locked(entry.path):
+        if stored := entry.read():
+            compiled = msgspec.json.decode(stored, type=Compiled)
+            # A time-out answers only for a limit that is no longer.
+            if compiled.status != "timeout" or compiled.seconds >= seconds:
+                return compiled
+        log.info("Compiling %s for %s", name, "traffic" if soc == session.SM8550 else "time")
+        compiled = _run_compiler(model, soc, seconds)
+        if compiled.status != "failed":  # The cause may have been a full disk or a kill.
+            entry.write(msgspec.json.encode(compiled))
+        return compiled
+
+
+def _run_compiler(model: Model, soc: str, seconds: float) -> Compiled:
+    with children.workspace() as folder:
+        staged = stage(model, folder / "model.onnx")
+        start = time.monotonic()
+        try:
+            children.call(session.compile_model, staged, soc, folder, folder=folder, seconds=seconds)
+        except children.ChildTimedOut:
+            return Compiled("timeout", seconds, f"the compile passed its limit of {seconds:.0f} s")
+        except children.ChildFailed as error:
+            reason = explain(folder / children.LOG, str(error), model)
+            return Compiled("failed", time.monotonic() - start, reason)
+        elapsed = time.monotonic() - start
+        figures = read_byte_counts(folder / children.LOG)
+        figures |= read_profile(folder / session.PROFILE_FILE)
+        if binaries := list(folder.glob(f"{session.CONTEXT_STEM}*.bin")):
+            figures["context"] = sum(binary.stat().st_size for binary in binaries)
+        return Compiled("ok", elapsed, figures=figures)

@@ -7,10 +7,10 @@ from tilepass.model.cut import Port, cut
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.types import Dim, TensorType
+from tilepass.passes.apply import apply_everywhere
+from tilepass.passes.bucket import FOLDS_WELL, bucket
+from tilepass.passes.plan import Choice
 
-SAMPLE_RATE = 24_000
-SAMPLES_PER_FRAME = 600
-MS_PER_FRAME = 1000 * SAMPLES_PER_FRAME / SAMPLE_RATE
 FRAMES = "frames"
 
 
@@ -52,3 +52,12 @@ def _with_valid_stft(source: Model) -> Model:
         else:
             builder.keep(node)
     return builder.finish()
+
+
+def squares_as_products(generator: Model) -> Model:
+    """``Pow(x, 2)`` gives noise on V73, so even an untiled generator needs this to speak."""
+    return apply_everywhere(generator, Choice(rewrites=("square",)))
+
+
+def make_bucket(generator: Model, frames: int, multiple: int = FOLDS_WELL) -> Model:
+    return Model(bucket(squares_as_products(generator), FRAMES, frames, multiple))

@@ -1,7 +1,7 @@
 """onnxruntime sessions. Child processes import this, so it stays clear of onnx."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,22 @@ def run(session: Any, feeds: Feeds) -> dict[str, Any]:
     if any(value.type == "tensor(bfloat16)" for value in (*session.get_inputs(), *outputs)):
         return dict(zip(names, _run_with_bfloat16(session, names, buffers), strict=True))
     return dict(zip(names, session.run(names, buffers), strict=True))
+
+
+def run_each(
+    model: Staged, feeds: Sequence[Feeds], enough: int | None = None
+) -> list[dict[str, Any] | str]:
+    """The outputs or the error for each of ``feeds``, until ``enough`` of them have run."""
+    session = cpu_session(model)
+    results: list[dict[str, Any] | str] = []
+    for one in feeds:
+        try:
+            results.append(run(session, one))
+        except Exception as error:  # onnxruntime's own errors share no other base.
+            results.append(str(error))
+        if sum(isinstance(result, dict) for result in results) == enough:
+            break
+    return results
 
 
 def _run_with_bfloat16(session: Any, names: list[str], feeds: Feeds) -> list[Array]:

@@ -141,12 +141,18 @@ class _Masker:
         scale, bias = (op("Reshape", name, column) for name in node.inputs[1:])
         epsilon = np.array(node.attribute("epsilon", 1e-5), padded.dtype)
         centred = op("Mul", op("Sub", data, mean(data)), self._mask(data))
-        variance = op("Add", mean(op("Mul", centred, centred)), builder.constant(epsilon, "epsilon"))
+        variance = op(
+            "Add", mean(op("Mul", centred, centred)), builder.constant(epsilon, "epsilon")
+        )
         op("Add", op("Mul", scale, op("Div", centred, op("Sqrt", variance))), bias, out=output)
 
     def _resize(self, node: Node, output: str) -> None:
         """Emit a node that changes the length, and bring its result to the padded length."""
-        builder, source, target = self.builder, self._padded(node.input(0)), self._padded(node.output)
+        builder, source, target = (
+            self.builder,
+            self._padded(node.input(0)),
+            self._padded(node.output),
+        )
         natural = length_after(node, self.graph, Time(source.axis, Length(1))).at(source.size)
         missing = target.size - natural
         pads = [0] * (2 * target.rank)
@@ -157,7 +163,9 @@ class _Masker:
             wider = np.add(self.graph.ints(node, "pads", 1) or [], pads).tolist()
             builder.clone(node, [node.input(0), builder.ints(wider), *node.inputs[2:]], output)
         else:
-            raw = builder.clone(node, node.inputs, builder.fresh(f"{node.output}/natural")).output[0]
+            raw = builder.clone(node, node.inputs, builder.fresh(f"{node.output}/natural")).output[
+                0
+            ]
             lists = [pads] if missing > 0 else [[0], [target.size], [target.axis]]
             inputs = [raw, *map(builder.ints, lists)]
             builder.op("Pad" if missing > 0 else "Slice", inputs, f"{node.output}/fit", output)
@@ -179,7 +187,11 @@ class _Masker:
                 value.type.tensor_type.shape.dim[padded.axis].Clear()
         for padded, mask in self.masks.items():
             shape = tuple(padded.size if a == padded.axis else 1 for a in range(padded.rank))
-            graph.input.append(TensorType(helper.np_dtype_to_tensor_dtype(np.dtype(padded.dtype)), shape).declare(mask))
+            graph.input.append(
+                TensorType(helper.np_dtype_to_tensor_dtype(np.dtype(padded.dtype)), shape).declare(
+                    mask
+                )
+            )
         del graph.value_info[:]
         masks = {mask: padded for padded, mask in self.masks.items()}
         flops = count_flops(Graph(self.graph.model, unpadded))

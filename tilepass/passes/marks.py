@@ -19,4 +19,6 @@ def role_of(node: Node) -> str | None:
 def tile_width(graph: Graph) -> int | None:
     """The width that an earlier rewrite gave this model's tiles."""
     splits = (node for node in graph.nodes if role_of(node) == "split")
-    return max((size for node in splits for size in graph.ints(node, "split", 1) or ()), default=None)
+    return max(
+        (size for node in splits for size in graph.ints(node, "split", 1) or ()), default=None
+    )

@@ -71,7 +71,9 @@ def _admit(node: Node, graph: Graph, members: Members, last: set[str]) -> Member
     if rule is None:
         raise Refusal(why_no_rule(node.op))
     if graph.opset < OLDEST_OPSET:
-        raise Refusal(f"opset {graph.opset} is too old; convert the model to {OLDEST_OPSET} or later")
+        raise Refusal(
+            f"opset {graph.opset} is too old; convert the model to {OLDEST_OPSET} or later"
+        )
     if len(node.outputs) != 1:
         raise Refusal("it has several outputs")
     shape = graph.type(node.output).shape

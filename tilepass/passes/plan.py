@@ -23,7 +23,9 @@ class Choice:
             if value is not None and (not hasattr(value, "__index__") or value < least):
                 raise BadInput(f"{flag} must be a whole number of at least {least}, not {value}.")
         if unknown := [name for name in self.rewrites if name not in REWRITES]:
-            raise BadInput(f"There is no rewrite {unknown[0]!r}. Choose from: {', '.join(REWRITES)}.")
+            raise BadInput(
+                f"There is no rewrite {unknown[0]!r}. Choose from: {', '.join(REWRITES)}."
+            )
 
     def __bool__(self) -> bool:
         return bool(self.tile or self.rows or self.rewrites)

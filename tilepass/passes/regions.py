@@ -95,5 +95,7 @@ def extent(name: str, axis: int, graph: Graph) -> int:
 
 def _chain(members: list[Member], graph: Graph) -> Chain:
     extents = {extent(name, axis, graph) for member in members for name, axis in member.tensors()}
-    extents |= {m.node.attribute("num_groups") for m in members if m.node.op == "GroupNormalization"}
+    extents |= {
+        m.node.attribute("num_groups") for m in members if m.node.op == "GroupNormalization"
+    }
     return Chain(members, max(extents), max(extents) // gcd(*extents))

@@ -150,7 +150,11 @@ def _elementwise_time(node: Node, graph: Graph, times: dict[str, Time]) -> Time:
 
 def _beside_time(node: Node, graph: Graph, found: set[Time | None]) -> Time:
     time = found.pop()
-    if found or time is None or node.attribute("axis", 0) % len(graph.shape(node.output)) == time.axis:
+    if (
+        found
+        or time is None
+        or node.attribute("axis", 0) % len(graph.shape(node.output)) == time.axis
+    ):
         raise Refusal("it cuts or joins along time")
     return time
 

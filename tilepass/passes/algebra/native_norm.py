@@ -45,10 +45,14 @@ def native_norm(builder: Builder, chosen: Container[str]) -> None:
             builder.keep(node)
             continue
         ones = np.ones(channels, graph.type(node.output).numpy_dtype)
-        affine = [builder.constant(ones * k, f"{node.output}/{n}") for k, n in ((1, "one"), (0, "zero"))]
+        affine = [
+            builder.constant(ones * k, f"{node.output}/{n}") for k, n in ((1, "one"), (0, "zero"))
+        ]
         data, stem = norm.data, f"{node.output}/norm"
         if not norm.mask:
-            builder.op("InstanceNormalization", [data, *affine], stem, node.output, epsilon=norm.epsilon)
+            builder.op(
+                "InstanceNormalization", [data, *affine], stem, node.output, epsilon=norm.epsilon
+            )
             continue
         mask, root = weighted(norm.mask, norm.share)
         data = builder.op("Mul", [data, mask], f"{node.output}/weighted")

@@ -93,7 +93,9 @@ def _run_compiler(model: Model, soc: str, seconds: float) -> Compiled:
         staged = stage(model, folder / "model.onnx")
         start = time.monotonic()
         try:
-            children.call(session.compile_model, staged, soc, folder, folder=folder, seconds=seconds)
+            children.call(
+                session.compile_model, staged, soc, folder, folder=folder, seconds=seconds
+            )
         except children.ChildTimedOut:
             return Compiled("timeout", seconds, f"the compile passed its limit of {seconds:.0f} s")
         except children.ChildFailed as error:

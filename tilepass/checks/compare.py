@@ -1,0 +1,87 @@
+"""Two values: are their bytes equal, how far apart are they, and could they have differed?"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilepass.model.runtime import Array
+
+SNR_LIMIT_DB = 300.0  # Stands for infinity, which JSON cannot hold.
+
+
+@dataclass(frozen=True)
+class Difference:
+    """``max_abs_diff`` is None where no number says it: other shapes, text, a new NaN."""
+
+    equal: bool
+    max_abs_diff: float | None
+    snr_db: float
+    informative: bool
+    mismatch: str | None = None
+
+
+def snr_db(reference: Array, actual: Array) -> float:
+    """Signal over error, from -300 (a new NaN or infinity) to 300 (no error)."""
+    signal, error = _signal_and_error(reference, actual)
+    if not np.isfinite(error).all():
+        return -SNR_LIMIT_DB
+    if not error.any():
+        return SNR_LIMIT_DB
+    with np.errstate(all="ignore"):
+        ratio = 20 * np.log10(np.linalg.norm(signal) / np.linalg.norm(error))
+    return float(np.clip(np.nan_to_num(ratio, nan=-SNR_LIMIT_DB), -SNR_LIMIT_DB, SNR_LIMIT_DB))
+
+
+def is_informative(value: Any) -> bool:
+    """All NaN, empty, or one number throughout would look the same after almost any fault."""
+    return any(_varies(array) for array in _arrays(value))
+
+
+def compare(reference: Any, actual: Any) -> Difference:
+    ours, theirs = _arrays(reference), _arrays(actual)
+    informative = is_informative(reference)
+    kinds = [", ".join(f"{a.dtype}{list(a.shape)}" for a in side) for side in (ours, theirs)]
+    if kinds[0] != kinds[1]:
+        return Difference(False, None, -SNR_LIMIT_DB, informative, " against ".join(kinds))
+    pairs = [(a, b) for a, b in zip(ours, theirs, strict=True) if not _same_bytes(a, b)]
+    if not pairs:
+        return Difference(True, 0.0, SNR_LIMIT_DB, informative)
+    if any(_is_text(a) for a, _ in pairs):
+        return Difference(False, None, -SNR_LIMIT_DB, informative, "other text")
+    largest = max(float(np.abs(_signal_and_error(a, b)[1]).max()) for a, b in pairs)
+    snr = min(snr_db(a, b) for a, b in pairs)
+    return Difference(False, largest if np.isfinite(largest) else None, snr, informative)
+
+
+def _arrays(value: Any) -> list[Array]:
+    """A tensor, or the tensors of a sequence, a map or an optional."""
+    if isinstance(value, list):
+        return [array for item in value for array in _arrays(item)]
+    if isinstance(value, dict):
+        return [np.asarray(list(value)), np.asarray(list(value.values()))]
+    return [] if value is None else [np.asarray(value)]
+
+
+def _is_text(array: Array) -> bool:
+    return array.dtype.kind in "OSU"
+
+
+def _same_bytes(one: Array, other: Array) -> bool:
+    return bool((one == other).all()) if _is_text(one) else one.tobytes() == other.tobytes()
+
+
+def _varies(array: Array) -> bool:
+    if _is_text(array) or array.size == 0:
+        return array.size > 0
+    finite = array[np.isfinite(array)]
+    return finite.size > 0 and (array.size == 1 or bool((finite != finite[0]).any()))
+
+
+def _signal_and_error(reference: Array, actual: Array) -> tuple[Array, Array]:
+    """Where both hold the same NaN or infinity there is neither. Any other is an infinite error."""
+    with np.errstate(all="ignore"):
+        ours, theirs = (np.asarray(a).astype(np.float64).ravel() for a in (reference, actual))
+        agree = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        error = np.where(agree, 0, ours - theirs)
+    return np.where(np.isfinite(ours), ours, 0), np.where(np.isnan(error), np.inf, error)

@@ -1,0 +1,88 @@
+"""The document that ``kokoro eval`` writes."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Literal, Self
+
+import numpy as np
+
+from tilepass.support.documents import Document
+from tilepass.targets.measurement import Source
+
+Target = Literal["cpu", "estimate", "emulator", "hub", "projection"]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One generator on one phrase. None means not recorded, and ``reason`` says why."""
+
+    ms: float | None = None
+    spread: float | None = None
+    rtf: float | None = None
+    end_to_end_rtf: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhraseResult:
+    """A phrase that had to be split has several ``buckets``.
+
+    ``host_ms`` has the front, source and tail, always measured on the CPU. ``bit_exact`` compares
+    the rewritten bucket with the untiled one; ``snr_db`` its waveform with the unpadded stock
+    model's; ``target_snr_db`` the emulator's or device's waveform with that one too.
+    ``wav`` is relative to the folder of the document.
+    """
+
+    text: str
+    phonemes: str
+    frames: int
+    buckets: list[int]
+    padding_waste: float
+    audio_seconds: float
+    host_ms: dict[str, float | None]
+    untiled: Timing
+    rewritten: Timing
+    bit_exact: bool
+    snr_db: float
+    target_snr_db: float | None = None
+    wav: str | None = None
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Over the ``count`` phrases that have a figure."""
+
+    count: int
+    mean: float
+    median: float
+    p95: float
+
+    @classmethod
+    def of(cls, figures: list[float]) -> Self:
+        median, p95 = np.percentile(figures, [50, 95]).tolist()
+        return cls(len(figures), fmean(figures), median, p95)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Document):
+    """``source`` is that of the generator's times; the emulator gives none.
+
+    An end-to-end RTF that adds host times to another source's is a projection. ``statistics`` is
+    keyed by "untiled" and "rewritten", then by "rtf" and "end_to_end_rtf". ``inexact`` names the
+    rewrites that change bits by design: with any, a phrase need not be bit-exact to pass.
+    """
+
+    FORMAT = "tilepass.evaluation"
+
+    on: Target
+    source: Source | None
+    end_to_end_source: Source | None
+    variant: str
+    inexact: list[str]
+    voice: str
+    speed: float
+    phrases: list[PhraseResult]
+    statistics: dict[str, dict[str, Statistics]]
+    failures: list[str]
+    notes: list[str] = field(default_factory=list)
+    setup: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,52 @@
+"""The document that ``inspect`` writes."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tilepass.support.documents import Document
+
+VTCM_BYTES = 8 * 2**20
+Kind = Literal["AdaIN", "Snake", "other"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegionReport:
+    """Working sets are the fp16 bytes alive at once. ``reasons`` say what was not done, and why."""
+
+    name: str
+    kind: Kind
+    shape: str
+    nodes: int
+    adain_sites: int
+    norms: int
+    choice: str
+    tiles: int
+    folded: bool
+    whole_bytes: int
+    tile_bytes: int
+    reasons: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One reason, with every node of one op that it applies to."""
+
+    op: str
+    reason: str
+    nodes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection(Document):
+    """``assumption`` says which sizes stand for the open dimensions in the working sets."""
+
+    FORMAT = "tilepass.inspection"
+
+    model: str
+    choice: str
+    vtcm_bytes: int = VTCM_BYTES
+    assumption: str | None = None
+    regions: list[RegionReport]
+    refusals: list[Finding]
+    hazards: list[Finding]
+    lost_fusions: list[Finding]

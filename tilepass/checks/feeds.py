@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import prod
 
 import numpy as np
@@ -15,6 +15,7 @@ from tilepass.model.load import Model
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import FLOATS, TensorType, known_size
+from tilepass.model.weights import to_array
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath, read_bytes
 from tilepass.support.limits import MAX_FEED_BYTES
@@ -22,6 +23,7 @@ from tilepass.support.limits import MAX_FEED_BYTES
 FeedSource = StrPath | Feeds
 _RATES_UP_TO = 4  # So few floats are often a speed or a scale that sets the output's length.
 _USUAL_TABLE = 2
+_OVERRIDE_UP_TO = 1 << 16
 
 
 def read_feeds(source: FeedSource, model: Model) -> dict[str, Array]:
@@ -110,6 +112,18 @@ def make_feeds(graph: Graph, shapes: Shapes, free: tuple[int, int], seed: int) -
         length = padding.size if seed % 2 else max(padding.size * 3 // 4, 1)
         feeds = padding.feeds(padding.trim(feeds, length), length)
     return feeds
+
+
+def other_defaults(graph: Graph, names: Iterable[str]) -> dict[str, Array]:
+    """Changed values for overridable initializers, to catch a model that froze them."""
+    if graph.model.proto.ir_version < 4:  # There, every initializer is listed as an input.
+        return {}
+    tensors = (graph.initializers[name] for name in names if name in graph.initializers)
+    return {
+        tensor.name: to_array(tensor, graph.model) * TensorType(tensor.data_type).numpy_dtype.type(0.75)
+        for tensor in tensors
+        if tensor.data_type in FLOATS and _RATES_UP_TO < prod(tensor.dims) <= _OVERRIDE_UP_TO
+    }
 
 
 def _table_rows(name: str, graph: Graph) -> int | None:

@@ -1,7 +1,8 @@
 """A read-only view of a model's main graph."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -104,6 +105,13 @@ class Graph:
     def _invalid(self, fault: str) -> BadInput:
         return BadInput(f"{self.model.name} is not valid ONNX: {fault}. Export it again.")
 
+    def with_shapes(self, shapes: Mapping[str, Sequence[int]]) -> "Graph":
+        """The same nodes, with the types that they have at these input shapes."""
+        view = copy(self)
+        view._shapes = shapes
+        vars(view).pop("types", None)
+        return view
+
     def readers(self, name: str) -> Sequence[Node]:
         return self._readers.get(name, ())
 
@@ -115,6 +123,16 @@ class Graph:
     def made_by(self, name: str, op: str) -> Node | None:
         node = self.producer.get(name)
         return node if node is not None and node.op == op else None
+
+    def upstream(
+        self, names: Iterable[str], follow: Callable[[Node], Iterable[str]] = lambda n: n.reads
+    ) -> set[str]:
+        """``names`` and the values that they are computed from."""
+        found = set(names)
+        for node in reversed(self.nodes):
+            if not found.isdisjoint(node.outputs):
+                found.update(follow(node))
+        return found
 
     @cached_property
     def types(self) -> dict[str, TensorType]:

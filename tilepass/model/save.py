@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def save(model: Model, path: StrPath) -> Model:
     """
     target = Path(path)
     sources = model.side_files()
-    check_destination(target, [model.path, *sources])
+    check_output(target, model)
     earlier = _side_files_of(target)
     side_file = None
     try:
@@ -42,6 +43,10 @@ def save(model: Model, path: StrPath) -> Model:
             with suppress(OSError):
                 stale.unlink()
     return Model(model.proto, target)
+
+
+def check_output(path: StrPath, source: Model, other_inputs: Iterable[StrPath] = ()) -> None:
+    check_destination(path, [source.path, *source.side_files(), *other_inputs])
 
 
 def serialize(model: Model) -> bytes:

@@ -1,10 +1,12 @@
 """A plan is data: what to do with each region of one model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tilepass.passes.algebra import REWRITES
+from tilepass.passes.fold import DEFAULT_ROWS
+from tilepass.passes.tile import DEFAULT_TILE
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
 
@@ -78,3 +80,16 @@ class Plan(Document):
     @property
     def choices(self) -> dict[str, Choice]:
         return {region: group.choice for group in self.groups for region in group.regions}
+
+
+def choice_of(
+    tile: int | None = None,
+    fold: bool = False,
+    rows: int | None = None,
+    conv_tiles: bool = False,
+    algebra: Iterable[str] = (),
+) -> Choice:
+    """What a user's arguments ask for. With none, and for conv tiles, the tile is 16."""
+    rewrites = (algebra,) if isinstance(algebra, str) else tuple(algebra)
+    choice = Choice(tile, DEFAULT_ROWS if fold and rows is None else rows, conv_tiles, rewrites)
+    return replace(choice, tile=tile or DEFAULT_TILE) if conv_tiles or not choice else choice

@@ -8,6 +8,7 @@ from tilepass.passes.members import Member
 from tilepass.passes.regions import Chain, extent
 from tilepass.passes.rules import RULES, Refusal
 
+DEFAULT_TILE = 16
 _LANES = 4  # Floats in the 16 bytes within which onnxruntime's kernels depend on position.
 
 

@@ -35,6 +35,10 @@ def compiler_version() -> str:
     return f"onnxruntime-qnn {version('onnxruntime-qnn')}, onnxruntime {version('onnxruntime')}"
 
 
+def compiler_setup() -> dict[str, str]:
+    return {"compiler": compiler_version(), "target": "Hexagon V73, 8 MB of VTCM, fp16"}
+
+
 def simulate(model: Model, name: str, seconds: float, both_chips: bool = True) -> Measurement:
     """Estimate a static model, with ``seconds`` allowed for each compile.
 

@@ -1,6 +1,5 @@
 """The calls into Qualcomm's compiler. These run in a child process."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ OPTIONS = {
 }
 PROFILE_FILE = "profile.csv"
 CONTEXT_STEM = "context"
+_VERBOSE = 0
 
 
 def compile_model(model: Staged, soc: str, folder: Path) -> None:
@@ -29,23 +29,19 @@ def compile_model(model: Staged, soc: str, folder: Path) -> None:
     _open(model, soc, profiling if soc == SIMULATED_V73 else {}, entries)
 
 
-def emulate_model(model: Staged, feeds: Sequence[Feeds]) -> list[dict[str, Any]]:
-    session = _open(model, SM8550, {}, {}, verbose=False)
-    return [run(session, one) for one in feeds]
+def emulate_model(model: Staged, feeds: Feeds) -> dict[str, Any]:
+    return run(_open(model, SM8550, {}, {}), feeds)
 
 
-def _open(
-    model: Staged, soc: str, extra: dict[str, str], entries: dict[str, str], verbose: bool = True
-) -> Any:
+def _open(model: Staged, soc: str, extra: dict[str, str], entries: dict[str, str]) -> Any:
     import onnxruntime as ort
     import onnxruntime_qnn as qnn
 
     # Only the verbose log has byte counts that do not wrap, and the cause of a failure.
-    severity = 0 if verbose else 2
-    ort.set_default_logger_severity(severity)
+    ort.set_default_logger_severity(_VERBOSE)
     ort.register_execution_provider_library(PROVIDER, qnn.get_library_path())
     options = ort.SessionOptions()
-    options.log_severity_level = severity
+    options.log_severity_level = _VERBOSE
     # A node that moved to the CPU would drop out of every figure.
     for key, value in {"session.disable_cpu_ep_fallback": "1", **entries}.items():
         options.add_session_config_entry(key, value)

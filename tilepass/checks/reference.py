@@ -1,0 +1,142 @@
+"""Runs the original once, and judges other models against that run."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from tilepass.checks.compare import Difference, compare, is_informative
+from tilepass.checks.divergence import first_difference
+from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu, try_on_cpu
+from tilepass.checks.feeds import make_feeds, other_defaults
+from tilepass.checks.verification import Verdict, Verification
+from tilepass.model.dims import Shapes, required_inputs
+from tilepass.model.graph import Graph, Node
+from tilepass.model.runtime import Feeds
+from tilepass.support.errors import BadInput
+
+log = logging.getLogger(__name__)
+_RUNS = 2
+# (batch, length) for open dimensions. Odd lengths and a batch move rows off vector boundaries.
+# The later rounds are for models that take only a batch of one, or powers of two.
+_SIZES = (((1, 37), (2, 21), (1, 21)), ((1, 64), (2, 32), (1, 32)), ((1, 224), (1, 4), (1, 1)))
+_GIVE_FEEDS = "Give real inputs with --inputs, or sizes with --shape"
+
+
+class Reference:
+    """Raises CannotRun if the original runs on none of the feeds."""
+
+    def __init__(
+        self, graph: Graph, shapes: Shapes, given: Feeds | None, overridable: Iterable[str] = ()
+    ) -> None:
+        self.graph = graph
+        self.feeds: list[Feeds] = []
+        self.outputs: list[Outputs] = []
+        log.info("Running %s", graph.model.name)
+        if given is not None:
+            self.feeds, self.outputs = [given], run_on_cpu(graph.model, [given])
+            return
+        errors: list[CannotRun] = []
+        for sizes in _SIZES:
+            with suppress(*(BadInput,) * bool(errors)):  # A fallback's size may be too large.
+                feeds = [make_feeds(graph, shapes, free, seed) for seed, free in enumerate(sizes)]
+                feeds[1] |= other_defaults(graph, overridable)
+                errors += self._keep_those_that_run(feeds)
+            if self.feeds:
+                return
+        raise CannotRun(f"{errors[0]}. {_GIVE_FEEDS}")
+
+    def _keep_those_that_run(self, feeds: Sequence[Feeds]) -> list[CannotRun]:
+        results = try_on_cpu(self.graph.model, feeds, enough=_RUNS)
+        for one, result in zip(feeds, results, strict=False):
+            if not isinstance(result, CannotRun):
+                self.feeds.append(one)
+                self.outputs.append(result)
+        return [result for result in results if isinstance(result, CannotRun)]
+
+    def judge(self, other: Graph, min_snr: float | None = None) -> Verification:
+        """Changed values that no telling output depends on are compared directly."""
+        telling = {n for run in self.outputs for n, value in run.items() if is_informative(value)}
+        ours = {_signature(node) for node in self.graph.nodes}
+        changed = [n for node in other.nodes if _signature(node) not in ours for n in node.outputs]
+        seen = other.upstream(telling, _surely_read)
+        watched = [name for name in changed if name not in seen and name in self.graph.producer]
+        expected = run_on_cpu(self.graph.model, self.feeds, watched) if watched else self.outputs
+        runs = [{name: list(array.shape) for name, array in one.items()} for one in self.feeds]
+        try:
+            actual = run_on_cpu(other.model, self.feeds, watched)
+        except CannotRun as error:
+            reason = f"the second model does not run where the first does: {error}"
+            return Verification(verdict="differs", passed=False, runs=runs, reason=reason)
+        pairs = [
+            (name, compare(value, theirs[name]))
+            for run, theirs in zip(expected, actual, strict=True)
+            for name, value in run.items()
+        ]
+        result = replace(_summarise(pairs, min_snr), runs=runs)
+        telling_inside = {name for name, difference in pairs if difference.informative}
+        blind = [name for name in watched if name not in telling_inside]
+        if not result.passed:
+            return result
+        if not telling:
+            return _inconclusive(result, "every output was NaN, empty or one value throughout")
+        if changed and seen.isdisjoint(changed) and len(blind) == len(watched):
+            return _inconclusive(result, "nothing that changed showed in the run")
+        notes = [f"{len(blind)} changed values, such as {blind[0]!r}, were NaN or constant"] if blind else []
+        return replace(result, notes=notes)
+
+    def locate(self, other: Graph, result: Verification) -> Verification:
+        """``result`` with the first tensor that differs."""
+        if not result.differing:
+            return result
+        log.info("Looking for the first tensor that differs")
+        with suppress(CannotRun):
+            for feeds in self.feeds:
+                if found := first_difference(self.graph, other, feeds, result.differing):
+                    return replace(result, first_difference=found)
+        return result
+
+    def repeats_itself(self) -> bool:
+        again = run_on_cpu(self.graph.model, self.feeds)
+        pairs = zip(self.outputs, again, strict=True)
+        return all(compare(first[name], second[name]).equal for first, second in pairs for name in first)
+
+
+def interface_mismatch(one: Graph, other: Graph) -> str | None:
+    inputs = [set(required_inputs(graph.model.proto)) for graph in (one, other)]
+    for side, ours, theirs in (("inputs", *inputs), ("outputs", one.outputs, other.outputs)):
+        if ours != theirs:
+            return f"their {side} differ: {sorted(ours)} against {sorted(theirs)}"
+    return None
+
+
+def _signature(node: Node) -> tuple[object, ...]:
+    return node.op, node.inputs, node.outputs
+
+
+def _surely_read(node: Node) -> Iterable[str]:
+    """A branch may not be taken, and a shape says nothing of the values."""
+    return () if node.op in ("If", "Loop", "Shape", "Size") else node.inputs
+
+
+def _summarise(pairs: list[tuple[str, Difference]], min_snr: float | None) -> Verification:
+    differing = {name: difference for name, difference in pairs if not difference.equal}
+    gaps = [difference.max_abs_diff for _, difference in pairs]
+    snr = min(difference.snr_db for _, difference in pairs)
+    verdict: Verdict = "bit-exact"
+    if differing:
+        verdict = "close" if min_snr is not None and snr >= min_snr else "differs"
+    mismatches = (f"{name}: {d.mismatch}" for name, d in differing.items() if d.mismatch)
+    return Verification(
+        verdict=verdict,
+        passed=verdict != "differs",
+        max_abs_diff=None if None in gaps else max(gap or 0.0 for gap in gaps),
+        snr_db=snr if differing else None,
+        differing=list(differing),
+        reason=next(mismatches, None),
+    )
+
+
+def _inconclusive(result: Verification, why: str) -> Verification:
+    reason = f"the check could not have failed: {why}. {_GIVE_FEEDS}"
+    return replace(result, verdict="inconclusive", passed=False, reason=reason)

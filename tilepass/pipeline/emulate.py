@@ -1,0 +1,73 @@
+"""``tilepass emulate``."""
+
+from dataclasses import dataclass
+
+from tilepass.checks.compare import compare
+from tilepass.checks.execute import CannotRun, run_on_cpu
+from tilepass.checks.feeds import FeedSource, make_feeds, read_feeds, shapes_of
+from tilepass.checks.verification import Divergence
+from tilepass.model.dims import Shapes, pin
+from tilepass.model.graph import Graph
+from tilepass.model.load import ModelSource, load
+from tilepass.support.documents import Document
+from tilepass.support.errors import CheckFailed
+from tilepass.support.limits import EMULATE_SECONDS, check_seconds
+from tilepass.targets.htp.compiler import compiler_setup
+from tilepass.targets.htp.emulator import run_emulated
+from tilepass.targets.htp.losses import first_loss
+
+MIN_EMULATED_SNR_DB = 30.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Emulation(Document):
+    """``snr_db`` is by output. ``feeds`` is "given" or "random"."""
+
+    FORMAT = "tilepass.emulation"
+
+    model: str
+    passed: bool
+    min_snr_db: float
+    snr_db: dict[str, float]
+    first_loss: Divergence | None
+    feeds: str
+    setup: dict[str, str]
+
+
+def emulate(
+    model: ModelSource,
+    *,
+    inputs: FeedSource | None = None,
+    shapes: Shapes | None = None,
+    min_snr: float = MIN_EMULATED_SNR_DB,
+    timeout: float = EMULATE_SECONDS,
+) -> Emulation:
+    """Compare V73's emulated fp16 with the CPU's fp32, and on a loss find where it starts."""
+    check_seconds("--timeout", timeout)
+    setup = compiler_setup()
+    source = load(model)
+    given = None if inputs is None else read_feeds(inputs, source)
+    graph = Graph(pin(source, {**shapes_of(given or {}), **(shapes or {})}))
+    feeds = given or make_feeds(graph, {}, (1, 1), seed=0)
+    try:
+        (expected,) = run_on_cpu(graph.model, [feeds])
+        emulated = run_emulated(graph.model, feeds, timeout)
+        differences = {name: compare(value, emulated[name]) for name, value in expected.items()}
+        low = [name for name, difference in differences.items() if not difference.snr_db >= min_snr]
+        loss = first_loss(graph, feeds, low, min_snr, timeout) if low else None
+        if not low and not any(difference.informative for difference in differences.values()):
+            raise CannotRun("every output was NaN, empty or one value throughout")
+    except CannotRun as error:
+        raise CheckFailed(
+            f"{source.name} gives no fp32 result to compare with: {error}. "
+            "Give real inputs with --inputs."
+        ) from error
+    return Emulation(
+        model=source.name,
+        passed=not low,
+        min_snr_db=min_snr,
+        snr_db={name: difference.snr_db for name, difference in differences.items()},
+        first_loss=loss,
+        feeds="given" if given else "random",
+        setup=setup,
+    )

@@ -1,0 +1,92 @@
+"""``tilepass inspect``."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from tilepass.model.dims import Shapes
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import ModelSource, load
+from tilepass.passes.decide import Decision, decide
+from tilepass.passes.kinds import contents
+from tilepass.passes.plan import choice_of
+from tilepass.passes.regions import Region, analyse
+from tilepass.passes.sizes import Sizes
+from tilepass.passes.tile import tile_sizes
+from tilepass.pipeline.inspection import Finding, Inspection, Kind, RegionReport
+from tilepass.targets.htp.hazards import hazard
+
+
+def inspect(
+    model: ModelSource,
+    tile: int | None = None,
+    *,
+    fold: bool = False,
+    rows: int | None = None,
+    shapes: Shapes | None = None,
+) -> Inspection:
+    """What ``rewrite`` would do with the same arguments, before its check. Nothing is run."""
+    choice = choice_of(tile, fold, rows)
+    graph = Graph(load(model))
+    sizes = Sizes(graph, shapes or {})
+    analysis = analyse(graph)
+    decisions = decide(analysis, lambda _: choice)
+    regions = describe(decisions, graph, sizes)
+    hazards = ((node, reason) for node in graph.nodes if (reason := hazard(node, graph)))
+    return Inspection(
+        model=graph.model.name,
+        choice=str(choice),
+        assumption=sizes.assumption,
+        regions=regions,
+        refusals=findings(analysis.refusals.items()),
+        hazards=findings(hazards),
+        lost_fusions=findings(_lost_fusions(decisions, graph)),
+    )
+
+
+def describe(
+    decisions: Mapping[Region, Decision], graph: Graph, sizes: Sizes
+) -> list[RegionReport]:
+    reports = []
+    for region, decision in decisions.items():
+        choice, chain, found = decision.choice, region.chain, contents(region, graph)
+        widths = tile_sizes(chain, choice.tile or chain.channels)
+        kind: Kind = "AdaIN" if found.adain_sites else "Snake" if found.snakes else "other"
+        whole = sizes.working_set(region)
+        reports.append(
+            RegionReport(
+                name=region.name,
+                kind=kind,
+                shape=str(region.largest(graph)),
+                nodes=len(region.members),
+                adain_sites=found.adain_sites,
+                norms=found.norms,
+                choice=str(choice),
+                tiles=len(widths),
+                folded=bool(choice.rows),
+                whole_bytes=whole,
+                tile_bytes=whole * widths[0] // chain.channels,
+                reasons=list(decision.reasons),
+            )
+        )
+    return reports
+
+
+def findings(reasons: Iterable[tuple[Node, str]]) -> list[Finding]:
+    grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for node, reason in reasons:
+        grouped[node.op, reason].append(node.label)
+    found = (Finding(op, reason, nodes) for (op, reason), nodes in grouped.items())
+    return sorted(found, key=lambda finding: -len(finding.nodes))
+
+
+def _lost_fusions(decisions: Mapping[Region, Decision], graph: Graph) -> Iterator[tuple[Node, str]]:
+    reason = (
+        "a runtime would fold it into the Conv before it, and cannot once it is rewritten; "
+        "fuse it first, or leave its region out with --only"
+    )
+    rewritten = (region for region, decision in decisions.items() if decision.choice)
+    for node in (member.node for region in rewritten for member in region.members):
+        data = [name for name in node.reads if name not in graph.weights]
+        fusable = node.op in ("Mul", "Add", "BatchNormalization") and len(data) == 1
+        if fusable and graph.made_by(data[0], "Conv") and graph.sole_reader(data[0]):
+            yield node, reason

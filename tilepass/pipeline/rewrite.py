@@ -1,0 +1,166 @@
+"""``tilepass rewrite``."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from onnx import ModelProto, TensorProto
+
+from tilepass.checks.feeds import FeedSource, read_feeds, shapes_of
+from tilepass.checks.verification import Verification
+from tilepass.model import dims
+from tilepass.model.graph import Graph
+from tilepass.model.load import Model, ModelSource, load
+from tilepass.model.save import check_output, save
+from tilepass.passes.apply import apply
+from tilepass.passes.decide import Decision
+from tilepass.passes.plan import Plan, choice_of
+from tilepass.passes.regions import Region, analyse
+from tilepass.passes.sizes import Sizes
+from tilepass.pipeline.inspect import describe, findings
+from tilepass.pipeline.inspection import VTCM_BYTES, Finding, RegionReport
+from tilepass.pipeline.proof import prove
+from tilepass.pipeline.selection import check_plan_fits, name_pattern, replay, select
+from tilepass.support.documents import Document
+from tilepass.support.errors import BadInput
+from tilepass.support.files import StrPath
+from tilepass.targets.results import Results
+
+log = logging.getLogger(__name__)
+_BLOCK_CHANNELS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(Document):
+    """``verification`` is None if the check was off, or if nothing changed."""
+
+    FORMAT = "tilepass.rewrite"
+
+    model: str
+    output: str | None = None
+    regions_rewritten: int
+    regions_skipped: int
+    adain_sites: int
+    norms: int
+    nodes_before: int
+    nodes_after: int
+    largest_tile_bytes: int | None
+    vtcm_bytes: int = VTCM_BYTES
+    assumption: str | None
+    inexact: list[str]
+    verification: Verification | None
+    notes: list[str] = field(default_factory=list)
+    regions: list[RegionReport]
+    refusals: list[Finding]
+    profile: Results | None = None
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    """``result`` is the model with the place of its side files; every verb takes it."""
+
+    result: Model
+    summary: Summary
+
+    @property
+    def model(self) -> ModelProto:
+        return self.result.proto
+
+    def save(self, path: StrPath) -> "Rewritten":
+        return Rewritten(save(self.result, path), replace(self.summary, output=str(path)))
+
+
+def rewrite(
+    model: ModelSource,
+    tile: int | None = None,
+    *,
+    fold: bool = False,
+    rows: int | None = None,
+    conv_tiles: bool = False,
+    algebra: Iterable[str] = (),
+    plan: StrPath | Plan | None = None,
+    output: StrPath | None = None,
+    only: str | None = None,
+    min_bytes: int = 0,
+    shapes: dims.Shapes | None = None,
+    pin: bool = False,
+    inputs: FeedSource | None = None,
+    verify: bool = True,
+) -> Rewritten:
+    """Rewrite and check ``model``, and write it if ``output`` is given. The input is not changed.
+
+    ``shapes`` sizes the check and the working sets; with ``pin`` the result keeps them. Raises
+    CheckFailed if the check cannot be made.
+    """
+    choice, pattern = choice_of(tile, fold, rows, conv_tiles, algebra), name_pattern(only)
+    if min_bytes < 0:
+        raise BadInput(f"--min-bytes must be 0 or more, not {min_bytes}.")
+    if plan is not None and any((tile, fold, rows, conv_tiles, algebra, only, min_bytes, pin)):
+        raise BadInput("A plan makes every choice. Leave out --plan, or the other choices.")
+    log.info("Reading the model")
+    source = load(model)
+    if output is not None:
+        check_output(output, source, [f for f in (plan, inputs) if isinstance(f, str | Path)])
+    origin = "The plan" if isinstance(plan, Plan) else str(plan)
+    steps = plan if plan is None or isinstance(plan, Plan) else Plan.load(plan)
+    if steps:
+        check_plan_fits(steps, origin, source)
+        source = dims.pin(source, steps.shapes) if steps.shapes else source
+    given = None if inputs is None else read_feeds(inputs, source)
+    shapes = {**shapes_of(given or {}), **(shapes or {})}
+    graph = Graph(dims.pin(source, shapes) if pin else source)
+    sizes = Sizes(graph, shapes)
+    log.info("Finding regions")
+    analysis = analyse(graph)
+    if steps:
+        decisions = replay(analysis, steps, origin)
+    else:
+        decisions = select(analysis, choice, pattern, min_bytes, sizes)
+    if verify:
+        result, decisions, verification = prove(analysis, decisions, shapes, given)
+    summary = _summarise(decisions, graph, sizes, findings(analysis.refusals.items()))
+    if not verify:
+        _warn_of_fp16(decisions, graph)
+        is_ours = not isinstance(model, ModelProto | Model)  # So no copy of the weights is needed.
+        choices = {region: decision.choice for region, decision in decisions.items()}
+        result, verification = apply(analysis, choices, in_place=is_ours), None
+    nodes = len(result.proto.graph.node)
+    done = Rewritten(result, replace(summary, nodes_after=nodes, verification=verification))
+    return done if output is None else done.save(output)
+
+
+def _summarise(
+    decisions: Mapping[Region, Decision], graph: Graph, sizes: Sizes, refusals: list[Finding]
+) -> Summary:
+    reports = describe(decisions, graph, sizes)
+    done = [r for r, decision in zip(reports, decisions.values(), strict=True) if decision.choice]
+    choices = {decision.choice for decision in decisions.values()}
+    notes = [
+        f"A tile of {tile} is not a multiple of {_BLOCK_CHANNELS}, so it half-fills V73's memory "
+        "blocks and can be slower. Compare with: tilepass estimate"
+        for tile in sorted({choice.tile or 0 for choice in choices})
+        if tile % _BLOCK_CHANNELS
+    ]
+    return Summary(
+        model=graph.model.name,
+        regions_rewritten=len(done),
+        regions_skipped=len(reports) - len(done),
+        adain_sites=sum(report.adain_sites for report in done),
+        norms=sum(report.norms for report in done),
+        nodes_before=len(graph.nodes),
+        nodes_after=len(graph.nodes),
+        largest_tile_bytes=max((report.tile_bytes for report in done), default=None),
+        assumption=sizes.assumption,
+        inexact=sorted({name for choice in choices for name in choice.inexact}),
+        verification=None,
+        notes=notes,
+        regions=reports,
+        refusals=refusals,
+    )
+
+
+def _warn_of_fp16(decisions: Mapping[Region, Decision], graph: Graph) -> None:
+    rewritten = (region for region, decision in decisions.items() if decision.choice)
+    if any(region.largest(graph).dtype == TensorProto.FLOAT16 for region in rewritten):
+        log.warning("In fp16 a new Split or Concat can add a rounding, and only the check tells.")

@@ -1,0 +1,51 @@
+"""Nodes that V73 is known to get wrong, or to compile badly. docs/hexagon.md gives the sources."""
+
+import numpy as np
+
+from tilepass.model.graph import Graph, Node
+from tilepass.model.types import FLOATS, known_size
+from tilepass.passes.algebra.square import squared
+
+FP16_MAX = 65504.0
+FP16_SMALLEST_NORMAL = 2.0**-14
+_LONG = 16_000
+
+
+def wrong_result(node: Node, graph: Graph) -> str | None:
+    """Why this node may compute something else on V73."""
+    if node.op == "Pow" and squared(node, graph):
+        return (
+            "Pow(x, 2) can give noise on V73; tiling, folding or --algebra square makes it a Mul"
+        )
+    if node.op == "Resize":
+        return "Resize has been reported to give wrong results on V73; check it with emulate"
+    if node.op == "ConvTranspose" and node.attribute("group", 1) > 1:
+        return "a depthwise ConvTranspose has been reported to give wrong results on V73"
+    if node.op == "Conv":
+        length, kernel = graph.shape(node.input(0))[2:], graph.shape(node.input(1))[2:]
+        reach = known_size(kernel) * max(node.attribute("dilations", [1]))
+        if len(length) == 1 and isinstance(length[0], int) and reach > 50 and length[0] <= 160:
+            return "a widely dilated Conv has been miscompiled at length 160; check it with emulate"
+    return None
+
+
+def hazard(node: Node, graph: Graph) -> str | None:
+    """``wrong_result``, or else what fp16 or the compiler may make of this node."""
+    if fault := wrong_result(node, graph):
+        return fault
+    shape = graph.shape(node.output)
+    length = known_size(shape[2:3])
+    if node.op in ("Add", "Mul", "Div", "Sub", "Max"):
+        for name in node.inputs:
+            value = graph.scalar(name) if graph.type(name).dtype in FLOATS else None
+            if value and np.isfinite(value) and abs(value) > FP16_MAX:
+                return "a constant overflows fp16"
+            if value and abs(value) < FP16_SMALLEST_NORMAL:
+                return "a constant, such as a norm's epsilon, is subnormal in fp16"
+    if node.op == "Pad" and len(shape) == 3 and length > _LONG:
+        return "a Pad this long can need more than the 8 MB of VTCM; pad on the host"
+    if node.op == "Conv" and len(shape) == 3 and length > _LONG and length % 8:
+        return "a long odd length, such as 19,201, can fail to compile; pad it, as a bucket does"
+    if node.op == "Reshape" and len(shape) == 4 and shape[3] == 1 and length > 1000:
+        return "time on the rows of [N,C,T,1] can take the compiler many minutes"
+    return None

@@ -1,0 +1,81 @@
+"""The best plans of the search, checked, and estimated on the whole graph."""
+
+import time
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+from tilepass.model.runtime import Feeds
+from tilepass.passes.algebra.square import squared
+from tilepass.passes.decide import decide
+from tilepass.passes.plan import Choice
+from tilepass.passes.regions import Analysis, Region
+from tilepass.pipeline.proof import Proven, prove
+from tilepass.targets.htp.compiler import simulate
+from tilepass.targets.measurement import Measurement
+from tilepass.tuning.cost import MIN_GAIN, cost, is_trusted
+from tilepass.tuning.search import Search
+
+_FINALISTS = 4
+_CLOSE_ENOUGH = 1.15
+Picks = dict[Search, Choice]
+
+
+@dataclass(frozen=True)
+class Finalist:
+    picks: Picks
+    proven: Proven
+    estimate: Measurement
+
+
+def shortlist(searches: list[Search]) -> list[Picks]:
+    """Each class's best; then the same with one class's runner-up, the nearest first."""
+    best = {one: one.best for one in searches}
+    swaps = [
+        (cost(one.trials[choice]) / cost(one.trials[one.best]), {**best, one: choice})
+        for one in searches
+        for choice in one.ranked()[1:]
+    ]
+    near = [picks for loss, picks in sorted(swaps, key=lambda s: s[0]) if loss <= _CLOSE_ENOUGH]
+    return [picks for picks in (best, *near) if any(picks.values())][:_FINALISTS]
+
+
+def confirm(
+    analysis: Analysis, plans: list[Picks], feeds: Feeds | None, deadline: float, pool: Executor
+) -> tuple[Measurement, list[Finalist]]:
+    """The input's estimate, and each plan's. What is checked is what gets compiled."""
+    graph = analysis.graph
+
+    def seconds_left() -> float:
+        return max(deadline - time.monotonic(), 1)
+
+    def finalist(number: int, picks: Picks) -> Finalist:
+        by_region = {r: choice for one, choice in picks.items() for r in one.kind.regions}
+        decisions = decide(analysis, lambda r: _with_square(by_region.get(r, Choice()), r, analysis))
+        proven = prove(analysis, decisions, {}, feeds)
+        estimate = simulate(proven.model, f"plan {number}", seconds_left(), both_chips=False)
+        return Finalist(picks, proven, estimate)
+
+    jobs = [pool.submit(finalist, 1, picks) for picks in plans[:1]]
+    original = pool.submit(lambda: simulate(graph.model, graph.model.name, seconds_left(), False))
+    jobs += [pool.submit(finalist, number, picks) for number, picks in enumerate(plans[1:], 2)]
+    return original.result(), [job.result() for job in jobs]
+
+
+def better_than(original: Measurement, finalists: list[Finalist]) -> list[Finalist]:
+    """Those that beat the input, the best first. An input that does not compile is beaten."""
+    winners = [
+        finalist
+        for finalist in finalists
+        if finalist.estimate.ms is not None
+        and is_trusted(finalist.estimate, original)
+        and (original.ms is None or finalist.estimate.ms < original.ms * (1 - MIN_GAIN))
+        and cost(finalist.estimate) < cost(original)
+    ]
+    return sorted(winners, key=lambda finalist: cost(finalist.estimate))
+
+
+def _with_square(choice: Choice, region: Region, analysis: Analysis) -> Choice:
+    """A region left whole must not keep a ``Pow(x, 2)``, which gives noise on V73."""
+    nodes = (member.node for member in region.members)
+    has_pow = any(node.op == "Pow" and squared(node, analysis.graph) for node in nodes)
+    return replace(choice, rewrites=("square", *choice.rewrites)) if has_pow else choice

@@ -1,0 +1,2 @@
+def check_device(d): pass
+def choose_on_device(*a): pass

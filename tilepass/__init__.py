@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tilepass.pipeline.emulate import emulate
     from tilepass.pipeline.estimate import estimate
     from tilepass.pipeline.inspect import inspect
-    from tilepass.pipeline.profile import profile
+    from tilepass.pipeline.profile import preview_profile, profile
     from tilepass.pipeline.rewrite import rewrite
     from tilepass.pipeline.verify import verify
     from tilepass.reports.render import report
@@ -28,6 +28,7 @@ __all__ = [
     "emulate",
     "estimate",
     "inspect",
+    "preview_profile",
     "profile",
     "report",
     "rewrite",
@@ -42,6 +43,7 @@ _HOMES = {
     "emulate": "pipeline.emulate",
     "estimate": "pipeline.estimate",
     "inspect": "pipeline.inspect",
+    "preview_profile": "pipeline.profile",
     "profile": "pipeline.profile",
     "report": "reports.render",
     "rewrite": "pipeline.rewrite",

@@ -90,6 +90,7 @@ def make_feeds(graph: Graph, shapes: Shapes, free: tuple[int, int], seed: int) -
     feeds = {}
     for name, shape in resolved.items():
         dtype = declared[name].numpy_dtype
+        values: Array
         if declared[name].dtype in FLOATS:
             is_rate = prod(shape) <= _RATES_UP_TO
             values = rng.uniform(0.8, 1.2, shape) if is_rate else rng.standard_normal(shape, "f4")
@@ -120,7 +121,8 @@ def other_defaults(graph: Graph, names: Iterable[str]) -> dict[str, Array]:
         return {}
     tensors = (graph.initializers[name] for name in names if name in graph.initializers)
     return {
-        tensor.name: to_array(tensor, graph.model) * TensorType(tensor.data_type).numpy_dtype.type(0.75)
+        tensor.name: to_array(tensor, graph.model)
+        * TensorType(tensor.data_type).numpy_dtype.type(0.75)
         for tensor in tensors
         if tensor.data_type in FLOATS and _RATES_UP_TO < prod(tensor.dims) <= _OVERRIDE_UP_TO
     }

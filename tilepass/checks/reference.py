@@ -82,7 +82,11 @@ class Reference:
             return _inconclusive(result, "every output was NaN, empty or one value throughout")
         if changed and seen.isdisjoint(changed) and len(blind) == len(watched):
             return _inconclusive(result, "nothing that changed showed in the run")
-        notes = [f"{len(blind)} changed values, such as {blind[0]!r}, were NaN or constant"] if blind else []
+        notes = (
+            [f"{len(blind)} changed values, such as {blind[0]!r}, were NaN or constant"]
+            if blind
+            else []
+        )
         return replace(result, notes=notes)
 
     def locate(self, other: Graph, result: Verification) -> Verification:
@@ -99,7 +103,9 @@ class Reference:
     def repeats_itself(self) -> bool:
         again = run_on_cpu(self.graph.model, self.feeds)
         pairs = zip(self.outputs, again, strict=True)
-        return all(compare(first[name], second[name]).equal for first, second in pairs for name in first)
+        return all(
+            compare(first[name], second[name]).equal for first, second in pairs for name in first
+        )
 
 
 def interface_mismatch(one: Graph, other: Graph) -> str | None:

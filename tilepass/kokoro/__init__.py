@@ -1,1 +1,1 @@
-"""The only code that knows Kokoro-82M."""
+"""The only code that knows Kokoro."""

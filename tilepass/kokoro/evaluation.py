@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
+from tilepass.kokoro.defaults import Target
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Source
-
-Target = Literal["cpu", "estimate", "emulator", "hub", "projection"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class PhraseResult:
     ``host_ms`` has the front, source and tail, always measured on the CPU. ``bit_exact`` compares
     the rewritten bucket with the untiled one; ``snr_db`` its waveform with the unpadded stock
     model's; ``target_snr_db`` the emulator's or device's waveform with that one too.
-    ``wav`` is relative to the folder of the document.
+    ``wav`` lies beside the document, or in its ``folder``.
     """
 
     text: str
@@ -81,6 +80,7 @@ class Evaluation(Document):
     inexact: list[str]
     voice: str
     speed: float
+    folder: str
     phrases: list[PhraseResult]
     statistics: dict[str, dict[str, Statistics]]
     failures: list[str]

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from math import isfinite
 
 from tilepass.kokoro.audio import MS_PER_FRAME
+from tilepass.kokoro.defaults import (
+    PUBLISHED_MEAN_RTF,
+    PUBLISHED_MS_PER_FRAME,
+    PUBLISHED_SPEED_UP,
+    PUBLISHER,
+)
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
 from tilepass.targets.measurement import Source
-
-PUBLISHER = "MansfieldPlumbing/Kokoro-Hexagon, on a Galaxy S23 (V73) with QAIRT 2.46"
-PUBLISHED_MS_PER_FRAME = {64: 5.35, 96: 6.10, 128: 9.04, 160: 8.63}
-PUBLISHED_MEAN_RTF = 0.372
-PUBLISHED_V75_RTF = 0.29
-PUBLISHED_SPEED_UP = 1.52
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ class Builder:
         self._taken: set[str] = set()
         for scope in all_graphs(graph.model.proto):
             self._taken.update(defined_names(scope))
-            self._taken.update(item.name for item in (*scope.node, *scope.value_info))
+            self._taken.update(node.name for node in scope.node)
+            self._taken.update(value.name for value in scope.value_info)
 
     def fresh(self, stem: str) -> str:
         name = stem

@@ -1,6 +1,7 @@
 """onnxruntime sessions. Child processes import this, so it stays clear of onnx."""
 
 import ctypes
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +54,10 @@ def aligned(array: Array) -> Array:
     copy = buffer[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def digests(feeds: Feeds) -> dict[str, str]:
+    return {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in feeds.items()}
 
 
 def run(session: Any, feeds: Feeds) -> dict[str, Any]:

@@ -11,6 +11,10 @@ def marked(name: str, role: str) -> str:
     return f"{name}/tp.{role}"
 
 
+def unmarked(name: str) -> str:
+    return _MARK.sub("", name)
+
+
 def role_of(node: Node) -> str | None:
     match = _MARK.search(node.proto.name)
     return match[1] if match else None

@@ -36,6 +36,13 @@ class Choice:
     def inexact(self) -> list[str]:
         return [name for name in self.rewrites if not REWRITES[name].exact]
 
+    @property
+    def suffix(self) -> str:
+        """For a file name, as in ``generator.tile16.onnx``."""
+        fold = "fold" if self.rows == DEFAULT_ROWS else f"fold{self.rows}"
+        parts = [self.tile and f"tile{self.tile}", self.rows and fold, self.conv_tiles and "conv"]
+        return ".".join(part for part in (*parts, *self.rewrites) if part)
+
     def __str__(self) -> str:
         parts = [
             self.tile and f"tile {self.tile}",

@@ -11,12 +11,10 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import ModelSource, load
 from tilepass.support.documents import Document
 from tilepass.support.errors import CheckFailed
-from tilepass.support.limits import EMULATE_SECONDS, check_seconds
+from tilepass.support.limits import EMULATE_SECONDS, MIN_EMULATED_SNR_DB, check_seconds
 from tilepass.targets.htp.compiler import compiler_setup
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.targets.htp.losses import first_loss
-
-MIN_EMULATED_SNR_DB = 30.0
 
 
 @dataclass(frozen=True, kw_only=True)

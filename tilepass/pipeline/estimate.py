@@ -24,6 +24,8 @@ def estimate(
     return Results([tabulate(list(zip(found, simulate_all(found, timeout), strict=True)))], setup)
 
 
-def simulate_all(found: Sequence[Candidate], timeout: float) -> list[Measurement]:
+def simulate_all(
+    found: Sequence[Candidate], timeout: float, both_chips: bool = True
+) -> list[Measurement]:
     with children.pool(children.cores()) as pool:
-        return list(pool.map(lambda one: simulate(one.model, one.name, timeout), found))
+        return list(pool.map(lambda one: simulate(one.model, one.name, timeout, both_chips), found))

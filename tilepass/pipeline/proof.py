@@ -93,7 +93,9 @@ def _narrow(
         else:
             reasons[group[0]] = trial.verification.reason or "the check found that it changes bits"
     failed = set(chains) - set(kept)
-    left = {r: Decision.left(f"left whole: {reasons[r.chain]}") for r in decisions if r.chain in failed}
+    left = {
+        r: Decision.left(f"left whole: {reasons[r.chain]}") for r in decisions if r.chain in failed
+    }
     log.warning("%d regions did not pass the check, and were left whole.", len(left))
     return best._replace(decisions={**decisions, **left})
 

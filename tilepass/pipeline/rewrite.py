@@ -25,6 +25,7 @@ from tilepass.pipeline.selection import check_plan_fits, name_pattern, replay, s
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
+from tilepass.targets.hub.request import DryRun
 from tilepass.targets.results import Results
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,7 @@ class Summary(Document):
     regions: list[RegionReport]
     refusals: list[Finding]
     profile: Results | None = None
+    dry_run: DryRun | None = None
 
 
 @dataclass(frozen=True)

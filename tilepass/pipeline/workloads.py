@@ -41,12 +41,17 @@ class Candidate:
         return cls(name, model, workload or "no inputs", flops, frames, tile_width(graph))
 
 
+def load_all(sources: Models) -> list[Model]:
+    if isinstance(sources, str | PathLike | ModelProto | Model):
+        return [load(sources)]
+    if not sources:
+        raise BadInput("Name at least one model.")
+    return [load(source) for source in sources]
+
+
 def candidates(sources: Models, shapes: Shapes | None = None) -> list[Candidate]:
     """Each model, pinned to those of ``shapes`` that name its inputs."""
-    single = isinstance(sources, str | PathLike | ModelProto | Model)
-    models = [load(source) for source in ([sources] if single else sources)]  # type: ignore
-    if not models:
-        raise BadInput("Name at least one model.")
+    models = load_all(sources)
     shapes = shapes or {}
     inputs = [{value.name for value in model.proto.graph.input} for model in models]
     bind(models[0].proto, {n: s for n, s in shapes.items() if not any(n in own for own in inputs)})

@@ -13,6 +13,7 @@ _PR_SET_PDEATHSIG = 1
 def main(job: str, answer: str) -> None:
     if sys.platform == "linux":  # A killed parent must not leave a compile running.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    outcome: tuple[str | None, object]
     try:
         function, args = pickle.loads(Path(job).read_bytes())
         outcome = (None, function(*args))

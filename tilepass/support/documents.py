@@ -9,6 +9,10 @@ from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, read_bytes, write_bytes
 
 
+class NewerVersion(BadInput):
+    """A later release wrote the document."""
+
+
 class Document:
     """Base of the dataclasses that are written as JSON."""
 
@@ -32,7 +36,7 @@ class Document:
         if found != cls.FORMAT:
             raise BadInput(f"{origin} holds {found}, but {cls.FORMAT} is needed here.")
         if version > cls.VERSION:
-            raise BadInput(
+            raise NewerVersion(
                 f"{origin} is {found} version {version}, and this tilepass reads up to "
                 f"version {cls.VERSION}. Upgrade tilepass."
             )

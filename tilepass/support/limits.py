@@ -1,4 +1,4 @@
-"""Bounds far above real use, past which tilepass refuses instead of hanging."""
+"""Default budgets, and bounds far above real use past which tilepass refuses, not hangs."""
 
 from tilepass.support.errors import BadInput
 
@@ -8,6 +8,9 @@ MAX_FEED_BYTES = 4_000_000_000
 CHECK_SECONDS = 900.0
 COMPILE_SECONDS = 1800.0
 EMULATE_SECONDS = 7200.0
+HUB_SECONDS = 3600.0
+TUNE_SECONDS = 1100.0
+MIN_EMULATED_SNR_DB = 30.0
 
 
 def check_seconds(flag: str, seconds: float) -> None:

@@ -16,7 +16,9 @@ def cost(measurement: Measurement) -> float:
     if measurement.ms is None:
         return inf
     traffic = (measurement.ddr_bytes or 0) / 1e9 * _MS_PER_GB
-    return (measurement.ms + traffic) * (1 + _DOUBT_PER_UNPRICED_OP * (measurement.unpriced_ops or 0))
+    return (measurement.ms + traffic) * (
+        1 + _DOUBT_PER_UNPRICED_OP * (measurement.unpriced_ops or 0)
+    )
 
 
 def is_trusted(candidate: Measurement, original: Measurement) -> bool:

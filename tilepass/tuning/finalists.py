@@ -50,7 +50,9 @@ def confirm(
 
     def finalist(number: int, picks: Picks) -> Finalist:
         by_region = {r: choice for one, choice in picks.items() for r in one.kind.regions}
-        decisions = decide(analysis, lambda r: _with_square(by_region.get(r, Choice()), r, analysis))
+        decisions = decide(
+            analysis, lambda r: _with_square(by_region.get(r, Choice()), r, analysis)
+        )
         proven = prove(analysis, decisions, {}, feeds)
         estimate = simulate(proven.model, f"plan {number}", seconds_left(), both_chips=False)
         return Finalist(picks, proven, estimate)

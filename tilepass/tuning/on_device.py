@@ -1,2 +1,38 @@
-def check_device(d): pass
-def choose_on_device(*a): pass
+"""The final choice among a tuner's finalists, made by a real device."""
+
+from math import inf
+
+from tilepass.model.load import Model
+from tilepass.pipeline.workloads import Candidate, tabulate
+from tilepass.support.errors import OutsideFailure
+from tilepass.support.limits import HUB_SECONDS
+from tilepass.targets.hub.device import run_on_device
+from tilepass.targets.hub.request import Request
+from tilepass.targets.results import Results
+from tilepass.tuning.finalists import Finalist
+
+_UPLOADED = 3
+
+
+def choose_on_device(
+    original: Model, finalists: list[Finalist], device: str
+) -> tuple[Finalist | None, Results]:
+    """The fastest that stayed on the NPU, or None if that is the input."""
+    entrants = [None, *finalists[:_UPLOADED]]
+    found = [
+        Candidate.of(one.estimate.name, one.proven.model)
+        if one
+        else Candidate.of(original.name, original)
+        for one in entrants
+    ]
+    runs, setup = run_on_device([Request(c.name, c.model) for c in found], device, HUB_SECONDS)
+    measured = [run.measurement for run in runs]
+    times = [inf if m.ms is None or m.off_npu_layers else m.ms for m in measured]
+    undecided = [m for m in measured if m.ms is None and m.status != "failed"]
+    if undecided or min(times) == inf:
+        blamed = (undecided or measured)[0]
+        reason = blamed.reason or "layers left the NPU"
+        raise OutsideFailure(f"The device could not choose. For {blamed.name}, {reason}.")
+    best = times.index(min(times))
+    order = sorted(range(len(found)), key=lambda index: index == best)
+    return entrants[best], Results([tabulate([(found[i], measured[i]) for i in order])], setup)

@@ -20,7 +20,7 @@ class ClassOutcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning(Document):
-    """If nothing ``improved`` on the input, the model written is the input and the plan is empty."""
+    """If nothing ``improved`` on the input, the input is written, with an empty plan."""
 
     FORMAT = "tilepass.tuning"
 

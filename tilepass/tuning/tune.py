@@ -18,18 +18,18 @@ from tilepass.pipeline.workloads import Candidate, tabulate
 from tilepass.support import children
 from tilepass.support.errors import OutsideFailure
 from tilepass.support.files import StrPath
-from tilepass.support.limits import check_seconds
+from tilepass.support.limits import TUNE_SECONDS, check_seconds
 from tilepass.targets.htp.compiler import compiler_setup
+from tilepass.targets.hub.account import Account
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results
 from tilepass.tuning.cost import cost, figures
 from tilepass.tuning.finalists import Finalist, better_than, confirm, shortlist
-from tilepass.tuning.on_device import check_device, choose_on_device
+from tilepass.tuning.on_device import choose_on_device
 from tilepass.tuning.outcome import ClassOutcome, Tuning
 from tilepass.tuning.search import Search, search
 from tilepass.tuning.slices import classes_of
 
-BUDGET_SECONDS = 1100.0
 _SEARCH_SHARE = 0.55  # The rest of the budget confirms on the whole graph.
 
 
@@ -52,7 +52,7 @@ def tune(
     model: ModelSource,
     *,
     output: StrPath | None = None,
-    budget: float = BUDGET_SECONDS,
+    budget: float = TUNE_SECONDS,
     shapes: Shapes | None = None,
     inputs: FeedSource | None = None,
     inexact: bool = False,
@@ -73,10 +73,12 @@ def tune(
     shapes = {**shapes_of(feeds or {}), **(shapes or {})}
     static = pin(source, shapes)
     if device is not None:
-        check_device(device)
+        Account().device(device)  # Better refused now than after the search.
     analysis = analyse(Graph(static))
     with children.pool(children.cores()) as pool:
-        searches, finished = search(classes_of(analysis), inexact, start + budget * _SEARCH_SHARE, pool)
+        searches, finished = search(
+            classes_of(analysis), inexact, start + budget * _SEARCH_SHARE, pool
+        )
         original, finalists = confirm(analysis, shortlist(searches), feeds, start + budget, pool)
     if original.status == "failed" and all(one.estimate.ms is None for one in finalists):
         raise OutsideFailure(f"{source.name} does not compile, tuned or not: {original.reason}.")
@@ -91,7 +93,9 @@ def tune(
     pinned = {} if static is source else {name: list(shape) for name, shape in shapes.items()}
     plan = Plan.of(source.name, fingerprint(source), choices, pinned)
     notes = ["The budget ended the search early. Run again to go on from here."] * (not finished)
-    notes += ["V73's compiler gets some shapes wrong: run tilepass emulate on the result."] * bool(winner)
+    notes += ["V73's compiler gets some shapes wrong: run tilepass emulate on the result."] * bool(
+        winner
+    )
     summary = Tuning(
         model=source.name,
         improved=winner is not None,
@@ -139,7 +143,9 @@ def _estimates(
     candidate = Candidate.of(original.name, static)
     graded = [original, winner.estimate] if winner else [original]
     check = winner and winner.proven.verification
-    table = tabulate([(replace(candidate, name=m.name), m) for m in graded], "passed" if check else None)
+    table = tabulate(
+        [(replace(candidate, name=m.name), m) for m in graded], "passed" if check else None
+    )
     beside = [finalist.estimate for finalist in finalists if finalist is not winner]
     rows = [replace(table.rows[0], beside=beside)]
     note = "Traffic is from the simulated chip here; tilepass estimate gives the SM8550's."

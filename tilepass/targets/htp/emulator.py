@@ -1,6 +1,5 @@
 """Runs a static model in Qualcomm's emulation of V73 arithmetic. Results are cached."""
 
-import hashlib
 import io
 import logging
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ import numpy as np
 from tilepass.checks.execute import Outputs, exposing
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
-from tilepass.model.runtime import Feeds
+from tilepass.model.runtime import Feeds, digests
 from tilepass.model.staging import stage
 from tilepass.model.weights import fingerprint
 from tilepass.support import children
@@ -25,8 +24,9 @@ log = logging.getLogger(__name__)
 
 
 def run_emulated(model: Model, feeds: Feeds, seconds: float = EMULATE_SECONDS) -> Outputs:
-    digests = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in feeds.items()}
-    entry = Entry("emulations", fingerprint(model), digests, session.OPTIONS, compiler_version())
+    entry = Entry(
+        "emulations", fingerprint(model), digests(feeds), session.OPTIONS, compiler_version()
+    )
     names = [value.name for value in model.proto.graph.output]
     with locked(entry.path):
         if stored := entry.read():
@@ -53,7 +53,9 @@ def _emulate(model: Model, feeds: Feeds, seconds: float) -> Outputs:
     with children.workspace() as folder:
         staged = stage(model, folder / "model.onnx")
         try:
-            return children.call(session.emulate_model, staged, feeds, folder=folder, seconds=seconds)
+            return children.call(
+                session.emulate_model, staged, feeds, folder=folder, seconds=seconds
+            )
         except children.ChildTimedOut as error:
             raise OutsideFailure(
                 f"Emulating {model.name} passed its limit of {seconds:.0f} s. "

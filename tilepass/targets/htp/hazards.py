@@ -14,9 +14,7 @@ _LONG = 16_000
 def wrong_result(node: Node, graph: Graph) -> str | None:
     """Why this node may compute something else on V73."""
     if node.op == "Pow" and squared(node, graph):
-        return (
-            "Pow(x, 2) can give noise on V73; tiling, folding or --algebra square makes it a Mul"
-        )
+        return "Pow(x, 2) can give noise on V73; tiling, folding or --algebra square makes it a Mul"
     if node.op == "Resize":
         return "Resize has been reported to give wrong results on V73; check it with emulate"
     if node.op == "ConvTranspose" and node.attribute("group", 1) > 1:

@@ -1,0 +1,104 @@
+"""The verbs that need Qualcomm's compiler or AI Hub: estimate, emulate, tune and profile."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+import tilepass
+from tilepass.cli import gates, options
+from tilepass.cli.output import present, progress
+from tilepass.support import limits
+from tilepass.targets.hub.account import DEFAULT_DEVICE
+
+
+def estimate(
+    models: options.Models,
+    shape: options.Shape = None,
+    timeout: options.Timeout = limits.COMPILE_SECONDS,
+    json: options.Json = False,
+) -> None:
+    """Simulate time and memory traffic on V73 with Qualcomm's compiler, on this computer."""
+    shapes = options.parse_shapes(shape)
+    with progress():
+        results = tilepass.estimate(models, shapes=shapes, timeout=timeout)
+    present(results, json)
+    gates.require_success(results)
+
+
+def emulate(
+    model: options.Model,
+    inputs: options.Inputs = None,
+    shape: options.Shape = None,
+    min_snr: Annotated[
+        float, Option(metavar="DB", help="Exit 1 below this SNR.")
+    ] = limits.MIN_EMULATED_SNR_DB,
+    timeout: options.Timeout = limits.EMULATE_SECONDS,
+    json: options.Json = False,
+) -> None:
+    """Run a model in emulated V73 fp16, compare it with fp32, and locate a loss."""
+    shapes = options.parse_shapes(shape)
+    with progress():
+        result = tilepass.emulate(
+            model, inputs=inputs, shapes=shapes, min_snr=min_snr, timeout=timeout
+        )
+    present(result, json)
+    raise Exit(0 if result.passed else 1)
+
+
+def tune(
+    model: options.Model,
+    output: options.Output = None,
+    budget: Annotated[
+        float, Option(metavar="SECONDS", help="Time for compiling.")
+    ] = limits.TUNE_SECONDS,
+    shape: options.Shape = None,
+    inputs: options.Inputs = None,
+    inexact: Annotated[
+        bool, Option("--inexact", help="Admit rewrites that change bits but keep 100 dB.")
+    ] = False,
+    profile: Annotated[
+        bool, Option("--profile", help="Upload the finalists to AI Hub, and let a device choose.")
+    ] = False,
+    device: options.Device = DEFAULT_DEVICE,
+    json: options.Json = False,
+) -> None:
+    """Search for the plan that simulates fastest, and write the model and its plan."""
+    shapes = options.parse_shapes(shape)
+    with progress():
+        tuned = tilepass.tune(
+            model,
+            output=output or model.parent / f"{model.stem}.tuned.onnx",
+            budget=budget,
+            shapes=shapes,
+            inputs=inputs,
+            inexact=inexact,
+            device=device if profile else None,
+        )
+    present(tuned.summary, json)
+
+
+def profile(
+    models: options.Models,
+    device: options.Device = DEFAULT_DEVICE,
+    shape: options.Shape = None,
+    inputs: options.Inputs = None,
+    fail_below: options.FailBelow = None,
+    dry_run: options.DryRun = False,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Measure again, not pick up earlier jobs.")
+    ] = False,
+    timeout: options.Timeout = limits.HUB_SECONDS,
+    json: options.Json = False,
+) -> None:
+    """Upload models to Qualcomm AI Hub, and time them on a real V73."""
+    gates.check_ratio(fail_below)
+    shapes = options.parse_shapes(shape)
+    if dry_run:
+        present(tilepass.preview_profile(models, device=device, shapes=shapes, inputs=inputs), json)
+        return
+    with progress():
+        results = tilepass.profile(
+            models, device=device, shapes=shapes, inputs=inputs, timeout=timeout, fresh=fresh
+        )
+    present(results, json)
+    gates.require_success(results, fail_below)

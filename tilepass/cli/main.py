@@ -1,0 +1,98 @@
+"""The ``tilepass`` command. Verbs import what is heavy only when they run."""
+
+import io
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from tilepass import __version__
+from tilepass.cli import hexagon, kokoro, rewriting
+from tilepass.support.errors import BadInput, TilepassError
+from tilepass.support.text import printable
+
+_INTERRUPTED = 130  # What Typer turns Ctrl-C into.
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+for verb in (
+    rewriting.rewrite,
+    rewriting.inspect,
+    rewriting.verify,
+    hexagon.estimate,
+    hexagon.emulate,
+    hexagon.tune,
+    hexagon.profile,
+    rewriting.report,
+):
+    app.command()(verb)
+app.add_typer(kokoro.app, name="kokoro")
+
+
+@app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+def about(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Show tracebacks. Works after a verb too.")
+    ] = False,
+) -> None:
+    """Tile and fold the per-channel chains of ONNX models for Hexagon NPUs, and prove the result.
+
+    Exit status: 0 done; 1 a check failed; 2 bad input or usage; 3 an outside part is missing or
+    failed.
+    """
+    if version:
+        print(f"tilepass {__version__}")
+        raise typer.Exit
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit status of one command."""
+    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    rest = [word for word in flags if word != "--debug"] + list(arguments[len(flags) :])
+    try:
+        try:
+            typer.main.get_command(app).main(rest, prog_name="tilepass")
+        except SystemExit as ending:
+            if ending.code == _INTERRUPTED:
+                raise KeyboardInterrupt from None
+            sys.stdout.flush()
+            return int(ending.code or 0)
+    except (Exception, KeyboardInterrupt) as error:
+        if "--debug" in flags:
+            traceback.print_exc()
+        failure = _explained(error)
+        print(f"error: {printable(str(failure))}", file=sys.stderr)
+        return failure.exit_status
+    return 0
+
+
+def _explained(error: BaseException) -> TilepassError:
+    if isinstance(error, TilepassError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return BadInput("Interrupted. No file is half written, and a rerun reuses finished work.")
+    if isinstance(error, MemoryError):
+        return BadInput("Out of memory. Use a smaller --shape, or a model with external data.")
+    if isinstance(error, OSError):
+        return BadInput(f"{error}. Check the paths, and the free space.")
+    return BadInput(
+        f"tilepass did not expect this input ({type(error).__name__}: {error}). "
+        "Run again with --debug, and report the traceback."
+    )
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:  # Already reported. Python would print a traceback for it on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

@@ -1,0 +1,152 @@
+"""The verbs that need only onnxruntime: rewrite, inspect, verify and report."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import tilepass
+from tilepass.cli import gates, options
+from tilepass.cli.output import present, progress
+from tilepass.support.errors import BadInput
+from tilepass.support.limits import HUB_SECONDS
+from tilepass.targets.hub.account import DEFAULT_DEVICE, Account
+
+
+def rewrite(
+    model: options.Model,
+    tile: options.Tile = None,
+    fold: options.Fold = False,
+    rows: options.Rows = None,
+    conv_tiles: Annotated[
+        bool, Option("--conv-tiles", help="Each Conv writes tiles, so no Split is needed.")
+    ] = False,
+    algebra: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="square or reorder (bit-exact); merge-scales, absorb-snake or native-norm "
+            "(these change bits, and must keep 100 dB). Repeat it for more.",
+        ),
+    ] = None,
+    plan: Annotated[Path | None, Option(metavar="PLAN.json", help="Replay a tuned plan.")] = None,
+    output: options.Output = None,
+    only: Annotated[
+        str | None,
+        Option(metavar="REGEX", help="Only regions with a node or value of such a name."),
+    ] = None,
+    min_bytes: Annotated[int, Option(metavar="B", help="Skip chains on smaller tensors.")] = 0,
+    shape: options.Shape = None,
+    pin: Annotated[
+        bool, Option("--pin", help="Keep --shape in the result, as folding may need.")
+    ] = False,
+    inputs: options.Inputs = None,
+    no_verify: Annotated[bool, Option("--no-verify", help="Write without the check.")] = False,
+    profile: options.Profile = False,
+    device: options.Device = DEFAULT_DEVICE,
+    fail_below: options.FailBelow = None,
+    dry_run: options.DryRun = False,
+    timeout: options.Timeout = HUB_SECONDS,
+    json: options.Json = False,
+) -> None:
+    """Tile or fold a model's per-channel chains, and prove that no bit changed."""
+    if not profile and (fail_below is not None or dry_run):
+        raise BadInput("--fail-below and --dry-run are about a device. Add --profile.")
+    gates.check_ratio(fail_below)
+    shapes = options.parse_shapes(shape)
+    with progress():
+        from tilepass.passes.plan import choice_of
+
+        suffix = "tuned" if plan else choice_of(tile, fold, rows, conv_tiles, algebra or ()).suffix
+        output = output or model.parent / f"{model.stem}.{suffix}.onnx"
+        if profile:  # Whatever would stop the profile should do so before the long check.
+            tilepass.preview_profile(model, shapes=shapes, inputs=inputs)
+        if profile and not dry_run:
+            Account()
+        summary = tilepass.rewrite(
+            model,
+            tile,
+            fold=fold,
+            rows=rows,
+            conv_tiles=conv_tiles,
+            algebra=algebra or (),
+            plan=plan,
+            output=output,
+            only=only,
+            min_bytes=min_bytes,
+            shapes=shapes,
+            pin=pin,
+            inputs=inputs,
+            verify=not no_verify,
+        ).summary
+        if dry_run:
+            preview = tilepass.preview_profile(
+                [model, output], device=device, shapes=shapes, inputs=inputs
+            )
+            summary = replace(summary, dry_run=preview)
+        elif profile:
+            results = tilepass.profile(
+                [model, output],
+                device=device,
+                shapes=shapes,
+                inputs=inputs,
+                timeout=timeout,
+                check="passed" if summary.verification else "skipped",
+            )
+            summary = replace(summary, profile=results)
+    present(summary, json)
+    if summary.profile:
+        gates.require_success(summary.profile, fail_below)
+
+
+def inspect(
+    model: options.Model,
+    tile: options.Tile = None,
+    fold: options.Fold = False,
+    rows: options.Rows = None,
+    shape: options.Shape = None,
+    json: options.Json = False,
+) -> None:
+    """Show regions, working sets against VTCM, refusals and V73 hazards."""
+    shapes = options.parse_shapes(shape)
+    with progress():
+        found = tilepass.inspect(model, tile, fold=fold, rows=rows, shapes=shapes)
+    present(found, json)
+
+
+def verify(
+    a: Annotated[Path, Argument(help="The original.")],
+    b: Annotated[Path, Argument(help="The model to compare with it.")],
+    shape: options.Shape = None,
+    inputs: options.Inputs = None,
+    min_snr: Annotated[
+        float | None, Option(metavar="DB", help="Also pass at this SNR or more.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Compare two models byte for byte, and name the first tensor that differs."""
+    shapes = options.parse_shapes(shape)
+    with progress():
+        result = tilepass.verify(a, b, shapes=shapes, inputs=inputs, min_snr=min_snr)
+    present(result, json)
+    raise Exit(0 if result.passed else 1)
+
+
+def report(
+    results: Annotated[
+        list[Path], Argument(metavar="RESULTS.json...", help="What --json printed.")
+    ],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="FILE.md, FILE.html or FILE.svg.")
+    ] = None,
+) -> None:
+    """Show saved results, or write them as Markdown or a self-contained page."""
+    from tilepass.reports.render import show
+
+    if output is None:
+        show(*results)
+        return
+    with progress():
+        tilepass.report(results, output)
+    print(f"Wrote {output}")

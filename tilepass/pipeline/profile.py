@@ -1,0 +1,79 @@
+"""``tilepass profile``."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tilepass.checks.compare import SNR_LIMIT_DB, snr_db
+from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu
+from tilepass.checks.feeds import FeedSource, read_feeds, shapes_of
+from tilepass.model.dims import Shapes
+from tilepass.pipeline.workloads import Candidate, Models, candidates, load_all, tabulate
+from tilepass.support.errors import BadInput
+from tilepass.support.limits import HUB_SECONDS, check_seconds
+from tilepass.targets.hub.account import DEFAULT_DEVICE
+from tilepass.targets.hub.device import DeviceRun, run_on_device
+from tilepass.targets.hub.request import DryRun, Request, dry_run
+from tilepass.targets.measurement import Measurement
+from tilepass.targets.results import Check, Results
+
+
+def profile(
+    models: Models,
+    *,
+    device: str = DEFAULT_DEVICE,
+    shapes: Shapes | None = None,
+    inputs: FeedSource | None = None,
+    timeout: float = HUB_SECONDS,
+    fresh: bool = False,
+    check: Check | None = None,
+) -> Results:
+    """Upload ``models`` to AI Hub and time them on a device.
+
+    Of the models that take the same inputs, the last is graded against the others, and ``check``
+    says how it compared with them. A job that fails or times out is a row, not an error.
+    """
+    check_seconds("--timeout", timeout)
+    found, requests = _prepare(models, shapes, inputs)
+    expected = [_on_cpu(request) for request in requests]
+    runs, setup = run_on_device(requests, device, timeout, fresh)
+    measured = map(_with_snr, runs, expected)
+    return Results([tabulate(list(zip(found, measured, strict=True)), check)], setup)
+
+
+def preview_profile(
+    models: Models,
+    *,
+    device: str = DEFAULT_DEVICE,
+    shapes: Shapes | None = None,
+    inputs: FeedSource | None = None,
+) -> DryRun:
+    """What ``profile`` would send. It needs no account, and connects to nothing."""
+    return dry_run(_prepare(models, shapes, inputs)[1], device)
+
+
+def _prepare(
+    sources: Models, shapes: Shapes | None, inputs: FeedSource | None
+) -> tuple[list[Candidate], list[Request]]:
+    models = load_all(sources)
+    samples = [[] if inputs is None else [read_feeds(inputs, model)] for model in models]
+    found = candidates(models, {**shapes_of(samples[0][0] if samples[0] else {}), **(shapes or {})})
+    requests = [Request(c.name, c.model, own) for c, own in zip(found, samples, strict=True)]
+    return found, requests
+
+
+def _on_cpu(request: Request) -> Sequence[Outputs]:
+    try:
+        return run_on_cpu(request.model, request.samples) if request.samples else []
+    except CannotRun as error:
+        raise BadInput(f"{request.name} does not run on --inputs: {error}.") from error
+
+
+def _with_snr(run: DeviceRun, expected: Sequence[Outputs]) -> Measurement:
+    if not run.outputs:
+        return run.measurement
+    actual = run.outputs[0]
+    snr = {
+        name: snr_db(value, actual[name]) if value.size == actual[name].size else -SNR_LIMIT_DB
+        for name, value in expected[0].items()
+    }
+    return replace(run.measurement, snr_db=snr)

@@ -1,0 +1,77 @@
+"""What a report is made of. Every string is plain text: each writer escapes it in its own way."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from tilepass.targets.grading import Verdict
+
+NOT_RECORDED = "·"
+NOTHING_RAN = "—"
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Graded:
+    text: str
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Audio:
+    path: Path
+
+
+Cell = str | Graded | Audio | list[str]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The columns named in ``numeric`` are set flush right. A list is a cell of several lines."""
+
+    columns: list[str]
+    rows: list[list[Cell]]
+    numeric: range = range(0)
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """``series`` maps a name to its points. ``limit`` is a labelled horizontal line."""
+
+    title: str
+    x_label: str
+    y_label: str
+    series: dict[str, list[tuple[float, float]]]
+    kind: Literal["lines", "dots"] = "lines"
+    ticks: dict[float, str] = field(default_factory=dict)
+    limit: tuple[str, float] | None = None
+
+
+Block = Heading | Text | Grid | Facts | Chart
+
+
+def lines_of(cell: Cell) -> list[str]:
+    if isinstance(cell, list):
+        return cell
+    return [
+        cell.text
+        if isinstance(cell, Graded)
+        else cell.path.name
+        if isinstance(cell, Audio)
+        else cell
+    ]

@@ -1,0 +1,98 @@
+"""Graded tables: on each workload, how do we compare with the fastest alternative?"""
+
+from collections.abc import Iterator
+from math import floor
+
+from tilepass.reports.blocks import (
+    NOT_RECORDED,
+    NOTHING_RAN,
+    Block,
+    Cell,
+    Graded,
+    Grid,
+    Heading,
+    Text,
+)
+from tilepass.reports.details import detail_blocks
+from tilepass.reports.figures import SOURCE_NOTES, TIME_HEADINGS, counted, number, percent
+from tilepass.reports.trends import trend_charts
+from tilepass.targets.grading import fastest_first, grade
+from tilepass.targets.measurement import Measurement, Source
+from tilepass.targets.results import Results, Row
+
+_SIGNS = {"slower": "▼", "level": "=", "faster": "▲", "reference only": "◇"}
+
+
+def results_blocks(results: Results) -> Iterator[Block]:
+    for table in results.tables:
+        for source in dict.fromkeys(row.ours.source for row in table.rows):
+            rows = [row for row in table.rows if row.ours.source == source]
+            yield Heading(f"{table.title}: {counted(len(rows), 'workload')}, {_outcome(rows)}")
+            yield _graded(rows, source)
+            yield Text(SOURCE_NOTES[source])
+            yield from trend_charts(rows)
+            yield from detail_blocks(rows)
+        yield from map(Text, table.notes)
+    if results.setup:
+        yield setup_text(results.setup)
+
+
+def setup_text(setup: dict[str, str]) -> Text:
+    return Text(" ".join(f"{key.capitalize()}: {value}." for key, value in setup.items()))
+
+
+def _outcome(rows: list[Row]) -> str:
+    checks = {row.check for row in rows} - {None}
+    if "failed" in checks:
+        return "❌ check failed"
+    if "passed" in checks:
+        return "✅ check passed"
+    return "⏭️ all checks skipped" if checks else f"{NOT_RECORDED} no check ran"
+
+
+def _graded(rows: list[Row], source: Source) -> Grid:
+    cells: list[list[Cell]] = [
+        [
+            row.workload,
+            _ratio(row),
+            _time(row.ours),
+            [_named(one, source) for one in _ordered(row, source)] or NOTHING_RAN,
+            number(
+                row.flops / row.ours.ms / 1e9 if row.flops and row.ours.ms else None, " TFLOP/s"
+            ),
+        ]
+        for row in rows
+    ]
+    return Grid(["Workload", "Ratio", TIME_HEADINGS[source], "Alternatives", "Throughput"], cells)
+
+
+def _ordered(row: Row, source: Source) -> list[Measurement]:
+    return sorted(fastest_first(row.alternatives), key=lambda one: one.source != source)
+
+
+def _ratio(row: Row) -> Graded:
+    verdict, ratio = grade(row)
+    if ratio is None:
+        return Graded(NOTHING_RAN if verdict == "no alternative" else NOT_RECORDED, verdict)
+    shown = floor(round(ratio * 100, 6)) / 100  # Rounded up, 0.949 would read as level.
+    return Graded(f"{_SIGNS[verdict]} {shown:.2f}× {verdict}", verdict)
+
+
+def _named(one: Measurement, source: Source) -> str:
+    foreign = "" if one.source == source else f" ({one.source}; not compared)"
+    return f"{one.name}: {_time(one)}{foreign}"
+
+
+def _time(one: Measurement) -> str:
+    if one.status != "ok":
+        return "timed out" if one.status == "timeout" else "failed"
+    if one.ms is None:
+        return f"{NOT_RECORDED} {one.reason or ''}".strip()
+    remarks = [
+        f"spread {percent(one.runs.spread)}" if one.runs else "",
+        counted(one.unpriced_ops, "unpriced op") if one.unpriced_ops else "",
+        "⚠ left the NPU" if one.off_npu_layers else "",
+    ]
+    return number(one.ms, " ms") + (
+        f" ({', '.join(filter(None, remarks))})" if any(remarks) else ""
+    )

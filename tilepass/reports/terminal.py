@@ -1,0 +1,56 @@
+"""Blocks on a terminal. Charts are left out."""
+
+import io
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text as Styled
+
+from tilepass.reports.blocks import Block, Cell, Facts, Graded, Grid, Heading, Text, lines_of
+from tilepass.support.text import printable
+
+_COLOURS = {"slower": "red", "level": "yellow", "faster": "green", "reference only": "blue"}
+_UNWRAPPED = 10_000  # A pipe has no width, and a wrapped name is hard to search for.
+
+
+def print_blocks(blocks: Iterable[Block], console: Console | None = None) -> None:
+    console = console or Console()
+    if not console.is_terminal:
+        console.width = _UNWRAPPED
+    for index, block in enumerate(blocks):
+        if isinstance(block, Heading):
+            console.print(Styled("\n" * bool(index) + printable(block.text), "bold"))
+        elif isinstance(block, Text):
+            sign, style = ("⚠ ", "bold red") if block.warning else ("", "")
+            console.print(Styled(sign + printable(block.text), style))
+        elif isinstance(block, Facts):
+            width = max(map(len, block.pairs))
+            for key, value in block.pairs.items():
+                line = Styled.assemble((f"{key:<{width}}  ", "dim"), printable(value))
+                console.print(line, soft_wrap=True)
+        elif isinstance(block, Grid):
+            console.print(_table(block))
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    buffer = io.StringIO()
+    print_blocks(blocks, Console(file=buffer, force_terminal=False))
+    return buffer.getvalue()
+
+
+def _table(grid: Grid) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, column in enumerate(grid.columns):
+        table.add_column(
+            _styled(column), justify="right" if index in grid.numeric else "left", overflow="fold"
+        )
+    for row in grid.rows:
+        table.add_row(*map(_styled, row))
+    return table
+
+
+def _styled(cell: Cell) -> Styled:
+    style = _COLOURS.get(cell.verdict, "") if isinstance(cell, Graded) else ""
+    return Styled("\n".join(map(printable, lines_of(cell))), style)

@@ -1,0 +1,86 @@
+"""The user's AI Hub account: its client, its errors, and keeping its token out of sight."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from tilepass.support.errors import OutsideFailure, TilepassError
+from tilepass.support.extras import require
+
+DEFAULT_DEVICE = "Samsung Galaxy S23"
+_CONFIGURE = "Get a token at aihub.qualcomm.com, then run: qai-hub configure --api_token TOKEN"
+_RESUME = "Run the same command again: jobs that were submitted are picked up."
+
+
+class Gone(OutsideFailure):
+    """The service does not know an id, or this account may not see it."""
+
+
+class Account:
+    """Reads the client's standard configuration file. Nothing connects until it is used."""
+
+    def __init__(self) -> None:
+        require("hub")
+        import qai_hub
+
+        self.client: Any = qai_hub.Client()
+        try:
+            config = self.client.config
+        except Exception:  # Its message may quote a line of the file, and so the token.
+            raise OutsideFailure(
+                "No AI Hub account is set up: the configuration file (~/.qai_hub/client.ini, or "
+                f"QAIHUB_CLIENT_INI) is missing or incomplete. {_CONFIGURE}"
+            ) from None
+        config.verbose = False
+        self.url: str = config.api_url
+        self._token: str = config.api_token
+
+    def redact(self, text: str) -> str:
+        spellings = (self._token, repr(self._token)[1:-1]) if self._token else ()
+        for spelling in spellings:
+            text = text.replace(spelling, "[token]")
+        return text
+
+    @contextmanager
+    def talking(self) -> Iterator[None]:
+        """Keeps the client's prints off stdout, and gives its errors a cause and a way out."""
+        try:
+            with redirect_stdout(io.StringIO()):
+                yield
+        except TilepassError:
+            raise
+        except Exception as error:  # The client's errors have no common base.
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> OutsideFailure:
+        import qai_hub
+
+        said = " ".join(self.redact(str(error)).split()).strip("-| .")[:400] or type(error).__name__
+        status = _status_code(error)
+        if isinstance(error, qai_hub.client.RateLimitedError) or status == 429 or "429" in said:
+            return OutsideFailure(f"AI Hub's rate limit was reached. Wait a while. {_RESUME}")
+        if status == 401:
+            return OutsideFailure(f"AI Hub refused the token. {_CONFIGURE}")
+        if isinstance(error, qai_hub.UserError):
+            kind = Gone if status in (403, 404) else OutsideFailure
+            return kind(f"AI Hub refused the request: {said}.")
+        return OutsideFailure(f"AI Hub failed or cannot be reached: {said}. {_RESUME}")
+
+    def device(self, name: str) -> Any:
+        """The one device that every job of a call runs on."""
+        with self.talking():
+            named = self.client.get_devices(name=name) if name else []
+            for device in named:
+                if "hexagon:v73" in device.attributes:
+                    return device
+            others = {device.name for device in self.client.get_devices(attributes="hexagon:v73")}
+        fault = f"{name!r} is not a Hexagon V73" if named else f"AI Hub has no device {name!r}"
+        offer = ", ".join(sorted(others)) or "none at present"
+        raise OutsideFailure(f"{fault}. Give --device one of its V73 devices: {offer}.")
+
+
+def _status_code(error: BaseException | None) -> int | None:
+    while error is not None and not getattr(error, "status_code", None):
+        error = error.__cause__ or error.__context__
+    return getattr(error, "status_code", None)

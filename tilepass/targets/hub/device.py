@@ -1,0 +1,96 @@
+"""Runs models on one real device, side by side."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from tilepass.checks.execute import Outputs
+from tilepass.targets.hub.account import Account
+from tilepass.targets.hub.readings import measurement_of
+from tilepass.targets.hub.request import Request, job_options
+from tilepass.targets.hub.route import Route
+from tilepass.targets.measurement import Measurement, Status
+
+log = logging.getLogger(__name__)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 10.0
+
+
+@dataclass(frozen=True)
+class DeviceRun:
+    """``outputs`` has an entry for each of the request's samples."""
+
+    measurement: Measurement
+    outputs: list[Outputs] = field(default_factory=list)
+
+
+def run_on_device(
+    requests: Sequence[Request], device_name: str, seconds: float, fresh: bool = False
+) -> tuple[list[DeviceRun], dict[str, str]]:
+    """The runs, and the set-up that they share. ``fresh`` measures again what has been measured."""
+    deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
+    account = Account()
+    device, options = account.device(device_name), job_options(requests)
+    routes = [Route(request, account, device, options) for request in requests]
+    for route in routes if fresh else ():
+        route.forget("profile")
+    waiting = routes
+    while (waiting := [r for r in waiting if not r.advance()]) and time.monotonic() < deadline:
+        log.info("AI Hub: waiting for %s", ", ".join(route.waiting_for for route in waiting))
+        time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
+        pause = min(pause * 1.5, _LONGEST_PAUSE)
+    runs = [_late(route, seconds) if route in waiting else _collect(route) for route in routes]
+    setup = {"device": f"{device.name}, OS {device.os}"}
+    return runs, setup | {f"{step} options": text for step, text in options.items()}
+
+
+def _without_figures(route: Route, status: Status, reason: str | None) -> DeviceRun:
+    name = route.request.name
+    return DeviceRun(Measurement(name=name, source="device", status=status, reason=reason))
+
+
+def _late(route: Route, seconds: float) -> DeviceRun:
+    reason = (
+        f"the {route.waiting_for} is still running after {seconds:.0f} s. "
+        "Run the same command again to pick it up"
+    )
+    return _without_figures(route, "timeout", reason)
+
+
+def _collect(route: Route) -> DeviceRun:
+    if route.failure:
+        return _without_figures(route, "failed", route.failure)
+    job, request = route.jobs["profile"], route.request
+    with route.account.talking():
+        measurement = measurement_of(job.download_profile(), request)
+        outputs = _outputs(job.download_output_data() or {}, request) if request.samples else []
+        if measurement is None or outputs is None:
+            route.fail(
+                "profile", "its outputs are missing" if measurement else "its profile is empty"
+            )
+            return _without_figures(route, "failed", route.failure)
+        built = route.jobs["link"].get_target_model().metadata
+    details = {f"{step} job": str(one.url) for step, one in route.jobs.items()}
+    details |= {key.name.lower(): value for key, value in built.items()}
+    if measurement.off_npu_layers:
+        log.warning(
+            "%s: %d LAYERS LEFT THE NPU, such as %r. Its time is not that of the NPU alone.",
+            request.name,
+            len(measurement.off_npu_layers),
+            measurement.off_npu_layers[0].name,
+        )
+    return DeviceRun(
+        replace(measurement, context_bytes=route.context_bytes(), details=details), outputs
+    )
+
+
+def _outputs(data: Outputs, request: Request) -> list[Outputs] | None:
+    """The service renames outputs to output_0, output_1 and so on."""
+    names = [value.name for value in request.model.proto.graph.output]
+    keys = names if data.keys() == set(names) else [f"output_{i}" for i in range(len(names))]
+    if any(len(data.get(key, ())) != len(request.samples) for key in keys):
+        return None
+    return [
+        {name: data[key][sample] for name, key in zip(names, keys, strict=True)}
+        for sample in range(len(request.samples))
+    ]

@@ -1,0 +1,141 @@
+"""One model's way through AI Hub: upload, compile, link, profile."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from tilepass.model.runtime import digests
+from tilepass.model.save import save
+from tilepass.model.weights import fingerprint
+from tilepass.support import children
+from tilepass.support.cache import cache_root, key_of, locked
+from tilepass.support.files import safe_name, write_bytes
+from tilepass.targets.hub.account import Account, Gone
+from tilepass.targets.hub.record import read_record
+from tilepass.targets.hub.request import Request
+
+log = logging.getLogger(__name__)
+_LOG_TAIL = 300
+
+
+class Route:
+    """``advance`` never waits, so the jobs of several models run side by side."""
+
+    def __init__(
+        self, request: Request, account: Account, device: Any, options: dict[str, str]
+    ) -> None:
+        self.request, self.account = request, account
+        self._device, self._options = device, options
+        key = key_of(account.url, device.name, device.os, options, fingerprint(request.model))
+        self.path = cache_root() / "hub" / f"{key}.json"
+        samples = key_of([digests(sample) for sample in request.samples])
+        self._steps = {step: step for step in ("upload", "compile", "link")}
+        self._steps["profile"] = f"profile {samples}"
+        self.jobs: dict[str, Any] = {}
+        self.failure: str | None = None
+        self.waiting_for = ""
+        self._may_restart = True
+
+    def advance(self) -> bool:
+        """Submit whatever can be submitted now. True once there is nothing left to wait for."""
+        try:
+            with locked(self.path), self.account.talking():
+                return self._advance()
+        except Gone:  # The record is another account's, or its jobs were deleted.
+            if not (self._may_restart and self.path.exists()):
+                raise
+            self._may_restart = False
+            self.jobs.clear()
+            self.forget("upload")
+            return False
+
+    def forget(self, step: str) -> None:
+        """Drop ``step`` and what was built on it, so that the next run submits them again."""
+        record, order = read_record(self.path), list(self._steps)
+        stale = tuple(order[order.index(step) :]) if step != "profile" else self._steps[step]
+        record.ids = {key: id_ for key, id_ in record.ids.items() if not key.startswith(stale)}
+        record.context_bytes = record.context_bytes if step == "profile" else None
+        record.save(self.path)
+
+    def _advance(self) -> bool:
+        client = self.account.client
+        for step in ("compile", "link", "profile"):
+            job = self.jobs[step] = self.jobs.get(step) or client.get_job(self._id(step))
+            status = job.get_status()
+            if status.failure:
+                self.fail(step, status.message or "no reason given")
+                return True
+            if not status.success:
+                self.waiting_for = f"{step} job {job.job_id} ({status.code.lower()})"
+                return False
+        return True
+
+    def _id(self, step: str) -> str:
+        key = self._steps[step]
+        if known := read_record(self.path).ids.get(key):
+            return known
+        log.info("AI Hub: %s %s", step, self.request.name)
+        new = self._submit(step)
+        record = read_record(self.path)
+        record.ids[key] = new
+        record.save(self.path)
+        return new
+
+    def _submit(self, step: str) -> str:
+        client, request = self.account.client, self.request
+        if step == "upload":
+            return self._upload()
+        common = {"device": self._device, "name": request.name, "options": self._options[step]}
+        if step == "compile":
+            model = client.get_model(self._id("upload"))
+            job = client.submit_compile_job(model, input_specs=request.input_specs, **common)
+        elif step == "link":
+            job = client.submit_link_job(self.jobs["compile"].get_target_model(), **common)
+        else:
+            binary = self.jobs["link"].get_target_model()
+            inputs = request.dataset if request.samples else None
+            job = client.submit_inference_job(
+                binary, inputs=inputs, profile=True, retry=False, **common
+            )
+        return str(job.job_id)
+
+    def _upload(self) -> str:
+        """Given only the .onnx file, the client would silently leave external weights behind."""
+        model = self.request.model
+        with children.workspace() as folder:
+            path = folder / f"{safe_name(Path(self.request.name).stem)}.onnx"
+            save(model, path / "model.onnx" if model.side_files() else path)
+            with self.account.talking():
+                return str(self.account.client.upload_model(str(path), self.request.name).model_id)
+
+    def fail(self, step: str, reason: str) -> None:
+        job = self.jobs[step]
+        said = f"the {step} job {job.job_id} failed: {reason.rstrip('.')}. {self._save_logs(job)}"
+        self.failure = self.account.redact(f"{said} See {job.url}")
+        self.forget(step)
+
+    def _save_logs(self, job: Any) -> str:
+        with children.workspace() as folder:
+            try:
+                files = job.download_job_logs(str(folder))
+            except Exception:  # The job's own reason matters more than its logs.
+                return "Its logs could not be fetched."
+            text = "\n".join(Path(file).read_text(errors="replace") for file in files)
+        if not text.strip():
+            return "It left no logs."
+        path, text = self.path.with_name(f"{safe_name(job.job_id)}.log"), self.account.redact(text)
+        write_bytes(path, text.encode())
+        return f"Its logs are in {path}, and end: {' '.join(text.split())[-_LOG_TAIL:]}"
+
+    def context_bytes(self) -> int | None:
+        """The size of the context binary, which only a download tells."""
+        with locked(self.path):
+            record = read_record(self.path)
+            if record.context_bytes is None:
+                with children.workspace() as folder, self.account.talking():
+                    binary = (
+                        self.jobs["link"].get_target_model().download(str(folder / "context.bin"))
+                    )
+                    record.context_bytes = Path(binary).stat().st_size
+                record.save(self.path)
+            return record.context_bytes

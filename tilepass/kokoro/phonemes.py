@@ -19,6 +19,8 @@ _SYMBOLS = {
     **{"ə^l": "ᵊl", "n̩": "ᵊn", "ɜːɹ": "ɜɹ", "ɜː": "ɜɹ", "ɚ": "əɹ", "ɐ": "ə", "oː": "ɔ", "r": "ɹ"},
     **{"ɾ": "T", "ʔ": "t", "x": "k", "ç": "k", "ɬ": "l", "ː": "", "^": ""},
 }
+# Kokoro reads these itself. A stop inside a number or an address is left to espeak.
+_PUNCTUATION = re.compile(r'( ?(?:(?:[;!?—…"“”()]|[.,:](?![\d/])) ?)+)')
 _ESPEAK_SYMBOL = re.compile("|".join(map(re.escape, sorted(_SYMBOLS, key=len, reverse=True))))
 
 
@@ -53,7 +55,9 @@ def phonemize(text: str) -> str:
     tidy = " ".join(unicodedata.normalize("NFC", text.replace("\0", " ")).split())
     if not tidy:
         raise BadInput("There is nothing to say: the text is empty.")
-    ipa = " ".join(_espeak().phonemize([tidy.replace("’", "'")], strip=True))
+    pieces = _PUNCTUATION.split(tidy.replace("’", "'"))
+    pieces[::2] = [" ".join(_espeak().phonemize([words], strip=True)) for words in pieces[::2]]
+    ipa = "".join(pieces)
     symbols = _ESPEAK_SYMBOL.sub(lambda match: _SYMBOLS[match[0]], ipa)
     return checked("".join(symbol for symbol in symbols if symbol in vocabulary()))
 
@@ -71,9 +75,7 @@ def _espeak() -> Any:
     try:
         return EspeakBackend(
             "en-us",
-            # A stop inside a number is espeak's to read.
-            punctuation_marks=re.compile(r'[;!?—…"“”()]|[.,:](?!\d)'),
-            preserve_punctuation=True,
+            punctuation_marks="¡¿",  # The default would drop the point in 3.5.
             with_stress=True,
             tie="^",
             language_switch="remove-flags",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tilepass.model.builder import Builder, set_attribute
-from tilepass.passes.algebra.square import squared
+from tilepass.passes.algebra.square import as_product
 from tilepass.passes.fold import TIME_AXIS, folded_inputs
 from tilepass.passes.forms import Form, Forms
 from tilepass.passes.marks import marked
@@ -31,7 +31,7 @@ class Clones:
 
         pairs = enumerate(zip(node.inputs, member.input_axes, strict=True))
         self._inputs = [(name, form(name, axis, i in folded)) for i, (name, axis) in pairs]
-        self._is_square = node.op == "Pow" and squared(node, graph) is not None
+        self._is_square = as_product(node, graph) is not None
         if self._is_square:
             self._inputs[1] = self._inputs[0]
         self._is_folded = bool(folded)

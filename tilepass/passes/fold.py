@@ -5,7 +5,14 @@ from tilepass.model.types import Shape, known_size
 from tilepass.passes.layout import is_bulk
 from tilepass.passes.members import Member
 from tilepass.passes.regions import Chain
-from tilepass.passes.rules import RULES, Refusal, broadcasting, reduced_axes, reduction
+from tilepass.passes.rules import (
+    RULES,
+    Refusal,
+    broadcasting,
+    quantization,
+    reduced_axes,
+    reduction,
+)
 
 DEFAULT_ROWS = 8
 TIME_AXIS = 2
@@ -40,6 +47,10 @@ def check_folding(chain: Chain, rows: int, graph: Graph) -> None:
         positions = folded_inputs(member, graph)
         for position in positions:
             _check_length(graph.shape(node.inputs[position]), rows)
+        if positions and RULES[node.op].split is quantization:
+            per_axis = graph.shape(node.input(1)) not in ((), (1,))
+            if per_axis and node.attribute("axis", 1) % 3 == TIME_AXIS:
+                raise Refusal(f"the scales of {node.op} run along time")
         if positions and RULES[node.op].split is reduction:
             axes = reduced_axes(node, graph)
             if axes not in ([], [TIME_AXIS]):
@@ -50,6 +61,8 @@ def _check_length(shape: Shape, rows: int) -> None:
     length = shape[-1]
     if not isinstance(length, int):
         raise Refusal("its length is not fixed; fold a bucket, or give --shape with --pin")
+    if length == rows:
+        raise Refusal(f"its length {length} would fold to one column")
     if length != 1 and length % rows:
         raise Refusal(
             f"its length {length} is not a multiple of {rows}; pad it, as a bucket does, "

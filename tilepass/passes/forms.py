@@ -37,9 +37,18 @@ class Forms:
     def get(self, value: str, form: Form = WHOLE) -> list[str]:
         if form == WHOLE and value not in self._made_as:
             return [value]
+        made = self._made_as.get(value)
+        if made and made.sizes and (made.axis, made.sizes) == (form.axis, form.sizes):
+            return self._refolded_tiles(value, made, form)
         if (value, form) not in self._names:
             self._names[value, form] = self._constant(value, form) or self._convert(value, form)
         return self._names[value, form]
+
+    def _refolded_tiles(self, value: str, made: Form, form: Form) -> list[str]:
+        """Within a region, only the tiles up to the current one exist yet."""
+        parts, names = self._names[value, made], self._names.setdefault((value, form), [])
+        names += [self._refold(value, parts[i], form, i, "") for i in range(len(names), len(parts))]
+        return names
 
     def _constant(self, value: str, form: Form) -> list[str] | None:
         tensor = self._graph.constant(value)
@@ -53,9 +62,6 @@ class Forms:
     def _convert(self, value: str, form: Form) -> list[str]:
         made = self._made_as.get(value, WHOLE)
         out = value if form == WHOLE else ""
-        if (made.axis, made.sizes) == (form.axis, form.sizes):
-            parts = self.get(value, made)
-            return [self._refold(value, part, form, i, out) for i, part in enumerate(parts)]
         if form.sizes:
             (whole,) = self.get(value, Form(rows=form.rows))
             return self._builder.split(whole, form.axis, form.sizes, marked(value, "split"))

@@ -66,7 +66,8 @@ def _clues(node: Node, graph: Graph, shape: Shape) -> list[Clue]:
         if role not in ("split", "concat"):
             return [] if role == "tile" else [Clue.REWRITTEN_FIRST]
         return [Clue.REWRITTEN_LAST if node.attribute("axis") == last else Clue.REWRITTEN_FIRST]
-    if node.op in _CHANNELS_FIRST_OPS:
+    ungroups = node.op == "Reshape" and graph.made_by(node.input(0), "InstanceNormalization")
+    if node.op in _CHANNELS_FIRST_OPS or ungroups:
         return [Clue.CONVOLUTION]
     if node.op in ("MatMul", "MatMulInteger") and node.input(1) in graph.weights:
         return [Clue.LINEAR_LAYER]

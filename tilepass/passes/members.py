@@ -85,8 +85,8 @@ def _admit(node: Node, graph: Graph, members: Members, last: set[str]) -> Member
         return rank - 1 if name in last else min(1, rank - 1)
 
     def fits(name: str, axis: int) -> bool:
-        if name in members:
-            return members[name].axis == axis
+        if name in members and members[name].axis == axis:
+            return True
         is_data = is_bulk(graph.shape(name)) and name not in graph.weights
         return is_data and axis == usual_axis(name)
 

@@ -6,7 +6,7 @@ from tilepass.model.graph import Graph
 from tilepass.model.types import known_size
 from tilepass.passes.members import Member
 from tilepass.passes.regions import Chain, extent
-from tilepass.passes.rules import RULES, Refusal
+from tilepass.passes.rules import RULES, Refusal, reduced_axes
 
 DEFAULT_TILE = 16
 _LANES = 4  # Floats in the 16 bytes within which onnxruntime's kernels depend on position.
@@ -32,6 +32,25 @@ def check_tiling(chain: Chain, tile: int, graph: Graph) -> None:
     for member in chain.members:
         if RULES[member.node.op].by_position:
             _check_positions(member, sizes, graph)
+        if _takes_another_path(member, sizes, graph):
+            raise Refusal(
+                f"{member.node.op} rounds differently on a tile of one channel; "
+                "use a tile that leaves none"
+            )
+
+
+def _takes_another_path(member: Member, sizes: tuple[int, ...], graph: Graph) -> bool:
+    """onnxruntime drops axes of size 1, and then picks a kernel by what is left."""
+    node = member.node
+    if node.op not in ("Pow", "ReduceMean", "ReduceSum"):
+        return False
+    name, axis = next(member.split_inputs())
+    last = len(graph.shape(name)) - 1
+    if min(scaled(sizes, extent(name, axis, graph))) > 1:
+        return False
+    if node.op == "Pow":
+        return axis == last
+    return reduced_axes(node, graph) != list(range(axis + 1, last + 1))
 
 
 def _check_positions(member: Member, sizes: tuple[int, ...], graph: Graph) -> None:

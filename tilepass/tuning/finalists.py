@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 from tilepass.model.runtime import Feeds
-from tilepass.passes.algebra.square import squared
+from tilepass.passes.algebra.square import as_product
 from tilepass.passes.decide import decide
 from tilepass.passes.plan import Choice
 from tilepass.passes.regions import Analysis, Region
@@ -79,5 +79,5 @@ def better_than(original: Measurement, finalists: list[Finalist]) -> list[Finali
 def _with_square(choice: Choice, region: Region, analysis: Analysis) -> Choice:
     """A region left whole must not keep a ``Pow(x, 2)``, which gives noise on V73."""
     nodes = (member.node for member in region.members)
-    has_pow = any(node.op == "Pow" and squared(node, analysis.graph) for node in nodes)
+    has_pow = any(as_product(node, analysis.graph) for node in nodes)
     return replace(choice, rewrites=("square", *choice.rewrites)) if has_pow else choice

@@ -23,10 +23,16 @@ def squared(node: Node | None, graph: Graph) -> str | None:
     return base if is_square else None
 
 
+def as_product(node: Node, graph: Graph) -> str | None:
+    """The base of a Pow that a Mul can replace. On a last axis of 1 onnxruntime calls pow()."""
+    is_row = graph.shape(node.output)[-1:] != (1,)
+    return squared(node, graph) if node.op == "Pow" and is_row else None
+
+
 def square(builder: Builder, chosen: Container[str]) -> None:
     graph = builder.graph
     for node in graph.nodes:
-        if node.op == "Pow" and node.output in chosen and (base := squared(node, graph)):
+        if node.output in chosen and (base := as_product(node, graph)):
             builder.clone(node, [base, base], node.output).op_type = "Mul"
         else:
             builder.keep(node)

@@ -1,6 +1,7 @@
 """The user's AI Hub account: its client, its errors, and keeping its token out of sight."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
@@ -56,9 +57,10 @@ class Account:
     def _explained(self, error: Exception) -> OutsideFailure:
         import qai_hub
 
-        said = " ".join(self.redact(str(error)).split()).strip("-| .")[:400] or type(error).__name__
+        unboxed = re.sub("[\u2500-\u257f]", " ", self.redact(str(error)))
+        said = " ".join(unboxed.split()).strip(" .")[:400] or type(error).__name__
         status = _status_code(error)
-        if isinstance(error, qai_hub.client.RateLimitedError) or status == 429 or "429" in said:
+        if isinstance(error, qai_hub.client.RateLimitedError) or status == 429:
             return OutsideFailure(f"AI Hub's rate limit was reached. Wait a while. {_RESUME}")
         if status == 401:
             return OutsideFailure(f"AI Hub refused the token. {_CONFIGURE}")
@@ -81,6 +83,10 @@ class Account:
 
 
 def _status_code(error: BaseException | None) -> int | None:
-    while error is not None and not getattr(error, "status_code", None):
+    """The client keeps it on the error that caused its own, or in the text of a failed retry."""
+    while error is not None:
+        retried = re.search(r"too many (\d{3}) error responses", str(error))
+        if code := getattr(error, "status_code", None) or (retried and retried[1]):
+            return int(code)
         error = error.__cause__ or error.__context__
-    return getattr(error, "status_code", None)
+    return None

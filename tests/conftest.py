@@ -1,0 +1,80 @@
+import os
+import socket
+
+import onnx
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.helpers import cases
+from tilepass.cli.main import run
+
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=250, derandomize=True, **_COMMON)
+settings.register_profile("long", max_examples=10_000, **_COMMON)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test sees the user's cache, or the user's AI Hub account."""
+    folder = tmp_path_factory.mktemp("isolated")
+    os.environ["TILEPASS_CACHE"] = str(folder / "cache")
+    os.environ["QAIHUB_CLIENT_INI"] = str(folder / "no-account.ini")
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEPASS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in the test's folder, and gives (status, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert "Traceback" not in err and "did not expect" not in err, err
+        return status, out, err
+
+    return command
+
+
+@pytest.fixture
+def block(tmp_path):
+    """A vocoder block: Conv, AdaIN, Snake, Conv."""
+    onnx.save(cases.adain_snake((1, 48, 64)), tmp_path / "block.onnx")
+    return tmp_path / "block.onnx"
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch, own_cache):
+    """The unmodified client, set up for a loopback server. Any other connection fails the test."""
+    from qai_hub.util import session
+
+    from tests.helpers.hub_server import TOKEN, Hub
+
+    server, strays = Hub(), []
+    look_up = socket.getaddrinfo
+
+    def only_the_server(host, port, *rest, **options):
+        if f"http://{host}:{port}" != server.url:
+            strays.append((host, port))
+            raise OSError(f"{host} is not the test's server")
+        return look_up(host, port, *rest, **options)
+
+    settings_file = tmp_path / "client.ini"
+    settings_file.write_text(
+        f"[api]\napi_token = {TOKEN}\napi_url = {server.url}\nweb_url = {server.url}\n"
+    )
+    monkeypatch.setenv("QAIHUB_CLIENT_INI", str(settings_file))
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.setenv(name, "127.0.0.1")
+    monkeypatch.setattr(socket, "getaddrinfo", only_the_server)
+    monkeypatch.setattr(session, "BACKOFF_FACTOR", 0)
+    yield server
+    server.close()
+    assert not strays

@@ -1,0 +1,87 @@
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+
+import tilepass
+from tests.helpers import cases, oracle
+from tilepass.targets.measurement import Measurement
+from tilepass.tuning.finalists import Finalist, better_than
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tune") / "block.onnx"
+    onnx.save(cases.adain_snake((1, 32, "T"), 32), path)
+    return path, tilepass.tune(path, output=path.with_name("out.onnx"), shapes={"x": (1, 32, 2048)})
+
+
+def test_the_winner_is_faster_exact_and_explained(tuned):
+    path, done = tuned
+    (row,) = done.summary.estimates.tables[0].rows
+    assert (
+        row.ours.ms < row.alternatives[0].ms / 1.5 and "faster than the input" in done.summary.why
+    )
+    assert "rows" in done.summary.classes[0].choice and done.summary.inexact == []
+    oracle.assert_same_bytes(onnx.load(path), done.model, cases.feeds(done.model))
+
+
+def test_a_plan_replays_to_the_same_bytes_without_the_compiler(tuned, cli, monkeypatch):
+    path, done = tuned
+    monkeypatch.setattr("tilepass.support.extras.find_spec", lambda name: None)
+    assert cli("rewrite", path, "--plan", done.summary.plan, "-o", "again.onnx")[0] == 0
+    assert Path("again.onnx").read_bytes() == Path(done.summary.output).read_bytes()
+
+
+def test_a_second_run_resumes_from_the_cache(tuned, cli):
+    status, out, err = cli("tune", tuned[0], "--shape", "x=1,32,2048", "-o", "b.onnx")
+    assert status == 0 and "Compiling" not in err and "b.plan.json" in out
+
+
+def test_a_plan_for_another_model_or_a_newer_version_is_refused_by_name(tuned, cli, block):
+    plan = Path(tuned[1].summary.plan)
+    status, _, err = cli("rewrite", block, "--plan", plan)
+    assert status == 2 and "another model" in err and plan.name in err
+    Path("new.json").write_text(json.dumps({**json.loads(plan.read_text()), "version": 2}))
+    status, _, err = cli("rewrite", tuned[0], "--plan", "new.json")
+    assert status == 2 and "new.json is tilepass.plan version 2" in err
+
+
+@pytest.mark.parametrize(
+    ("build", "budget"), [(cases.softmax_over_channels, 60), (cases.adain_snake, 0.5)]
+)
+def test_with_nothing_to_gain_or_no_time_the_input_comes_back(build, budget):
+    done = tilepass.tune(build(), budget=budget)
+    assert (done.summary.improved, done.plan.groups, done.model) == (False, [], build())
+
+
+def test_what_does_not_count_as_better():
+    def estimate(name, ms, traffic=1e8, unpriced=0):
+        return Measurement(
+            name=name, source="estimate", ms=ms, ddr_bytes=traffic, unpriced_ops=unpriced
+        )
+
+    candidates = [
+        estimate("slower", 11, traffic=0),
+        estimate("unpriced", 1, unpriced=31),
+        estimate("much more traffic", 9, traffic=1e9),
+        estimate("failed", None),
+        estimate("good", 8, traffic=2e8),
+        estimate("best", 8.5, traffic=1e7),
+    ]
+    winners = better_than(estimate("input", 10), [Finalist({}, None, one) for one in candidates])
+    assert [winner.estimate.name for winner in winners] == ["best", "good"]
+
+
+@pytest.mark.parametrize(("folded_time", "improved"), [(1000, True), (3000, False)])
+def test_the_device_has_the_last_word(
+    tuned, hub, monkeypatch, tmp_path_factory, folded_time, improved
+):
+    monkeypatch.setenv(
+        "TILEPASS_CACHE", str(next(tmp_path_factory.getbasetemp().glob("isolated*/cache")))
+    )
+    hub.times = lambda model: [folded_time if oracle.ops(model)["Reshape"] else 2000] * 5
+    done = tilepass.tune(tuned[0], shapes={"x": (1, 32, 2048)}, device="Samsung Galaxy S23")
+    assert done.summary.improved == bool(done.plan.groups) == improved
+    assert len(hub.submitted("inference_job")) == len(done.summary.profile.measurements) > 1

@@ -1,19 +1,16 @@
 """The generators that a tuned bucket is compared with, each built from the real weights."""
 
-from collections.abc import Callable
-
 import onnxslim
 
 from tilepass.kokoro.pieces import make_bucket, squares_as_products
 from tilepass.model.builder import Builder
 from tilepass.model.dims import pin
-from tilepass.model.graph import Graph, Node
+from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
 from tilepass.passes.apply import apply_everywhere
 from tilepass.passes.layout import is_bulk
 from tilepass.passes.plan import Choice
-from tilepass.passes.regions import analyse
 
 
 def pinned(generator: Model, frames: int) -> Model:
@@ -35,17 +32,24 @@ def hand_edit(generator: Model, frames: int) -> Model:
 
 
 def convolutions_only(generator: Model, frames: int) -> Model:
-    """The floor: every chain is gone but for its residual adds, which keep each Conv in use."""
-    model = _without_masks(make_bucket(generator, frames))
-    graph = Graph(model)
-    members = {m.node for region in analyse(graph).regions for m in region.members}
-
-    def passes_on(node: Node, sources: list[str]) -> str | None:
-        bulk = list(dict.fromkeys(name for name in sources if is_bulk(graph.shape(name))))
-        is_data = node in members and is_bulk(graph.shape(node.output))
-        return bulk[0] if is_data and len(bulk) == 1 else None
-
-    return _bypass(graph, passes_on)
+    """The floor: each convolution reads the latest tensor of the shape that it needs."""
+    graph = Graph(_without_masks(make_bucket(generator, frames)))
+    builder = Builder(graph)
+    latest = {graph.shape(name): name for name in graph.inputs}
+    for node in graph.nodes:
+        fits_length = node.op in ("Slice", "Pad") and is_bulk(graph.shape(node.output))
+        if node.op.startswith("Conv") or fits_length:
+            builder.clone(node, [latest[graph.shape(node.input(0))], *node.inputs[1:]], node.output)
+            latest[graph.shape(node.output)] = node.output
+    read = {name for node in builder.nodes for name in node.input}
+    ends = [node.output[0] for node in builder.nodes if node.output[0] not in read]
+    graph.outputs.update(ends)
+    floor = builder.finish()
+    del floor.proto.graph.output[:]
+    floor.proto.graph.output.extend(graph.type(name).declare(name) for name in ends)
+    (unused,) = (value for value in floor.proto.graph.input if value.name not in read)
+    floor.proto.graph.input.remove(unused)
+    return floor
 
 
 def _without_masks(bucket: Model) -> Model:
@@ -55,20 +59,14 @@ def _without_masks(bucket: Model) -> Model:
     masks = set(padding.masks)
     factors = masks | {node.output for mask in masks for node in graph.readers(mask)}
     factors -= {name for name in factors if is_bulk(graph.shape(name))}
-    model = _bypass(graph, lambda node, sources: sources[0] if node.input(1) in factors else None)
+    builder, instead = Builder(graph), {}
+    for node in graph.nodes:
+        sources = [instead.get(name, name) for name in node.inputs]
+        if node.input(1) in factors:
+            instead[node.output] = sources[0]
+        else:
+            builder.clone(node, sources, node.output)
+    model = builder.finish()
     del model.proto.graph.input[-len(masks) :]
     del model.proto.metadata_props[:]
     return model
-
-
-def _bypass(graph: Graph, passes_on: Callable[[Node, list[str]], str | None]) -> Model:
-    """``graph`` without each node for which ``passes_on`` names the value to use instead."""
-    builder = Builder(graph)
-    instead: dict[str, str] = {}
-    for node in graph.nodes:
-        sources = [instead.get(name, name) for name in node.inputs]
-        if source := passes_on(node, sources):
-            instead[node.output] = source
-        else:
-            builder.clone(node, sources, node.output)
-    return builder.finish()

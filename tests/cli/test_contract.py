@@ -25,8 +25,15 @@ def tilepass_process(*arguments, **options):
 def test_the_summary(cli, block):
     status, out, _ = cli("rewrite", "block.onnx", "--tile", 16)
     assert status == 0
-    for words in ("1 tiled (1 AdaIN site, 1 norm), 0 skipped", "16 before, 46 after", "of 8.00 MiB VTCM",
-                  "bit-exact, maxAbsDiff 0", "block.tile16.onnx", "half-fills", "tilepass estimate"):  # fmt: skip
+    for words in (
+        "1 tiled (1 AdaIN site, 1 norm), 0 skipped",
+        "16 before, 46 after",
+        "of 8.00 MiB VTCM",
+        "bit-exact, maxAbsDiff 0",
+        "block.tile16.onnx",
+        "half-fills",
+        "tilepass estimate",
+    ):
         assert words in out
     assert "half-fills" not in cli("rewrite", block, "--tile", 32)[1]
     assert "not verified" in cli("rewrite", block, "--no-verify")[1]
@@ -171,10 +178,11 @@ def test_a_full_disk_leaves_the_earlier_output(block, flags):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_gets_one_message_and_leaves_nothing(block, number):
     child = tilepass_process(
-        "rewrite", block,
+        "rewrite",
+        block,
         env={**os.environ, "TMPDIR": str(block.parent)},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )  # fmt: skip
+    )
     next(line for line in child.stderr if line.startswith("Running"))
     child.send_signal(number)
     _, err = child.communicate()

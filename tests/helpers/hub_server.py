@@ -149,10 +149,14 @@ class Hub:
         result = pb.InferenceJobResult()
         if times := self.times(model):
             layers = [
-                {"name": f"{n.name}_token_1", "layer_type_name": n.op_type, "compute_unit": self.unit,
-                 "execution_time": 500 if n.op_type == "Sin" else 10}
+                {
+                    "name": f"{n.name}_token_1",
+                    "layer_type_name": n.op_type,
+                    "compute_unit": self.unit,
+                    "execution_time": 500 if n.op_type == "Sin" else 10,
+                }
                 for n in model.graph.node
-            ]  # fmt: skip
+            ]
             detail = pb.ProfileDetail(major_version=1, minor_version=5, layer_details=layers)
             detail.all_execution_times[:], detail.execution_time = times, min(times)
             detail.cold_load_time, detail.execution_memory.peak.upper = 70_000, 5_000_000

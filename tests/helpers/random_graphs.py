@@ -6,10 +6,47 @@ from onnx import TensorProto
 
 from tests.helpers.cases import Net
 
-UNARY = ["Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Erf", "Sin", "Cos", "Atan", "Asinh", "Relu", "LeakyRelu", "ThresholdedRelu", "Sigmoid", "HardSigmoid", "Tanh", "Softsign", "Shrink", "Elu", "Selu", "Softplus", "Identity"]
+UNARY = [
+    "Abs",
+    "Neg",
+    "Sign",
+    "Floor",
+    "Ceil",
+    "Round",
+    "Erf",
+    "Sin",
+    "Cos",
+    "Atan",
+    "Asinh",
+    "Relu",
+    "LeakyRelu",
+    "ThresholdedRelu",
+    "Sigmoid",
+    "HardSigmoid",
+    "Tanh",
+    "Softsign",
+    "Shrink",
+    "Elu",
+    "Selu",
+    "Softplus",
+    "Identity",
+]
 NEWER_UNARY = {"Celu": 12, "HardSwish": 14, "Mish": 18, "Gelu": 20}
-ON_UNIT_INTERVAL = ["Exp", "Log", "Sqrt", "Reciprocal", "Tan", "Asin", "Acos", "Sinh", "Cosh", "Atanh"]
-REDUCTIONS = [f"Reduce{kind}" for kind in ["Mean", "Sum", "Max", "Min", "SumSquare", "L1", "L2", "LogSumExp"]]
+ON_UNIT_INTERVAL = [
+    "Exp",
+    "Log",
+    "Sqrt",
+    "Reciprocal",
+    "Tan",
+    "Asin",
+    "Acos",
+    "Sinh",
+    "Cosh",
+    "Atanh",
+]
+REDUCTIONS = [
+    f"Reduce{kind}" for kind in ["Mean", "Sum", "Max", "Min", "SumSquare", "L1", "L2", "LogSumExp"]
+]
 
 
 class Grower:

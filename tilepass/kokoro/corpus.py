@@ -30,14 +30,15 @@ class Phrase(NamedTuple):
 
 def read_corpus(path: StrPath | None = None) -> list[Phrase]:
     file = Path(path or BUILT_IN)
+    is_table = file.suffix.lower() in (".csv", ".tsv")
     content = re.sub(r"\r\n?", "\n", decode(read_bytes(file), str(file)))
     if file.suffix.lower() in (".jsonl", ".ndjson", ".json") or re.match(
         r'\s*\[?\s*\{\s*"', content
     ):
         records = _json_records(content, file)
-    elif header := _find_header(content):
+    elif header := _find_header(content, is_table):
         records = _table_records(content, file, *header)
-    elif file.suffix.lower() in (".csv", ".tsv"):
+    elif is_table:
         raise BadInput(
             f"{file} has no header row with a column named text or phonemes. Add one; or, for a "
             "phrase on each line, name the file .txt."
@@ -89,7 +90,7 @@ def _json_records(content: str, file: Path) -> Iterator[Record]:
         line += content.count("\n", start.start(), position)
 
 
-def _find_header(content: str) -> tuple[int, str] | None:
+def _find_header(content: str, is_table: bool) -> tuple[int, str] | None:
     """The header's line and delimiter. A title, or Excel's ``sep=`` line, may come before it."""
     lines = [
         (n, line) for n, line in enumerate(content.split("\n")) if line.strip(" " + _DELIMITERS)
@@ -98,8 +99,9 @@ def _find_header(content: str) -> tuple[int, str] | None:
         splits = {mark: line.split(mark) for mark in ",;\t|"}
         delimiter = max(splits, key=lambda mark: len(splits[mark]))
         cells = splits[delimiter]
-        # "Read the text, phrase by phrase." is prose: a header's cells are short, with no stop.
-        if any(map(_column, cells)) and not re.search(r"[.!?]\s*$", line):
+        # In a plain file "A word, phrase, or line" is something to say, not a header.
+        plausible = is_table or delimiter == "\t" or (number == lines[0][0] and " " not in line)
+        if plausible and any(map(_column, cells)):
             return number, delimiter
     return None
 

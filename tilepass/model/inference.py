@@ -7,11 +7,13 @@ import onnx
 from onnx import ModelProto, NodeProto, TensorProto, shape_inference
 
 from tilepass.model.load import Model
+from tilepass.model.shape_arithmetic import implied_types
 from tilepass.model.types import Dim, TensorType
 from tilepass.model.weights import in_memory
 
 _VALUES_MATTER_UP_TO = 64  # Axes, shapes, pads and scales are never longer.
 _MAX_ROUNDS = 4
+_CONVOLUTIONS = ("Conv", "ConvTranspose", "ConvInteger")
 
 
 def infer_types(
@@ -38,9 +40,12 @@ def infer_types(
         except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
             break
         types = {value.name: TensorType.of(value) for value in inferred.graph.value_info} | given
+        hints = list(stored.items())
+        if propagate_values:
+            hints += implied_types(nodes, skeleton.graph.initializer, types)
         filled = {
             name: better
-            for name, kind in stored.items()
+            for name, kind in hints
             if name not in given and (better := _fill(types.get(name), kind))
         }
         if all(seeds.get(name) == kind for name, kind in filled.items()):
@@ -91,17 +96,18 @@ def _convolution_outputs(
     """A kernel gives its output's rank and channels, even past an op that stops inference."""
     seeds = {}
     for node in nodes:
-        if node.op_type not in ("Conv", "ConvTranspose") or node.domain or len(node.input) < 2:
+        if node.op_type not in _CONVOLUTIONS or node.domain or len(node.input) < 2:
             continue
         kernel = given.get(node.input[1], TensorType())
         if kernel.shape is None or len(kernel.shape) < 3:
             continue
-        channels = kernel.shape[0 if node.op_type == "Conv" else 1]
+        channels = kernel.shape[1 if node.op_type == "ConvTranspose" else 0]
         if isinstance(channels, int):
             if node.op_type == "ConvTranspose":
                 channels *= next((a.i for a in node.attribute if a.name == "group"), 1)
             spatial = (None,) * (len(kernel.shape) - 2)
-            seeds[node.output[0]] = TensorType(kernel.dtype, (None, channels, *spatial))
+            dtype = TensorProto.INT32 if node.op_type == "ConvInteger" else kernel.dtype
+            seeds[node.output[0]] = TensorType(dtype, (None, channels, *spatial))
     return seeds
 
 

@@ -21,13 +21,14 @@ class Contents(NamedTuple):
 
 def contents(region: Region, graph: Graph) -> Contents:
     nodes = [member.node for member in region.members]
-    norms = [node for node in nodes if _normalises(node, graph)]
+    inside = set(nodes)
+    norms = [node for node in nodes if _normalises(node, inside, graph)]
     sites = sum(_sites(norm, graph) for norm in norms)
     snakes = sum(graph.made_by(squared(node, graph) or "", "Sin") is not None for node in nodes)
     return Contents(len(norms), sites, snakes)
 
 
-def _normalises(node: Node, graph: Graph) -> bool:
+def _normalises(node: Node, inside: set[Node], graph: Graph) -> bool:
     if node.op == "InstanceNormalization":
         return True
     pair = data_and_small(node, graph) if node.op in ("Div", "Mul") else None
@@ -36,7 +37,7 @@ def _normalises(node: Node, graph: Graph) -> bool:
     name, has_root = pair[1], False
     for _ in range(_FROM_ROOT_TO_VARIANCE):
         source = graph.producer.get(name)
-        if source is None or source.op not in RULES:
+        if source is None or source not in inside:
             return False
         if RULES[source.op].split is reduction:
             return has_root

@@ -48,7 +48,7 @@ def find_members(graph: Graph) -> tuple[Members, dict[Node, str]]:
     members: Members = {}
     refusals: dict[Node, str] = {}
     for node in graph.nodes:
-        if node.output in graph.weights:
+        if node.output in graph.weights or node.op in ("Shape", "Size"):
             continue
         types = [graph.type(name) for name in (*node.reads, node.output)]
         bulk = any(kind.shape is None or is_bulk(kind.shape) for kind in types)

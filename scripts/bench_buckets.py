@@ -1,0 +1,83 @@
+"""Estimates each tuned bucket beside its alternatives. A first run takes about two hours."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import alternatives
+from benchmarking import finish, parser, ratio
+
+import tilepass
+from tilepass.checks.verification import MIN_SNR_DB
+from tilepass.kokoro.defaults import BUCKETS
+from tilepass.kokoro.store import Store, Variant
+from tilepass.model.load import Model, load
+from tilepass.pipeline.estimate import simulate_all
+from tilepass.pipeline.workloads import Candidate
+from tilepass.targets.grading import fastest_first
+from tilepass.targets.htp.compiler import compiler_setup
+from tilepass.targets.results import Results, Row, Table
+from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
+
+ALTERNATIVES: dict[str, Callable[[Model, int], Model]] = {
+    "pinned": alternatives.pinned,
+    "onnxslim": alternatives.slimmed,
+    "hand edit": alternatives.hand_edit,
+}
+BESIDE: dict[str, Callable[[Model, int], Model]] = {
+    "tile 16": partial(alternatives.tiled, tile=16),
+    "tile 32": partial(alternatives.tiled, tile=32),
+    "convolutions only": alternatives.convolutions_only,
+}
+
+
+def measure(store: Store, frames: int, timeout: float, beside_timeout: float) -> Row:
+    tuned = load(store.rewritten(frames, Variant(None, True, [frames])))
+    generator = load(store.piece("generator"))
+    candidate = Candidate.of("tuned", tuned)
+    rivals, beside = (
+        [Candidate.of(name, make(generator, frames)) for name, make in makers.items()]
+        for makers in (ALTERNATIVES, BESIDE)
+    )
+    ours, *others = simulate_all([candidate, *rivals], timeout)
+    close = tilepass.verify(store.bucket(frames), tuned, min_snr=MIN_SNR_DB).passed
+    return Row(
+        workload=f"c{frames}, float32",
+        ours=ours,
+        alternatives=others,
+        beside=simulate_all(beside, beside_timeout),
+        flops=candidate.flops,
+        frames=frames,
+        check="passed" if close else "failed",
+    )
+
+
+def targets(row: Row) -> Iterator[tuple[str, bool]]:
+    ours, rival, name = row.ours, fastest_first(row.alternatives)[0], f"c{row.frames}"
+    per_frame, gain = ratio(ours.ms, row.frames), ratio(rival.ms, ours.ms)
+    traffic = ratio(ours.ddr_bytes, rival.ddr_bytes)
+    yield f"{name} at most 1.4 ms per frame: {per_frame:.2f}", per_frame <= 1.4
+    yield f"{name} 1.3× faster than the best alternative, {rival.name}: {gain:.2f}×", gain >= 1.3
+    yield f"{name} with less traffic: {traffic:.2f}×", traffic < 1
+    trusted = ours.unpriced_ops is not None and ours.unpriced_ops <= TRUSTED_UNPRICED_OPS
+    yield f"{name} at most {TRUSTED_UNPRICED_OPS} unpriced ops: {ours.unpriced_ops}", trusted
+    if row.frames == BUCKETS[0]:
+        gain = ratio(row.alternatives[0].ms, ours.ms)
+        yield f"{name} 4.4× faster than pinned: {gain:.2f}×", gain >= 4.4
+
+
+def main() -> None:
+    options = parser(__doc__, "buckets")
+    options.add_argument("--timeout", type=float, default=900, help="seconds for each compile")
+    options.add_argument("--beside-timeout", type=float, default=300, help="for those not graded")
+    options.add_argument("--buckets", type=int, nargs="+", default=BUCKETS)
+    arguments, store = options.parse_args(), Store()
+    rows = [
+        measure(store, frames, arguments.timeout, arguments.beside_timeout)
+        for frames in arguments.buckets
+    ]
+    results = Results([Table("Kokoro's generator, tuned", rows)], compiler_setup())
+    finish(results, arguments.output, dict(pair for row in rows for pair in targets(row)))
+
+
+if __name__ == "__main__":
+    main()

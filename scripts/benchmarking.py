@@ -1,0 +1,85 @@
+"""What the benchmark scripts share: their arguments, their ending, and timing a process."""
+
+import argparse
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tilepass.reports.render import show
+from tilepass.targets.measurement import Measurement, Runs
+from tilepass.targets.results import Results
+
+
+def parser(description: str | None, name: str) -> argparse.ArgumentParser:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("tilepass.targets").setLevel(logging.INFO)
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("-o", "--output", type=Path, default=Path("out", f"{name}.json"))
+    return arguments
+
+
+def finish(results: Results, output: Path, targets: Mapping[str, bool] | None = None) -> None:
+    """Save and show the results, and exit 1 if a target was missed."""
+    results.save(output)
+    show(results)
+    for target, met in (targets or {}).items():
+        print("met:   " if met else "MISSED:", target)
+    sys.exit(0 if all((targets or {}).values()) else 1)
+
+
+def time_processes(commands: Mapping[str, Sequence[str | Path]], repeats: int) -> list[Measurement]:
+    """Wall time and peak memory of whole Python processes. They take turns, to share any noise."""
+    samples: dict[str, list[tuple[float, int]]] = {name: [] for name in commands}
+    for _ in range(1 + repeats):
+        for name, arguments in commands.items():
+            samples[name].append(_run(arguments))
+    measurements = []
+    for name, taken in samples.items():
+        runs = Runs.of([ms for ms, _ in taken])
+        peak = max(memory for _, memory in taken)
+        measurements.append(
+            Measurement(
+                name=name,
+                source="cpu",
+                ms=runs.ms,
+                reason=runs.doubt,
+                runs=runs,
+                peak_memory_bytes=peak,
+            )
+        )
+    return measurements
+
+
+def _run(arguments: Sequence[str | Path]) -> tuple[float, int]:
+    """A child starts with its parent's peak memory, so the calling script must stay small."""
+    start = time.perf_counter()
+    child = subprocess.Popen(
+        [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"This failed: python {' '.join(map(str, arguments))}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return (time.perf_counter() - start) * 1000, usage.ru_maxrss * unit
+
+
+def tilepass_rewrite(source: Path, output: Path) -> list[str | Path]:
+    return ["-m", "tilepass", "rewrite", source, "--tile", "16", "--no-verify", "-o", output]
+
+
+def load_and_save(source: Path, output: Path) -> list[str | Path]:
+    return [
+        "-c",
+        "import onnx, sys; onnx.save(onnx.load(sys.argv[1]), sys.argv[2])",
+        source,
+        output,
+    ]
+
+
+def ratio(ours: float | None, theirs: float | None) -> float:
+    """NaN, which meets no target, if either was not recorded."""
+    return ours / theirs if ours and theirs else float("nan")

@@ -1,0 +1,104 @@
+"""The main job, on the real model."""
+
+import json
+import os
+
+import numpy as np
+import onnx
+import pytest
+
+import tilepass
+from tests.helpers import oracle
+from tilepass.kokoro.export import export
+from tilepass.kokoro.store import Store
+from tilepass.kokoro.synthesis import Synthesiser
+from tilepass.model.load import load
+from tilepass.model.padding import Padding
+
+
+@pytest.fixture(scope="module")
+def folder(kokoro, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    export(folder, tuned=True, model=kokoro)
+    return folder
+
+
+def random_feeds(frames):
+    rng = np.random.default_rng(frames)
+    shapes = {
+        "features": (1, 512, 2 * frames),
+        "style": (1, 128),
+        "harmonics": (1, 22, 120 * frames + 1),
+    }
+    return {name: rng.normal(0, 0.3, shape).astype("f4") for name, shape in shapes.items()}
+
+
+def test_every_file_is_valid(folder):
+    names = {"front", "source", "generator", "tail"}
+    names |= {f"generator.c{n}{kind}" for n in (64, 96, 128, 160) for kind in ("", ".tuned")}
+    assert {file.stem for file in folder.iterdir()} == names
+    for file in folder.iterdir():
+        onnx.checker.check_model(file, full_check=True)
+
+
+@pytest.mark.parametrize("tile", [16, 32, 64])
+def test_all_48_sites_are_tiled_and_no_conv_or_bit_changes(folder, cli, tile):
+    status, out, _ = cli(
+        "rewrite", folder / "generator.onnx", "--tile", tile, "-o", "out.onnx", "--json"
+    )
+    summary = json.loads(out)
+    assert (status, summary["adain_sites"], summary["norms"], summary["regions_skipped"]) == (
+        0,
+        48,
+        44,
+        0,
+    )
+    assert summary["verification"]["verdict"] == "bit-exact"
+    before, after = onnx.load(folder / "generator.onnx"), onnx.load("out.onnx")
+    convs = oracle.nodes_of(after, "Conv", "ConvTranspose")
+    assert len(convs) == 53 and convs == oracle.nodes_of(before, "Conv", "ConvTranspose")
+    assert (oracle.ops(after)["Sin"], oracle.ops(after)["Pow"]) == (24 * (256 + 128) // tile, 0)
+    oracle.assert_well_formed(after)
+    oracle.assert_same_bytes(before, after, random_feeds(5))
+
+
+def test_the_whole_model_is_bit_exact_too(kokoro):
+    summary = tilepass.rewrite(kokoro, 16).summary
+    assert summary.verification.verdict == "bit-exact" and summary.adain_sites > 48
+    assert all(
+        "fit in one tile" in reason for region in summary.regions for reason in region.reasons
+    )
+
+
+def test_the_pieces_are_the_stock_model(kokoro, any_voice):
+    synthesiser = Synthesiser(any_voice, 1.3, 16, False, [160], None)
+    (part,) = synthesiser.parts("hˈɛlO")
+    feeds = dict(part.feeds["front"])
+    feeds["style"] = feeds.pop("voice")
+    assert oracle.outputs(kokoro, feeds)[0].tobytes() == synthesiser.stock_waveform(part).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "frames"),
+    [
+        ("c64", 1),
+        ("c64", 63),
+        ("c64", 64),
+        ("c64.tuned", 64),
+        ("c96.tuned", 65),
+        ("c128.tuned", 127),
+        ("c160.tuned", 160),
+    ],
+)
+def test_buckets_are_right_at_their_edges(folder, name, frames):
+    bucket, feeds = folder / f"generator.{name}.onnx", random_feeds(frames)
+    (expected,) = oracle.outputs(folder / "generator.onnx", feeds)
+    (actual,) = oracle.outputs(bucket, Padding.of(load(bucket)).feeds(feeds, frames))
+    assert oracle.snr(expected, actual[..., : 120 * frames + 1]) > 100
+
+
+def test_a_damaged_piece_in_the_cache_is_made_again(kokoro):
+    path = Store().piece("tail")
+    sound = path.read_bytes()
+    os.truncate(path, 100)
+    assert Store().piece("tail").read_bytes() == sound

@@ -126,6 +126,7 @@ BAD = {
     "rewrite block.onnx --inputs other.npz": "no array for input 'x'",
     "rewrite block.onnx --inputs double.npz": "float64",
     "rewrite dynamic.onnx --shape x=1,48,99999999": "the limit for a check",
+    "rewrite untied.onnx --shape x=1,48,5 --shape y=1,48,6": "Correct --shape",
     "verify block.onnx lfs.onnx": "git lfs pull",
     "inspect cut.onnx": "truncated",
     "estimate block.onnx --timeout 0": "above 0",
@@ -151,6 +152,9 @@ def test_bad_input_gets_status_2_one_message_and_no_file(cli, block, command):
     onnx.save(cases.adain_snake((1, 48, "T")), "dynamic.onnx")
     onnx.save(cases.adain_snake(), "orphan.onnx", save_as_external_data=True, location="gone")
     Path("gone").unlink()
+    net = cases.Net()
+    total = net.op("Add", net.input("x", (1, 48, "a")), net.input("y", (1, 48, "b")))
+    onnx.save(net.model(net.adain(total), (1, 48, "a")), "untied.onnx")
     np.savez("pickled.npz", x=np.array([{}], object))
     np.savez("other.npz", y=1)
     np.savez("double.npz", x=np.zeros((1, 48, 64)))

@@ -93,8 +93,9 @@ def test_a_rerun_after_a_kill_submits_nothing_twice(hub, cli, block, own_cache):
     assert (cli("profile", block)[0], counts(hub)) == (0, [1, 1, 1])
 
 
-def test_a_rerun_after_a_lost_connection_submits_nothing_twice(hub, cli, block):
-    hub.errors = {"GET .*/result": "drop"}
+@pytest.mark.parametrize("request_lost", ["GET .*/jobs/", "GET .*/result", "GET /files"])
+def test_a_rerun_after_a_lost_connection_submits_nothing_twice(hub, cli, block, request_lost):
+    hub.errors = {request_lost: "drop"}
     status, _, err = cli("profile", block)
     assert status == 3 and "cannot be reached" in err
     hub.errors = {}

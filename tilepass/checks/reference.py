@@ -1,7 +1,7 @@
 """Runs the original once, and judges other models against that run."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ _GIVE_FEEDS = "Give real inputs with --inputs, or sizes with --shape"
 
 
 class Reference:
-    """Raises CannotRun if the original runs on none of the feeds."""
+    """Raises CannotRun if the original does not run, or BadInput if the user chose its feeds."""
 
     def __init__(
         self, graph: Graph, shapes: Shapes, given: Feeds | None, overridable: Iterable[str] = ()
@@ -33,17 +33,15 @@ class Reference:
         self.feeds: list[Feeds] = []
         self.outputs: list[Outputs] = []
         log.info("Running %s", graph.model.name)
-        if given is not None:
-            self.feeds, self.outputs = [given], run_on_cpu(graph.model, [given])
-            return
         errors: list[CannotRun] = []
-        for sizes in _SIZES:
-            with suppress(*(BadInput,) * bool(errors)):  # A fallback's size may be too large.
-                feeds = [make_feeds(graph, shapes, free, seed) for seed, free in enumerate(sizes)]
-                feeds[1] |= other_defaults(graph, overridable)
-                errors += self._keep_those_that_run(feeds)
+        for feeds in _rounds(graph, shapes, overridable) if given is None else [[given]]:
+            errors += self._keep_those_that_run(feeds)
             if self.feeds:
                 return
+        if shapes or given:
+            raise BadInput(
+                f"{graph.model.name} does not run: {errors[0]}. Correct --shape or --inputs."
+            )
         raise CannotRun(f"{errors[0]}. {_GIVE_FEEDS}")
 
     def _keep_those_that_run(self, feeds: Sequence[Feeds]) -> list[CannotRun]:
@@ -114,6 +112,19 @@ def interface_mismatch(one: Graph, other: Graph) -> str | None:
         if ours != theirs:
             return f"their {side} differ: {sorted(ours)} against {sorted(theirs)}"
     return None
+
+
+def _rounds(graph: Graph, shapes: Shapes, overridable: Iterable[str]) -> Iterator[list[Feeds]]:
+    for sizes in _SIZES:
+        try:
+            first, second, spare = (
+                make_feeds(graph, shapes, free, n) for n, free in enumerate(sizes)
+            )
+        except BadInput:
+            if sizes is _SIZES[0]:
+                raise
+            continue  # Only the fallback's own size was too large.
+        yield [first, second | other_defaults(graph, overridable), spare]
 
 
 def _signature(node: Node) -> tuple[object, ...]:

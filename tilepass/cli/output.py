@@ -3,11 +3,13 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
+from tilepass.support.text import printable
+
 if TYPE_CHECKING:
-    from rich.status import Status
+    from rich.progress import Progress
 
     from tilepass.support.documents import Document
 
@@ -24,38 +26,41 @@ def present(document: "Document", as_json: bool) -> None:
 class _Display(logging.Handler):
     """A spinner with the latest step on a terminal, and a line for each step elsewhere."""
 
-    def __init__(self, status: "Status | None") -> None:
+    def __init__(self, spinner: "Progress | None") -> None:
         super().__init__()
-        self._status, self._last = status, ""
+        self._spinner, self._last = spinner, ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from rich.text import Text
-
-        from tilepass.support.text import printable
-
         message = printable(record.getMessage())
         if record.levelno >= logging.WARNING:
             print(f"warning: {message}", file=sys.stderr)
-        elif self._status:
-            self._status.update(Text(message))
+        elif self._spinner:
+            self._spinner.update(self._spinner.task_ids[0], description=message)
         elif message != self._last:
             print(message, file=sys.stderr)
         self._last = message
 
 
+def _spinner() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    spinner = Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    )
+    spinner.add_task("Starting", total=None)
+    return spinner
+
+
 @contextmanager
 def progress() -> Iterator[None]:
-    from rich.console import Console
-
-    status = Console(stderr=True).status("Starting") if sys.stderr.isatty() else None
-    logger, display = logging.getLogger("tilepass"), _Display(status)
+    spinner = _spinner() if sys.stderr.isatty() else None
+    logger, display = logging.getLogger("tilepass"), _Display(spinner)
     logger.setLevel(logging.INFO)
     logger.addHandler(display)
     try:
-        if status:
-            status.start()
-        yield
+        with spinner or nullcontext():
+            yield
     finally:
         logger.removeHandler(display)
-        if status:
-            status.stop()

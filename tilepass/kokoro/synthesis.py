@@ -18,6 +18,7 @@ from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
 
 _SPEEDS = (0.25, 4.0)
+_MOST_PHONEMES = 510
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,11 @@ class Synthesiser:
 
     def _part(self, phonemes: str) -> Part | None:
         ids = token_ids(phonemes)
-        if len(phonemes) >= len(self.voice) or len(ids) > self.buckets[-1]:  # An id takes a frame.
+        if len(phonemes) > _MOST_PHONEMES or len(ids) > self.buckets[-1]:  # An id takes a frame.
             return None
         front = {
             "input_ids": np.array([ids], np.int64),
-            "voice": self.voice[len(phonemes)][None],
+            "voice": self.voice[len(phonemes) - 1][None],
             "speed": np.array([self.speed], np.float32),
         }
         made = self.run(self.store.piece("front"), front)

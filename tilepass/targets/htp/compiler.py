@@ -28,6 +28,7 @@ class Compiled:
     seconds: float
     reason: str | None = None
     figures: dict[str, int] = field(default_factory=dict)
+    repeatable: bool = True  # Not so where the cause may have been a full disk or a kill.
 
 
 def compiler_version() -> str:
@@ -87,7 +88,7 @@ def _compile(model: Model, digest: str, soc: str, name: str, seconds: float) -> 
                 return compiled
         log.info("Compiling %s for %s", name, "traffic" if soc == session.SM8550 else "time")
         compiled = _run_compiler(model, soc, seconds)
-        if compiled.status != "failed":  # The cause may have been a full disk or a kill.
+        if compiled.repeatable:
             entry.write(msgspec.json.encode(compiled))
         return compiled
 
@@ -103,8 +104,9 @@ def _run_compiler(model: Model, soc: str, seconds: float) -> Compiled:
         except children.ChildTimedOut:
             return Compiled("timeout", seconds, f"the compile passed its limit of {seconds:.0f} s")
         except children.ChildFailed as error:
-            reason = explain(folder / children.LOG, str(error), model)
-            return Compiled("failed", time.monotonic() - start, reason)
+            cause = explain(folder / children.LOG, model)
+            elapsed = time.monotonic() - start
+            return Compiled("failed", elapsed, cause or str(error), repeatable=cause is not None)
         elapsed = time.monotonic() - start
         figures = read_byte_counts(folder / children.LOG)
         figures |= read_profile(folder / session.PROFILE_FILE)

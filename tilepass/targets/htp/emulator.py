@@ -62,5 +62,5 @@ def _emulate(model: Model, feeds: Feeds, seconds: float) -> Outputs:
                 "Raise --timeout, or use a smaller shape."
             ) from error
         except children.ChildFailed as error:
-            reason = explain(folder / children.LOG, str(error), model)
+            reason = explain(folder / children.LOG, model) or error
             raise OutsideFailure(f"Cannot emulate {model.name}: {reason}.") from error

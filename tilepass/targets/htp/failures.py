@@ -13,7 +13,8 @@ _ERROR = re.compile(r"::ERROR:(.+)")
 _SHOWN = 5
 
 
-def explain(log: Path, error: str, model: Model) -> str:
+def explain(log: Path, model: Model) -> str | None:
+    """None if the log blames nothing in the model."""
     blamed, cause = None, None
     refused: dict[str, str] = {}
     with log.open(errors="replace") as lines:
@@ -32,7 +33,7 @@ def explain(log: Path, error: str, model: Model) -> str:
         )
     if cause:
         return f"{_readable(cause[1])}{_largest(Graph(model)) if 'TCM' in cause[1] else ''}"
-    return " ".join(error.split())
+    return None
 
 
 def _node(compiler_name: str, graph: Graph) -> str:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
@@ -53,6 +53,24 @@ class Account:
             raise
         except Exception as error:  # The client's errors have no common base.
             raise self._explained(error) from None
+
+    @contextmanager
+    def submitting(self, remember: Callable[[str], None]) -> Iterator[None]:
+        """The client fetches a new job before it returns it. Its id must survive a fault there."""
+        fetch = self.client.get_job
+
+        def get_job(job_id: str, *rest: Any) -> Any:
+            remember(job_id)
+            return fetch(job_id, *rest)
+
+        self.client.get_job = get_job
+        try:
+            with self.talking():
+                yield
+        except Gone as refusal:  # A refused submission says nothing against earlier jobs.
+            raise OutsideFailure(str(refusal)) from None
+        finally:
+            del self.client.get_job
 
     def _explained(self, error: Exception) -> OutsideFailure:
         import qai_hub

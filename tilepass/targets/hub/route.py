@@ -74,28 +74,38 @@ class Route:
         key = self._steps[step]
         if known := read_record(self.path).ids.get(key):
             return known
+
+        def remember(new: str) -> None:
+            record = read_record(self.path)
+            if new not in record.ids.values():
+                record.ids[key] = new
+                record.save(self.path)
+
+        source = self._source(step)
         log.info("AI Hub: %s %s", step, self.request.name)
-        new = self._submit(step)
-        record = read_record(self.path)
-        record.ids[key] = new
-        record.save(self.path)
+        with self.account.submitting(remember):
+            new = self._upload() if step == "upload" else self._submit(step, source)
+        remember(new)
         return new
 
-    def _submit(self, step: str) -> str:
+    def _source(self, step: str) -> Any:
+        """The service's model that ``step`` works on."""
+        if step == "compile":
+            return self.account.client.get_model(self._id("upload"))
+        earlier = self.jobs.get({"link": "compile", "profile": "link"}.get(step, ""))
+        return earlier and earlier.get_target_model()
+
+    def _submit(self, step: str, source: Any) -> str:
         client, request = self.account.client, self.request
-        if step == "upload":
-            return self._upload()
         common = {"device": self._device, "name": request.name, "options": self._options[step]}
         if step == "compile":
-            model = client.get_model(self._id("upload"))
-            job = client.submit_compile_job(model, input_specs=request.input_specs, **common)
+            job = client.submit_compile_job(source, input_specs=request.input_specs, **common)
         elif step == "link":
-            job = client.submit_link_job(self.jobs["compile"].get_target_model(), **common)
+            job = client.submit_link_job(source, **common)
         else:
-            binary = self.jobs["link"].get_target_model()
             inputs = request.dataset if request.samples else None
             job = client.submit_inference_job(
-                binary, inputs=inputs, profile=True, retry=False, **common
+                source, inputs=inputs, profile=True, retry=False, **common
             )
         return str(job.job_id)
 

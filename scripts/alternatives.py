@@ -8,6 +8,7 @@ from tilepass.model.dims import pin
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
+from tilepass.passes.algebra.operands import data_and_small
 from tilepass.passes.apply import apply_everywhere
 from tilepass.passes.layout import is_bulk
 from tilepass.passes.plan import Choice
@@ -25,10 +26,28 @@ def tiled(generator: Model, frames: int, tile: int) -> Model:
     return apply_everywhere(pinned(generator, frames), Choice(tile=tile))
 
 
-def hand_edit(generator: Model, frames: int) -> Model:
+def hand_edit_apart(generator: Model, frames: int) -> Model:
     """Native InstanceNormalization, lengths padded to a multiple of 8, and no masks."""
     unmasked = _without_masks(make_bucket(generator, frames, multiple=8))
     return apply_everywhere(unmasked, Choice(rewrites=("native-norm",)))
+
+
+def hand_edit(generator: Model, frames: int) -> Model:
+    """The same, with gamma and beta as the norm's own scale and bias."""
+    graph = Graph(hand_edit_apart(generator, frames))
+    builder = Builder(graph)
+    for node in graph.nodes:
+        product = graph.made_by(node.input(0), "Mul") if node.op == "Add" else None
+        pair = data_and_small(product, graph)
+        norm = pair and graph.made_by(pair[0], "InstanceNormalization")
+        if not (pair and norm):
+            builder.keep(node)
+            continue
+        affine = [
+            builder.op("Reshape", [v, builder.ints([-1])], "flat") for v in (pair[1], node.input(1))
+        ]
+        builder.clone(norm, [norm.input(0), *affine], node.output, builder.fresh("in"))
+    return builder.finish()
 
 
 def convolutions_only(generator: Model, frames: int) -> Model:

@@ -22,6 +22,7 @@ ALTERNATIVES: dict[str, Callable[[Model, int], Model]] = {
     "pinned": alternatives.pinned,
     "onnxslim": alternatives.slimmed,
     "hand edit": alternatives.hand_edit,
+    "hand edit, gamma apart": alternatives.hand_edit_apart,
 }
 BESIDE: dict[str, Callable[[Model, int], Model]] = {
     "tile 16": partial(alternatives.tiled, tile=16),
@@ -68,7 +69,7 @@ def targets(row: Row) -> Iterator[tuple[str, bool]]:
 def main() -> None:
     options = parser(__doc__, "buckets")
     options.add_argument("--timeout", type=float, default=900, help="seconds for each compile")
-    options.add_argument("--beside-timeout", type=float, default=300, help="for those not graded")
+    options.add_argument("--beside-timeout", type=float, default=240, help="for those not graded")
     options.add_argument("--buckets", type=int, nargs="+", default=BUCKETS)
     arguments, store = options.parse_args(), Store()
     rows = [

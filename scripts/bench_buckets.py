@@ -1,4 +1,4 @@
-"""Estimates each tuned bucket beside its alternatives. A first run takes about two hours."""
+"""Estimates each tuned bucket beside its alternatives. A first run takes about three hours."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -68,7 +68,7 @@ def targets(row: Row) -> Iterator[tuple[str, bool]]:
 
 def main() -> None:
     options = parser(__doc__, "buckets")
-    options.add_argument("--timeout", type=float, default=900, help="seconds for each compile")
+    options.add_argument("--timeout", type=float, default=600, help="seconds for each compile")
     options.add_argument("--beside-timeout", type=float, default=240, help="for those not graded")
     options.add_argument("--buckets", type=int, nargs="+", default=BUCKETS)
     arguments, store = options.parse_args(), Store()

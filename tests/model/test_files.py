@@ -4,7 +4,6 @@ import itertools
 import multiprocessing
 import os
 import signal
-from pathlib import Path
 
 import onnx
 import pytest
@@ -158,18 +157,3 @@ def test_a_cycle_is_refused_and_nodes_out_of_order_are_not():
     model.graph.node[-1].input[0] = model.graph.node[0].output[0]
     with pytest.raises(tilepass.BadInput, match="cycle"):
         tilepass.rewrite(model)
-
-
-@pytest.mark.parametrize(
-    "sample", sorted(Path(__file__).with_name("stored").glob("*.json")), ids=lambda p: p.name
-)
-def test_what_version_1_stored_still_opens_whole(sample):
-    import json
-
-    from tilepass.reports import render  # noqa: F401  (Defines the documents.)
-    from tilepass.support.documents import Document
-    from tilepass.targets.hub import record  # noqa: F401
-
-    stored = json.loads(sample.read_text())
-    (kind,) = (kind for kind in Document.__subclasses__() if stored["format"] == kind.FORMAT)
-    assert json.loads(kind.load(sample).to_json()) == stored

@@ -1,5 +1,6 @@
 """The ``tilepass`` command. Verbs import what is heavy only when they run."""
 
+import gc
 import io
 import os
 import signal
@@ -90,6 +91,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
+    gc.set_threshold(100_000)  # A graph is many small objects, and hardly any are garbage.
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()

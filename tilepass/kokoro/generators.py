@@ -21,6 +21,8 @@ from tilepass.targets.hub.device import run_on_device
 from tilepass.targets.hub.request import Request
 from tilepass.targets.measurement import Measurement, Runs, Source
 
+_MOST_ROUNDS = 3
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -32,13 +34,15 @@ class Outcome:
 
 
 def timed(action: Callable[[], object], repeats: int) -> Timing:
-    """One run to warm up, then ``repeats``."""
+    """One run to warm up, then ``repeats``; and while those are too scattered, some more."""
     times = []
-    for _ in range(1 + repeats):
+    for _ in range(1 + repeats * _MOST_ROUNDS):
         start = time.perf_counter()
         action()
         times.append((time.perf_counter() - start) * 1000)
-    runs = Runs.of(times)
+        runs = Runs.of(times)
+        if len(runs.warm) >= repeats and not runs.doubt:
+            break
     return Timing(runs.ms, runs.spread, reason=runs.doubt)
 
 

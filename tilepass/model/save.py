@@ -26,7 +26,7 @@ def save(model: Model, path: StrPath) -> Model:
     """
     target = Path(path)
     sources = model.side_files()
-    check_output(target, model)
+    check_destination(target, [model.path, *sources])
     earlier = _side_files_of(target)
     side_file = None
     try:

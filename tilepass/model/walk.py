@@ -1,6 +1,7 @@
 """Everything inside a model, subgraphs and functions included."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
@@ -42,11 +43,15 @@ def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
 
 
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
-    for graph in all_graphs(model):
+    # Most nodes have no attribute, and a rewritten graph has many: pass over them only once.
+    top = chain(model.graph.node, *(function.node for function in model.functions))
+    carriers = [node for node in top if node.attribute]
+    inner = list(nested_graphs(carriers))
+    for graph in (model.graph, *inner):
         yield from graph.initializer
         for sparse in graph.sparse_initializer:
             yield from (sparse.values, sparse.indices)
-    for node in all_nodes(model):
+    for node in (*carriers, *(node for graph in inner for node in graph.node)):
         for attribute in node.attribute:
             if attribute.type == AttributeProto.TENSOR and attribute.HasField("t"):
                 yield attribute.t

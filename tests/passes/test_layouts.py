@@ -106,3 +106,20 @@ def test_where_onnxruntime_changes_kernel(shape, step, how):
     result = tilepass.rewrite(model, **how, verify=False).model
     for seed in range(4):
         oracle.assert_same_bytes(model, result, cases.feeds(model, seed))
+
+
+def test_a_conv_that_two_chains_cut_differently_stays_whole():
+    net = cases.Net(21)
+    x = net.conv(net.input())
+    net.output(net.op("GroupNormalization", x, net.weight(48), net.weight(48), num_groups=4))
+    result = tilepass.rewrite(net.model(net.affine(x)), 16, conv_tiles=True, verify=False).model
+    oracle.assert_well_formed(result)
+    assert oracle.ops(result)["Conv"] == 1
+
+
+def test_a_tiled_conv_still_shows_that_channels_are_first():
+    net = cases.Net()
+    x = net.op("LpNormalization", net.input(), axis=1)
+    net.output(net.op("Mul", x, net.weight(51)))
+    once = tilepass.rewrite(net.model(net.affine(net.conv(x))), conv_tiles=True, verify=False).model
+    assert tilepass.rewrite(once, conv_tiles=True, verify=False).model == once

@@ -1,5 +1,6 @@
 """Emits each chosen region on its view, tile by tile, and everything else as it was."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -57,18 +58,23 @@ def emit(graph: Graph, choices: Mapping[Region, Choice], in_place: bool = False)
 
 def _runs(graph: Graph, choices: Mapping[Region, Choice]) -> list[Run]:
     runs: list[Run] = []
-    convolutions: dict[str, Run] = {}
+    cuts: dict[str, set[tuple[int, ...]]] = defaultdict(set)
+    wants_conv_tiles: dict[str, None] = {}
     for region, choice in choices.items():
         sizes = tile_sizes(region.chain, choice.tile) if choice.tile else ()
         if sizes or choice.rows:
             runs.append(Run(region.members, sizes, choice.rows or 0))
-        if not (sizes and choice.conv_tiles):
-            continue
-        for name, axis in (pair for member in region.members for pair in member.split_inputs()):
-            own = scaled(sizes, extent(name, axis, graph))
-            if axis == 1 and (convolution := conv_member(name, own, graph)):
-                convolutions.setdefault(name, Run([convolution], own, 0))
-    return runs + list(convolutions.values())
+        inputs = (pair for member in region.members for pair in member.split_inputs())
+        for name in (name for name, axis in inputs if sizes and axis == 1):
+            cuts[name].add(scaled(sizes, extent(name, 1, graph)))
+            if choice.conv_tiles:
+                wants_conv_tiles[name] = None
+    for name in wants_conv_tiles:
+        # Readers that cut it differently would need a Concat, only to split it again.
+        sizes, *others = cuts[name]
+        if not others and (convolution := conv_member(name, sizes, graph)):
+            runs.append(Run([convolution], sizes, 0))
+    return runs
 
 
 def _schedule(graph: Graph, runs: list[Run]) -> list[Node | Run]:

@@ -62,7 +62,8 @@ def channels_last_tensors(graph: Graph) -> set[str]:
 
 def _clues(node: Node, graph: Graph, shape: Shape) -> list[Clue]:
     last = len(shape) - 1
-    if role := role_of(node):
+    role = role_of(node)
+    if role and not node.op.startswith("Conv"):
         if role not in ("split", "concat"):
             return [] if role == "tile" else [Clue.REWRITTEN_FIRST]
         return [Clue.REWRITTEN_LAST if node.attribute("axis") == last else Clue.REWRITTEN_FIRST]

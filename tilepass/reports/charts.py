@@ -19,9 +19,10 @@ _SERIES = (
     ("#b3263a", "#ff8f9a"),
     ("#66707b", "#9ea7b3"),
     ("#7d6a00", "#d9c84c"),
+    ("#00798a", "#4fd0e0"),
 )
 _PAPER = ("#fffffe", "#0d1117")
-_MARKERS = "osD^vPX"
+_MARKERS = "osD^vPX*"
 _DASHES = ("-", "--", "-.", ":")
 _LABEL_LENGTH = 90
 

@@ -194,6 +194,19 @@ def test_an_interruption_gets_one_message_and_leaves_nothing(block, number):
     assert list(block.parent.iterdir()) == [block]
 
 
+def test_an_interruption_that_a_library_swallows_still_stops_the_write(block):
+    program = """if True:
+        import contextlib, signal, tilepass.pipeline.rewrite as verb, tilepass.cli.main as cli
+        def swallowing(graph, analyse=verb.analyse):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGTERM)
+            return analyse(graph)
+        verb.analyse = swallowing
+        cli.main()"""
+    done = subprocess.run([sys.executable, "-c", program, "rewrite", block, "--no-verify"])
+    assert done.returncode == 2 and list(block.parent.iterdir()) == [block]
+
+
 def test_a_traceback_only_with_debug():
     _, err = tilepass_process("inspect", "missing.onnx", "--debug").communicate()
     assert "Traceback" in err

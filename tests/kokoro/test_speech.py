@@ -146,3 +146,13 @@ def test_projection_gives_the_published_figures():
 
 def test_corpus_statistics():
     assert Statistics.of([1, 2, 3, 4, 10]) == Statistics(5, 4, 3, pytest.approx(8.8))
+
+
+def test_eval_as_a_projection_names_its_source(any_voice, cli, tmp_path):
+    (tmp_path / "one.txt").write_text("No.")
+    command = ("kokoro", "eval", "one.txt", "--voice", any_voice, *SHORT, "--on", "projection")
+    result = json.loads(cli(*command, "--share", 0.5, "--speed-up", 2, "--json")[1])
+    (phrase,) = result["phrases"]
+    assert result["source"] == result["end_to_end_source"] == "projection"
+    assert (phrase["untiled"]["ms"], phrase["rewritten"]["ms"]) == pytest.approx((342.4, 256.8))
+    assert "MansfieldPlumbing" in result["notes"][0]

@@ -3,7 +3,6 @@
 import gc
 import io
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ import typer
 from tilepass import __version__
 from tilepass.cli import hexagon, kokoro, rewriting
 from tilepass.support.errors import BadInput, TilepassError
+from tilepass.support.interruption import handle_signals
 from tilepass.support.text import printable
 
 _INTERRUPTED = 130  # What Typer turns Ctrl-C into.
@@ -90,7 +90,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are removed.
+    handle_signals()
     gc.set_threshold(100_000)  # A graph is many small objects, and hardly any are garbage.
     status = run(sys.argv[1:])
     try:

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import psutil
 
 from tilepass.support.files import write_failure
+from tilepass.support.interruption import check_interrupted
 
 T = TypeVar("T")
 LOG = "child.log"
@@ -65,6 +66,7 @@ def pool(workers: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def check_cancelled() -> None:
+    check_interrupted()
     cancelled = getattr(_thread, "cancelled", None)
     if cancelled is not None and cancelled.is_set():
         raise KeyboardInterrupt

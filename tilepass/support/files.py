@@ -14,6 +14,7 @@ from typing import BinaryIO
 import psutil
 
 from tilepass.support.errors import BadInput
+from tilepass.support.interruption import check_interrupted
 
 StrPath = str | os.PathLike[str]
 _DRAFT = re.compile(r"\.tilepass-(\d+)-[0-9a-f]{8}\.part")
@@ -41,6 +42,7 @@ def write_failure(path: StrPath, error: OSError) -> BadInput:
 @contextmanager
 def draft_beside(path: Path) -> Iterator[Path]:
     """A temporary name in the folder of ``path``, removed unless the caller renames it."""
+    check_interrupted()
     draft = path.parent / f".tilepass-{os.getpid()}-{secrets.token_hex(4)}.part"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

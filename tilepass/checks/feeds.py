@@ -49,8 +49,9 @@ def read_feeds(source: FeedSource, model: Model) -> dict[str, Array]:
     return feeds
 
 
-def shapes_of(feeds: Feeds) -> dict[str, tuple[int, ...]]:
-    return {name: array.shape for name, array in feeds.items()}
+def shapes_of(feeds: Feeds | None, stated: Shapes | None = None) -> Shapes:
+    """The shapes of ``feeds``. One that the user ``stated`` takes precedence."""
+    return {**{name: array.shape for name, array in (feeds or {}).items()}, **(stated or {})}
 
 
 def _read_npz(path: StrPath) -> dict[str, Array]:

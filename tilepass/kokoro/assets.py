@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, OutsideFailure
-from tilepass.support.files import StrPath, sha256_file
+from tilepass.support.files import StrPath, read_failure, sha256_file
 
 log = logging.getLogger(__name__)
 MODEL_FILE = "onnx/model.onnx"
@@ -63,7 +63,7 @@ def model_file(local: StrPath | None = None) -> Path:
     try:
         found = sha256_file(local)
     except OSError as error:
-        raise BadInput(f"Cannot read {local}: {error.strerror}. Check the path.") from error
+        raise read_failure(local, error) from error
     if found != manifest().sha256[MODEL_FILE]:
         raise BadInput(
             f"{local} is not the file in the manifest (its SHA-256 is {found[:12]}...). Give "

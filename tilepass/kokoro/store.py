@@ -12,7 +12,7 @@ from tilepass.kokoro.defaults import BUCKETS
 from tilepass.kokoro.pieces import cut_piece, make_bucket
 from tilepass.model.load import Model, load
 from tilepass.model.save import save
-from tilepass.passes.plan import Plan, choice_of
+from tilepass.passes.plan import Plan, choice_of, inexact_in
 from tilepass.pipeline.rewrite import rewrite
 from tilepass.support.cache import cache_root, key_of, locked
 from tilepass.support.errors import BadInput, CheckFailed
@@ -49,7 +49,7 @@ class Variant:
         self.tile = None if tuned else choice_of(tile).tile
         self.name = "tuned" if tuned else f"tile{self.tile}"
         choices = (group.choice for plan in self.plans.values() for group in plan.groups)
-        self.inexact = sorted({name for choice in choices for name in choice.inexact})
+        self.inexact = inexact_in(choices)
 
 
 class Store:

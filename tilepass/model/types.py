@@ -9,6 +9,7 @@ from onnx import TensorProto, ValueInfoProto, helper
 
 Dim = int | str | None
 Shape = tuple[Dim, ...]
+FP16_MAX = 65504.0
 FLOATS = frozenset(
     {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}
 )

@@ -89,6 +89,11 @@ class Plan(Document):
         return {region: group.choice for group in self.groups for region in group.regions}
 
 
+def inexact_in(choices: Iterable[Choice]) -> list[str]:
+    """The rewrites among ``choices`` that change bits."""
+    return sorted({name for choice in choices for name in choice.inexact})
+
+
 def choice_of(
     tile: int | None = None,
     fold: bool = False,

@@ -45,7 +45,7 @@ def emulate(
     setup = compiler_setup()
     source = load(model)
     given = None if inputs is None else read_feeds(inputs, source)
-    graph = Graph(pin(source, {**shapes_of(given or {}), **(shapes or {})}))
+    graph = Graph(pin(source, shapes_of(given, shapes)))
     feeds = given or make_feeds(graph, {}, (1, 1), seed=0)
     try:
         (expected,) = run_on_cpu(graph.model, [feeds])

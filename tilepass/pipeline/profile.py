@@ -56,7 +56,7 @@ def _prepare(
 ) -> tuple[list[Candidate], list[Request]]:
     models = load_all(sources)
     samples = [[] if inputs is None else [read_feeds(inputs, model)] for model in models]
-    found = candidates(models, {**shapes_of(samples[0][0] if samples[0] else {}), **(shapes or {})})
+    found = candidates(models, shapes_of(samples[0][0] if samples[0] else None, shapes))
     requests = [Request(c.name, c.model, own) for c, own in zip(found, samples, strict=True)]
     return found, requests
 

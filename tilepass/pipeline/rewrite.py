@@ -15,7 +15,7 @@ from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.save import check_output, save
 from tilepass.passes.apply import apply
 from tilepass.passes.decide import Decision
-from tilepass.passes.plan import Plan, choice_of
+from tilepass.passes.plan import Plan, choice_of, inexact_in
 from tilepass.passes.regions import Region, analyse
 from tilepass.passes.sizes import Sizes
 from tilepass.pipeline.inspect import describe, findings
@@ -110,7 +110,7 @@ def rewrite(
         check_plan_fits(steps, origin, source)
         source = dims.pin(source, steps.shapes) if steps.shapes else source
     given = None if inputs is None else read_feeds(inputs, source)
-    shapes = {**shapes_of(given or {}), **(shapes or {})}
+    shapes = shapes_of(given, shapes)
     graph = Graph(dims.pin(source, shapes) if pin else source)
     sizes = Sizes(graph, shapes)
     log.info("Finding regions")
@@ -154,7 +154,7 @@ def _summarise(
         nodes_after=len(graph.nodes),
         largest_tile_bytes=max((report.tile_bytes for report in done), default=None),
         assumption=sizes.assumption,
-        inexact=sorted({name for choice in choices for name in choice.inexact}),
+        inexact=inexact_in(choices),
         verification=None,
         notes=notes,
         regions=reports,

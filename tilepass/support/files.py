@@ -25,12 +25,16 @@ def read_bytes(path: StrPath) -> bytes:
     try:
         return Path(path).read_bytes()
     except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise read_failure(path, error) from error
 
 
 def sha256_file(path: StrPath) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_failure(path: StrPath, error: OSError) -> BadInput:
+    return BadInput(f"Cannot read {path}: {error.strerror}. Check the path.")
 
 
 def write_failure(path: StrPath, error: OSError) -> BadInput:

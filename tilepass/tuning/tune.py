@@ -12,7 +12,7 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.save import check_output, save
 from tilepass.model.weights import fingerprint
-from tilepass.passes.plan import Plan
+from tilepass.passes.plan import Plan, inexact_in
 from tilepass.passes.regions import analyse
 from tilepass.pipeline.workloads import Candidate, tabulate
 from tilepass.support import children
@@ -70,7 +70,7 @@ def tune(
     for path in (output, plan_path(output)) if output is not None else ():
         check_output(path, source, [inputs] if isinstance(inputs, str | Path) else [])
     feeds = None if inputs is None else read_feeds(inputs, source)
-    shapes = {**shapes_of(feeds or {}), **(shapes or {})}
+    shapes = shapes_of(feeds, shapes)
     static = pin(source, shapes)
     if device is not None:
         Account().device(device)  # Better refused now than after the search.
@@ -102,7 +102,7 @@ def tune(
         why=why,
         seconds=round(time.monotonic() - start, 1),
         classes=[_outcome(one, winner) for one in searches],
-        inexact=sorted({name for choice in choices.values() for name in choice.inexact}),
+        inexact=inexact_in(choices.values()),
         verification=proven.verification if proven else None,
         estimates=_estimates(static, original, finalists, winner, setup),
         profile=profile,

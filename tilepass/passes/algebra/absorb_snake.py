@@ -12,10 +12,9 @@ import numpy as np
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
+from tilepass.model.types import FP16_MAX
 from tilepass.passes.algebra.operands import data_and_channel_operand, data_and_small
 from tilepass.passes.algebra.square import squared
-
-_FP16_MAX = 65504
 
 
 class Snake(NamedTuple):
@@ -66,7 +65,7 @@ def _match(node: Node, y: str, wave: str, graph: Graph) -> Snake | None:
     if not np.allclose(alpha.astype(np.float64) * inverse, 1, rtol=0, atol=3e-7):
         return None
     kernel = kernel / alpha.reshape(1, -1, *(1,) * (kernel.ndim - 2))
-    if np.abs(kernel).max() >= _FP16_MAX:
+    if np.abs(kernel).max() >= FP16_MAX:
         return None
     return Snake(*scaled, shifted[1], inner[1], mask, conv, kernel)
 

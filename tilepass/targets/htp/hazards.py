@@ -3,10 +3,9 @@
 import numpy as np
 
 from tilepass.model.graph import Graph, Node
-from tilepass.model.types import FLOATS, known_size
+from tilepass.model.types import FLOATS, FP16_MAX, known_size
 from tilepass.passes.algebra.square import squared
 
-FP16_MAX = 65504.0
 FP16_SMALLEST_NORMAL = 2.0**-14
 _LONG = 16_000
 

@@ -10,9 +10,9 @@ from tilepass.checks.execute import run_on_cpu
 from tilepass.checks.verification import Divergence
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array, Feeds
-from tilepass.model.types import FLOATS
+from tilepass.model.types import FLOATS, FP16_MAX
 from tilepass.targets.htp.emulator import emulate_inside
-from tilepass.targets.htp.hazards import FP16_MAX, FP16_SMALLEST_NORMAL, wrong_result
+from tilepass.targets.htp.hazards import FP16_SMALLEST_NORMAL, wrong_result
 
 log = logging.getLogger(__name__)
 

@@ -1,3 +1,3 @@
-from tilepass.cli.main import main
+from tilepass.cli.process import main
 
 main()

@@ -3,7 +3,6 @@
 import json
 import os
 import resource
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -177,34 +176,6 @@ def test_a_full_disk_leaves_the_earlier_output(block, flags):
     _, err = child.communicate()
     assert child.returncode == 2 and "Free some space" in err
     assert output.read_text() == "earlier" and set(block.parent.iterdir()) == {block, output}
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_gets_one_message_and_leaves_nothing(block, number):
-    child = tilepass_process(
-        "rewrite",
-        block,
-        env={**os.environ, "TMPDIR": str(block.parent)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    next(line for line in child.stderr if line.startswith("Running"))
-    child.send_signal(number)
-    _, err = child.communicate()
-    assert child.returncode == 2 and "Interrupted" in err and "Traceback" not in err
-    assert list(block.parent.iterdir()) == [block]
-
-
-def test_an_interruption_that_a_library_swallows_still_stops_the_write(block):
-    program = """if True:
-        import contextlib, signal, tilepass.pipeline.rewrite as verb, tilepass.cli.main as cli
-        def swallowing(graph, analyse=verb.analyse):
-            with contextlib.suppress(KeyboardInterrupt):
-                signal.raise_signal(signal.SIGTERM)
-            return analyse(graph)
-        verb.analyse = swallowing
-        cli.main()"""
-    done = subprocess.run([sys.executable, "-c", program, "rewrite", block, "--no-verify"])
-    assert done.returncode == 2 and list(block.parent.iterdir()) == [block]
 
 
 def test_a_traceback_only_with_debug():

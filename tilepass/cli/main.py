@@ -1,8 +1,5 @@
 """The ``tilepass`` command. Verbs import what is heavy only when they run."""
 
-import gc
-import io
-import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -13,7 +10,7 @@ import typer
 from tilepass import __version__
 from tilepass.cli import hexagon, kokoro, rewriting
 from tilepass.support.errors import BadInput, TilepassError
-from tilepass.support.interruption import handle_signals
+from tilepass.support.interruption import interruptible, was_interrupted
 from tilepass.support.text import printable
 
 _INTERRUPTED = 130  # What Typer turns Ctrl-C into.
@@ -56,7 +53,8 @@ def run(arguments: Sequence[str]) -> int:
     rest = [word for word in flags if word != "--debug"] + list(arguments[len(flags) :])
     try:
         try:
-            typer.main.get_command(app).main(rest, prog_name="tilepass")
+            with interruptible():
+                typer.main.get_command(app).main(rest, prog_name="tilepass")
         except SystemExit as ending:
             if ending.code == _INTERRUPTED:
                 raise KeyboardInterrupt from None
@@ -72,10 +70,11 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _explained(error: BaseException) -> TilepassError:
+    # A library may turn the interruption into an error of its own.
+    if isinstance(error, KeyboardInterrupt) or was_interrupted():
+        return BadInput("Interrupted. No file is half written, and a rerun reuses finished work.")
     if isinstance(error, TilepassError):
         return error
-    if isinstance(error, KeyboardInterrupt):
-        return BadInput("Interrupted. No file is half written, and a rerun reuses finished work.")
     if isinstance(error, MemoryError):
         return BadInput("Out of memory. Use a smaller --shape, or a model with external data.")
     if isinstance(error, OSError):
@@ -84,17 +83,3 @@ def _explained(error: BaseException) -> TilepassError:
         f"tilepass did not expect this input ({type(error).__name__}: {error}). "
         "Run again with --debug, and report the traceback."
     )
-
-
-def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
-    handle_signals()
-    gc.set_threshold(100_000)  # A graph is many small objects, and hardly any are garbage.
-    status = run(sys.argv[1:])
-    try:
-        sys.stdout.flush()
-    except OSError:  # Already reported. Python would print a traceback for it on the way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(status)

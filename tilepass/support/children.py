@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import psutil
 
 from tilepass.support.files import write_failure
-from tilepass.support.interruption import check_interrupted
+from tilepass.support.interruption import Interrupted, check_interrupted, uninterrupted
 
 T = TypeVar("T")
 LOG = "child.log"
@@ -44,9 +44,15 @@ def memory_limit() -> int:
 
 @contextmanager
 def workspace() -> Iterator[Path]:
+    removal = ExitStack()
     try:
-        with TemporaryDirectory(prefix="tilepass-") as folder:
+        try:
+            with uninterrupted():
+                folder = removal.enter_context(TemporaryDirectory(prefix="tilepass-"))
             yield Path(folder)
+        finally:
+            with uninterrupted():
+                removal.close()
     except OSError as error:
         raise write_failure("temporary files (TMPDIR moves them)", error) from error
 
@@ -69,7 +75,7 @@ def check_cancelled() -> None:
     check_interrupted()
     cancelled = getattr(_thread, "cancelled", None)
     if cancelled is not None and cancelled.is_set():
-        raise KeyboardInterrupt
+        raise Interrupted
 
 
 def call(
@@ -81,7 +87,8 @@ def call(
     answer.unlink(missing_ok=True)
     command = [sys.executable, "-P", "-m", "tilepass.support.child_main", str(job), str(answer)]
     search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    with (folder / LOG).open("wb") as log:
+    # An exception from inside Popen can orphan the child. The watch asks often enough.
+    with uninterrupted(), (folder / LOG).open("wb") as log:
         child = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
@@ -91,11 +98,11 @@ def call(
             env={**os.environ, "PYTHONPATH": search_path},
             start_new_session=True,
         )
-    try:
-        _watch(child, seconds, memory or memory_limit())
-    finally:
-        child.kill()
-        child.wait()
+        try:
+            _watch(child, seconds, memory or memory_limit())
+        finally:
+            child.kill()
+            child.wait()
     if child.returncode != 0 or not answer.exists():
         raise ChildFailed(f"its process ended with status {child.returncode}")
     error, value = pickle.loads(answer.read_bytes())

@@ -1,0 +1,25 @@
+"""The start and the end of the ``tilepass`` process."""
+
+import gc
+import io
+import os
+import sys
+
+from tilepass.support.interruption import handle_signals, ignore_signals
+
+
+def main() -> None:
+    handle_signals()
+    from tilepass.cli.main import run  # Only now, so that an early Ctrl-C is handled too.
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    gc.set_threshold(100_000)  # A graph is many small objects, and hardly any are garbage.
+    status = run(sys.argv[1:])
+    ignore_signals()
+    try:
+        sys.stdout.flush()
+    except OSError:  # Already reported. Python would print a traceback for it on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

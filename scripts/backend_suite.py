@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 from onnx import ModelProto, TensorProto, numpy_helper
 from onnx.backend.test.loader import DATA_DIR, load_model_tests
 
@@ -87,6 +86,8 @@ def judge(model: ModelProto, given: list[Any] | None, how: dict[str, Any]) -> st
 
 def main() -> None:
     logging.disable(logging.WARNING)
+    import onnxruntime as ort  # After tilepass, which turns its telemetry off.
+
     ort.set_default_logger_severity(4)
     counts: dict[str, Counter[str]] = {way: Counter() for way in WAYS}
     rewritten, total = set(), 0

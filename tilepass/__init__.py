@@ -1,5 +1,6 @@
 """Tile and fold the per-channel chains of ONNX models, and prove the result."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from tilepass.pipeline.verify import verify
     from tilepass.reports.render import report
     from tilepass.tuning.tune import tune
+
+# onnxruntime starts its telemetry uploader as it loads, before any call could turn it off.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = [

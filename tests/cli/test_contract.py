@@ -178,6 +178,22 @@ def test_a_full_disk_leaves_the_earlier_output(block, flags):
     assert output.read_text() == "earlier" and set(block.parent.iterdir()) == {block, output}
 
 
+def test_telemetry_is_off_before_onnxruntime_can_load():
+    program = """if True:
+        import os, sys, tilepass
+        print(os.environ["ORT_DISABLE_TELEMETRY"], "onnxruntime" in sys.modules)"""
+    unset = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    assert subprocess.check_output([sys.executable, "-c", program], env=unset) == b"1 False\n"
+
+
+def test_a_checked_rewrite_leaves_only_its_output(block):
+    """With its telemetry on, onnxruntime leaves a device id and a queue of events."""
+    folders = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "TMPDIR"), str(block.parent))
+    child = tilepass_process("rewrite", block, env={**os.environ, **folders})
+    assert "bit-exact" in child.communicate()[0]
+    assert {file.name for file in block.parent.iterdir()} == {"block.onnx", "block.tile16.onnx"}
+
+
 def test_a_traceback_only_with_debug():
     _, err = tilepass_process("inspect", "missing.onnx", "--debug").communicate()
     assert "Traceback" in err

@@ -112,6 +112,21 @@ def test_eval_gives_both_verdicts_and_resumes(any_voice, cli, two_phrases, monke
     assert page.count("<audio") == 2 and "<b>Yes" not in page
 
 
+def test_a_fresh_eval_does_not_resume(any_voice, cli, two_phrases, monkeypatch):
+    command = ("kokoro", "eval", two_phrases, "--voice", any_voice, *SHORT, "--on", "projection")
+    scored, score = [], evaluating.score
+
+    def interrupted_twice(text, *rest):
+        scored.append(text)
+        if len(scored) > 1:
+            raise KeyboardInterrupt
+        return score(text, *rest)
+
+    monkeypatch.setattr(evaluating, "score", interrupted_twice)
+    assert cli(*command)[0] == cli(*command, "--fresh")[0] == 2
+    assert scored == ["../<b>Yes</b>", "No", "../<b>Yes</b>"]
+
+
 def test_eval_on_a_device_speaks_with_the_devices_output(
     kokoro, any_voice, two_phrases, request, tmp_path, monkeypatch
 ):
@@ -127,6 +142,8 @@ def test_eval_on_a_device_speaks_with_the_devices_output(
         assert phrase.rewritten.rtf == pytest.approx(2.0 / (25 * phrase.frames))
         assert 30 < phrase.target_snr_db < 90 < phrase.snr_db  # The server rounds to fp16.
     assert "0.372" in tilepass.report(result) and "0.29" in tilepass.report(result)
+    evaluating.evaluate(two_phrases, on="hub", folder=tmp_path / "run", fresh=True, **options)
+    assert (len(hub.submitted("compile_job")), len(hub.submitted("inference_job"))) == (2, 4)
 
 
 def test_a_tiny_bucket_speaks_in_the_emulator(af_heart, cli):

@@ -198,6 +198,16 @@ def test_rewrite_profile_is_a_gate(hub, cli, block, gate, status):
     assert result[0] == status and "2.00× faster" in result[1] and "✅" in result[1]
 
 
+def test_rewrite_profile_measures_again_only_when_asked(hub, cli, block):
+    for flags, profiles in (([], 2), ([], 2), (["--fresh"], 4)):
+        assert (cli("rewrite", block, "--profile", *flags)[0], counts(hub)) == (0, [2, 2, profiles])
+    hub.stalled = {"inference_job"}
+    assert "without --fresh" in cli("rewrite", block, "--profile", "--fresh", "--timeout", 0.1)[2]
+    for verb in ("rewrite", "tune"):
+        status, _, err = cli(verb, block, "--fresh")
+        assert status == 2 and "Add --profile" in err
+
+
 def test_scattered_runs_give_no_time_and_pass_no_gate(hub, cli, block):
     hub.times = lambda model: [9000, 1000, 2000, 4000, 8000]
     status, out, _ = cli("rewrite", block, "--profile", "--fail-below", 0.1)

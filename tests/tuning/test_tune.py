@@ -82,6 +82,9 @@ def test_the_device_has_the_last_word(
         "TILEPASS_CACHE", str(next(tmp_path_factory.getbasetemp().glob("isolated*/cache")))
     )
     hub.times = lambda model: [folded_time if oracle.ops(model)["Reshape"] else 2000] * 5
-    done = tilepass.tune(tuned[0], shapes={"x": (1, 32, 2048)}, device="Samsung Galaxy S23")
+    options = {"shapes": {"x": (1, 32, 2048)}, "device": "Samsung Galaxy S23"}
+    done = tilepass.tune(tuned[0], **options)
     assert done.summary.improved == bool(done.plan.groups) == improved
     assert len(hub.submitted("inference_job")) == len(done.summary.profile.measurements) > 1
+    tilepass.tune(tuned[0], **options, fresh=True)
+    assert len(hub.submitted("inference_job")) == 2 * len(done.summary.profile.measurements)

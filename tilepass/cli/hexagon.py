@@ -60,6 +60,7 @@ def tune(
         bool, Option("--profile", help="Upload the finalists to AI Hub, and let a device choose.")
     ] = False,
     device: options.Device = DEFAULT_DEVICE,
+    fresh: options.Fresh = False,
     json: options.Json = False,
 ) -> None:
     """Search for the plan that simulates fastest, and write the model and its plan."""
@@ -73,6 +74,7 @@ def tune(
             inputs=inputs,
             inexact=inexact,
             device=device if profile else None,
+            fresh=fresh,
         )
     present(tuned.summary, json)
 
@@ -84,9 +86,7 @@ def profile(
     inputs: options.Inputs = None,
     fail_below: options.FailBelow = None,
     dry_run: options.DryRun = False,
-    fresh: Annotated[
-        bool, Option("--fresh", help="Measure again, not pick up earlier jobs.")
-    ] = False,
+    fresh: options.Fresh = False,
     timeout: options.Timeout = limits.HUB_SECONDS,
     json: options.Json = False,
 ) -> None:

@@ -110,6 +110,7 @@ def evaluate(
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="For each compile, or for AI Hub.")
     ] = None,
+    fresh: options.Fresh = False,
     speed_up: SpeedUp = defaults.PUBLISHED_SPEED_UP,
     share: Share = 1.0,
     model: Local = None,
@@ -132,6 +133,7 @@ def evaluate(
             min_snr=min_snr,
             device=device,
             timeout=timeout,
+            fresh=fresh,
             speed_up=speed_up,
             share=share,
             model=model,

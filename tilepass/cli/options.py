@@ -27,6 +27,7 @@ Inputs = Annotated[Path | None, Option(metavar="FEEDS.npz", help="An array for e
 Timeout = Annotated[float, Option(metavar="SECONDS", help="How long to wait for each result.")]
 Device = Annotated[str, Option(metavar="NAME", help="A Hexagon V73 device of AI Hub.")]
 Profile = Annotated[bool, Option("--profile", help="Upload to AI Hub, and time it on a device.")]
+Fresh = Annotated[bool, Option("--fresh", help="Measure again, not pick up earlier work.")]
 DryRun = Annotated[
     bool, Option("--dry-run", help="Show what would be uploaded, and upload nothing.")
 ]

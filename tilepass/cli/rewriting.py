@@ -47,12 +47,13 @@ def rewrite(
     device: options.Device = DEFAULT_DEVICE,
     fail_below: options.FailBelow = None,
     dry_run: options.DryRun = False,
+    fresh: options.Fresh = False,
     timeout: options.Timeout = HUB_SECONDS,
     json: options.Json = False,
 ) -> None:
     """Tile or fold a model's per-channel chains, and prove that no bit changed."""
-    if not profile and (fail_below is not None or dry_run):
-        raise BadInput("--fail-below and --dry-run are about a device. Add --profile.")
+    if not profile and (fail_below is not None or dry_run or fresh):
+        raise BadInput("--fail-below, --dry-run and --fresh are about a device. Add --profile.")
     gates.check_ratio(fail_below)
     shapes = options.parse_shapes(shape)
     with progress():
@@ -92,6 +93,7 @@ def rewrite(
                 shapes=shapes,
                 inputs=inputs,
                 timeout=timeout,
+                fresh=fresh,
                 check="passed" if summary.verification else "skipped",
             )
             summary = replace(summary, profile=results)

@@ -42,14 +42,15 @@ def evaluate(
     min_snr: float = limits.MIN_EMULATED_SNR_DB,
     device: str = DEFAULT_DEVICE,
     timeout: float | None = None,
+    fresh: bool = False,
     speed_up: float = defaults.PUBLISHED_SPEED_UP,
     share: float = 1.0,
     model: StrPath | None = None,
 ) -> Evaluation:
     """Run a corpus, and leave a WAV for each phrase and ``results.json`` in ``folder``.
 
-    A run that was interrupted goes on from where it stopped. ``min_snr`` is what the emulator's or
-    the device's waveform must reach.
+    A run that was interrupted goes on from where it stopped, and AI Hub's earlier jobs are picked
+    up, unless ``fresh``. ``min_snr`` is what the emulator's or the device's waveform must reach.
     """
     if repeats < MIN_WARM_RUNS:
         raise BadInput(f"--repeats must be at least {MIN_WARM_RUNS}, not {repeats}.")
@@ -63,7 +64,9 @@ def evaluate(
         "cpu": lambda: generators.OnCpu(synthesiser, repeats),
         "estimate": lambda: generators.InSimulator(synthesiser, timeout or limits.COMPILE_SECONDS),
         "emulator": lambda: generators.InEmulator(synthesiser),
-        "hub": lambda: generators.OnDevice(synthesiser, device, timeout or limits.HUB_SECONDS),
+        "hub": lambda: generators.OnDevice(
+            synthesiser, device, timeout or limits.HUB_SECONDS, fresh
+        ),
         "projection": lambda: generators.Projected(synthesiser, speed_up, share),
     }
     if on not in places:
@@ -83,6 +86,8 @@ def evaluate(
         share,
     ]
     entries = [Entry("progress", run_key, settings, n, p[:2]) for n, p in enumerate(phrases)]
+    if fresh:
+        _forget(entries)
     results = []
     for number, (phrase, entry) in enumerate(zip(phrases, entries, strict=True), 1):
         log.info("Phrase %d of %d: %s", number, len(phrases), phrase.text[:60])
@@ -107,9 +112,13 @@ def evaluate(
         setup=place.setup | host_setup() | {"sessions": "one thread, no graph optimisation"},
     )
     evaluation.save(out / RESULTS_FILE)
-    for entry in entries:  # The next run measures afresh.
-        entry.path.unlink(missing_ok=True)
+    _forget(entries)  # The next run measures afresh.
     return evaluation
+
+
+def _forget(progress: list[Entry]) -> None:
+    for entry in progress:
+        entry.path.unlink(missing_ok=True)
 
 
 def _with_phonemes(phrase: Phrase) -> Phrase:

@@ -118,10 +118,10 @@ class OnDevice(Place):
 
     source = "device"
 
-    def __init__(self, synthesiser: Synthesiser, device: str, timeout: float) -> None:
+    def __init__(self, synthesiser: Synthesiser, device: str, timeout: float, fresh: bool) -> None:
         super().__init__(synthesiser)
         Account().device(device)
-        self._device, self._timeout = device, timeout
+        self._device, self._timeout, self._fresh = device, timeout, fresh
         self._outcomes: dict[str, Outcome] = {}
         self.notes = [
             f"Published mean RTF on devices: {defaults.PUBLISHED_MEAN_RTF} from "
@@ -142,7 +142,7 @@ class OnDevice(Place):
                 Request(untiled.name, load(untiled)),
                 Request(rewritten.name, load(rewritten), samples),
             ]
-        runs, self.setup = run_on_device(requests, self._device, self._timeout)
+        runs, self.setup = run_on_device(requests, self._device, self._timeout, self._fresh)
         for parts, before, after in zip(by_bucket.values(), runs[::2], runs[1::2], strict=True):
             pair = before.measurement, after.measurement
             for one in pair:

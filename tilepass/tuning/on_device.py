@@ -15,7 +15,7 @@ _UPLOADED = 3
 
 
 def choose_on_device(
-    original: Model, finalists: list[Finalist], device: str
+    original: Model, finalists: list[Finalist], device: str, fresh: bool
 ) -> tuple[Finalist | None, Results]:
     """The fastest that stayed on the NPU, or None if that is the input."""
     entrants = [None, *finalists[:_UPLOADED]]
@@ -25,7 +25,8 @@ def choose_on_device(
         else Candidate.of(original.name, original)
         for one in entrants
     ]
-    runs, setup = run_on_device([Request(c.name, c.model) for c in found], device, HUB_SECONDS)
+    requests = [Request(c.name, c.model) for c in found]
+    runs, setup = run_on_device(requests, device, HUB_SECONDS, fresh)
     measured = [run.measurement for run in runs]
     times = [inf if m.ms is None or m.off_npu_layers else m.ms for m in measured]
     undecided = [m for m in measured if m.ms is None and m.status != "failed"]

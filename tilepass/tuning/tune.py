@@ -16,7 +16,7 @@ from tilepass.passes.plan import Plan, inexact_in
 from tilepass.passes.regions import analyse
 from tilepass.pipeline.workloads import Candidate, tabulate
 from tilepass.support import children
-from tilepass.support.errors import OutsideFailure
+from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.files import StrPath
 from tilepass.support.limits import TUNE_SECONDS, check_seconds
 from tilepass.targets.htp.compiler import compiler_setup
@@ -57,14 +57,17 @@ def tune(
     inputs: FeedSource | None = None,
     inexact: bool = False,
     device: str | None = None,
+    fresh: bool = False,
 ) -> Tuned:
     """Search for the fastest plan. With ``output``, write the model there and its plan beside it.
 
     ``inexact`` admits the rewrites that change bits. With ``device``, the finalists are uploaded
-    to AI Hub, and that device makes the final choice.
+    to AI Hub, and that device makes the final choice; ``fresh`` has it measure them again.
     """
     start = time.monotonic()
     check_seconds("--budget", budget)
+    if fresh and device is None:
+        raise BadInput("--fresh is about a device. Add --profile.")
     setup = compiler_setup()
     source = load(model)
     for path in (output, plan_path(output)) if output is not None else ():
@@ -86,7 +89,7 @@ def tune(
     winner, profile = winners[0] if winners else None, None
     why = _why(winner, original, finalists)
     if device is not None and winners:
-        winner, profile = choose_on_device(static, winners, device)
+        winner, profile = choose_on_device(static, winners, device, fresh)
         why = f"The {device} ran {winner.estimate.name if winner else 'the input'} fastest."
     proven = winner.proven if winner else None
     choices = {r.name: d.choice for r, d in proven.decisions.items()} if proven else {}

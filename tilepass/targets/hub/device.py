@@ -39,7 +39,9 @@ def run_on_device(
         log.info("AI Hub: waiting for %s", ", ".join(route.waiting_for for route in waiting))
         time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
         pause = min(pause * 1.5, _LONGEST_PAUSE)
-    runs = [_late(route, seconds) if route in waiting else _collect(route) for route in routes]
+    runs = [
+        _late(route, seconds, fresh) if route in waiting else _collect(route) for route in routes
+    ]
     setup = {"device": f"{device.name}, OS {device.os}"}
     return runs, setup | {f"{step} options": text for step, text in options.items()}
 
@@ -49,10 +51,10 @@ def _without_figures(route: Route, status: Status, reason: str | None) -> Device
     return DeviceRun(Measurement(name=name, source="device", status=status, reason=reason))
 
 
-def _late(route: Route, seconds: float) -> DeviceRun:
+def _late(route: Route, seconds: float, fresh: bool) -> DeviceRun:
     reason = (
         f"the {route.waiting_for} is still running after {seconds:.0f} s. "
-        "Run the same command again to pick it up"
+        f"Run the same command{', without --fresh,' if fresh else ' again'} to pick it up"
     )
     return _without_figures(route, "timeout", reason)
 

@@ -6,16 +6,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from google.protobuf.message import EncodeError
-
+from tilepass.model.encoding import encode
 from tilepass.model.external import Extent, is_external, locate, point_to
 from tilepass.model.load import Model
 from tilepass.model.walk import all_tensors
 from tilepass.support.errors import BadInput
-from tilepass.support.files import StrPath, check_destination, draft_beside, durable, write_bytes
+from tilepass.support.files import StrPath, check_destination, draft_beside, durable, write_pieces
 
 _PAGE = 4096
-_PROTOBUF_LIMIT = 2**31 - 1
 
 
 def save(model: Model, path: StrPath) -> Model:
@@ -33,7 +31,7 @@ def save(model: Model, path: StrPath) -> Model:
         if sources:
             model = model.copy()
             side_file = _write_side_file(model, target)
-        write_bytes(target, serialize(model))
+        write_pieces(target, encode(model))
     except (BadInput, KeyboardInterrupt):
         if side_file and side_file not in earlier and not _names(target, side_file):
             side_file.unlink(missing_ok=True)
@@ -47,19 +45,6 @@ def save(model: Model, path: StrPath) -> Model:
 
 def check_output(path: StrPath, source: Model, other_inputs: Iterable[StrPath] = ()) -> None:
     check_destination(path, [source.path, *source.side_files(), *other_inputs])
-
-
-def serialize(model: Model) -> bytes:
-    try:
-        data: bytes = model.proto.SerializeToString(deterministic=True)
-    except (EncodeError, ValueError):
-        data = b""
-    if not 0 < len(data) <= _PROTOBUF_LIMIT:
-        raise BadInput(
-            f"{model.name} does not fit ONNX's 2 GB limit for one file. Save it with external "
-            "data and pass its path."
-        )
-    return data
 
 
 def _names(target: Path, side_file: Path) -> bool:

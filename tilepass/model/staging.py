@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from tilepass.model.encoding import encode
 from tilepass.model.external import embed, is_external, locate, point_to
 from tilepass.model.load import Model
 from tilepass.model.runtime import Staged
-from tilepass.model.save import serialize
 from tilepass.model.walk import all_tensors
 
 _EMBED_BELOW = 1024  # onnxruntime cannot read axes and shapes from a side file.
@@ -25,5 +25,6 @@ def stage(model: Model, path: Path) -> Staged:
             else:
                 location = extent.file.relative_to(root).as_posix()
                 point_to(tensor, location, extent.offset, extent.length)
-    path.write_bytes(serialize(model))
+    with path.open("wb") as file:
+        file.writelines(encode(model))
     return Staged(path, root)

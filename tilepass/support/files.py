@@ -69,11 +69,15 @@ def durable(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_bytes(path: StrPath, data: bytes) -> None:
+    write_pieces(path, [data])
+
+
+def write_pieces(path: StrPath, pieces: Iterable[bytes]) -> None:
     target = Path(path)
     check_destination(target)
     with draft_beside(target) as draft:
         with durable(draft) as file:
-            file.write(data)
+            file.writelines(pieces)
         draft.replace(target)
 
 

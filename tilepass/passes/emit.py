@@ -1,7 +1,7 @@
 """Emits each chosen region on its view, tile by tile, and everything else as it was."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tilepass.model.builder import Builder
@@ -58,23 +58,34 @@ def emit(graph: Graph, choices: Mapping[Region, Choice], in_place: bool = False)
 
 def _runs(graph: Graph, choices: Mapping[Region, Choice]) -> list[Run]:
     runs: list[Run] = []
-    cuts: dict[str, set[tuple[int, ...]]] = defaultdict(set)
-    wants_conv_tiles: dict[str, None] = {}
+    wanted_in_tiles: list[str] = []
     for region, choice in choices.items():
         sizes = tile_sizes(region.chain, choice.tile) if choice.tile else ()
+        run = Run(region.members, sizes, choice.rows or 0)
         if sizes or choice.rows:
-            runs.append(Run(region.members, sizes, choice.rows or 0))
-        inputs = (pair for member in region.members for pair in member.split_inputs())
-        for name in (name for name, axis in inputs if sizes and axis == 1):
-            cuts[name].add(scaled(sizes, extent(name, 1, graph)))
-            if choice.conv_tiles:
-                wants_conv_tiles[name] = None
-    for name in wants_conv_tiles:
+            runs.append(run)
+        if choice.conv_tiles:
+            wanted_in_tiles += _tiled_inputs(run)
+    return [*runs, *_conv_runs(graph, runs, wanted_in_tiles)] if wanted_in_tiles else runs
+
+
+def _conv_runs(graph: Graph, readers: list[Run], names: list[str]) -> Iterator[Run]:
+    """A run for each Conv that can write one of ``names`` in the tiles that its readers take."""
+    cuts: dict[str, set[tuple[int, ...]]] = defaultdict(set)
+    for run in readers:
+        for name in _tiled_inputs(run):
+            cuts[name].add(scaled(run.sizes, extent(name, 1, graph)))
+    for name in dict.fromkeys(names):
         # Readers that cut it differently would need a Concat, only to split it again.
         sizes, *others = cuts[name]
         if not others and (convolution := conv_member(name, sizes, graph)):
-            runs.append(Run([convolution], sizes, 0))
-    return runs
+            yield Run([convolution], sizes, 0)
+
+
+def _tiled_inputs(run: Run) -> list[str]:
+    """What ``run`` reads in tiles of axis 1, where a Conv writes its channels."""
+    inputs = (pair for member in run.members for pair in member.split_inputs())
+    return [name for name, axis in inputs if axis == 1] if run.sizes else []
 
 
 def _schedule(graph: Graph, runs: list[Run]) -> list[Node | Run]:

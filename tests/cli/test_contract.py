@@ -12,13 +12,7 @@ import onnx
 import pytest
 
 from tests.helpers import cases
-
-
-def tilepass_process(*arguments, **options):
-    command = [sys.executable, "-m", "tilepass", *map(str, arguments)]
-    return subprocess.Popen(
-        command, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
-    )
+from tests.helpers.processes import tilepass_process
 
 
 def test_the_summary(cli, block):

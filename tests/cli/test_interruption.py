@@ -2,14 +2,14 @@
 
 import os
 import signal
-import subprocess
-import sys
 import textwrap
 import time
 
 import onnx
 import psutil
 import pytest
+
+from tests.helpers.processes import tilepass_process
 
 ENDLESS = """
 <ir_version: 9, opset_import: ["" : 18]>
@@ -79,14 +79,12 @@ MOMENTS = {
 }
 
 
-def start(folder, *arguments, **environment):
-    return subprocess.Popen(
-        [sys.executable, *arguments],
+def start(folder, *arguments, module="tilepass", **environment):
+    return tilepass_process(
+        *arguments,
+        module=module,
         env={**os.environ, "TMPDIR": str(folder), **environment},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A runner may ignore it.
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
     )
 
 
@@ -95,7 +93,7 @@ def rewrite_with(block, tmp_path_factory):
     def rewrite(hooks):
         folder = tmp_path_factory.mktemp("program")
         (folder / "hooked.py").write_text(PROGRAM.format(textwrap.dedent(hooks)))
-        return start(block.parent, "-m", "hooked", "rewrite", block, PYTHONPATH=str(folder))
+        return start(block.parent, "rewrite", block, module="hooked", PYTHONPATH=str(folder))
 
     return rewrite
 
@@ -122,7 +120,7 @@ def test_ctrl_c_after_the_work_is_done_changes_nothing(block, rewrite_with):
 def test_a_signal_stops_a_run_that_would_never_end(tmp_path, number):
     model = tmp_path / "endless.onnx"
     onnx.save(onnx.parser.parse_model(ENDLESS), model)
-    process = start(tmp_path, "-m", "tilepass", "verify", model, model)
+    process = start(tmp_path, "verify", model, model)
     next(line for line in process.stderr if line.startswith("Running"))
     while not (runners := psutil.Process(process.pid).children()):
         assert process.poll() is None

@@ -9,8 +9,8 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
 from tilepass.passes.algebra.operands import data_and_small
+from tilepass.passes.analysis.layout import is_bulk
 from tilepass.passes.apply import apply_everywhere
-from tilepass.passes.layout import is_bulk
 from tilepass.passes.plan import Choice
 
 

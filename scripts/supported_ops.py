@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from tilepass.passes.rules import RULES
+from tilepass.passes.ops.table import RULES
 from tilepass.reports.blocks import Cell, Grid
 from tilepass.reports.markdown import as_markdown
 

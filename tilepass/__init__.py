@@ -1,13 +1,15 @@
 """Tile and fold the per-channel chains of ONNX models, and prove the result."""
 
 import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tilepass.moved import OldPaths
 from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure, TilepassError
 
 if TYPE_CHECKING:
-    from tilepass.passes.bucket import bucket
+    from tilepass.passes.buckets.bucket import bucket
     from tilepass.passes.plan import Plan
     from tilepass.pipeline.emulate import emulate
     from tilepass.pipeline.estimate import estimate
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 # onnxruntime starts its telemetry uploader as it loads, before any call could turn it off.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+sys.meta_path.append(OldPaths())
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,7 +46,7 @@ __all__ = [
 # Loaded on first use, so that importing the package does not import onnx.
 _HOMES = {
     "Plan": "passes.plan",
-    "bucket": "passes.bucket",
+    "bucket": "passes.buckets.bucket",
     "emulate": "pipeline.emulate",
     "estimate": "pipeline.estimate",
     "inspect": "pipeline.inspect",

@@ -117,7 +117,7 @@ def test_two_runs_share_the_cache(own_cache):
 
 
 def test_too_many_nodes_are_refused(monkeypatch):
-    monkeypatch.setattr("tilepass.passes.emit.MAX_NODES", 100)
+    monkeypatch.setattr("tilepass.passes.views.emit.MAX_NODES", 100)
     with pytest.raises(tilepass.BadInput, match="wider --tile"):
         tilepass.rewrite(MODEL, 4)
 

@@ -8,7 +8,7 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.types import Dim, TensorType
 from tilepass.passes.apply import apply_everywhere
-from tilepass.passes.bucket import FOLDS_WELL, bucket
+from tilepass.passes.buckets.bucket import FOLDS_WELL, bucket
 from tilepass.passes.plan import Choice
 
 FRAMES = "frames"

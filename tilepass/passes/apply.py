@@ -6,10 +6,10 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.passes.algebra import REWRITES
+from tilepass.passes.analysis.regions import Analysis, Region, analyse
 from tilepass.passes.decide import decide
-from tilepass.passes.emit import emit
 from tilepass.passes.plan import Choice
-from tilepass.passes.regions import Analysis, Region, analyse
+from tilepass.passes.views.emit import emit
 
 
 def apply(analysis: Analysis, choices: Mapping[Region, Choice], in_place: bool = False) -> Model:

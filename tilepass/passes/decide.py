@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from tilepass.passes.fold import check_folding
+from tilepass.passes.analysis.regions import Analysis, Chain, Region
+from tilepass.passes.ops.table import Refusal
 from tilepass.passes.plan import Choice
-from tilepass.passes.regions import Analysis, Chain, Region
-from tilepass.passes.rules import Refusal
-from tilepass.passes.tile import check_tiling
+from tilepass.passes.views.fold import check_folding
+from tilepass.passes.views.tile import check_tiling
 
 
 @dataclass(frozen=True)

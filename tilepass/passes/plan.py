@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tilepass.passes.algebra import REWRITES
-from tilepass.passes.fold import DEFAULT_ROWS
-from tilepass.passes.tile import DEFAULT_TILE
+from tilepass.passes.views.fold import DEFAULT_ROWS
+from tilepass.passes.views.tile import DEFAULT_TILE
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from tilepass.model.dims import Shapes
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import ModelSource, load
+from tilepass.passes.analysis.kinds import contents
+from tilepass.passes.analysis.regions import Region, analyse
+from tilepass.passes.analysis.sizes import Sizes
 from tilepass.passes.decide import Decision, decide
-from tilepass.passes.kinds import contents
 from tilepass.passes.plan import choice_of
-from tilepass.passes.regions import Region, analyse
-from tilepass.passes.sizes import Sizes
-from tilepass.passes.tile import tile_sizes
+from tilepass.passes.views.tile import tile_sizes
 from tilepass.pipeline.inspection import Finding, Inspection, Kind, RegionReport
 from tilepass.targets.htp.hazards import hazard
 

@@ -12,9 +12,9 @@ from tilepass.model.dims import Shapes
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
+from tilepass.passes.analysis.regions import Analysis, Chain, Region
 from tilepass.passes.apply import apply
 from tilepass.passes.decide import Decision
-from tilepass.passes.regions import Analysis, Chain, Region
 from tilepass.support.errors import CheckFailed
 
 log = logging.getLogger(__name__)

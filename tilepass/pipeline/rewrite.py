@@ -13,11 +13,11 @@ from tilepass.model import dims
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.save import check_output, save
+from tilepass.passes.analysis.regions import Region, analyse
+from tilepass.passes.analysis.sizes import Sizes
 from tilepass.passes.apply import apply
 from tilepass.passes.decide import Decision
 from tilepass.passes.plan import Plan, choice_of, inexact_in
-from tilepass.passes.regions import Region, analyse
-from tilepass.passes.sizes import Sizes
 from tilepass.pipeline.inspect import describe, findings
 from tilepass.pipeline.inspection import VTCM_BYTES, Finding, RegionReport
 from tilepass.pipeline.proof import prove

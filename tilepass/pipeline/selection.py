@@ -5,10 +5,10 @@ from functools import cache
 
 from tilepass.model.load import Model
 from tilepass.model.weights import fingerprint
+from tilepass.passes.analysis.regions import Analysis, Region
+from tilepass.passes.analysis.sizes import Sizes
 from tilepass.passes.decide import Decision, decide
 from tilepass.passes.plan import Choice, Plan
-from tilepass.passes.regions import Analysis, Region
-from tilepass.passes.sizes import Sizes
 from tilepass.support.errors import BadInput
 
 

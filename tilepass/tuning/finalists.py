@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from tilepass.model.runtime import Feeds
 from tilepass.passes.algebra.square import as_product
+from tilepass.passes.analysis.regions import Analysis, Region
 from tilepass.passes.decide import decide
 from tilepass.passes.plan import Choice
-from tilepass.passes.regions import Analysis, Region
 from tilepass.pipeline.proof import Proven, prove
 from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.measurement import Measurement

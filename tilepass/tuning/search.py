@@ -9,10 +9,10 @@ from functools import partial
 
 from tilepass.model.graph import Graph
 from tilepass.passes.algebra import REWRITES
+from tilepass.passes.analysis.regions import analyse
 from tilepass.passes.apply import apply_everywhere
 from tilepass.passes.decide import decide
 from tilepass.passes.plan import Choice
-from tilepass.passes.regions import analyse
 from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.measurement import Measurement
 from tilepass.tuning.cost import MIN_GAIN, cost, figures

@@ -8,8 +8,8 @@ from onnx import GraphProto, ModelProto
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.types import known_size
-from tilepass.passes.layout import is_bulk
-from tilepass.passes.regions import Analysis, Region
+from tilepass.passes.analysis.layout import is_bulk
+from tilepass.passes.analysis.regions import Analysis, Region
 
 _REGIONS_IN_A_SLICE = 4
 _WORTH_A_SEARCH = 0.01  # Of the elements that all regions write.

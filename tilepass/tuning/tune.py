@@ -12,8 +12,8 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.save import check_output, save
 from tilepass.model.weights import fingerprint
+from tilepass.passes.analysis.regions import analyse
 from tilepass.passes.plan import Plan, inexact_in
-from tilepass.passes.regions import analyse
 from tilepass.pipeline.workloads import Candidate, tabulate
 from tilepass.support import children
 from tilepass.support.errors import BadInput, OutsideFailure

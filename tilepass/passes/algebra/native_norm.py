@@ -16,7 +16,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Padding
 from tilepass.passes.algebra.operands import data_and_channel_operand, data_and_small
 from tilepass.passes.algebra.square import squared
-from tilepass.passes.rules import Refusal, reduced_axes
+from tilepass.passes.ops.table import Refusal, reduced_axes
 
 
 class Norm(NamedTuple):

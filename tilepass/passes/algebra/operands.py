@@ -2,7 +2,7 @@
 
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import FLOATS
-from tilepass.passes.layout import is_bulk
+from tilepass.passes.analysis.layout import is_bulk
 
 
 def data_and_small(node: Node | None, graph: Graph) -> tuple[str, str] | None:

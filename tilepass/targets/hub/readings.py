@@ -3,7 +3,7 @@
 from typing import Any
 
 from tilepass.model.graph import Graph
-from tilepass.passes.attribution import region_finder
+from tilepass.passes.analysis.attribution import region_finder
 from tilepass.targets.hub.request import Request
 from tilepass.targets.measurement import Layer, Measurement, Runs
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.algebra.operands import data_and_small, is_per_channel
 from tilepass.passes.algebra.square import squared
-from tilepass.passes.regions import Region
-from tilepass.passes.rules import RULES, reduction
+from tilepass.passes.analysis.regions import Region
+from tilepass.passes.ops.table import RULES, reduction
 
 _FROM_ROOT_TO_VARIANCE = 5
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tilepass.model.dims import evaluate, required_inputs, symbols_in
 from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Length
-from tilepass.passes.rules import RULES, Refusal, broadcasting, reduced_axes, reduction, unary
+from tilepass.passes.ops.table import RULES, Refusal, broadcasting, reduced_axes, reduction, unary
 from tilepass.support.errors import BadInput
 
 # These can turn padding into infinity or NaN, which no mask can zero again.

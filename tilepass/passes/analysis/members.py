@@ -7,9 +7,9 @@ from onnx import TensorProto
 
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import FLOATS
-from tilepass.passes.layout import channels_last_tensors, is_bulk
+from tilepass.passes.analysis.layout import channels_last_tensors, is_bulk
 from tilepass.passes.marks import role_of
-from tilepass.passes.rules import RULES, Axes, Refusal, why_no_rule
+from tilepass.passes.ops.table import RULES, Axes, Refusal, why_no_rule
 
 OLDEST_OPSET = 11
 _SPLITTABLE = FLOATS | {

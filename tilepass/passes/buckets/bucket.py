@@ -15,8 +15,8 @@ from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Length, Padded, Padding
 from tilepass.model.types import TensorType
 from tilepass.passes.algebra.square import squared
-from tilepass.passes.members import OLDEST_OPSET
-from tilepass.passes.timeline import Time, length_after, pad_widths, trace
+from tilepass.passes.analysis.members import OLDEST_OPSET
+from tilepass.passes.analysis.timeline import Time, length_after, pad_widths, trace
 from tilepass.support.errors import BadInput
 
 FOLDS_WELL = 32  # V73's memory blocks are 8 rows of 4 columns.

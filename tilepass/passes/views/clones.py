@@ -4,13 +4,13 @@ import numpy as np
 
 from tilepass.model.builder import Builder, set_attribute
 from tilepass.passes.algebra.square import as_product
-from tilepass.passes.fold import TIME_AXIS, folded_inputs
-from tilepass.passes.forms import Form, Forms
+from tilepass.passes.analysis.members import Member
+from tilepass.passes.analysis.regions import extent
 from tilepass.passes.marks import marked
-from tilepass.passes.members import Member
-from tilepass.passes.regions import extent
-from tilepass.passes.rules import RULES, quantization, reduced_axes, reduction
-from tilepass.passes.tile import scaled
+from tilepass.passes.ops.table import RULES, quantization, reduced_axes, reduction
+from tilepass.passes.views.fold import TIME_AXIS, folded_inputs
+from tilepass.passes.views.forms import Form, Forms
+from tilepass.passes.views.tile import scaled
 
 
 class Clones:

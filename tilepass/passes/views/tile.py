@@ -4,9 +4,9 @@ from itertools import accumulate
 
 from tilepass.model.graph import Graph
 from tilepass.model.types import known_size
-from tilepass.passes.members import Member
-from tilepass.passes.regions import Chain, extent
-from tilepass.passes.rules import RULES, Refusal, reduced_axes
+from tilepass.passes.analysis.members import Member
+from tilepass.passes.analysis.regions import Chain, extent
+from tilepass.passes.ops.table import RULES, Refusal, reduced_axes
 
 DEFAULT_TILE = 16
 _LANES = 4  # Floats in the 16 bytes within which onnxruntime's kernels depend on position.

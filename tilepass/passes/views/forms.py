@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tilepass.model.builder import Builder
 from tilepass.model.types import known_size
-from tilepass.passes.fold import folded_shape
 from tilepass.passes.marks import marked
+from tilepass.passes.views.fold import folded_shape
 
 
 class Form(NamedTuple):

@@ -8,13 +8,13 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.ordering import stable_order
-from tilepass.passes.clones import Clones
-from tilepass.passes.conv_tiles import conv_member
-from tilepass.passes.forms import Forms
-from tilepass.passes.members import Member
+from tilepass.passes.analysis.members import Member
+from tilepass.passes.analysis.regions import Region, extent
 from tilepass.passes.plan import Choice
-from tilepass.passes.regions import Region, extent
-from tilepass.passes.tile import scaled, tile_sizes
+from tilepass.passes.views.clones import Clones
+from tilepass.passes.views.conv_tiles import conv_member
+from tilepass.passes.views.forms import Forms
+from tilepass.passes.views.tile import scaled, tile_sizes
 from tilepass.support.errors import BadInput
 from tilepass.support.limits import MAX_NODES
 

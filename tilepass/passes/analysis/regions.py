@@ -10,7 +10,7 @@ from math import gcd
 
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import TensorType, known_size
-from tilepass.passes.members import Member, Members, find_members, tiled_sources
+from tilepass.passes.analysis.members import Member, Members, find_members, tiled_sources
 from tilepass.support.sets import DisjointSets
 
 # One node, but several passes over the data.

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import Shape
 from tilepass.passes.marks import role_of
-from tilepass.passes.rules import RULES, Refusal, broadcasting, reduced_axes, reduction
+from tilepass.passes.ops.table import RULES, Refusal, broadcasting, reduced_axes, reduction
 from tilepass.support.sets import DisjointSets
 
 _CHANNELS_FIRST_OPS = frozenset(

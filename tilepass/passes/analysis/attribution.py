@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from tilepass.model.graph import Graph
+from tilepass.passes.analysis.regions import analyse
 from tilepass.passes.marks import role_of, unmarked
-from tilepass.passes.regions import analyse
 from tilepass.support.sets import DisjointSets
 
 

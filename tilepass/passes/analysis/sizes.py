@@ -5,7 +5,7 @@ from math import prod
 from tilepass.model.dims import Shapes, bind, required_inputs, resolve
 from tilepass.model.graph import Graph
 from tilepass.model.types import format_shape
-from tilepass.passes.regions import Chain, Region
+from tilepass.passes.analysis.regions import Chain, Region
 
 NOMINAL_SIZE = 64
 _UNKNOWN_LENGTH = 1000

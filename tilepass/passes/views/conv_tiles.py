@@ -1,8 +1,8 @@
 """Conv tiles: a convolution reads its whole input, and writes each tile of its output apart."""
 
 from tilepass.model.graph import Graph
+from tilepass.passes.analysis.members import Member
 from tilepass.passes.marks import role_of
-from tilepass.passes.members import Member
 
 
 def conv_member(name: str, sizes: tuple[int, ...], graph: Graph) -> Member | None:

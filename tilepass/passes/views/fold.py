@@ -2,10 +2,10 @@
 
 from tilepass.model.graph import Graph
 from tilepass.model.types import Shape, known_size
-from tilepass.passes.layout import is_bulk
-from tilepass.passes.members import Member
-from tilepass.passes.regions import Chain
-from tilepass.passes.rules import (
+from tilepass.passes.analysis.layout import is_bulk
+from tilepass.passes.analysis.members import Member
+from tilepass.passes.analysis.regions import Chain
+from tilepass.passes.ops.table import (
     RULES,
     Refusal,
     broadcasting,

@@ -1,0 +1,1 @@
+"""What the op table says about a whole graph. Nothing here changes a model."""

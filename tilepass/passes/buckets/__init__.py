@@ -1,0 +1,1 @@
+"""Static models that stay right when their inputs are padded."""

@@ -1,0 +1,1 @@
+"""The op table: what each op does to channels and to time."""

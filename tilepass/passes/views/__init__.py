@@ -1,0 +1,1 @@
+"""Tiles and folds: the same arithmetic on another view of the data."""

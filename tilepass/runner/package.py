@@ -1,0 +1,164 @@
+"""package.json, as plain values. docs/packages.md describes each field."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+FORMAT = "tilepass.package"
+VERSION = 1
+MANIFEST = "package.json"
+WINDOW_INPUT = "tilepass_window"
+
+
+@dataclass(frozen=True)
+class Length:
+    """For n frames, a tensor has ``(scale * n + offset) // divisor`` samples along ``axis``."""
+
+    axis: int
+    scale: int
+    offset: int = 0
+    divisor: int = 1
+
+    def at(self, frames: int) -> int:
+        return (self.scale * frames + self.offset) // self.divisor
+
+    def frames_in(self, samples: int) -> int:
+        """The fewest frames that give at least so many samples."""
+        return -((self.offset - samples * self.divisor) // self.scale)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A dimension that is not fixed is None, and so is a shape whose rank is not known."""
+
+    dtype: str
+    shape: list[int | None] | None
+    length: Length | None = None
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The frames at a window's inner edges that are computed only as context."""
+
+    left: int
+    right: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class StaticGraph:
+    """One size of an NPU step. ``compiled`` and ``estimated_ms`` are by chip."""
+
+    size: int
+    pad: str
+    float_model: str
+    integer_model: str | None = None
+    compiled: dict[str, str]
+    estimated_ms: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def shipped(self) -> str:
+        """The portable form of what was compiled."""
+        return self.integer_model or self.float_model
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostStep:
+    kind: Literal["host"] = "host"
+    name: str
+    model: str
+    optimize: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class NpuStep:
+    """Without ``overlap``, an input must fit the largest of ``graphs``."""
+
+    kind: Literal["npu"] = "npu"
+    name: str
+    inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]
+    shortest: int
+    overlap: Overlap | None
+    graphs: list[StaticGraph]
+    trim: str
+
+
+@dataclass(frozen=True)
+class Stream:
+    """From ``step`` on, each window can go straight through. ``axes`` join the outputs' parts."""
+
+    step: str
+    axes: dict[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """``options`` are the QNN provider's. ``timed_on`` names the chip that was simulated."""
+
+    title: str
+    binary: str
+    options: dict[str, str]
+    timed_on: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """``scope`` is "model", or the NPU step that was checked alone. ``frames`` is by step."""
+
+    on: Literal["cpu", "emulator"]
+    chip: str | None = None
+    scope: str
+    input: str
+    frames: dict[str, int]
+    windows: int
+    snr_db: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class File:
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Package:
+    model: str
+    inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]
+    steps: list[HostStep | NpuStep]
+    stream: Stream | None
+    chips: dict[str, Target]
+    versions: dict[str, str]
+    checks: list[Check] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    recipe: Recipe | None = None
+    files: dict[str, File]
+
+    @property
+    def npu_steps(self) -> list[NpuStep]:
+        return [step for step in self.steps if isinstance(step, NpuStep)]
+
+    @property
+    def shares_weights(self) -> bool:
+        """Whether each chip's binary holds more than one graph."""
+        return sum(len(step.graphs) for step in self.npu_steps) > 1
+
+    def paths(self) -> Iterator[str]:
+        """The files that the steps and the chips name."""
+        yield from (step.model for step in self.steps if isinstance(step, HostStep))
+        yield from (target.binary for target in self.chips.values())
+        for step in self.npu_steps:
+            yield step.trim
+            for graph in step.graphs:
+                yield from (graph.pad, graph.float_model, graph.shipped, *graph.compiled.values())
+
+    def to_json(self) -> str:
+        fields = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        return json.dumps(fields, indent=1, allow_nan=False) + "\n"

@@ -1,0 +1,188 @@
+"""Runs the steps of a package in order."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+
+from tilepass.runner import sessions
+from tilepass.runner.package import WINDOW_INPUT, HostStep, NpuStep, StaticGraph, Tensor
+from tilepass.runner.reading import check_files, read_package
+from tilepass.runner.results import Array, Call, Feeds, Result
+from tilepass.runner.windows import count_frames, windows
+from tilepass.support.errors import BadInput
+
+Place = Literal["cpu", "emulator", "npu"]
+Run = Callable[[Feeds], dict[str, Array]]
+
+
+class Runner:
+    """A package, with its NPU steps run ``on`` the CPU, the emulator or the NPU, and nowhere else.
+
+    ``chip`` is a folder of the package: the first, unless it is to run on a real NPU, where a
+    package for several needs the choice made. ``threads`` is for what runs on the CPU.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        on: Place = "cpu",
+        chip: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        if on not in get_args(Place):
+            raise BadInput(f"Cannot run on {on!r}. Choose from: {', '.join(get_args(Place))}.")
+        self.folder, self.on, self.threads = Path(path).absolute(), on, threads
+        self.package = read_package(Path(path))
+        self.chip = self._choose(chip)
+        # Loading a binary of several graphs crashes the emulator, which compiles them instead.
+        self.uses_binary = on == "npu" or (on == "emulator" and not self.package.shares_weights)
+        check_files(Path(path), self.package, self.chip if self.uses_binary else "npu")
+        if on != "cpu":
+            sessions.check_place(real=on == "npu")
+        self._opened: dict[str, Run] = {}
+
+    def run(self, feeds: Feeds) -> Result:
+        """The model's outputs, whole."""
+        axes = self.package.stream.axes if self.package.stream else {}
+        return _joined(list(self.stream(feeds)), axes)
+
+    def stream(self, feeds: Feeds) -> Iterator[Result]:
+        """The outputs part by part, each as soon as its window has run.
+
+        An output that ``package.stream.axes`` does not name comes whole, with the first part.
+        """
+        values, calls = self._checked(feeds), list[Call]()
+        stream, steps = self.package.stream, self.package.steps
+        for index, step in enumerate(steps):
+            if stream and isinstance(step, NpuStep) and step.name == stream.step:
+                wanted = list(self.package.outputs)
+                for part in self._parts(step, values):
+                    made, calls = values | part.outputs, calls + part.calls
+                    for later in steps[index + 1 :]:
+                        result = self.run_step(later, made)
+                        made, calls = made | result.outputs, calls + result.calls
+                    yield Result({name: made[name] for name in wanted}, calls)
+                    wanted, calls = list(stream.axes), []
+                return
+            result = self.run_step(step, values)
+            values, calls = values | result.outputs, calls + result.calls
+        yield Result({name: values[name] for name in self.package.outputs}, calls)
+
+    def run_step(self, step: HostStep | NpuStep, values: Feeds) -> Result:
+        if isinstance(step, NpuStep):
+            axes = {name: one.length.axis for name, one in step.outputs.items() if one.length}
+            return _joined(list(self._parts(step, values)), axes)
+        outputs, seconds = _timed(self._host(step.model, step.optimize), values)
+        return Result(outputs, [Call(step.name, False, seconds)])
+
+    def load(self) -> None:
+        """Open every model now. Otherwise each opens when it is first needed."""
+        for step in self.package.steps:
+            if isinstance(step, HostStep):
+                self._host(step.model, step.optimize)
+                continue
+            self._host(step.trim)
+            for graph in step.graphs:
+                self._host(graph.pad)
+                self._npu(step, graph)
+
+    def file(self, name: str) -> Path:
+        """The path of a file whose checksum was verified, such as ``data/voices.npz``."""
+        if name not in self.package.files:
+            raise BadInput(f"The package {self.folder} has no {name}. Build it again.")
+        return self.folder / name
+
+    def open_host(self, path: Path, optimize: bool) -> Run:
+        return sessions.on_cpu(path, self.threads, optimize)
+
+    def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
+        """What runs one static graph. A subclass can run it elsewhere."""
+        if self.on == "cpu":
+            return sessions.on_cpu(self.folder / graph.float_model, self.threads)
+        return sessions.on_hexagon(
+            self.folder / (graph.compiled[self.chip] if self.uses_binary else graph.shipped),
+            self.package.chips[self.chip].options,
+            real=self.on == "npu",
+            shared=self.uses_binary and self.package.shares_weights,
+        )
+
+    def _parts(self, step: NpuStep, values: Feeds) -> Iterator[Result]:
+        _check_tensors(step.inputs, values, f"step {step.name!r}")
+        inputs = {name: np.asarray(values[name], order="C") for name in step.inputs}
+        for window in windows(step, count_frames(step, inputs)):
+            graph, bounds = window.graph, {WINDOW_INPUT: window.as_input()}
+            padded, padding = _timed(self._host(graph.pad), inputs | bounds)
+            static, seconds = _timed(self._npu(step, graph), padded)
+            outputs, trimming = _timed(self._host(step.trim), static | bounds)
+            kept, estimate = window.last - window.first, graph.estimated_ms.get(self.chip)
+            on_npu = Call(step.name, True, seconds, graph.size, kept, estimate)
+            yield Result(outputs, [on_npu, Call(step.name, False, padding + trimming)])
+
+    def _host(self, name: str, optimize: bool = True) -> Run:
+        if name not in self._opened:
+            self._opened[name] = self.open_host(self.folder / name, optimize)
+        return self._opened[name]
+
+    def _npu(self, step: NpuStep, graph: StaticGraph) -> Run:
+        if graph.shipped not in self._opened:
+            self._opened[graph.shipped] = self.open_npu(step, graph)
+        return self._opened[graph.shipped]
+
+    def _choose(self, chip: str | None) -> str:
+        chips = list(self.package.chips)
+        if chip is None and self.on == "npu" and len(chips) > 1:
+            raise BadInput(f"This package is for {', '.join(chips)}. Name this one with --chip.")
+        if chip is not None and chip.lower() not in chips:
+            raise BadInput(
+                f"This package has no binary for {chip}, only for {', '.join(chips)}. "
+                f"Choose one of those, or build again with --chip {chip}."
+            )
+        return chips[0] if chip is None else chip.lower()
+
+    def _checked(self, feeds: Feeds) -> dict[str, Array]:
+        inputs = self.package.inputs
+        if unknown := [name for name in feeds if name not in inputs]:
+            raise BadInput(
+                f"The package has no input {unknown[0]!r}. Its inputs are: {', '.join(inputs)}."
+            )
+        values = {name: np.asarray(array) for name, array in feeds.items()}
+        _check_tensors(inputs, values, "the package")
+        return values
+
+
+def _check_tensors(tensors: Mapping[str, Tensor], values: Feeds, taker: str) -> None:
+    for name, tensor in tensors.items():
+        if name not in values:
+            raise BadInput(f"There is no array for {name!r}; {taker} takes: {', '.join(tensors)}.")
+        array, shape = values[name], tensor.shape
+        if array.dtype != tensor.dtype and not (
+            tensor.dtype == "object" and array.dtype.kind == "U"
+        ):
+            raise BadInput(
+                f"{name!r} is {array.dtype}, but {taker} takes {tensor.dtype}. "
+                "Convert it with astype."
+            )
+        if shape is not None and not (
+            len(shape) == array.ndim
+            and all(dim in (None, size) for dim, size in zip(shape, array.shape, strict=True))
+        ):
+            wanted = ", ".join("any" if dim is None else str(dim) for dim in shape)
+            raise BadInput(
+                f"{name!r} has the shape {list(array.shape)}, but {taker} takes [{wanted}]."
+            )
+
+
+def _timed(run: Run, values: Feeds) -> tuple[dict[str, Array], float]:
+    start = time.perf_counter()
+    return run(values), time.perf_counter() - start
+
+
+def _joined(parts: Sequence[Result], axes: Mapping[str, int]) -> Result:
+    outputs = dict(parts[0].outputs)
+    for name, axis in axes.items() if len(parts) > 1 else ():
+        outputs[name] = np.concatenate([part.outputs[name] for part in parts], axis)
+    return Result(outputs, [call for part in parts for call in part.calls])

@@ -1,0 +1,93 @@
+"""onnxruntime sessions on the CPU, in Qualcomm's emulator, and on a real NPU."""
+
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tilepass.runner.results import Array, Feeds
+from tilepass.support.errors import BadInput, OutsideFailure
+from tilepass.support.extras import require
+
+_PROVIDER = "QNNExecutionProvider"
+_FATAL_ONLY = 4  # Errors come back as exceptions.
+
+
+class Session:
+    """A model that takes the values that it needs, by name, from those that it is given."""
+
+    def __init__(self, session: Any, name: str) -> None:
+        self._session, self._name = session, name
+        taken = (*session.get_inputs(), *session.get_overridable_initializers())
+        self._inputs = [value.name for value in taken]
+        self._outputs = [value.name for value in session.get_outputs()]
+
+    def __call__(self, values: Feeds) -> dict[str, Array]:
+        feeds = {name: values[name] for name in self._inputs if name in values}
+        try:
+            return dict(zip(self._outputs, self._session.run(None, feeds), strict=True))
+        except Exception as error:  # onnxruntime's own errors share no other base.
+            raise BadInput(f"{self._name} does not run on these inputs: {error}") from error
+
+
+def on_cpu(path: Path, threads: int | None = None, optimize: bool = True) -> Session:
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    # Sessions take turns, and one that spins after its run holds up the next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return _open(path, options, providers=["CPUExecutionProvider"])
+
+
+def check_place(real: bool) -> None:
+    """The provider runs the NPU on arm64 and the emulator on x86, and does not say which."""
+    is_arm = platform.machine().lower() in ("arm64", "aarch64")
+    if real and (not is_arm or platform.system() == "Darwin"):
+        raise OutsideFailure(
+            "This computer has no Hexagon NPU: that takes Windows or Linux on a Snapdragon. "
+            "Use --on emulator, or --on cpu."
+        )
+    if not real and (is_arm or platform.system() != "Linux"):
+        raise OutsideFailure(
+            "Qualcomm's emulator runs only on Linux on x86-64. "
+            "Use --on cpu, or --on npu on a Snapdragon."
+        )
+    require("qnn")
+
+
+def on_hexagon(path: Path, settings: Mapping[str, str], real: bool, shared: bool) -> Session:
+    """``shared`` is for a model whose binary holds other graphs too."""
+    import onnxruntime as ort
+    import onnxruntime_qnn as qnn
+
+    if not any(device.ep_name == _PROVIDER for device in ort.get_ep_devices()):
+        ort.register_execution_provider_library(_PROVIDER, qnn.get_library_path())
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == _PROVIDER]
+    if real:
+        devices = [one for one in devices if one.device.type == ort.OrtHardwareDeviceType.NPU]
+        settings = {"htp_performance_mode": "burst", **settings}
+    if not devices:
+        raise OutsideFailure("onnxruntime finds no Hexagon NPU. Check its driver, or use --on cpu.")
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    options.add_session_config_entry("ep.share_ep_contexts", str(int(shared)))
+    options.add_provider_for_devices(devices, {"backend_path": qnn.get_qnn_htp_path(), **settings})
+    return _open(path, options)
+
+
+def _open(path: Path, options: Any, **arguments: Any) -> Session:
+    import onnxruntime as ort
+
+    ort.disable_telemetry_events()
+    options.log_severity_level = _FATAL_ONLY
+    try:
+        session = ort.InferenceSession(str(path), options, enable_fallback=False, **arguments)
+    except Exception as error:
+        raise OutsideFailure(
+            f"onnxruntime {ort.__version__} cannot load {path}: {error}. "
+            "Use the versions that package.json names, and the chip that it was built for."
+        ) from error
+    return Session(session, path.name)

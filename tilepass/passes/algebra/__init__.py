@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from tilepass.model.builder import Builder
 from tilepass.passes.algebra import absorb_snake, merge_scales, native_norm, reorder, square
+from tilepass.passes.algebra.loop import Outcome
 
 
 class Rewrite(NamedTuple):
     """``run`` gives the builder every node, changing only those whose outputs are chosen."""
 
-    run: Callable[[Builder, Container[str]], None]
+    run: Callable[[Builder, Container[str]], Outcome]
     exact: bool
 
 

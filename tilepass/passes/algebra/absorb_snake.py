@@ -13,8 +13,11 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import FP16_MAX
+from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 from tilepass.passes.algebra.operands import data_and_channel_operand, data_and_small
+from tilepass.passes.algebra.ranges import largest
 from tilepass.passes.algebra.square import squared
+from tilepass.passes.ops.table import Refusal
 
 
 class Snake(NamedTuple):
@@ -27,51 +30,71 @@ class Snake(NamedTuple):
     kernel: Array
 
 
-def absorb_snake(builder: Builder, chosen: Container[str]) -> None:
-    graph = builder.graph
-    snakes = {
-        snake.conv: (node.output, snake)
-        for node in graph.nodes
-        if node.op == "Add" and node.output in chosen
-        for y, wave in (node.inputs, node.inputs[::-1])
-        if (snake := _match(node, y, wave, graph))
-    }
-    for node in graph.nodes:
-        if node in snakes:
-            _emit(*snakes[node], builder)
-        else:
-            builder.keep(node)
+def absorb_snake(builder: Builder, chosen: Container[str]) -> Outcome:
+    return rewrite_matches(builder, chosen, _match, _check, _rewrite, lambda _, snake: snake.conv)
 
 
-def _match(node: Node, y: str, wave: str, graph: Graph) -> Snake | None:
-    outer = data_and_channel_operand(graph.made_by(wave, "Mul"), graph)
-    sine = outer and graph.made_by(squared(graph.producer.get(outer[0]), graph) or "", "Sin")
-    inner = sine and data_and_channel_operand(graph.made_by(sine.input(0), "Mul"), graph)
+def _match(node: Node, graph: Graph) -> Snake | None:
+    for y, wave in (node.inputs, node.inputs[::-1]) if node.op == "Add" else ():
+        outer = data_and_channel_operand(graph.made_by(wave, "Mul"), graph)
+        sine = outer and graph.made_by(squared(graph.producer.get(outer[0]), graph) or "", "Sin")
+        inner = sine and data_and_channel_operand(graph.made_by(sine.input(0), "Mul"), graph)
+        if outer and inner and inner[0] == y:
+            alpha = _alpha(inner[1], outer[1], len(graph.shape(y)), graph)
+            mask, conv, kernel = _conv_after(node, graph)
+            if alpha.size not in (1, kernel.shape[1]):
+                raise Refusal("its alpha does not have one value for each channel of the Conv")
+            kernel = kernel / alpha.reshape(1, -1, *(1,) * (kernel.ndim - 2))
+            return Snake(*_affine_before(y, graph), inner[1], mask, conv, kernel)
+    return None
+
+
+def _alpha(inner: str, outer: str, rank: int, graph: Graph) -> Array:
+    alpha, inverse = graph.array(inner), graph.array(outer)
+    if alpha is None or inverse is None or alpha.dtype != np.float32:
+        raise Refusal("its alpha and 1/alpha are not both float32 constants")
+    if any(a.ndim > rank or (a.ndim == rank and len(a) > 1) for a in (alpha, inverse)):
+        raise Refusal("its alpha does not run along the channels")
+    if not np.allclose(alpha.astype(np.float64) * inverse, 1, rtol=0, atol=3e-7):
+        raise Refusal("its outer factor is not 1/alpha")
+    return alpha
+
+
+def _affine_before(y: str, graph: Graph) -> tuple[str, str, str]:
+    """The data, the scale and the shift that make ``y``."""
     shifted = data_and_channel_operand(graph.made_by(y, "Add"), graph)
     scaled = shifted and data_and_channel_operand(graph.made_by(shifted[0], "Mul"), graph)
-    if not (outer and inner and shifted and scaled and inner[0] == y):
-        return None
-    alpha, inverse = graph.array(inner[1]), graph.array(outer[1])
-    if alpha is None or inverse is None or alpha.dtype != np.float32:
-        return None
+    if not (shifted and scaled):
+        raise Refusal("no scale and shift come before it, to take alpha")
+    return *scaled, shifted[1]
+
+
+def _conv_after(node: Node, graph: Graph) -> tuple[Node | None, Node, Array]:
+    """The mask in between if there is one, the Conv, and its kernel."""
     conv = graph.sole_reader(node.output)
     mask = conv if conv and conv.op == "Mul" and data_and_small(conv, graph) else None
     conv = graph.sole_reader(mask.output) if mask else conv
     if conv is None or conv.op != "Conv" or conv.attribute("group", 1) != 1:
-        return None
+        raise Refusal("its only reader is not an ungrouped Conv, to take 1/alpha")
     kernel = graph.array(conv.input(1))
-    if kernel is None or alpha.size not in (1, kernel.shape[1]):
-        return None
-    if not np.allclose(alpha.astype(np.float64) * inverse, 1, rtol=0, atol=3e-7):
-        return None
-    kernel = kernel / alpha.reshape(1, -1, *(1,) * (kernel.ndim - 2))
-    if np.abs(kernel).max() >= FP16_MAX:
-        return None
-    return Snake(*scaled, shifted[1], inner[1], mask, conv, kernel)
+    if kernel is None:
+        raise Refusal("the kernel of the Conv after it is not a constant")
+    if kernel.ndim != len(graph.shape(node.output)):
+        raise Refusal("its result gains an axis before the Conv")
+    return mask, conv, kernel
 
 
-def _emit(result: str, snake: Snake, builder: Builder) -> None:
+def _check(node: Node, snake: Snake, graph: Graph) -> None:
+    if not np.abs(snake.kernel).max() < FP16_MAX:
+        raise Refusal("the kernel over alpha would overflow fp16")
+    affine = max(largest(name, graph) for name in (snake.scale, snake.shift))
+    if not affine * largest(snake.alpha, graph) < FP16_MAX:
+        raise Refusal("the scale or the shift times alpha could overflow fp16")
+
+
+def _rewrite(node: Node, snake: Snake, builder: Builder) -> None:
     """The values in between get new names, since they now differ by the factor ``a``."""
+    result = node.output
 
     def op(op_type: str, role: str, *inputs: str) -> str:
         return builder.op(op_type, inputs, f"{result}/{role}")

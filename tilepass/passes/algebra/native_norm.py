@@ -6,16 +6,19 @@ root of the valid share then gives the padded tensor the variance of the valid p
 
 from collections.abc import Container
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from onnx import TensorProto
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Padding
+from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 from tilepass.passes.algebra.operands import data_and_channel_operand, data_and_small
 from tilepass.passes.algebra.square import squared
+from tilepass.passes.analysis.regions import extent
 from tilepass.passes.ops.table import Refusal, reduced_axes
 
 
@@ -28,9 +31,8 @@ class Norm(NamedTuple):
     share: str = ""
 
 
-def native_norm(builder: Builder, chosen: Container[str]) -> None:
-    graph = builder.graph
-    padding = Padding.of(graph.model)
+def native_norm(builder: Builder, chosen: Container[str]) -> Outcome:
+    padding = Padding.of(builder.graph.model)
     masks = padding.masks if padding else {}
 
     @cache
@@ -38,13 +40,9 @@ def native_norm(builder: Builder, chosen: Container[str]) -> None:
         root = builder.op("Sqrt", [share], f"{share}/root")
         return builder.op("Div", [mask, root], f"{mask}/weighted"), root
 
-    for node in graph.nodes:
-        norm = node.op == "Div" and node.output in chosen and _match(node, graph, masks)
-        channels = graph.shape(node.output)[1] if norm else None
-        if not norm or not isinstance(channels, int):
-            builder.keep(node)
-            continue
-        ones = np.ones(channels, graph.type(node.output).numpy_dtype)
+    def rewrite(node: Node, norm: Norm, builder: Builder) -> None:
+        kind = builder.graph.type(node.output)
+        ones = np.ones(extent(node.output, 1, builder.graph), kind.numpy_dtype)
         affine = [
             builder.constant(ones * k, f"{node.output}/{n}") for k, n in ((1, "one"), (0, "zero"))
         ]
@@ -53,15 +51,27 @@ def native_norm(builder: Builder, chosen: Container[str]) -> None:
             builder.op(
                 "InstanceNormalization", [data, *affine], stem, node.output, epsilon=norm.epsilon
             )
-            continue
+            return
         mask, root = weighted(norm.mask, norm.share)
         data = builder.op("Mul", [data, mask], f"{node.output}/weighted")
         data = builder.op("InstanceNormalization", [data, *affine], stem, epsilon=norm.epsilon)
         builder.clone(node, [data, root], node.output).op_type = "Mul"
 
+    return rewrite_matches(builder, chosen, partial(_match, masks=masks), _check, rewrite)
+
+
+def _check(node: Node, norm: Norm, graph: Graph) -> None:
+    kind, shape = graph.type(node.output), graph.shape(node.output)
+    if kind.dtype not in (TensorProto.FLOAT, TensorProto.FLOAT16):
+        raise Refusal(f"runtimes have no InstanceNormalization for {kind.numpy_dtype.name}")
+    if len(shape) != len(graph.shape(norm.data)):
+        raise Refusal("its epsilon has more axes than its data, and so changes the shape")
+    if not isinstance(shape[1], int):
+        raise Refusal("the size of its axis 1 is not fixed; give --shape with --pin")
+
 
 def _match(node: Node, graph: Graph, masks: Container[str]) -> Norm | None:
-    pair = data_and_channel_operand(node, graph)
+    pair = data_and_channel_operand(node, graph) if node.op == "Div" else None
     root = pair and graph.made_by(pair[1], "Sqrt")
     total = root and graph.made_by(root.input(0), "Add")
     if not (pair and total):

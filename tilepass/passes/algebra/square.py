@@ -5,6 +5,8 @@ from collections.abc import Container
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import FLOATS
+from tilepass.passes.algebra.loop import Outcome, rewrite_matches
+from tilepass.passes.ops.table import Refusal
 
 
 def squared(node: Node | None, graph: Graph) -> str | None:
@@ -29,10 +31,18 @@ def as_product(node: Node, graph: Graph) -> str | None:
     return squared(node, graph) if node.op == "Pow" and is_row else None
 
 
-def square(builder: Builder, chosen: Container[str]) -> None:
-    graph = builder.graph
-    for node in graph.nodes:
-        if node.output in chosen and (base := as_product(node, graph)):
-            builder.clone(node, [base, base], node.output).op_type = "Mul"
-        else:
-            builder.keep(node)
+def square(builder: Builder, chosen: Container[str]) -> Outcome:
+    return rewrite_matches(builder, chosen, _match, _check, _rewrite)
+
+
+def _match(node: Node, graph: Graph) -> str | None:
+    return squared(node, graph) if node.op == "Pow" else None
+
+
+def _check(node: Node, base: str, graph: Graph) -> None:
+    if as_product(node, graph) is None:
+        raise Refusal("on a last axis of 1, a Mul would round differently")
+
+
+def _rewrite(node: Node, base: str, builder: Builder) -> None:
+    builder.clone(node, [base, base], node.output).op_type = "Mul"

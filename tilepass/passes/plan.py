@@ -1,5 +1,6 @@
 """A plan is data: what to do with each region of one model."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -7,7 +8,7 @@ from typing import Self
 from tilepass.passes.algebra import REWRITES
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.passes.views.tile import DEFAULT_TILE
-from tilepass.support.documents import Document
+from tilepass.support.edited import Edited, suggestion
 from tilepass.support.errors import BadInput
 
 
@@ -24,10 +25,7 @@ class Choice:
         for flag, value, least in (("tile", self.tile, 1), ("rows", self.rows, 2)):
             if value is not None and (not hasattr(value, "__index__") or value < least):
                 raise BadInput(f"{flag} must be a whole number of at least {least}, not {value}.")
-        if unknown := [name for name in self.rewrites if name not in REWRITES]:
-            raise BadInput(
-                f"There is no rewrite {unknown[0]!r}. Choose from: {', '.join(REWRITES)}."
-            )
+        object.__setattr__(self, "rewrites", tuple(map(_rewrite_named, self.rewrites)))
 
     def __bool__(self) -> bool:
         return bool(self.tile or self.rows or self.rewrites)
@@ -53,6 +51,13 @@ class Choice:
         return " + ".join(part for part in parts if part) or "whole"
 
 
+def _rewrite_named(typed: str) -> str:
+    name = unicodedata.normalize("NFKC", str(typed)).strip().casefold().replace("_", "-")
+    if name not in REWRITES:
+        raise BadInput(f"There is no rewrite {typed!r}. {suggestion(name, REWRITES)}")
+    return name
+
+
 @dataclass(frozen=True)
 class Group:
     choice: Choice
@@ -60,7 +65,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Plan(Document):
+class Plan(Edited):
     """``fingerprint`` ties the plan to a model; ``shapes`` are pinned before it is applied."""
 
     FORMAT = "tilepass.plan"
@@ -69,6 +74,12 @@ class Plan(Document):
     fingerprint: str
     groups: list[Group]
     shapes: dict[str, list[int]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        choices = self.choices
+        for group in self.groups:
+            if twice := [name for name in group.regions if choices[name] != group.choice]:
+                raise BadInput(f"Region {twice[0]!r} has two choices. Keep it in one group.")
 
     @classmethod
     def of(

@@ -1,6 +1,7 @@
 """Versioned JSON: every stored or printed document names its format and version."""
 
 import json
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -40,6 +41,10 @@ class Document:
                 f"{origin} is {found} version {version}, and this tilepass reads up to "
                 f"version {cls.VERSION}. Upgrade tilepass."
             )
+        return cls.convert(fields, origin)
+
+    @classmethod
+    def convert(cls, fields: dict[str, Any], origin: str) -> Self:
         try:
             return msgspec.convert(fields, cls)
         except msgspec.ValidationError as error:
@@ -52,10 +57,21 @@ def parse(data: bytes | str, origin: str) -> dict[str, Any]:
         fields = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{origin} is not valid JSON ({error}). Make it again.") from error
-    if not (
-        isinstance(fields, dict)
-        and isinstance(fields.get("format"), str)
-        and isinstance(fields.get("version"), int)
-    ):
-        raise BadInput(f"{origin} names no format and version. Give a file that tilepass wrote.")
-    return fields
+    return with_header(fields, origin)
+
+
+@dataclass
+class _Header:
+    format: str
+    version: int
+
+
+def with_header(fields: Any, origin: str) -> dict[str, Any]:
+    """``fields``, once they are known to name a format and a version."""
+    try:
+        header = msgspec.convert(fields, _Header, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(
+            f"{origin} names no format and version. Give a file that tilepass wrote."
+        ) from error
+    return {**fields, "version": header.version}

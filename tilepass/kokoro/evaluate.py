@@ -10,12 +10,12 @@ import msgspec
 from tilepass.checks.verification import MIN_SNR_DB
 from tilepass.kokoro import defaults, generators
 from tilepass.kokoro.audio import write_wav
-from tilepass.kokoro.corpus import Phrase, read_corpus
 from tilepass.kokoro.evaluation import Evaluation, PhraseResult, Statistics, Timing
 from tilepass.kokoro.phonemes import checked, phonemize
 from tilepass.kokoro.scoring import score
 from tilepass.kokoro.synthesis import Synthesiser
 from tilepass.model.runtime import digests
+from tilepass.speech.corpus import Phrase, read_corpus
 from tilepass.support import limits
 from tilepass.support.cache import Entry
 from tilepass.support.errors import BadInput

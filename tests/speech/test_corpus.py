@@ -1,7 +1,7 @@
 import pytest
 
 from tilepass import BadInput
-from tilepass.kokoro.corpus import read_corpus
+from tilepass.speech.corpus import read_corpus
 
 PHRASES = ["Well, café.", 'Say "no"; go.']
 CSV = 'id,text\n1,"Well, café."\n2,"Say ""no""; go."\n'
@@ -39,6 +39,16 @@ def test_however_it_was_saved(tmp_path, name, encoding, newline):
         ("a.csv", b"id,text\n1,Well, hello\n", "line 2 has more cells"),
         ("a.csv", b"id,text\n1,\n", "line 2 has neither"),
         ("a.csv", b'id,text\n1,"Open\n2,Lost\n', "never closed"),
+        ("a.csv", b'id,text\n1,"Open\n2,Lost\n3,"Whole."\n', "line 2: a quote is never closed"),
+        ("a.csv", b'id,text\n1,"Open\n2,Lost\n3,Shut."\n4,On\n', "line 2: .* 3 lines that each"),
+        ("a.csv", b'id,text\n1,Fine\n2,"Open', "line 3: a quote is never closed"),
+        ("a.csv", b"id,text,note\n1,,\n", "line 2 has neither"),
+        ("a.csv", b"text,phonems\na,b\n", "'phonems', which is not read. Spell it 'phonemes'"),
+        ("a.csv", b"txet,phonemes\na,b\n", "Spell it 'text'"),
+        ("a.csv", b"id,txet\n1,b\n", "starts with 'id,txet'"),
+        ("a.jsonl", b'{"text": "a"}\n{"text": "a", "phoneme": "b"}', "line 2 has 'phoneme'"),
+        ("a.jsonl", b'{"text": "a", "text": "b"}', "two columns"),
+        ("a.jsonl", b'{"text": "a", "Sentence": "b"}', "two columns"),
         ("a.csv", b"text,phrase\na,b\n", "two columns"),
         ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2 is not valid JSON"),
         ("a.jsonl", b'{"text": 5}\n', "must be strings"),
@@ -55,3 +65,32 @@ def test_prose_is_never_taken_for_a_header(tmp_path):
     lines = ["A word, phrase, or line", "Text", "Go"]
     (tmp_path / "a.txt").write_text("\n".join(lines))
     assert [phrase.text for phrase in read_corpus(tmp_path / "a.txt")] == lines
+
+
+def texts(path, content):
+    path.write_text(content, "utf-8")
+    return [phrase.text for phrase in read_corpus(path)]
+
+
+def test_a_quotation_over_several_rows_of_a_tsv_leaves_them_apart(tmp_path):
+    said = ['"I never saw it.', "The sky is blue.", 'That was all," he said.', '"So," I said.']
+    rows = "".join(f"{n}\t{text}\t\n" for n, text in enumerate(said))
+    assert texts(tmp_path / "a.tsv", f"sentence_id\tsentence\tsentence_domain\n{rows}") == said
+
+
+@pytest.mark.parametrize("mark", [",", "\t"])
+def test_a_spreadsheets_cell_may_hold_a_line_break(tmp_path, mark, caplog):
+    content = 'id,text\n1,"One\ntwo"\n2,Three\n'.replace(",", mark)
+    assert texts(tmp_path / "a.csv", content) == ["One two", "Three"] and not caplog.text
+
+
+def test_a_phrase_that_is_a_columns_name_is_kept(tmp_path):
+    assert texts(tmp_path / "a.csv", "id,text\n1,Sentence\n2,Text\n") == ["Sentence", "Text"]
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [('text\n"One.\nTwo."\n', "read as one"), ("1,Hello\n2,Text\n3,Bye\n", "above it is left out")],
+)
+def test_what_may_have_been_rows_is_warned_about(tmp_path, caplog, content, warning):
+    assert len(texts(tmp_path / "a.csv", content)) == 1 and warning in caplog.text

@@ -1,0 +1,1 @@
+"""What every text-to-speech recipe shares: text, corpora, audio, speaking and scoring."""

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 import tilepass
+from tilepass.chips import DEFAULT_CHIP
 from tilepass.cli import gates, options
 from tilepass.cli.output import present, progress
 from tilepass.support import limits
@@ -16,11 +17,12 @@ def estimate(
     shape: options.Shape = None,
     timeout: options.Timeout = limits.COMPILE_SECONDS,
     json: options.Json = False,
+    chip: options.Chip = DEFAULT_CHIP.name,
 ) -> None:
-    """Simulate time and memory traffic on V73 with Qualcomm's compiler, on this computer."""
+    """Simulate time and memory traffic with Qualcomm's compiler, on this computer."""
     shapes = options.parse_shapes(shape)
     with progress():
-        results = tilepass.estimate(models, shapes=shapes, timeout=timeout)
+        results = tilepass.estimate(models, shapes=shapes, timeout=timeout, chip=chip)
     present(results, json)
     gates.require_success(results)
 
@@ -34,12 +36,13 @@ def emulate(
     ] = limits.MIN_EMULATED_SNR_DB,
     timeout: options.Timeout = limits.EMULATE_SECONDS,
     json: options.Json = False,
+    chip: options.Chip = DEFAULT_CHIP.name,
 ) -> None:
-    """Run a model in emulated V73 fp16, compare it with fp32, and locate a loss."""
+    """Run a model in the emulator, compare it with fp32, and locate a loss."""
     shapes = options.parse_shapes(shape)
     with progress():
         result = tilepass.emulate(
-            model, inputs=inputs, shapes=shapes, min_snr=min_snr, timeout=timeout
+            model, inputs=inputs, shapes=shapes, min_snr=min_snr, timeout=timeout, chip=chip
         )
     present(result, json)
     raise Exit(0 if result.passed else 1)

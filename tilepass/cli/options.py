@@ -25,6 +25,9 @@ Shape = Annotated[
 ]
 Inputs = Annotated[Path | None, Option(metavar="FEEDS.npz", help="An array for each input.")]
 Timeout = Annotated[float, Option(metavar="SECONDS", help="How long to wait for each result.")]
+Chip = Annotated[
+    str, Option(metavar="NAME", help="A chip, such as sm8650 or '8 Elite'. See docs/hexagon.md.")
+]
 Device = Annotated[str, Option(metavar="NAME", help="A Hexagon V73 device of AI Hub.")]
 Profile = Annotated[bool, Option("--profile", help="Upload to AI Hub, and time it on a device.")]
 Fresh = Annotated[bool, Option("--fresh", help="Measure again, not pick up earlier work.")]

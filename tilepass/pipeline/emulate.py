@@ -6,6 +6,7 @@ from tilepass.checks.compare import compare
 from tilepass.checks.execute import CannotRun, run_on_cpu
 from tilepass.checks.feeds import FeedSource, make_feeds, read_feeds, shapes_of
 from tilepass.checks.verification import Divergence
+from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
 from tilepass.model.dims import Shapes, pin
 from tilepass.model.graph import Graph
 from tilepass.model.load import ModelSource, load
@@ -15,6 +16,7 @@ from tilepass.support.limits import EMULATE_SECONDS, MIN_EMULATED_SNR_DB, check_
 from tilepass.targets.htp.compiler import compiler_setup
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.targets.htp.losses import first_loss
+from tilepass.targets.htp.precision import check_precision, is_quantised
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,20 +41,24 @@ def emulate(
     shapes: Shapes | None = None,
     min_snr: float = MIN_EMULATED_SNR_DB,
     timeout: float = EMULATE_SECONDS,
+    chip: ChipSource = DEFAULT_CHIP,
 ) -> Emulation:
-    """Compare V73's emulated fp16 with the CPU's fp32, and on a loss find where it starts."""
+    """Compare a chip's emulated result with the CPU's fp32, and find where a loss starts."""
     check_seconds("--timeout", timeout)
-    setup = compiler_setup()
+    chip = find_chip(chip)
+    setup = compiler_setup(chip)
     source = load(model)
+    check_precision(source, chip)
+    setup["arithmetic"] = "integers" if is_quantised(source) else "fp16"
     given = None if inputs is None else read_feeds(inputs, source)
     graph = Graph(pin(source, shapes_of(given, shapes)))
     feeds = given or make_feeds(graph, {}, (1, 1), seed=0)
     try:
         (expected,) = run_on_cpu(graph.model, [feeds])
-        emulated = run_emulated(graph.model, feeds, timeout)
+        emulated = run_emulated(graph.model, feeds, timeout, chip)
         differences = {name: compare(value, emulated[name]) for name, value in expected.items()}
         low = [name for name, difference in differences.items() if not difference.snr_db >= min_snr]
-        loss = first_loss(graph, feeds, low, min_snr, timeout) if low else None
+        loss = first_loss(graph, feeds, low, min_snr, timeout, chip) if low else None
         if not low and not any(difference.informative for difference in differences.values()):
             raise CannotRun("every output was NaN, empty or one value throughout")
     except CannotRun as error:

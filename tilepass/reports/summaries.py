@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tilepass.checks.verification import Divergence, Verification
+from tilepass.chips import DEFAULT_CHIP, find_chip
 from tilepass.pipeline.emulate import Emulation
 from tilepass.pipeline.rewrite import Summary
 from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text
@@ -86,7 +87,9 @@ def verification_blocks(result: Verification) -> Iterator[Block]:
 
 def emulation_blocks(result: Emulation) -> Iterator[Block]:
     outcome = "✅ passed" if result.passed else "❌ failed"
-    yield Heading(f"{result.model} in emulated V73 fp16: {outcome} at {result.min_snr_db:g} dB")
+    chip = find_chip(result.setup.get("chip", DEFAULT_CHIP))
+    arithmetic = f"V{chip.arch} {result.setup.get('arithmetic', 'fp16')}"
+    yield Heading(f"{result.model} in emulated {arithmetic}: {outcome} at {result.min_snr_db:g} dB")
     rows: list[list[Cell]] = [[name, decibels(snr)] for name, snr in result.snr_db.items()]
     yield Grid(["Output", "SNR against fp32"], rows, range(1, 2))
     if loss := result.first_loss:

@@ -1,4 +1,4 @@
-"""Simulated time and memory traffic on V73, cached by model, options and compiler version."""
+"""Simulated time and memory traffic on a chip, cached by model, options and compiler version."""
 
 import logging
 import time
@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import msgspec
 
+from tilepass.chips import DEFAULT_CHIP, Chip
 from tilepass.model.load import Model
 from tilepass.model.staging import stage
 from tilepass.model.weights import fingerprint
@@ -16,6 +17,7 @@ from tilepass.support.extras import require
 from tilepass.targets.htp import session
 from tilepass.targets.htp.failures import explain
 from tilepass.targets.htp.logs import read_byte_counts, read_profile
+from tilepass.targets.htp.precision import check_precision
 from tilepass.targets.measurement import Measurement, Status
 
 log = logging.getLogger(__name__)
@@ -36,18 +38,30 @@ def compiler_version() -> str:
     return f"onnxruntime-qnn {version('onnxruntime-qnn')}, onnxruntime {version('onnxruntime')}"
 
 
-def compiler_setup() -> dict[str, str]:
-    return {"compiler": compiler_version(), "target": "Hexagon V73, 8 MB of VTCM, fp16"}
+def compiler_setup(chip: Chip = DEFAULT_CHIP) -> dict[str, str]:
+    arithmetic = "fp16" if chip.fp16 else "no fp16"
+    return {
+        "compiler": compiler_version(),
+        "target": f"Hexagon V{chip.arch}, {chip.vtcm_mb} MB of VTCM, {arithmetic}",
+        "chip": chip.name,
+    }
 
 
-def simulate(model: Model, name: str, seconds: float, both_chips: bool = True) -> Measurement:
+def estimate_setup(chip: Chip) -> dict[str, str]:
+    return {**compiler_setup(chip), "time": chip.whose_time}
+
+
+def simulate(
+    model: Model, name: str, seconds: float, both_chips: bool = True, chip: Chip = DEFAULT_CHIP
+) -> Measurement:
     """Estimate a static model, with ``seconds`` allowed for each compile.
 
-    Time comes from the V73 that has a cycle model. Traffic and context size come from a second
-    compile, for the SM8550, or from the first if ``both_chips`` is off.
+    Time comes from a chip that has a cycle model. Traffic and context size come from a second
+    compile, for ``chip`` itself, or from the first if ``both_chips`` is off.
     """
+    check_precision(model, chip)
     digest = fingerprint(model)
-    timed = _compile(model, digest, session.SIMULATED_V73, name, seconds)
+    timed = _compile(model, digest, chip, True, name, seconds)
     result = Measurement(
         name=name,
         source="estimate",
@@ -59,14 +73,16 @@ def simulate(model: Model, name: str, seconds: float, both_chips: bool = True) -
         return result
     if not timed.figures.get("us"):
         return replace(result, status="failed", reason="the simulator reported no time")
-    sized = _compile(model, digest, session.SM8550, name, seconds) if both_chips else timed
+    sized = _compile(model, digest, chip, False, name, seconds) if both_chips else timed
     if sized.status == "failed":
-        return replace(result, status="failed", reason=f"for the SM8550, {sized.reason}")
+        return replace(
+            result, status="failed", reason=f"for the {chip.name.upper()}, {sized.reason}"
+        )
     counts = sized.figures
     traffic = [counts[key] for key in ("read_total", "write_total") if key in counts]
     return replace(
         result,
-        reason=sized.reason and f"no traffic figures: for the SM8550, {sized.reason}",
+        reason=sized.reason and f"no traffic figures: for the {chip.name.upper()}, {sized.reason}",
         ms=timed.figures["us"] / 1000,
         low_ms=timed.figures["low_us"] / 1000,
         high_ms=timed.figures["high_us"] / 1000,
@@ -78,28 +94,32 @@ def simulate(model: Model, name: str, seconds: float, both_chips: bool = True) -
     )
 
 
-def _compile(model: Model, digest: str, soc: str, name: str, seconds: float) -> Compiled:
-    entry = Entry("compiles", _RECORD_VERSION, digest, soc, session.OPTIONS, compiler_version())
+def _compile(
+    model: Model, digest: str, chip: Chip, timed: bool, name: str, seconds: float
+) -> Compiled:
+    soc = chip.timed_soc_model if timed else chip.soc_model
+    options = session.options_for(chip, timed)
+    entry = Entry("compiles", _RECORD_VERSION, digest, soc, options, compiler_version())
     with locked(entry.path):
         if stored := entry.read():
             compiled = msgspec.json.decode(stored, type=Compiled)
             # A time-out answers only for a limit that is no longer.
             if compiled.status != "timeout" or compiled.seconds >= seconds:
                 return compiled
-        log.info("Compiling %s for %s", name, "traffic" if soc == session.SM8550 else "time")
-        compiled = _run_compiler(model, soc, seconds)
+        log.info("Compiling %s for %s", name, "time" if timed else "traffic")
+        compiled = _run_compiler(model, soc, chip, seconds)
         if compiled.repeatable:
             entry.write(msgspec.json.encode(compiled))
         return compiled
 
 
-def _run_compiler(model: Model, soc: str, seconds: float) -> Compiled:
+def _run_compiler(model: Model, soc: str, chip: Chip, seconds: float) -> Compiled:
     with children.workspace() as folder:
         staged = stage(model, folder / "model.onnx")
         start = time.monotonic()
         try:
             children.call(
-                session.compile_model, staged, soc, folder, folder=folder, seconds=seconds
+                session.compile_model, staged, soc, folder, chip, folder=folder, seconds=seconds
             )
         except children.ChildTimedOut:
             return Compiled("timeout", seconds, f"the compile passed its limit of {seconds:.0f} s")

@@ -8,6 +8,7 @@ from tilepass.checks.compare import compare
 from tilepass.checks.divergence import side_by_side
 from tilepass.checks.execute import run_on_cpu
 from tilepass.checks.verification import Divergence
+from tilepass.chips import DEFAULT_CHIP, Chip
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import FLOATS, FP16_MAX
@@ -18,7 +19,12 @@ log = logging.getLogger(__name__)
 
 
 def first_loss(
-    graph: Graph, feeds: Feeds, outputs: list[str], min_snr: float, seconds: float
+    graph: Graph,
+    feeds: Feeds,
+    outputs: list[str],
+    min_snr: float,
+    seconds: float,
+    chip: Chip = DEFAULT_CHIP,
 ) -> Divergence | None:
     """The first float value behind ``outputs`` that is below ``min_snr``."""
     log.info("Looking for the first tensor that falls below %g dB", min_snr)
@@ -32,7 +38,7 @@ def first_loss(
     for name, expected, emulated in side_by_side(
         names,
         lambda batch: run_on_cpu(graph.model, [feeds], batch)[0],
-        lambda batch: emulate_inside(graph, feeds, batch, seconds),
+        lambda batch: emulate_inside(graph, feeds, batch, seconds, chip),
     ):
         difference = compare(expected, emulated)
         if difference.snr_db < min_snr:

@@ -130,6 +130,7 @@ class File:
 @dataclass(frozen=True, kw_only=True)
 class Package:
     model: str
+    model_fingerprint: str
     inputs: dict[str, Tensor]
     outputs: dict[str, Tensor]
     steps: list[HostStep | NpuStep]

@@ -2,20 +2,18 @@
 
 from collections import defaultdict
 
-from tilepass.passes.ops.table import RULES
+from tilepass.passes.ops.table import RULES, time_rule
 from tilepass.reports.blocks import Cell, Grid
 from tilepass.reports.markdown import as_markdown
 
 
 def table() -> str:
-    groups: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    groups: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for op, rule in sorted(RULES.items()):
-        groups[rule.family, rule.folds].append(op)
-    rows: list[list[Cell]] = [
-        [family, "yes" if folds else "no", ", ".join(ops)]
-        for (family, folds), ops in sorted(groups.items())
-    ]
-    return as_markdown([Grid(["Family", "Also folds", "Ops that tile"], rows)])
+        channels = "tiles, folds" if rule.folds else "tiles" if rule.split else "stays whole"
+        groups[rule.family, channels, time_rule(op).kind].append(op + "†" * (not rule.compiles))
+    rows: list[list[Cell]] = [[*key, ", ".join(ops)] for key, ops in sorted(groups.items())]
+    return as_markdown([Grid(["Family", "In a chain", "In time", "Ops"], rows)])
 
 
 if __name__ == "__main__":

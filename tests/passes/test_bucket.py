@@ -61,18 +61,19 @@ def test_each_algebraic_rewrite_acts_keeps_100_db_and_is_named(algebra):
     ("step", "reason"),
     [
         (lambda net, x: net.op("Softmax", x), "Softmax.*no masked form"),
-        (lambda net, x: net.op("Log", x), "Log.*infinite"),
-        (lambda net, x: net.op("Div", net.const(1.0), x), "Div.*infinite"),
+        (lambda net, x: net.op("Div", x, net.const(0.0)), "Div.*infinite"),
+        (lambda net, x: net.op("Exp", net.op("Add", x, net.const(-np.inf))), "Add.*infinite"),
+        (lambda net, x: net.op("CumSum", x, net.const(2, np.int64)), "CumSum.*state"),
         (lambda net, x: net.op("Sub", x, net.reduce("ReduceMax", x, [2])), "ReduceMax.*zeros"),
         (lambda net, x: net.op("Concat", x, x, axis=2), "along time"),
         (
-            lambda net, x: net.op("Pad", x, net.ints(0, 0, 0, 0, 0, 1), mode="reflect"),
+            lambda net, x: net.op("Pad", x, net.ints(0, 0, 0, 0, 0, 1), mode="wrap"),
             "end of the time axis",
         ),
     ],
 )
 def test_what_cannot_be_masked_is_refused_with_a_reason(step, reason):
-    net = cases.Net()
+    net = cases.Net(19)
     model = net.model(step(net, net.input("x", (1, 8, "t"))), (1, 8, "u"))
     with pytest.raises(tilepass.BadInput, match=reason):
         tilepass.bucket(model, "t", 32)

@@ -7,7 +7,14 @@ from enum import Enum, auto
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import Shape
 from tilepass.passes.marks import role_of
-from tilepass.passes.ops.table import RULES, Refusal, broadcasting, reduced_axes, reduction
+from tilepass.passes.ops.table import (
+    RULES,
+    Refusal,
+    broadcasting,
+    channel_rule,
+    reduced_axes,
+    reduction,
+)
 from tilepass.support.sets import DisjointSets
 
 _CHANNELS_FIRST_OPS = frozenset(
@@ -48,7 +55,7 @@ def channels_last_tensors(graph: Graph) -> set[str]:
         ]
         if not bulk:
             continue
-        rule = RULES.get(node.op)
+        rule = channel_rule(node.op)
         for name in bulk:
             sets.join(name, bulk[0] if rule and not rule.glue else name)
         clues = _clues(node, graph, graph.shape(bulk[0]))
@@ -72,7 +79,7 @@ def _clues(node: Node, graph: Graph, shape: Shape) -> list[Clue]:
         return [Clue.CONVOLUTION]
     if node.op in ("MatMul", "MatMulInteger") and node.input(1) in graph.weights:
         return [Clue.LINEAR_LAYER]
-    if node.op not in RULES:
+    if channel_rule(node.op) is None:
         return []
     clues = []
     if not isinstance(shape[1], int) and isinstance(shape[last], int):

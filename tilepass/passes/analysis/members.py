@@ -68,7 +68,7 @@ def _admit(node: Node, graph: Graph, members: Members, last: set[str]) -> Member
     if role_of(node):
         raise Refusal("it comes from an earlier rewrite; start from the original model")
     rule = RULES.get(node.op)
-    if rule is None:
+    if rule is None or rule.split is None:
         raise Refusal(why_no_rule(node.op))
     if graph.opset < OLDEST_OPSET:
         raise Refusal(

@@ -1,0 +1,130 @@
+"""Rewrites each node so that it stays right when time is padded.
+
+Statistics are taken over valid samples only, and padding is zeroed again before anything that
+could carry it into them, or make it infinite.
+"""
+
+from math import gcd
+
+from tilepass.model.graph import Node
+from tilepass.model.padding import Length
+from tilepass.passes.algebra.square import squared
+from tilepass.passes.analysis.timeline import Timeline
+from tilepass.passes.buckets import ends
+from tilepass.passes.buckets.masks import Masks
+from tilepass.passes.buckets.statistics import masked_mean, masked_norm
+from tilepass.passes.ops.rule import Window
+from tilepass.passes.ops.table import time_rule
+
+_MEANS = ("ReduceMean", "GlobalAveragePool")
+
+
+class Masking:
+    def __init__(self, line: Timeline, masks: Masks) -> None:
+        self.line, self.masks = line, masks
+        self.builder, self.graph = masks.builder, masks.builder.graph
+        self.zeroed = self.graph.inputs & line.times.keys()  # The caller pads inputs with zeros.
+
+    def emit_all(self) -> None:
+        needed = self._must_be_zero()
+        for node in self.graph.nodes:
+            if node in self.line.steps:
+                self._emit(node, needed)
+            else:
+                self.builder.keep(node)
+
+    def _must_be_zero(self) -> set[str]:
+        needed: set[str] = set()
+        for node, step in reversed(self.line.steps.items()):
+            looks_past_end = step.window is not None and step.window.beyond is not None
+            # Masking what is squared, not the square, also keeps the padding small in fp16.
+            is_square = node.output in needed and squared(node, self.graph)
+            if step.kind == "reduces" or looks_past_end or is_square:
+                needed.add(node.input(0))
+            needed.update(node.inputs[position] for position in self._harmless(node))
+        return needed
+
+    def _harmless(self, node: Node) -> dict[int, float]:
+        """What the padding of each input must hold, for the result to stay finite."""
+        exponent = self.graph.scalar(node.input(1)) if node.op == "Pow" else None
+        if exponent is not None and exponent >= 0 and exponent.is_integer():
+            return {}
+        values = enumerate(time_rule(node.op).harmless)
+        return {n: v for n, v in values if v is not None and node.input(n) in self.line.times}
+
+    def _stays_zero(self, node: Node) -> bool:
+        keeps = "first" if squared(node, self.graph) else time_rule(node.op).keeps_zero
+        if keeps == "all":
+            return self.zeroed.issuperset(node.reads)
+        candidates = node.reads if keeps == "any" else node.reads[:1]
+        return keeps is not None and not self.zeroed.isdisjoint(candidates)
+
+    def _emit(self, node: Node, needed: set[str]) -> None:
+        builder, step, stays_zero = self.builder, self.line.steps[node], self._stays_zero(node)
+        masked = [] if stays_zero else [name for name in node.outputs if name in needed]
+        raw = {name: builder.fresh(f"{name}/unmasked") for name in masked}
+        output = raw.get(node.output, node.output)
+        if step.window:
+            self._slide(node, step.window, output)
+        elif step.kind == "reduces" and step.time:
+            masked_norm(node, output, self.masks)
+        elif step.kind == "reduces" and node.op in _MEANS:
+            masked_mean(node, self.masks)
+        elif step.kind == "rearranges" and node.input(0) in self.line.times:
+            self._rearrange(node, [raw.get(name, name) for name in node.outputs])
+        else:
+            inputs = list(node.inputs)
+            for position, value in self._harmless(node).items():
+                inputs[position] = ends.filled(inputs[position], value, self.masks)
+            builder.clone(node, inputs, output).output[:] = [raw.get(n, n) for n in node.outputs]
+        for name in masked:
+            builder.op("Mul", [raw[name], self.masks.mask(name)], f"{name}/mask", name)
+        self.zeroed.update(node.outputs if stays_zero else masked)
+
+    def _rearrange(self, node: Node, outputs: list[str]) -> None:
+        """A Reshape that regroups time may need whole groups first, and a new padding after."""
+        source, target = self.masks.padded(node.input(0)), self.masks.padded(node.output)
+        before, after = source.valid.scale, target.valid.scale
+        if before * target.size == after * source.size:
+            self.builder.clone(node, node.inputs, outputs[0]).output[:] = outputs
+            return
+        group = before // gcd(before, after)
+        size = -(-source.size // group) * group
+        data = self._fit(node.input(0), node.input(0), source.size, size)
+        self._clone_and_fit(node, [data, *node.inputs[1:]], size * after // before, outputs[0])
+
+    def _slide(self, node: Node, window: Window, output: str) -> None:
+        builder, (data, *rest) = self.builder, node.inputs
+        source, target = self.masks.padded(data), self.masks.padded(node.output)
+        natural = window.length(Length(1)).at(source.size)
+        more_end = 0
+        if window.beyond == "reflect":
+            data, more_end = ends.reflected(data, window.end, self.masks), -window.end
+        elif window.beyond == "edge":
+            data = ends.held(data, self.masks)
+        elif window.beyond is not None:
+            data = ends.filled(data, window.beyond, self.masks)
+        if node.op == "Pad" and not more_end and 0 < target.size - natural < source.size // 2:
+            more_end, natural = target.size - natural, target.size  # Saves a second Pad.
+        if more_end:
+            pads = list(self.graph.ints(node, "pads", 1) or ())
+            pads[source.rank + source.axis] += more_end
+            rest[0] = builder.ints(pads)
+        self._clone_and_fit(node, [data, *rest], natural, output)
+
+    def _clone_and_fit(self, node: Node, inputs: list[str], natural: int, output: str) -> None:
+        size = self.masks.padded(node.output).size
+        raw = output if size == natural else self.builder.fresh(f"{node.output}/natural")
+        self.builder.clone(node, inputs, raw)
+        self._fit(raw, node.output, natural, size, output)
+
+    def _fit(self, value: str, like: str, size: int, wanted: int, output: str = "") -> str:
+        """``value``, which has the time axis of ``like``, brought from ``size`` to ``wanted``."""
+        if size == wanted:
+            return value
+        padded = self.masks.padded(like)
+        pads = [0] * (2 * padded.rank)
+        pads[padded.rank + padded.axis] = wanted - size
+        lists = [pads] if wanted > size else [[0], [wanted], [padded.axis]]
+        inputs = [value, *map(self.builder.ints, lists)]
+        return self.builder.op("Pad" if wanted > size else "Slice", inputs, f"{like}/fit", output)

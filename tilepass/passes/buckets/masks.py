@@ -1,0 +1,52 @@
+"""A bucket's padded lengths, its mask inputs, and the small values that come from them."""
+
+import numpy as np
+
+from tilepass.model.builder import Builder
+from tilepass.model.padding import Padded
+from tilepass.passes.ops.rule import Times
+from tilepass.support.errors import BadInput
+
+
+class Masks:
+    """Each method takes the name of a value of the original graph that has a time axis."""
+
+    def __init__(self, builder: Builder, times: Times, symbol: str, size: int, multiple: int):
+        self.builder, self.times = builder, times
+        self.symbol, self.size, self._multiple = symbol, size, multiple
+        self.inputs: dict[Padded, str] = {}
+        self._derived: dict[tuple[str, str], str] = {}
+
+    def padded(self, name: str) -> Padded:
+        axis, length = self.times[name]
+        size = -(-length.at(self.size) // self._multiple) * self._multiple
+        if size < 1:
+            raise BadInput(f"At {self.size} {self.symbol}, {name!r} is empty. Use a larger bucket.")
+        kind = self.builder.graph.type(name)
+        return Padded(axis, len(kind.shape or ()), kind.numpy_dtype.name, size, length)
+
+    def mask(self, name: str) -> str:
+        """One where ``name`` is valid, and zero in its padding."""
+        padded = self.padded(name)
+        if padded not in self.inputs:
+            self.inputs[padded] = self.builder.fresh(f"mask_{padded.size}")
+        return self.inputs[padded]
+
+    def rest(self, name: str) -> str:
+        """The opposite of the mask."""
+        key = self.mask(name), "rest"
+        if key not in self._derived:
+            self._derived[key] = self.builder.op(
+                "Sub", [self.number(1, name), key[0]], "/".join(key)
+            )
+        return self._derived[key]
+
+    def share(self, name: str) -> str:
+        """The part of the time axis that is valid."""
+        key = self.mask(name), "share"
+        if key not in self._derived:
+            self._derived[key] = self.builder.mean(key[0], [self.times[name].axis], "/".join(key))
+        return self._derived[key]
+
+    def number(self, value: float, like: str) -> str:
+        return self.builder.constant(np.array(value, self.padded(like).dtype), "number")

@@ -1,0 +1,112 @@
+"""Time through the ops that work at each position, or that sum over positions."""
+
+import numpy as np
+
+from tilepass.model.graph import RANDOM_OPS, Graph, Node
+from tilepass.model.types import FLOATS
+from tilepass.passes.ops.channels import mixed_axes, reduced_axes
+from tilepass.passes.ops.rule import Refusal, Step, Time, Times
+
+
+def opaque(node: Node, graph: Graph, times: Times) -> Step:
+    if node.op in ("LSTM", "GRU", "RNN", "CumSum"):
+        raise Refusal("it carries a state from each sample to the next")
+    if node.op in RANDOM_OPS:
+        raise Refusal("it draws random numbers")
+    if node.op in ("Shape", "Size"):
+        raise Refusal("the result depends on the length, which padding changes")
+    if node.op.endswith(("QuantizeLinear", "DequantizeLinear")):
+        raise Refusal("a mask cannot go between integer ops; start from the float model")
+    raise Refusal("there is no masked form of this op")
+
+
+def data_time(node: Node, times: Times) -> Time:
+    """The time of the first input, for ops whose other inputs must have none."""
+    if any(name in times for name in node.reads[1:]):
+        raise Refusal("its parameters change with the length")
+    return times[node.reads[0]]
+
+
+def selecting(node: Node, graph: Graph, times: Times) -> Step:
+    """Elementwise ops whose result is finite even beside an infinite constant."""
+    rank = len(graph.shape(node.output))
+    shift = {name: rank - len(graph.shape(name)) for name in node.reads}
+    found = {Time(times[n].axis + shift[n], times[n].length) for n in node.reads if n in times}
+    time = found.pop()
+    if found or not rank:
+        raise Refusal("its operands do not agree on the time axis")
+    for name in node.reads:
+        axis = time.axis - shift[name]
+        if name not in times and axis >= 0 and graph.shape(name)[axis] != 1:
+            raise Refusal("an operand of fixed length runs along time")
+    return Step("pointwise", time)
+
+
+def elementwise(node: Node, graph: Graph, times: Times) -> Step:
+    for position, name in enumerate(node.inputs):
+        values = graph.array(name) if graph.type(name).dtype in FLOATS else None
+        if values is None:
+            continue
+        divides = node.op in ("Div", "Mod") and position == 1
+        if not np.isfinite(values).all() or (divides and not values.all()):
+            raise Refusal("a constant makes the padding infinite or NaN, which no mask can zero")
+    return selecting(node, graph, times)
+
+
+def batch_norm(node: Node, graph: Graph, times: Times) -> Step:
+    if node.attribute("training_mode") or len(node.outputs) > 1:
+        raise Refusal("in training mode its statistics include the padding; export for inference")
+    time = data_time(node, times)
+    if time.axis == 1:
+        raise Refusal("its channels run along time")
+    return Step("pointwise", time)
+
+
+def norm_over_time(node: Node, graph: Graph, times: Times) -> Step:
+    time = data_time(node, times)
+    if time.axis == 1:
+        raise Refusal("its channels run along time")
+    return Step("reduces" if time.axis else "pointwise", time)
+
+
+def mixing_beside_time(node: Node, graph: Graph, times: Times) -> Step:
+    time = data_time(node, times)
+    if time.axis in mixed_axes(node, graph):
+        raise Refusal("there is no masked form of this op along time")
+    if node.attribute("epsilon") == 0:
+        raise Refusal("with an epsilon of 0 it makes the padding NaN, which no mask can zero")
+    return Step("pointwise", time)
+
+
+def summing(node: Node, graph: Graph, times: Times) -> Step:
+    """Reductions to which zeros add nothing."""
+    time, axes = data_time(node, times), reduced_axes(node, graph)
+    if time.axis in axes:
+        return Step("reduces", None)
+    dropped = 0 if node.attribute("keepdims", 1) else sum(axis < time.axis for axis in axes)
+    return Step("pointwise", Time(time.axis - dropped, time.length))
+
+
+def reducing_beside_time(node: Node, graph: Graph, times: Times) -> Step:
+    step = summing(node, graph, times)
+    if step.time is None:
+        raise Refusal("zeros in the padding would change its result")
+    return step
+
+
+def product(node: Node, graph: Graph, times: Times) -> Step:
+    """A linear layer: time must be a row of the left factor, or a column of the right one."""
+    timed = [position for position, name in enumerate(node.inputs) if name in times]
+    ranks = [len(graph.shape(name)) for name in node.inputs[:2]]
+    if timed not in ([0], [1]) or min(ranks) < 2:
+        raise Refusal("it relates every position in time to every other")
+    side = timed[0]
+    time, rank = times[node.inputs[side]], len(graph.shape(node.output))
+    if node.attribute("transB" if side else "transA"):
+        time = Time(1 - time.axis, time.length)
+    axis = time.axis + rank - ranks[side]
+    if axis == rank - 1 - side:
+        raise Refusal("it sums along time")
+    if axis < rank - 2 and ranks[1 - side] > 2:
+        raise Refusal("an operand of fixed length runs along time")
+    return Step("pointwise", Time(axis, time.length))

@@ -135,6 +135,7 @@ class Package:
     outputs: dict[str, Tensor]
     steps: list[HostStep | NpuStep]
     stream: Stream | None
+    weights: str
     chips: dict[str, Target]
     versions: dict[str, str]
     checks: list[Check] = field(default_factory=list)
@@ -153,6 +154,7 @@ class Package:
 
     def paths(self) -> Iterator[str]:
         """The files that the steps and the chips name."""
+        yield self.weights
         yield from (step.model for step in self.steps if isinstance(step, HostStep))
         yield from (target.binary for target in self.chips.values())
         for step in self.npu_steps:

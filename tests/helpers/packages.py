@@ -1,0 +1,57 @@
+"""Tiny vocoders, and packages of them."""
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from tilepass.checks.compare import snr_db
+from tilepass.model.runtime import Staged, cpu_session, run
+
+HEADER = '<ir_version: 9, opset_import: ["" : 17]>'
+# Two rates in, a style with no time, and an output that is not a whole number of frames.
+WINDOWED = """
+vocoder (float[1,8,frames] mel, float[1,4,"4*frames"] pitch, float[1,4,1] style)
+    => (float[1,1,samples] audio) {
+    a = Conv<pads = [2, 2]>(mel, w1)
+    b = LeakyRelu(a)
+    c = ConvTranspose<strides = [4], pads = [2, 2]>(b, w2)
+    d = Add(c, pitch)
+    e = Mul(d, style)
+    audio = ConvTranspose<strides = [2]>(e, w3)
+}"""
+NORMED = """
+normed (float[1,8,frames] mel) => (float[1,8,frames] audio) {
+    a = Conv<pads = [2, 2]>(mel, w1)
+    b = InstanceNormalization(a, scale, bias)
+    audio = Conv<pads = [2, 2]>(b, w1)
+}"""
+_SHAPES = {"w1": (8, 8, 5), "w2": (8, 4, 8), "w3": (4, 1, 5), "scale": (8,), "bias": (8,)}
+
+
+def save_model(text, path, **shapes):
+    model, rng = onnx.parser.parse_model(HEADER + text), np.random.default_rng(0)
+    read = {name for node in model.graph.node for name in node.input}
+    for name, shape in (_SHAPES | shapes).items():
+        if name in read:
+            values = rng.normal(0, 0.2, shape).astype(np.float32)
+            model.graph.initializer.append(numpy_helper.from_array(values, name))
+    onnx.save(model, path)
+    return path
+
+
+def normed_feeds(frames, seed=0):
+    return {"mel": np.random.default_rng(seed).standard_normal((1, 8, frames), np.float32)}
+
+
+def windowed_feeds(frames, seed=0):
+    rng = np.random.default_rng(seed + 1)
+    return normed_feeds(frames, seed) | {
+        "pitch": rng.standard_normal((1, 4, 4 * frames), np.float32),
+        "style": rng.uniform(0.5, 1.5, (1, 4, 1)).astype(np.float32),
+    }
+
+
+def snr_against(model, feeds, outputs):
+    expected = run(cpu_session(Staged(model)), feeds)
+    assert {n: a.shape for n, a in outputs.items()} == {n: a.shape for n, a in expected.items()}
+    return min(snr_db(array, outputs[name]) for name, array in expected.items())

@@ -1,0 +1,1 @@
+"""The stages from an exported model to a checked package."""

@@ -1,0 +1,172 @@
+"""Writes the folders of a package, and says in a ``Package`` what they hold."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from onnx import ModelProto, ValueInfoProto
+
+from tilepass import __version__
+from tilepass.build.framing import pad_model, trim_model, with_window_names
+from tilepass.build.graphs import Shipped
+from tilepass.build.pieces import Piece
+from tilepass.build.request import Extras
+from tilepass.build.stages import stage
+from tilepass.build.weights import save_sharing
+from tilepass.chips import Chip
+from tilepass.model.dims import required_inputs
+from tilepass.model.encoding import encode
+from tilepass.model.load import Model
+from tilepass.model.types import TensorType
+from tilepass.model.weights import fingerprint
+from tilepass.runner.package import (
+    MANIFEST,
+    File,
+    HostStep,
+    Length,
+    NpuStep,
+    Package,
+    Recipe,
+    StaticGraph,
+    Stream,
+    Target,
+    Tensor,
+)
+from tilepass.support.files import read_bytes, sha256_file, write_bytes, write_pieces
+from tilepass.targets.htp.binaries import BINARY, Binaries, compile_binaries, provider_options
+from tilepass.targets.htp.compiler import compiler_version
+
+_WEIGHTS = "npu/weights.data"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contents:
+    """What goes into a package, whichever way its graphs were tuned."""
+
+    original: Model
+    key: str
+    pieces: list[Piece]
+    stream: Stream | None
+    chips: list[Chip]
+    extras: Extras | None
+
+
+def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Package:
+    """Everything but the checks, the estimates and the report. ``folder`` is empty."""
+    renamed = {graph.stem: with_window_names(graph.model) for graph in graphs}
+    sdks = [_write_chip(folder, renamed, chip) for chip in contents.chips]
+    _write_portable(folder, graphs, renamed)
+    steps = [
+        _npu_step(folder, [g for g in graphs if g.part.piece is piece], contents.chips)
+        if piece.on_npu
+        else HostStep(name=piece.name, model=_write(folder, f"host/{piece.name}.onnx", piece.proto))
+        for piece in contents.pieces
+    ]
+    extras = contents.extras
+    for name, source in extras.files.items() if extras else ():
+        write_bytes(
+            folder / "data" / name, source if isinstance(source, bytes) else read_bytes(source)
+        )
+    proto = contents.original.proto
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return Package(
+        model=contents.original.name,
+        model_fingerprint=contents.key,
+        inputs={name: _tensor(kind) for name, kind in required_inputs(proto).items()},
+        outputs={value.name: _tensor(TensorType.of(value)) for value in proto.graph.output},
+        steps=steps,
+        stream=contents.stream,
+        weights=_WEIGHTS,
+        chips={chip.name: _target(chip) for chip in contents.chips},
+        versions={
+            "tilepass": __version__,
+            "onnxruntime": version("onnxruntime"),
+            "onnxruntime-qnn": version("onnxruntime-qnn"),
+            "qairt": sdks[0],
+        },
+        recipe=Recipe(extras.name, dict(extras.data)) if extras else None,
+        files={
+            path.relative_to(folder).as_posix(): File(path.stat().st_size, sha256_file(path))
+            for path in files
+        },
+    )
+
+
+def write_manifest(folder: Path, package: Package) -> None:
+    write_bytes(folder / MANIFEST, package.to_json().encode())
+
+
+def _write(folder: Path, name: str, proto: ModelProto) -> str:
+    write_pieces(folder / name, encode(Model(proto)))
+    return name
+
+
+def _write_chip(folder: Path, graphs: Mapping[str, Model], chip: Chip) -> str:
+    named = {f"{stem}.onnx": model for stem, model in graphs.items()}
+    digests = {name: fingerprint(model) for name, model in named.items()}
+    key = ("binaries", digests, provider_options(chip), compiler_version())
+    title = f"Compiling for the {chip}"
+    compiled = stage(title, key, Binaries, lambda: compile_binaries(named, chip))
+    write_bytes(folder / chip.name / BINARY, compiled.binary)
+    for name, proto in compiled.models.items():
+        _write(folder, f"{chip.name}/{name}", proto)
+    return compiled.sdk
+
+
+def _write_portable(folder: Path, graphs: Sequence[Shipped], renamed: Mapping[str, Model]) -> None:
+    models = {}
+    for graph in graphs:
+        floats, integers = _portable_names(graph)
+        models[folder / (integers or floats)] = renamed[graph.stem]
+        if integers:
+            models[folder / floats] = with_window_names(graph.float_model)
+        if graph.plan:
+            write_bytes(folder / f"npu/{graph.stem}.plan.json", graph.plan.encode())
+    save_sharing(models, folder / _WEIGHTS)
+
+
+def _portable_names(graph: Shipped) -> tuple[str, str | None]:
+    return f"npu/{graph.stem}.onnx", f"npu/{graph.stem}.int16.onnx" if graph.is_integer else None
+
+
+def _npu_step(folder: Path, graphs: Sequence[Shipped], chips: Sequence[Chip]) -> NpuStep:
+    part = graphs[0].part
+    pads = [pad_model(graph.float_model) for graph in graphs]
+    trim = trim_model(graphs[0].float_model)
+    return NpuStep(
+        name=part.name,
+        inputs=_tensors(pads[0].graph.input[:-1], part.lengths),
+        outputs=_tensors(trim.graph.output, part.lengths),
+        shortest=part.timing.shortest,
+        overlap=part.sizing.overlap,
+        graphs=[
+            StaticGraph(
+                size=graph.size,
+                pad=_write(folder, f"host/{graph.stem}.pad.onnx", pad),
+                float_model=_portable_names(graph)[0],
+                integer_model=_portable_names(graph)[1],
+                compiled={chip.name: f"{chip.name}/{graph.stem}.onnx" for chip in chips},
+            )
+            for graph, pad in zip(graphs, pads, strict=True)
+        ],
+        trim=_write(folder, f"host/{part.name}.trim.onnx", trim),
+    )
+
+
+def _tensors(values: Iterable[ValueInfoProto], lengths: Mapping[str, Length]) -> dict[str, Tensor]:
+    return {one.name: _tensor(TensorType.of(one), lengths.get(one.name)) for one in values}
+
+
+def _tensor(kind: TensorType, length: Length | None = None) -> Tensor:
+    dims = [dim if isinstance(dim, int) else None for dim in kind.shape or ()]
+    return Tensor(kind.numpy_dtype.name, None if kind.shape is None else dims, length)
+
+
+def _target(chip: Chip) -> Target:
+    return Target(
+        title=str(chip),
+        binary=f"{chip.name}/{BINARY}",
+        options=provider_options(chip),
+        timed_on=chip.whose_time,
+    )

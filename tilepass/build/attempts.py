@@ -1,0 +1,97 @@
+"""Tries the fastest kind of graph first, and keeps the first package that passes its checks."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tilepass.build.assembly import Contents, assemble, write_manifest
+from tilepass.build.cases import Cases
+from tilepass.build.checking import run_checks
+from tilepass.build.graphs import Effort, Shipped, make_graphs, searched_sizes
+from tilepass.build.parts import NpuPart
+from tilepass.build.request import Settings
+from tilepass.runner.package import Check, HostStep, Package
+from tilepass.support.errors import CheckFailed
+from tilepass.targets.htp.binaries import DoesNotCompile
+
+log = logging.getLogger(__name__)
+# In fp32 only the order of sums differs, which a model that ends in exp() still magnifies.
+MIN_CPU_SNR_DB = 60.0
+_FUSIONS_ARE_HARMLESS_DB = 90.0
+
+
+@dataclass(frozen=True)
+class Passed:
+    package: Package
+    graphs: list[Shipped]
+    notes: list[str]
+
+
+def first_to_pass(
+    folder: Path, contents: Contents, parts: Sequence[NpuPart], cases: Cases, settings: Settings
+) -> Passed:
+    """Leaves that package in ``folder``."""
+    *hopeful, last = _efforts(parts, settings)
+    notes: list[str] = []
+
+    def attempt(effort: Effort) -> Passed:
+        shutil.rmtree(folder)
+        folder.mkdir()
+        graphs = make_graphs(parts, effort, settings, cases.held_out)
+        package = _checked(folder, assemble(folder, contents, graphs), cases, settings)
+        return Passed(package, graphs, notes)
+
+    for effort in hopeful:
+        try:
+            return attempt(effort)
+        except (CheckFailed, DoesNotCompile) as error:
+            notes.append(f"The graphs tuned in {effort} were given up. {error}")
+            log.warning("%s", notes[-1])
+    return attempt(last)
+
+
+def _efforts(parts: Sequence[NpuPart], settings: Settings) -> list[Effort]:
+    if not (settings.search and searched_sizes(parts)):
+        return ["untuned"]
+    return ["fp16", "untuned"]
+
+
+def _checked(folder: Path, package: Package, cases: Cases, settings: Settings) -> Package:
+    def on_cpu(package: Package) -> list[Check]:
+        write_manifest(folder, package)
+        return list(run_checks(folder, cases.cpu, "cpu"))
+
+    package = package if settings.optimize_host else _without_fusions(package)
+    checks = on_cpu(package)
+    if min(check.snr_db for check in checks) < _FUSIONS_ARE_HARMLESS_DB:
+        package = _without_fusions(package)
+        checks = on_cpu(package)
+    for check in checks:
+        _require(check, max(MIN_CPU_SNR_DB, settings.min_snr))
+    for chip in package.chips if settings.emulate else ():
+        for check in run_checks(folder, cases.emulator, "emulator", chip):
+            _require(check, settings.min_snr)
+            checks.append(check)
+    return replace(package, checks=checks)
+
+
+def _without_fusions(package: Package) -> Package:
+    steps = [replace(s, optimize=False) if isinstance(s, HostStep) else s for s in package.steps]
+    return replace(package, steps=steps)
+
+
+def _require(check: Check, least: float) -> None:
+    if check.snr_db >= least:
+        return
+    place = f"in the emulator for {check.chip}" if check.chip else "on the CPU"
+    way_out = (
+        "Lower --min-snr, or find the cause with tilepass cut, bucket and emulate."
+        if check.chip
+        else "Find the cause with tilepass cut and bucket, or move the borders: --from, --to."
+    )
+    raise CheckFailed(
+        f"On {check.input}, the package keeps {check.snr_db:.1f} dB {place}, and {least:g} are "
+        f"needed. {way_out}"
+    )

@@ -1,0 +1,89 @@
+"""A package's folder appears whole or not at all, and replaces nothing but a package."""
+
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from tilepass.chips import CHIPS
+from tilepass.runner.package import FORMAT, MANIFEST
+from tilepass.support.errors import BadInput
+from tilepass.support.files import write_failure
+from tilepass.support.interruption import uninterrupted
+
+REPORT = "report.html"
+_OURS = {MANIFEST, REPORT, "host", "npu", "data", *CHIPS}
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def check_replaceable(output: Path, inputs: Iterable[Path] = ()) -> None:
+    if not output.exists():
+        return
+    if not output.is_dir():
+        raise BadInput(f"{output} is a file, and a package is a folder. Choose another with -o.")
+    for path in (Path.cwd(), *inputs):
+        if path.resolve().is_relative_to(output.resolve()):
+            raise BadInput(f"A package at {output} would replace {path}. Choose another with -o.")
+    for stray in _strays(output):
+        raise BadInput(
+            f"{output} holds {stray}, which is no part of a package and would be lost. "
+            "Move it, or choose another folder with -o."
+        )
+
+
+@contextmanager
+def drafting(output: Path) -> Iterator[Path]:
+    """An empty folder beside ``output``, which is removed unless it is published."""
+    target = output.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}-{secrets.token_hex(4)}.draft")
+    try:
+        _sweep(target)
+        draft.mkdir(parents=True)
+        yield draft
+    except OSError as error:
+        raise write_failure(output, error) from error
+    finally:
+        with uninterrupted():
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def publish(draft: Path, output: Path) -> None:
+    check_replaceable(output)
+    target, old = output.resolve(), draft.with_suffix(".old")
+    with uninterrupted():
+        if target.exists():
+            target.rename(old)
+        try:
+            draft.rename(target)
+        except OSError:
+            if old.exists():
+                old.rename(target)
+            raise
+        shutil.rmtree(old, ignore_errors=True)
+
+
+def _strays(folder: Path) -> list[str]:
+    files = (path for path in folder.rglob("*") if not path.is_dir() and path.name not in _LITTER)
+    names = sorted(path.relative_to(folder).as_posix() for path in files)
+    try:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        listed = {MANIFEST, REPORT, *fields["files"]} if fields["format"] == FORMAT else set()
+    except (OSError, ValueError, LookupError, TypeError):
+        # A package whose manifest is damaged is known by its folders.
+        is_package = any(folder.glob("host/*.trim.onnx"))
+        listed = {name for name in names if is_package and name.partition("/")[0] in _OURS}
+    return [name for name in names if name not in listed]
+
+
+def _sweep(target: Path) -> None:
+    """Remove the drafts that killed builds of this package left."""
+    draft = re.compile(rf"\.{re.escape(target.name)}\.(\d{{1,9}})-[0-9a-f]{{8}}\.draft")
+    for path in target.parent.glob(".*.draft"):
+        if (match := draft.fullmatch(path.name)) and not psutil.pid_exists(int(match[1])):
+            shutil.rmtree(path, ignore_errors=True)

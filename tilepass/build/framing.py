@@ -1,0 +1,149 @@
+"""The host models around a static graph: one cuts and pads a window, the other trims the result.
+
+Both read ``WINDOW_INPUT``: start, stop, first, last and frames, as in ``runner.windows.Window``.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from tilepass.model.dims import required_inputs
+from tilepass.model.load import Model
+from tilepass.model.padding import Length, Padded, Padding
+from tilepass.model.types import TensorType
+from tilepass.runner.package import WINDOW_INPUT
+
+_OPSET, _IR_VERSION = 17, 8
+
+
+def padding_of(model: Model) -> Padding:
+    """A graph that was static from the start counts as one frame."""
+    return Padding.of(model) or Padding("frames", 1, {}, {}, {})
+
+
+def window_names(static: Model) -> dict[str, str]:
+    """A window's tensors get names of their own, so that every model can be fed by name."""
+    masks = padding_of(static).masks
+    groups = {
+        "in": [name for name in required_inputs(static.proto) if name not in masks],
+        "mask": list(masks),
+        "out": [value.name for value in static.proto.graph.output],
+    }
+    return {
+        name: f"window_{group}{number}"
+        for group, names in groups.items()
+        for number, name in enumerate(names)
+    }
+
+
+def with_window_names(static: Model) -> Model:
+    names, renamed = window_names(static), static.copy()
+    graph = renamed.proto.graph
+    for node in graph.node:
+        node.input[:] = [names.get(name, name) for name in node.input]
+        node.output[:] = [names.get(name, name) for name in node.output]
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        value.name = names.get(value.name, value.name)
+
+    def keyed(tensors: Mapping[str, Padded]) -> dict[str, Padded]:
+        return {names[name]: padded for name, padded in tensors.items()}
+
+    old = padding_of(static)
+    new = replace(old, inputs=keyed(old.inputs), masks=keyed(old.masks), outputs=keyed(old.outputs))
+    for entry in renamed.proto.metadata_props:
+        if entry.key == Padding.FORMAT:
+            entry.value = new.to_json()
+    return renamed
+
+
+def pad_model(static: Model) -> ModelProto:
+    """From a step's whole inputs to the inputs of ``static``, masks included."""
+    padding, names, nodes = padding_of(static), window_names(static), _Nodes()
+    start, stop, *_ = nodes.bounds
+    frames = nodes.op("Sub", stop, start)
+    inputs, outputs = [], []
+    for name, kind in required_inputs(static.proto).items():
+        outputs.append(kind.declare(names[name]))
+        if mask := padding.masks.get(name):
+            steps = nodes.op(
+                "Range", nodes.constant(0), nodes.constant(mask.size), nodes.constant(1)
+            )
+            valid = nodes.op("Less", steps, nodes.samples(frames, mask.valid))
+            ones = nodes.op("Cast", valid, to=kind.dtype)
+            nodes.op("Reshape", ones, nodes.constant(kind.shape), output=names[name])
+            continue
+        padded = padding.inputs.get(name)
+        inputs.append(_any_length(name, kind, padded))
+        if padded is None:
+            nodes.op("Identity", name, output=names[name])
+            continue
+        begin, count = nodes.position(start, padded.valid), nodes.samples(frames, padded.valid)
+        window = nodes.slice(name, begin, nodes.op("Add", begin, count), padded.axis)
+        at_end = np.eye(2 * padded.rank, dtype=np.int64)[padded.rank + padded.axis]
+        missing = nodes.op("Sub", nodes.constant([padded.size]), count)
+        pads = nodes.op("Mul", missing, nodes.constant(at_end))
+        nodes.op("Pad", window, pads, output=names[name])
+    return nodes.model("pad", inputs, outputs)
+
+
+def trim_model(static: Model) -> ModelProto:
+    """From the outputs of ``static``, or of another size of it, to the part that is kept."""
+    padding, names, nodes = padding_of(static), window_names(static), _Nodes()
+    start, _, first, last, frames = nodes.bounds
+    skipped, reached = nodes.op("Sub", first, start), nodes.op("Sub", last, start)
+    is_final = nodes.op("Equal", last, frames)
+    inputs, outputs = [], []
+    for value in static.proto.graph.output:
+        name, kind, padded = value.name, TensorType.of(value), padding.outputs.get(value.name)
+        inputs.append(_any_length(names[name], kind, padded))
+        outputs.append(_any_length(name, kind, padded))
+        if padded is None:
+            nodes.op("Identity", names[name], output=name)
+            continue
+        ends = nodes.samples(reached, padded.valid), nodes.position(reached, padded.valid)
+        begin, end = nodes.position(skipped, padded.valid), nodes.op("Where", is_final, *ends)
+        nodes.slice(names[name], begin, end, padded.axis, output=name)
+    return nodes.model("trim", inputs, outputs)
+
+
+def _any_length(name: str, kind: TensorType, padded: Padded | None) -> ValueInfoProto:
+    dims = enumerate(kind.shape or ())
+    shape = tuple(None if padded and axis == padded.axis else dim for axis, dim in dims)
+    return TensorType(kind.dtype, shape).declare(name)
+
+
+class _Nodes:
+    def __init__(self) -> None:
+        self.bounds = [f"window_{name}" for name in ("start", "stop", "first", "last", "frames")]
+        self._nodes: list[NodeProto] = [helper.make_node("Split", [WINDOW_INPUT], self.bounds)]
+
+    def op(self, op_type: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        output = output or f"window_{op_type.lower()}{len(self._nodes)}"
+        self._nodes.append(helper.make_node(op_type, inputs, [output], **attributes))
+        return output
+
+    def constant(self, values: Any) -> str:
+        return self.op("Constant", value=numpy_helper.from_array(np.array(values, np.int64)))
+
+    def samples(self, frames: str, length: Length) -> str:
+        scaled = self.op("Mul", frames, self.constant(length.scale))
+        shifted = self.op("Add", scaled, self.constant(length.offset))
+        return self.op("Div", shifted, self.constant(length.divisor))
+
+    def position(self, frame: str, length: Length) -> str:
+        """The sample at which ``frame`` begins."""
+        return self.samples(frame, Length(length.scale, 0, length.divisor))
+
+    def slice(self, data: str, begin: str, end: str, axis: int, output: str = "") -> str:
+        return self.op("Slice", data, begin, end, self.constant([axis]), output=output)
+
+    def model(
+        self, name: str, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]
+    ) -> ModelProto:
+        window = TensorType(TensorProto.INT64, (len(self.bounds),)).declare(WINDOW_INPUT)
+        graph = helper.make_graph(self._nodes, name, [*inputs, window], outputs)
+        opsets = [helper.make_opsetid("", _OPSET)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)

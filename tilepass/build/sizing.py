@@ -1,0 +1,60 @@
+"""The sizes of a step's static graphs, and the overlap of its windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median_high
+
+from tilepass.build.request import MAX_SIZE
+from tilepass.runner.package import Overlap
+from tilepass.support.errors import BadInput
+
+# A fifth of each window is overlap, which makes a long input a quarter dearer than it need be.
+_WINDOW_PER_OVERLAP = 5
+_SMALLEST_WINDOW = 64
+_ROUND = 32  # So that the first layers fold without padding.
+_ROOM = 2  # For inputs longer than any that the build saw.
+
+
+@dataclass(frozen=True)
+class Sizing:
+    sizes: list[int]
+    overlap: Overlap | None
+    why: str
+
+
+def choose_sizes(
+    reach: tuple[int, int] | None,
+    shortest: int,
+    period: int,
+    seen: Sequence[int],
+    asked: Sequence[int],
+) -> Sizing:
+    """Windows start at multiples of ``period`` frames. ``seen`` are the inputs' lengths."""
+    sizes = sorted(set(asked))
+    if sizes and sizes[0] < shortest:
+        raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
+    if reach is None:
+        wanted = (median_high(seen), max(seen), _ROOM * max(seen))
+        why = "from --sizes" if sizes else "for the inputs' median, their longest, and twice that"
+        sizes = sizes or sorted({min(_up(frames, _ROUND), MAX_SIZE) for frames in wanted})
+        return Sizing(sizes, None, f"It looks at all of time, so it has no windows. Sizes {why}.")
+    # The last window is longer than the overlap, and must not be too short for the model.
+    left = _up(max(reach[0], shortest - 1 - reach[1]), period)
+    least = left + _up(reach[1], period)
+    if sizes:
+        why = "The window is the largest of --sizes."
+    else:
+        sizes = [_up(max(_WINDOW_PER_OVERLAP * least, _SMALLEST_WINDOW, period), _ROUND)]
+        why = "The window is sized so that at most a fifth of it is overlap."
+    hop = (sizes[-1] - left - reach[1]) // period * period
+    if hop < 1:
+        raise BadInput(
+            f"A window of {sizes[-1]} frames is all overlap: the model reaches {reach[0]} frames "
+            f"back and {reach[1]} ahead. Leave out --sizes, or give at least {least + period}."
+        )
+    reaches = f"It reaches {reach[0]} frames back and {reach[1]} ahead."
+    return Sizing(sizes, Overlap(left, sizes[-1] - left - hop), f"{reaches} {why}")
+
+
+def _up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple

@@ -1,0 +1,122 @@
+"""The verbs that make and run a package: build and run."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from tilepass.cli import options
+from tilepass.cli.output import present, progress
+from tilepass.support import limits
+from tilepass.support.errors import BadInput
+
+
+class Precision(StrEnum):
+    fp16 = "fp16"
+    int16 = "int16"
+
+
+class Place(StrEnum):
+    cpu = "cpu"
+    emulator = "emulator"
+    npu = "npu"
+
+
+Package = Annotated[Path, Argument(metavar="PACKAGE", help="A folder that build wrote.")]
+Destination = Annotated[
+    Path, Option("--output", "-o", metavar="PACKAGE", help="The folder to write.")
+]
+Chips = Annotated[
+    list[str] | None,
+    Option("--chip", metavar="NAME", help="sm8550 by default. Repeat it for more chips."),
+]
+OneChip = Annotated[
+    str | None, Option("--chip", metavar="NAME", help="One of the package's. By default its first.")
+]
+PrecisionFlag = Annotated[
+    Precision | None, Option("--precision", help="By default the fastest that keeps --min-snr.")
+]
+MinSnr = Annotated[
+    float, Option("--min-snr", metavar="DB", help="What the package must keep in the emulator.")
+]
+Sizes = Annotated[
+    str | None,
+    Option("--sizes", metavar="64,96", help="Frames in each graph. The largest is the window."),
+]
+Budget = Annotated[float, Option("--budget", metavar="SECONDS", help="Time for the search.")]
+NoEmulator = Annotated[
+    bool, Option("--no-emulator", help="Check on the CPU only. The report says so.")
+]
+On = Annotated[Place, Option("--on", help="Where the NPU's graphs run. There is no fallback.")]
+
+
+def build_arguments(
+    chip: list[str] | None,
+    precision: Precision | None,
+    min_snr: float,
+    sizes: str | None,
+    budget: float,
+    no_emulator: bool,
+) -> dict[str, Any]:
+    """The flags that every build shares, as the keywords of ``build``."""
+    frames = () if sizes is None else options.sizes(sizes)
+    if frames is None:
+        raise BadInput(f"Cannot read --sizes {sizes!r}. Write 64,96, with sizes of 1 or more.")
+    return {
+        "chips": chip or (),
+        "precision": precision and precision.value,
+        "min_snr": min_snr,
+        "sizes": frames,
+        "budget": budget,
+        "emulate": not no_emulator,
+    }
+
+
+def build(
+    model: options.Model,
+    inputs: Annotated[
+        Path, Option(metavar="FEEDS", help="Real inputs: an .npz file, or a folder of them.")
+    ],
+    output: Destination,
+    chip: Chips = None,
+    precision: PrecisionFlag = None,
+    min_snr: MinSnr = 40.0,
+    sizes: Sizes = None,
+    budget: Budget = limits.TUNE_SECONDS,
+    start: Annotated[
+        list[str] | None, Option("--from", metavar="VALUE", help="Where the NPU's piece begins.")
+    ] = None,
+    end: Annotated[
+        list[str] | None, Option("--to", metavar="VALUE", help="Where the NPU's piece ends.")
+    ] = None,
+    no_emulator: NoEmulator = False,
+    json: options.Json = False,
+) -> None:
+    """Turn an exported model into a checked package that an app loads."""
+    from tilepass.build.build import build as build_package
+    from tilepass.build.request import Stretch
+
+    arguments = build_arguments(chip, precision, min_snr, sizes, budget, no_emulator)
+    stretch = Stretch(start=start or (), end=end or ())
+    with progress():
+        outcome = build_package(model, inputs, output, stretches=[stretch], **arguments)
+    present(outcome, json)
+
+
+def run(
+    package: Package,
+    inputs: Annotated[Path, Option(metavar="FEEDS.npz", help="An array for each input.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="OUT.npz", help="Gets an array for each output.")
+    ],
+    on: On = Place.cpu,
+    chip: OneChip = None,
+    json: options.Json = False,
+) -> None:
+    """Run a package on the CPU, in the emulator, or on this computer's NPU."""
+    from tilepass.build.running import run as run_package
+
+    with progress():
+        ran = run_package(package, inputs, output=output, on=on.value, chip=chip)
+    present(ran.summary, json)

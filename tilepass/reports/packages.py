@@ -1,0 +1,75 @@
+"""What ``build`` and ``run`` show."""
+
+from collections.abc import Iterator
+
+from tilepass.build.outcome import Build, StepOutcome
+from tilepass.build.running import RunSummary
+from tilepass.reports.blocks import NOTHING_RAN, Block, Cell, Facts, Grid, Heading, Text
+from tilepass.reports.figures import counted, decibels, number, percent, size
+from tilepass.reports.performance import results_blocks
+from tilepass.runner.package import Check
+
+_PLACES = {"cpu": "on the CPU, in fp32", "emulator": "in the emulator", "npu": "on the NPU"}
+
+
+def build_blocks(build: Build) -> Iterator[Block]:
+    yield Heading(f"{build.model}: what runs where")
+    yield Grid(["Step", "On", "Nodes", "Frames"], list(map(_step_row, build.steps)), range(2, 3))
+    for step in build.steps:
+        yield from (Text(f"{step.name}: {why}") for why in step.why)
+        yield from (Text(f"{step.name}, {one.size} frames: {one.why}") for one in step.graphs)
+    yield from (Text(note, warning=True) for note in build.notes)
+    yield from results_blocks(build.estimates)
+    yield Heading(f"Against the original: at least {build.min_snr_db:g} dB")
+    columns = ["On", "What ran", "Input", "Frames", "Windows", "SNR"]
+    yield Grid(columns, list(map(_check_row, build.checks)), range(3, 6))
+    yield Heading("Not checked")
+    yield from map(Text, build.not_checked)
+    yield Heading("The package")
+    versions = build.versions
+    yield Facts(
+        {
+            "On disk": ", ".join(f"{name}/ {size(count)}" for name, count in build.bytes.items()),
+            "Streams": "yes, window by window" if build.streams else "no",
+            "An app needs": f"QNN runtime {versions['qairt']}, and onnxruntime's QNN provider "
+            f"{versions['onnxruntime-qnn']}",
+            "Took": number(build.seconds, " s"),
+            "Wrote": build.output,
+        }
+    )
+
+
+def _step_row(step: StepOutcome) -> list[Cell]:
+    frames = [f"{graph.size} in {graph.precision}" for graph in step.graphs]
+    if step.overlap:
+        overlap = step.overlap.left + step.overlap.right
+        share = percent(overlap / step.graphs[-1].size)
+        frames.append(f"any length, in windows that overlap by {overlap} ({share})")
+    elif step.graphs:
+        frames.append(f"at most {step.graphs[-1].size}")
+    return [step.name, "NPU" if step.on_npu else "host", f"{step.nodes:,}", frames or NOTHING_RAN]
+
+
+def _check_row(check: Check) -> list[Cell]:
+    return [
+        f"emulator, {check.chip}" if check.chip else "CPU",
+        "the whole model" if check.scope == "model" else f"step {check.scope}",
+        check.input,
+        ", ".join(f"{frames:,}" for frames in check.frames.values()),
+        str(check.windows),
+        decibels(check.snr_db),
+    ]
+
+
+def run_blocks(run: RunSummary) -> Iterator[Block]:
+    windows = counted(sum(call.on_npu for call in run.calls), "window")
+    facts = {
+        "Outputs": ", ".join(f"{name} {shape}" for name, shape in run.shapes.items()),
+        "Host steps": f"{number(run.host_seconds * 1000, ' ms')} on this computer's CPU",
+        "NPU steps": f"{windows} {_PLACES[run.on]}"
+        + ("" if run.on == "emulator" else f", in {number(run.npu_seconds * 1000, ' ms')}"),
+        "Estimate": f"{number(run.estimated_npu_ms, ' ms')} for those on the {run.chip.upper()}. "
+        f"The simulator's time is {run.timed_on}",
+    }
+    yield Heading(run.package)
+    yield Facts(facts | ({"Wrote": run.output} if run.output else {}))

@@ -1,0 +1,91 @@
+"""Context binaries: for one chip, an EPContext model for each graph, over one ``.bin``."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnx import ModelProto, helper
+
+from tilepass.chips import Chip
+from tilepass.model.load import Model
+from tilepass.model.runtime import Staged
+from tilepass.model.staging import stage
+from tilepass.support import children
+from tilepass.support.errors import OutsideFailure
+from tilepass.support.limits import COMPILE_SECONDS
+from tilepass.targets.htp import session
+from tilepass.targets.htp.failures import explain
+from tilepass.targets.htp.precision import check_precision
+
+BINARY = "context.bin"
+_IR_VERSION = 8  # The compiler stamps its own, which an app's older onnxruntime would refuse.
+
+
+class DoesNotCompile(OutsideFailure):
+    """The compiler refused a graph, or ran out of time or memory on it."""
+
+
+@dataclass(frozen=True)
+class Binaries:
+    """Each of ``models`` expects ``binary`` beside it, as ``BINARY``. ``sdk`` is a version."""
+
+    models: dict[str, ModelProto]
+    binary: bytes
+    sdk: str
+
+
+def provider_options(chip: Chip) -> dict[str, str]:
+    settings = {"soc_model": chip.soc_model, "offload_graph_io_quantization": "0"}
+    return settings | session.options_for(chip)
+
+
+def compile_binaries(graphs: Mapping[str, Model], chip: Chip) -> Binaries:
+    """``graphs`` are static, and keyed by plain file names. Equal weights are stored once."""
+    for model in graphs.values():
+        check_precision(model, chip)
+    with children.workspace() as folder:
+        staged = [stage(model, folder / name) for name, model in graphs.items()]
+        (out := folder / "out").mkdir()
+        seconds = COMPILE_SECONDS * len(graphs)
+        try:
+            children.call(_compile, staged, chip, out, folder=folder, seconds=seconds)
+        except children.ChildFailed as error:
+            name = next((name for name in graphs if not (out / name).exists()), [*graphs][-1])
+            reason = explain(folder / children.LOG, graphs[name]) or error
+            raise DoesNotCompile(f"{name} does not compile for the {chip}: {reason}.") from error
+        binaries = list(out.glob("*.bin"))
+        if len(binaries) != 1:
+            raise DoesNotCompile(f"The compiler wrote {len(binaries)} binaries instead of one.")
+        models = {name: ModelProto.FromString((out / name).read_bytes()) for name in graphs}
+        binary = binaries[0].read_bytes()
+        # A binary of several graphs cannot be loaded on x86, so at least look for each in it.
+        for name, model in models.items():
+            if any(node.name.encode() not in binary for node in model.graph.node):
+                raise DoesNotCompile(f"The compiler left {name} out of its binary.")
+        sdks = [_tidy(model) for model in models.values()]
+        return Binaries(models, binary, sdks[0])
+
+
+def _compile(graphs: Sequence[Staged], chip: Chip, out: Path) -> None:
+    sessions = []  # Sharing lasts only while they live.
+    for graph in graphs:
+        entries = {"ep.context_enable": "1", "ep.context_file_path": str(out / graph.path.name)}
+        if len(graphs) > 1:
+            entries["ep.share_ep_contexts"] = "1"
+            entries["ep.stop_share_ep_contexts"] = str(int(graph is graphs[-1]))
+        sessions.append(session.open_session(graph, provider_options(chip), entries))
+
+
+def _tidy(model: ModelProto) -> str:
+    """Point the model at ``BINARY``, and give the SDK's version."""
+    sdk = ""
+    for attribute in (one for node in model.graph.node for one in node.attribute):
+        if attribute.name == "ep_cache_context":
+            attribute.s = BINARY.encode()
+        elif attribute.name == "ep_sdk_version":
+            sdk = ".".join(attribute.s.decode().removeprefix("v").split(".")[:3])
+    if all(node.op_type == "EPContext" for node in model.graph.node):
+        model.ir_version = _IR_VERSION
+        del model.opset_import[:]
+        model.opset_import.extend(map(helper.make_opsetid, ("", "com.microsoft"), (17, 1)))
+    return sdk

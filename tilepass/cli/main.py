@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tilepass import __version__
-from tilepass.cli import hexagon, kokoro, rewriting
+from tilepass.cli import hexagon, kokoro, packages, rewriting
 from tilepass.support.errors import BadInput, TilepassError
 from tilepass.support.interruption import interruptible, was_interrupted
 from tilepass.support.text import printable
@@ -17,6 +17,8 @@ _INTERRUPTED = 130  # What Typer turns Ctrl-C into.
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 for verb in (
+    packages.build,
+    packages.run,
     rewriting.rewrite,
     rewriting.inspect,
     rewriting.verify,

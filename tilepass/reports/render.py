@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tilepass.build.outcome import Build
+from tilepass.build.running import RunSummary
 from tilepass.checks.verification import Verification
 from tilepass.kokoro.evaluation import Evaluation
 from tilepass.kokoro.export import Export
@@ -13,7 +15,7 @@ from tilepass.kokoro.speak import Speech
 from tilepass.pipeline.emulate import Emulation
 from tilepass.pipeline.inspection import Inspection
 from tilepass.pipeline.rewrite import Summary
-from tilepass.reports import speech, summaries
+from tilepass.reports import packages, speech, summaries
 from tilepass.reports.blocks import Block, Chart
 from tilepass.reports.charts import as_svg
 from tilepass.reports.markdown import as_markdown
@@ -30,6 +32,8 @@ from tilepass.tuning.outcome import Tuning
 Source = StrPath | Document
 _LAYOUTS: dict[type[Document], Callable[[Any], Iterable[Block]]] = {
     Results: results_blocks,
+    Build: packages.build_blocks,
+    RunSummary: packages.run_blocks,
     Inspection: inspection_blocks,
     Summary: summaries.rewrite_blocks,
     Verification: summaries.verification_blocks,

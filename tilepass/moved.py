@@ -9,6 +9,7 @@ from types import ModuleType
 # The old path, and the modules that hold its names now.
 MOVED: dict[str, tuple[str, ...]] = {
     "kokoro.corpus": ("speech.corpus",),
+    "kokoro.splitting": ("speech.splitting",),
     "passes.attribution": ("passes.analysis.attribution",),
     "passes.bucket": ("passes.buckets.bucket",),
     "passes.clones": ("passes.views.clones",),

@@ -10,9 +10,9 @@ from tilepass.kokoro import evaluate as evaluating
 from tilepass.kokoro.evaluation import Statistics
 from tilepass.kokoro.phonemes import phonemize, vocabulary
 from tilepass.kokoro.projection import project
-from tilepass.kokoro.splitting import halves
 from tilepass.kokoro.synthesis import Synthesiser
 from tilepass.speech.corpus import BUILT_IN, read_corpus
+from tilepass.speech.splitting import halves
 from tilepass.support.cache import cache_root
 
 SHORT = ("--buckets", 64, "--speed", 2)

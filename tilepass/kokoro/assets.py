@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from tilepass.speech import hub
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.files import StrPath, read_failure, sha256_file
@@ -35,16 +36,7 @@ def manifest() -> Manifest:
 
 
 def download(name: str, way_out: str, again: bool = False) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    repository, revision = manifest().repository, manifest().revision
-    try:
-        return Path(hf_hub_download(repository, name, revision=revision, force_download=again))
-    except Exception as error:  # The client raises those of its HTTP library too.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise OutsideFailure(
-            f"Cannot download {name} from {repository}: {cause.rstrip('.')}. {way_out}"
-        ) from error
+    return hub.download(manifest().repository, name, way_out, manifest().revision, again)
 
 
 def fetch(name: str, way_out: str = "Check the connection, and run again.") -> Path:

@@ -11,7 +11,7 @@ from tilepass.checks.verification import MIN_SNR_DB
 from tilepass.kokoro import defaults, generators
 from tilepass.kokoro.audio import write_wav
 from tilepass.kokoro.evaluation import Evaluation, PhraseResult, Statistics, Timing
-from tilepass.kokoro.phonemes import checked, phonemize
+from tilepass.kokoro.phonemes import checked
 from tilepass.kokoro.scoring import score
 from tilepass.kokoro.synthesis import Synthesiser
 from tilepass.model.runtime import digests
@@ -58,8 +58,11 @@ def evaluate(
         limits.check_seconds("--timeout", timeout)
     out = Path(folder)
     check_destination(out / RESULTS_FILE, [corpus])
-    phrases = [_with_phonemes(phrase) for phrase in read_corpus(corpus)]
+    written = read_corpus(corpus)
     synthesiser = Synthesiser(voice, speed, tile, tuned, buckets, model)
+    if corpus is None and synthesiser.reader.language != "en-us":
+        written = [phrase._replace(phonemes="") for phrase in written]  # Those are American.
+    phrases = [_with_phonemes(phrase, synthesiser) for phrase in written]
     places: dict[str, Callable[[], generators.Place]] = {
         "cpu": lambda: generators.OnCpu(synthesiser, repeats),
         "estimate": lambda: generators.InSimulator(synthesiser, timeout or limits.COMPILE_SECONDS),
@@ -121,9 +124,10 @@ def _forget(progress: list[Entry]) -> None:
         entry.path.unlink(missing_ok=True)
 
 
-def _with_phonemes(phrase: Phrase) -> Phrase:
+def _with_phonemes(phrase: Phrase, synthesiser: Synthesiser) -> Phrase:
     try:
-        phonemes = checked(phrase.phonemes) if phrase.phonemes else phonemize(phrase.text)
+        given = phrase.phonemes
+        phonemes = checked(given) if given else synthesiser.phonemize(phrase.text)
     except BadInput as error:
         raise BadInput(f"{phrase.place}: {error}") from error
     return phrase._replace(text=phrase.text or phonemes, phonemes=phonemes)

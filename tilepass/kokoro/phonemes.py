@@ -3,25 +3,36 @@
 import json
 import logging
 import re
-import unicodedata
+from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any
 
 from tilepass.kokoro import assets
-from tilepass.support.errors import BadInput, OutsideFailure
-from tilepass.support.extras import require
+from tilepass.speech.espeak import TIE
+from tilepass.speech.frontend import Reader, Utterance, check_symbols
+from tilepass.speech.splitting import is_spoken as is_spoken
 from tilepass.support.files import read_bytes
 
+log = logging.getLogger(__name__)
 _EDGE = "$"  # Kokoro's mark for either end, which is no phoneme.
-# espeak's IPA, with ^ as its tie, against the symbols of misaki, on which Kokoro was trained.
-_SYMBOLS = {
-    **{"a^ɪ": "I", "a^ʊ": "W", "e^ɪ": "A", "o^ʊ": "O", "ɔ^ɪ": "Y", "d^ʒ": "ʤ", "t^ʃ": "ʧ"},
-    **{"ə^l": "ᵊl", "n̩": "ᵊn", "ɜːɹ": "ɜɹ", "ɜː": "ɜɹ", "ɚ": "əɹ", "ɐ": "ə", "oː": "ɔ", "r": "ɹ"},
-    **{"ɾ": "T", "ʔ": "t", "x": "k", "ç": "k", "ɬ": "l", "ː": "", "^": ""},
+# eSpeak's IPA against the symbols of misaki, on which Kokoro was trained.
+_EITHER = {
+    **{"a^ɪ": "I", "a^ʊ": "W", "e^ɪ": "A", "ɔ^ɪ": "Y", "d^ʒ": "ʤ", "t^ʃ": "ʧ", "e": "A"},
+    **{"ə^l": "ᵊl", "ʔˌn̩": "tᵊn", "n̩": "ᵊn", "ɚ": "əɹ", "ɐ": "ə", "r": "ɹ", "o": "ɔ", "ʲ": ""},
+    **{"ɾ": "T", "ʔ": "t", "x": "k", "ç": "k", "ɬ": "l", "\u0303": "", TIE: ""},
 }
-# Kokoro reads these itself. A stop inside a number or an address is left to espeak.
-_PUNCTUATION = re.compile(r'( ?(?:(?:[;!?—…"“”()]|[.,:](?![\d/])) ?)+)')
-_ESPEAK_SYMBOL = re.compile("|".join(map(re.escape, sorted(_SYMBOLS, key=len, reverse=True))))
+_SYMBOLS = {
+    "en-us": _EITHER | {"o^ʊ": "O", "ɜː": "ɜɹ", "ɪ^ə": "iə", "ɪə": "iə", "ː": ""},
+    "en-gb": _EITHER | {"ə^ʊ": "Q", "e^ə": "ɛː", "i^ə": "ɪə"},
+}
+_ESPEAK_SYMBOL = {
+    language: re.compile("|".join(map(re.escape, sorted(table, key=len, reverse=True))))
+    for language, table in _SYMBOLS.items()
+}
+# eSpeak writes an r after a vowel that already has one, when another vowel follows.
+_DOUBLED_R = re.compile("ɹɹ+")
+# A voice's name begins with its language and its sex, as in bf_emma.
+_LANGUAGE_LETTER = re.compile("([a-z])[fm]_")
+_OTHER_LANGUAGES = "efhijpz"
 
 
 @cache
@@ -30,56 +41,47 @@ def vocabulary() -> dict[str, int]:
     return {symbol: index for symbol, index in ids.items() if symbol != _EDGE}
 
 
+class KokoroReader(Reader):
+    """British English for a voice named like bf_emma, and American for any other."""
+
+    def __init__(self, voice: str = "", ids: Mapping[str, int] | None = None) -> None:
+        self.voice, self.ids = voice, ids or vocabulary()
+        letter = match[1] if (match := _LANGUAGE_LETTER.match(voice)) else "a"
+        self.language = "en-gb" if letter == "b" else "en-us"
+        self._owes_warning = letter in _OTHER_LANGUAGES
+
+    def read(self, text: str) -> Iterator[Utterance]:
+        for utterance in super().read(text):
+            if self._owes_warning:
+                self._owes_warning = False
+                log.warning(
+                    "%s is not an English voice, but text is read as American English. "
+                    "For its own language, give --phonemes.",
+                    self.voice,
+                )
+            yield utterance
+
+    def symbols(self, ipa: str) -> str:
+        table = _SYMBOLS[self.language]
+        mapped = _ESPEAK_SYMBOL[self.language].sub(lambda match: table[match[0]], ipa)
+        return _DOUBLED_R.sub("ɹ", "".join(symbol for symbol in mapped if symbol in self.ids))
+
+    def checked(self, phonemes: str) -> str:
+        tidy = " ".join(phonemes.split())
+        check_symbols(tidy, self.ids, "Kokoro", "Use misaki's symbols, such as ɡ for g")
+        return tidy
+
+    def token_ids(self, phonemes: str) -> list[int]:
+        return [0, *(self.ids[symbol] for symbol in phonemes), 0]
+
+
 def checked(phonemes: str) -> str:
-    """``phonemes`` with single spaces, if Kokoro knows them all and they make a sound."""
-    tidy = " ".join(phonemes.split())
-    if unknown := [symbol for symbol in dict.fromkeys(tidy) if symbol not in vocabulary()]:
-        names = ", ".join(f"{symbol!r} (U+{ord(symbol):04X})" for symbol in unknown[:8])
-        raise BadInput(
-            f"Kokoro has no phoneme {names}. Use misaki's symbols, such as ɡ for g, or give text."
-        )
-    if not is_spoken(tidy):
-        raise BadInput("There is nothing to say: the phrase is empty, or only punctuation.")
-    return tidy
-
-
-def is_spoken(phonemes: str) -> bool:
-    return any(unicodedata.category(symbol) in ("Ll", "Lu") for symbol in phonemes)
+    return KokoroReader().checked(phonemes)
 
 
 def token_ids(phonemes: str) -> list[int]:
-    return [0, *(vocabulary()[symbol] for symbol in phonemes), 0]
+    return KokoroReader().token_ids(phonemes)
 
 
-def phonemize(text: str) -> str:
-    tidy = " ".join(unicodedata.normalize("NFC", text.replace("\0", " ")).split())
-    if not tidy:
-        raise BadInput("There is nothing to say: the text is empty.")
-    pieces = _PUNCTUATION.split(tidy.replace("’", "'"))
-    pieces[::2] = [" ".join(_espeak().phonemize([words], strip=True)) for words in pieces[::2]]
-    ipa = "".join(pieces)
-    symbols = _ESPEAK_SYMBOL.sub(lambda match: _SYMBOLS[match[0]], ipa)
-    return checked("".join(symbol for symbol in symbols if symbol in vocabulary()))
-
-
-@cache
-def _espeak() -> Any:
-    require("speech")
-    import espeakng_loader
-    from phonemizer.backend import EspeakBackend
-    from phonemizer.backend.espeak.wrapper import EspeakWrapper
-
-    EspeakWrapper.set_library(espeakng_loader.get_library_path())
-    EspeakWrapper.set_data_path(espeakng_loader.get_data_path())  # Or the process just exits.
-    quiet = logging.Logger("phonemizer", logging.ERROR)
-    try:
-        return EspeakBackend(
-            "en-us",
-            punctuation_marks="¡¿",  # The default would drop the point in 3.5.
-            with_stress=True,
-            tie="^",
-            language_switch="remove-flags",
-            logger=quiet,
-        )
-    except RuntimeError as error:
-        raise OutsideFailure(f"espeak does not start: {error}. Give --phonemes.") from error
+def phonemize(text: str, voice: str = "") -> str:
+    return KokoroReader(voice).read_whole(text).phonemes

@@ -10,7 +10,7 @@ import numpy as np
 from tilepass.checks.compare import snr_db
 from tilepass.kokoro.audio import SAMPLE_RATE, write_wav
 from tilepass.kokoro.defaults import BUCKETS, VOICE
-from tilepass.kokoro.phonemes import checked, phonemize
+from tilepass.kokoro.phonemes import checked
 from tilepass.kokoro.synthesis import Synthesiser
 from tilepass.model.load import load
 from tilepass.model.runtime import Array
@@ -73,8 +73,8 @@ def speak(
         require("qnn")
     if output is not None:
         check_destination(output, [voice, model])
-    symbols = checked(phonemes) if phonemes is not None else phonemize(text or "")
     synthesiser = Synthesiser(voice, speed, tile, tuned, buckets, model)
+    symbols = checked(phonemes) if phonemes is not None else synthesiser.phonemize(text or "")
     parts, waves, stock = [], [], []
     for part in synthesiser.parts(symbols):
         generator, feeds = synthesiser.rewritten(part), synthesiser.padded(part)

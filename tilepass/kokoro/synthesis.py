@@ -5,20 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tilepass.kokoro.phonemes import token_ids
-from tilepass.kokoro.splitting import halves
+from tilepass.kokoro.frontend import KokoroFrontEnd
 from tilepass.kokoro.store import Store, Variant, bucket_sizes
-from tilepass.kokoro.voices import load_voice
+from tilepass.kokoro.voices import find_voice
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array, Feeds, Staged, cpu_session, run
-from tilepass.support.errors import BadInput
+from tilepass.speech.frontend import Utterance
 from tilepass.support.files import StrPath
-
-_SPEEDS = (0.25, 4.0)
-_MOST_PHONEMES = 510
 
 
 @dataclass(frozen=True)
@@ -43,12 +37,12 @@ class Synthesiser:
         buckets: Iterable[int],
         model: StrPath | None,
     ) -> None:
-        if not _SPEEDS[0] <= speed <= _SPEEDS[1]:
-            raise BadInput(f"--speed must be from {_SPEEDS[0]} to {_SPEEDS[1]:g}, not {speed}.")
         self.speed = speed
         self.buckets = bucket_sizes(buckets)
         self.variant = Variant(tile, tuned, self.buckets)
-        self.voice = load_voice(voice)
+        found = find_voice(voice)
+        self.voice, self.reader = found.table, KokoroFrontEnd(found, speed)
+        self._read: dict[str, Utterance] = {}
         self.store = Store(model)
         self._sessions: dict[Path, Any] = {}
         self._paddings: dict[int, Padding] = {}
@@ -58,22 +52,28 @@ class Synthesiser:
             self._sessions[model] = cpu_session(Staged(model))
         return run(self._sessions[model], feeds)
 
+    def phonemize(self, text: str) -> str:
+        """The words are kept, so that ``parts`` can cut around their names and numbers."""
+        utterance = self.reader.read_whole(text)
+        self._read[utterance.phonemes] = utterance
+        return utterance.phonemes
+
     def parts(self, phonemes: str) -> Iterator[Part]:
-        if part := self._part(phonemes):
+        return self._parts(self._read.get(phonemes, Utterance(phonemes)))
+
+    def _parts(self, utterance: Utterance) -> Iterator[Part]:
+        if part := self._part(utterance.phonemes):
             yield part
             return
-        for half in halves(phonemes):
-            yield from self.parts(half)
+        for half in self.reader.halves(utterance):
+            yield from self._parts(half)
 
     def _part(self, phonemes: str) -> Part | None:
-        ids = token_ids(phonemes)
-        if len(phonemes) > _MOST_PHONEMES or len(ids) > self.buckets[-1]:  # An id takes a frame.
+        # Each phoneme takes a frame or more, and so does each end.
+        if len(phonemes) > min(self.reader.most_phonemes, self.buckets[-1] - 2):
             return None
-        front = {
-            "input_ids": np.array([ids], np.int64),
-            "voice": self.voice[len(phonemes) - 1][None],
-            "speed": np.array([self.speed], np.float32),
-        }
+        front = dict(self.reader.feeds(phonemes))
+        front["voice"] = front.pop("style")
         made = self.run(self.store.piece("front"), front)
         frames = made["features"].shape[-1] // 2
         if frames > self.buckets[-1]:

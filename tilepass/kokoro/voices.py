@@ -2,46 +2,85 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tilepass.kokoro import assets
+from tilepass.kokoro.voice_files import ROWS, UNREADABLE, WIDTH, voices_in
 from tilepass.model.runtime import Array
 from tilepass.support.errors import BadInput
-from tilepass.support.files import StrPath, read_bytes
+from tilepass.support.files import StrPath
 
-_WIDTH = 256
-_ROWS = range(510, 513)
 _LARGEST_VALUE = 100  # Real voices stay below 3; other data read as floats does not.
+_SUFFIXES = (".bin", ".npy", ".pt", ".npz")
+
+
+class Voice(NamedTuple):
+    name: str
+    table: Array
 
 
 def load_voice(voice: StrPath) -> Array:
-    """From a file; or by name, from the folder in TILEPASS_VOICES or else from the hub."""
-    path = _locate(voice)
-    data = read_bytes(path)
-    rows, rest = divmod(len(data), 4 * _WIDTH)
-    if rest or rows not in _ROWS:
-        fault = f"it has {len(data):,} bytes"
-    else:
-        table = np.frombuffer(data, "<f4").reshape(rows, _WIDTH)
-        if table.any() and (np.abs(table) < _LARGEST_VALUE).all():
-            return table
-        fault = "its numbers are zero, huge or NaN"
-    raise BadInput(
-        f"{path} is not a Kokoro voice: {fault}. Give a voices/NAME.bin of "
-        f"{assets.manifest().repository}, which is {_ROWS[0]} rows of {_WIDTH} float32."
-    )
+    return find_voice(voice).table
 
 
-def _locate(voice: StrPath) -> Path:
-    if Path(voice).is_file() or not re.fullmatch(r"[A-Za-z0-9_-]+", str(voice)):
-        return Path(voice)
-    folder = os.environ.get("TILEPASS_VOICES")
-    if folder and (local := Path(folder) / f"{voice}.bin").is_file():
-        return local
-    searched = f" ({folder} has no {voice}.bin)" if folder else ""
-    return assets.download(
-        f"voices/{voice}.bin",
-        f"Check the name, give --voice a file, or set TILEPASS_VOICES to a folder{searched}.",
-    )
+def find_voice(voice: StrPath) -> Voice:
+    """From FILE or FILE:NAME; or by name, from TILEPASS_VOICES or else from the hub."""
+    path, name = _locate(str(voice))
+    try:
+        readers = voices_in(path)
+        if name is None and len(readers) == 1:
+            (name,) = readers
+        if name not in readers:
+            lacking = f", but no {name!r}" if name else ""
+            raise BadInput(
+                f"{path} holds {len(readers)} voices{lacking}: {', '.join(readers)}. "
+                f"Choose one, as in --voice {path}:{next(iter(readers))}"
+            )
+        return Voice(name, _as_table(readers[name]()))
+    except UNREADABLE as error:
+        raise BadInput(
+            f"{path} is not a Kokoro voice: {error}. Give a voices/NAME.bin of "
+            f"{assets.manifest().repository}, which is {ROWS[0]} rows of {WIDTH} float32, "
+            "or the same as .npy, .npz or .pt."
+        ) from error
+
+
+def _as_table(array: Array) -> Array:
+    table = np.squeeze(array)
+    if table.dtype.kind != "f" or table.shape not in [(rows, WIDTH) for rows in ROWS]:
+        raise ValueError(f"it holds {array.dtype} of shape {list(array.shape)}")
+    if not (table.any() and (np.abs(table) < _LARGEST_VALUE).all()):
+        raise ValueError("its numbers are zero, huge or NaN")
+    return np.ascontiguousarray(table, np.float32)
+
+
+def _locate(voice: str) -> tuple[Path, str | None]:
+    if Path(voice).is_file():
+        return Path(voice), None
+    file, _, name = voice.rpartition(":")
+    if Path(file).is_file():
+        return Path(file), name
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", voice):
+        return Path(voice), None
+    home = os.environ.get("TILEPASS_VOICES")
+    if home and (found := _search(Path(home), voice)):
+        return found
+    searched = f" ({home} has no {voice}.bin)" if home else ""
+    way_out = f"Check the name, give --voice a file, or set TILEPASS_VOICES to a folder{searched}."
+    return assets.download(f"voices/{voice}.bin", way_out), None
+
+
+def _search(home: Path, name: str) -> tuple[Path, str | None] | None:
+    """A file of that name in the folder; else a collection in it, or ``home`` itself if a file."""
+    for suffix in _SUFFIXES:
+        if (own := home / f"{name}{suffix}").is_file():
+            return own, None
+    for file in filter(Path.is_file, [home, *sorted({*home.glob("voices*"), *home.glob("*.npz")})]):
+        with suppress(*UNREADABLE):
+            if name in voices_in(file):
+                return file, name
+    return None

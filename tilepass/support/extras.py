@@ -7,7 +7,10 @@ from tilepass.support.errors import OutsideFailure
 EXTRAS = {
     "qnn": ("Qualcomm's compiler", ("onnxruntime_qnn",)),
     "hub": ("the AI Hub client", ("qai_hub",)),
-    "speech": ("a phonemizer", ("phonemizer", "espeakng_loader")),
+    "speech": (
+        "a phonemizer",
+        ("phonemizer", "espeakng_loader", "kitten_text_processing", "sentencex"),
+    ),
     "html": ("matplotlib, for the charts", ("matplotlib",)),
 }
 

@@ -1,0 +1,108 @@
+"""A Piper voice: a model, and the JSON file that lies beside it."""
+
+import json
+import logging
+import re
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+
+import msgspec
+
+from tilepass.speech.hub import download
+from tilepass.support.errors import BadInput
+from tilepass.support.files import StrPath, read_bytes
+from tilepass.support.text import decode
+
+log = logging.getLogger(__name__)
+REPOSITORY = "rhasspy/piper-voices"
+_HUB_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-([\w-]+)-(x_low|low|medium|high)")
+
+
+class Audio(msgspec.Struct):
+    sample_rate: Annotated[int, msgspec.Meta(ge=1000, le=384_000)]
+
+
+class Espeak(msgspec.Struct):
+    voice: str = ""
+
+
+class Language(msgspec.Struct):
+    name_native: str = ""
+
+
+class Inference(msgspec.Struct):
+    noise_scale: float = 0.667
+    length_scale: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    noise_w: float = 0.8
+
+
+class Config(msgspec.Struct):
+    """The part of a voice's JSON file that speaking needs."""
+
+    audio: Audio
+    phoneme_id_map: dict[str, list[int]]
+    espeak: Espeak = msgspec.field(default_factory=Espeak)
+    language: Language = msgspec.field(default_factory=Language)
+    inference: Inference = msgspec.field(default_factory=Inference)
+    phoneme_type: str = "espeak"
+    phoneme_map: dict[str, list[str]] = {}
+    num_speakers: Annotated[int, msgspec.Meta(ge=1)] = 1
+    speaker_id_map: dict[str, int] = {}
+
+    @classmethod
+    def of(cls, fields: Any, origin: str) -> Self:
+        try:
+            config = msgspec.convert(fields, cls)
+        except msgspec.ValidationError as error:
+            raise _not_a_config(origin, error) from error
+        if missing := [mark for mark in "^_$" if mark not in config.phoneme_id_map]:
+            raise _not_a_config(origin, f"its phoneme_id_map lacks {missing[0]!r}")
+        return config
+
+
+class Voice(NamedTuple):
+    """``name`` is the one on the hub, or the file's."""
+
+    name: str
+    model: Path
+    config: Config
+    from_hub: bool
+
+
+def find_voice(voice: StrPath) -> Voice:
+    """From a model's file, from its JSON file, or by its name on the hub."""
+    path = Path(voice)
+    if not path.is_file():
+        return _from_hub(str(voice))
+    if path.suffix.lower() == ".json":
+        model = path.with_name(path.stem.removesuffix(".onnx") + ".onnx")
+        return Voice(model.stem, model, _read_config(path), False)
+    for config in (Path(f"{path}.json"), path.with_suffix(".json")):
+        if config.is_file():
+            return Voice(path.stem, path, _read_config(config), False)
+    raise BadInput(f"{path} has no {path.name}.json beside it. Put the voice's JSON file there.")
+
+
+def _from_hub(name: str) -> Voice:
+    if not (match := _HUB_NAME.fullmatch(name)):
+        raise BadInput(
+            f"{name} is neither a file nor a name like en_US-ljspeech-medium. "
+            f"The names are those of {REPOSITORY} on Hugging Face."
+        )
+    locale, family, speaker, quality = match.groups()
+    file = f"{family}/{locale}/{speaker}/{quality}/{name}.onnx"
+    way_out = "Check the name and the connection, or give the voice's .onnx file."
+    log.info("Fetching %s", name)
+    config = _read_config(download(REPOSITORY, f"{file}.json", way_out))
+    return Voice(name, download(REPOSITORY, file, way_out), config, True)
+
+
+def _read_config(path: Path) -> Config:
+    try:
+        return Config.of(json.loads(decode(read_bytes(path), str(path))), str(path))
+    except (ValueError, RecursionError) as error:
+        raise _not_a_config(str(path), error) from error
+
+
+def _not_a_config(origin: str, cause: object) -> BadInput:
+    return BadInput(f"{origin} is not a Piper voice's JSON file: {cause}. Give the model's own.")

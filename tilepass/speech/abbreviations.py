@@ -1,0 +1,62 @@
+"""English short forms that depend on their neighbours, or that NeMo and eSpeak both misread."""
+
+import re
+
+from tilepass.speech.markup import GLUE
+
+_TITLES = {
+    **{"Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Dr": "Doctor", "Prof": "Professor"},
+    **{"Rev": "Reverend", "Fr": "Father", "Hon": "Honorable", "Pres": "President", "St": "Saint"},
+    **{"Sen": "Senator", "Rep": "Representative", "Gov": "Governor", "Gen": "General"},
+    **{"Capt": "Captain", "Lt": "Lieutenant", "Col": "Colonel", "Sgt": "Sergeant", "Maj": "Major"},
+    **{"Adm": "Admiral", "Insp": "Inspector", "Mt": "Mount", "Ft": "Fort"},
+}
+_AFTER_A_NAME = {
+    **{"St": "Street", "Dr": "Drive", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard"},
+    **{"Jr": "Junior", "Sr": "Senior", "Inc": "Incorporated", "Corp": "Corporation"},
+}
+_BEFORE_A_NUMBER = {"no": "number", "fig": "figure", "p": "page", "pp": "pages", "ch": "chapter"}
+_ANYWHERE = {"etc": "et cetera", "approx": "approximately", "dept": "department", "vs": "versus"}
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_NUMBERED = "Act|Book|Chapter|Class|Episode|Level|Part|Phase|Scene|Section|Stage|Type|Volume|War"
+_ROMAN_UNITS = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
+_ROMAN = {"X" * (n // 10) + _ROMAN_UNITS[n % 10]: n for n in range(1, 40)}
+
+_NAME = r"[A-ZÀ-Þ][a-zß-ÿ]++"
+# A stop that ends the sentence too is left where it is.
+_STOP = r"(?:\.(?=[,;:]| [a-z\d(]))?"
+_STREET = re.compile(rf"((?<=[a-z\d,] ){_NAME}|\d(?:st|nd|rd|th)) St\b{_STOP}")
+_TITLE = re.compile(rf"\b({'|'.join(_TITLES)})(?:\. ?| )(?=[A-ZÀ-Þ\ue000]|(?:and|&|de|v[ao]n) )")
+_SUFFIX = re.compile(rf"(\b{_NAME},?|\d(?:st|nd|rd|th)) ({'|'.join(_AFTER_A_NAME)})\b{_STOP}")
+_LABEL = re.compile(rf"(?<![\w.])({'|'.join(_BEFORE_A_NUMBER)})\. ?(?=\d)", re.IGNORECASE)
+_SHORT = re.compile(rf"\b((?i:{'|'.join(_ANYWHERE)}))\b{_STOP}")
+_DAY = re.compile(r"\b(Mon|Tues?|Wed|Thu(?:rs?)?|Fri|Sat|Sun)\.(?=,| [a-z\d])")
+_NUMERAL = re.compile(rf"\b(?:((?i:{_NUMBERED}))|({_NAME})) ([IVX]++)\b(?!')")
+_INITIAL = re.compile(r"(?<![\w.])([A-Z])\.(?= [A-Z])")
+
+
+def written_out(text: str) -> str:
+    text = _STREET.sub(r"\1 Street", text)
+    text = _TITLE.sub(lambda m: f"{_TITLES[m[1]]} ", text)
+    text = _SUFFIX.sub(lambda m: f"{m[1]} {_AFTER_A_NAME[m[2]]}", text)
+    text = _LABEL.sub(lambda m: f"{_BEFORE_A_NUMBER[m[1].lower()]} ", text)
+    text = _SHORT.sub(lambda m: _ANYWHERE[m[1].lower()], text.replace(" vs. ", " vs "))
+    text = _DAY.sub(lambda m: next(day for day in _DAYS if day.startswith(m[1])), text)
+    return _NUMERAL.sub(_numeral, text)
+
+
+def _numeral(match: re.Match[str]) -> str:
+    """Chapter 4, but Henry the 8th. After a name, one letter is an initial or the pronoun."""
+    noun, name, numeral = match.groups()
+    number = _ROMAN.get(numeral)
+    if not number or (len(numeral) == 1 and (name or noun.islower())):
+        return match[0]
+    if noun:
+        return f"{noun} {number}"
+    ending = "th" if number // 10 == 1 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{name}{GLUE}the {number}{ending}"
+
+
+def without_stops_after_initials(sentence: str) -> str:
+    """A voice would pause at each. A hyphen keeps A from being read as the article."""
+    return _INITIAL.sub(lambda m: "A-" if m[1] == "A" else m[1], sentence)

@@ -1,0 +1,85 @@
+"""What a recipe supplies so that its model can speak: text to phonemes, and those to inputs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from tilepass.model.runtime import Feeds
+from tilepass.speech.espeak import transcribe
+from tilepass.speech.sentences import sentences
+from tilepass.speech.splitting import halves, is_spoken
+from tilepass.support.errors import BadInput
+
+_SPEEDS = (0.25, 4.0)
+_NOTHING = "There is nothing to say: the phrase is empty, or only punctuation."
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """``words`` are what the phonemes were made from, if they were not given."""
+
+    phonemes: str
+    words: str = ""
+
+
+def check_speed(speed: float) -> None:
+    if not _SPEEDS[0] <= speed <= _SPEEDS[1]:
+        raise BadInput(f"--speed must be from {_SPEEDS[0]} to {_SPEEDS[1]:g}, not {speed}.")
+
+
+def check_symbols(phonemes: str, known: Collection[str], owner: str, hint: str) -> None:
+    if unknown := [symbol for symbol in dict.fromkeys(phonemes) if symbol not in known]:
+        names = ", ".join(f"{symbol!r} (U+{ord(symbol):04X})" for symbol in unknown[:8])
+        raise BadInput(f"{owner} has no phoneme {names}. {hint}, or give text.")
+    if not is_spoken(phonemes):
+        raise BadInput(_NOTHING)
+
+
+class Reader(ABC):
+    """Text to one model's phonemes. ``language`` is eSpeak's; ``scripts`` come besides Latin."""
+
+    language: str
+    scripts: Collection[str] | None = ()
+
+    @abstractmethod
+    def symbols(self, ipa: str) -> str:
+        """eSpeak's IPA in the model's own symbols."""
+
+    @abstractmethod
+    def checked(self, phonemes: str) -> str:
+        """``phonemes`` tidied, if the model knows them all and they make a sound."""
+
+    def phonemes(self, words: str) -> str:
+        return transcribe(words, self.language, self.symbols)
+
+    def read(self, text: str) -> Iterator[Utterance]:
+        """Sentence by sentence. One that makes no sound, such as a row of stars, is left out."""
+        silent = True
+        for words in sentences(text, self.language, self.scripts):
+            if is_spoken(phonemes := self.phonemes(words)):
+                silent = False
+                yield Utterance(self.checked(phonemes), words)
+        if silent:
+            raise BadInput(_NOTHING)
+
+    def read_whole(self, text: str) -> Utterance:
+        parts = list(self.read(text))
+        return Utterance(" ".join(p.phonemes for p in parts), " ".join(p.words for p in parts))
+
+    def halves(self, utterance: Utterance) -> list[Utterance]:
+        """Cut in the words where there are any, since only they show names and numbers."""
+        if not utterance.words:
+            return [Utterance(half) for half in halves(utterance.phonemes)]
+        return [Utterance(self.phonemes(half), half) for half in halves(utterance.words)]
+
+
+class FrontEnd(Reader):
+    """One voice at one speed. ``most_phonemes`` is what the model takes in one run."""
+
+    voice: str
+    sample_rate: int
+    most_phonemes: int
+
+    @abstractmethod
+    def feeds(self, phonemes: str) -> Feeds:
+        """The stock model's inputs."""

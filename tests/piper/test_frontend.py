@@ -26,7 +26,7 @@ def phonemes(front, text):
 
 def test_text_becomes_espeaks_phonemes_a_sentence_at_a_time():
     assert phonemes(front_end(), '"Pay $2," he said (twice). Why?! [[ noʊ ]] [go](/ɡuː/).') == [
-        "pˈeɪ tˈuː dˈɑːlɚz, hiː sˈɛd, twˈaɪs.",
+        "pˈeɪ tˈuː dˈɑːlɚz, hiː sˈɛd twˈaɪs.",
         "wˈaɪ?",
         "noʊ ɡuː.",
     ]

@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 _START, _BETWEEN, _END = "^", "_", "$"
 # Voices were trained on what eSpeak keeps of punctuation: one mark where a clause ends.
 _UNHEARD = re.compile(f'["“”{TIE}]')
-_PAUSES = str.maketrans("—…()", ";.,,")
-_MARKS = re.compile(r" ?(?:, ?)*+([.!?:;,])[.!?:;, ]*+")
+_PAUSES = str.maketrans("—…()", ";.  ")
+_MARKS = re.compile(r" *+([.!?:;,])[.!?:;, ]*+")
 _SPEAKERS_LISTED = 12
 
 

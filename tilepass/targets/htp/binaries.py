@@ -59,8 +59,8 @@ def compile_binaries(graphs: Mapping[str, Model], chip: Chip) -> Binaries:
         models = {name: ModelProto.FromString((out / name).read_bytes()) for name in graphs}
         binary = binaries[0].read_bytes()
         # A binary of several graphs cannot be loaded on x86, so at least look for each in it.
-        for name, model in models.items():
-            if any(node.name.encode() not in binary for node in model.graph.node):
+        for name, proto in models.items():
+            if any(node.name.encode() not in binary for node in proto.graph.node):
                 raise DoesNotCompile(f"The compiler left {name} out of its binary.")
         sdks = [_tidy(model) for model in models.values()]
         return Binaries(models, binary, sdks[0])

@@ -30,7 +30,7 @@ def test_text_becomes_espeaks_phonemes_a_sentence_at_a_time():
         "wˈaɪ?",
         "noʊ ɡuː.",
     ]
-    assert phonemes(front_end(espeak={"voice": "en"}), "Water") == ["wˈɔːtɐ"]
+    assert phonemes(front_end(espeak={"voice": "en"}), "Water") == ["wˈɔːtə"]
 
 
 def test_a_voice_reads_its_own_script_and_no_other():

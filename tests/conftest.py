@@ -1,5 +1,7 @@
+import contextlib
 import os
 import socket
+from types import SimpleNamespace
 
 import onnx
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import cases
 from tilepass.cli.main import run
+from tilepass.support import children
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=250, derandomize=True, **_COMMON)
@@ -26,6 +29,21 @@ def isolated(tmp_path_factory):
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TILEPASS_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs CPU checks without a child process, whose start takes far longer than a tiny model."""
+
+    def call(function, *arguments, folder, seconds):
+        with contextlib.chdir(folder):
+            try:
+                return function(*arguments)
+            except Exception as error:
+                raise children.ChildFailed(str(error)) from error
+
+    stand_in = SimpleNamespace(**vars(children) | {"call": call})
+    monkeypatch.setattr("tilepass.checks.execute.children", stand_in)
 
 
 @pytest.fixture

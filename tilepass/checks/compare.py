@@ -38,6 +38,11 @@ def is_informative(value: Any) -> bool:
     return any(_varies(array) for array in _arrays(value))
 
 
+def nan_share(value: Any) -> float:
+    floats = [array for array in _arrays(value) if array.size and array.dtype.kind in "fV"]
+    return max((float(np.isnan(array).mean()) for array in floats), default=0.0)
+
+
 def compare(reference: Any, actual: Any) -> Difference:
     ours, theirs = _arrays(reference), _arrays(actual)
     informative = is_informative(reference)

@@ -1,44 +1,58 @@
 """Running a model on the CPU, in a child process whose time and memory are bounded."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 from zlib import crc32
 
 from onnx import NodeProto
 
 from tilepass.model.builder import set_attribute
-from tilepass.model.graph import RANDOM_OPS
+from tilepass.model.graph import RANDOM_OPS, STANDARD_DOMAINS
 from tilepass.model.load import Model
-from tilepass.model.runtime import Feeds, run_each
+from tilepass.model.runtime import LOAD_FAILED, Feeds, profile_nodes, run_each
 from tilepass.model.staging import stage
+from tilepass.model.versions import too_new
 from tilepass.model.walk import all_nodes
 from tilepass.support import children
+from tilepass.support.errors import shortened
 from tilepass.support.limits import CHECK_SECONDS
 
 Outputs = dict[str, Any]
+T = TypeVar("T")
 
 
 class CannotRun(Exception):
     """onnxruntime does not load the model, or the run failed or passed a limit."""
 
 
+class CannotLoad(CannotRun):
+    """onnxruntime does not load the model, so no other feeds can help."""
+
+
 def try_on_cpu(
     model: Model, feeds: Sequence[Feeds], also: Sequence[str] = (), enough: int | None = None
 ) -> list[Outputs | CannotRun]:
     """The outputs, and the inner values in ``also``, for each of ``feeds`` until ``enough`` ran."""
+    results = _in_child(run_each, exposing(model, also), feeds, enough)
+    return [CannotRun(_brief(result)) if isinstance(result, str) else result for result in results]
+
+
+def nodes_run(model: Model, feeds: Sequence[Feeds]) -> set[str]:
+    """For each node that ran, in any body, a text that holds its name."""
+    return _in_child(profile_nodes, model, feeds)
+
+
+def _in_child(function: Callable[..., T], model: Model, *arguments: Any) -> T:
     with children.workspace() as folder:
-        staged = stage(_repeatable(exposing(model, also)), folder / "model.onnx")
+        staged = stage(_repeatable(model), folder / "model.onnx")
         try:
-            results = children.call(
-                run_each, staged, feeds, enough, folder=folder, seconds=CHECK_SECONDS
-            )
+            return children.call(function, staged, *arguments, folder=folder, seconds=CHECK_SECONDS)
         except children.ChildFailed as error:
-            raise CannotRun(_brief(str(error), str(staged.path), model)) from error
-    return [
-        CannotRun(_brief(result, str(staged.path), model)) if isinstance(result, str) else result
-        for result in results
-    ]
+            said = str(error).replace(str(staged.path), model.name)
+            if said.startswith(LOAD_FAILED):
+                raise CannotLoad(too_new(said) or _brief(said)) from error
+            raise CannotRun(_brief(said)) from error
 
 
 def run_on_cpu(model: Model, feeds: Sequence[Feeds], also: Sequence[str] = ()) -> list[Outputs]:
@@ -76,11 +90,11 @@ def _repeatable(model: Model) -> Model:
 def _lacks_seed(node: NodeProto) -> bool:
     if node.op_type not in RANDOM_OPS or (node.op_type == "Dropout" and len(node.input) < 3):
         return False
-    return not node.domain and all(attribute.name != "seed" for attribute in node.attribute)
+    return node.domain in STANDARD_DOMAINS and all(a.name != "seed" for a in node.attribute)
 
 
-def _brief(message: str, staged_path: str, model: Model) -> str:
+def _brief(message: str) -> str:
     """onnxruntime's message on one line, without its error codes and C++ source positions."""
     message = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
     message = re.sub(r"/\S+\.(cc|h):\d+ [^(]*\(.*?\)( const)?( \[with .*?\])? ", "", message)
-    return " ".join(message.replace(staged_path, model.name).split())[:400].rstrip(".")
+    return shortened(message).rstrip(".")

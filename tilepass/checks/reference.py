@@ -1,17 +1,20 @@
 """Runs the original once, and judges other models against that run."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
-from tilepass.checks.compare import Difference, compare, is_informative
+from tilepass.checks.branches import Body, never_entered
+from tilepass.checks.compare import Difference, compare
+from tilepass.checks.coverage import Coverage, listed
 from tilepass.checks.divergence import first_difference
 from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu, try_on_cpu
 from tilepass.checks.feeds import make_feeds, other_defaults
 from tilepass.checks.verification import Verdict, Verification
 from tilepass.model.dims import Shapes, required_inputs
-from tilepass.model.graph import Graph, Node
+from tilepass.model.graph import Graph
 from tilepass.model.runtime import Feeds
 from tilepass.support.errors import BadInput
 
@@ -27,16 +30,26 @@ class Reference:
     """Raises CannotRun if the original does not run, or BadInput if the user chose its feeds."""
 
     def __init__(
-        self, graph: Graph, shapes: Shapes, given: Feeds | None, overridable: Iterable[str] = ()
+        self,
+        graph: Graph,
+        shapes: Shapes,
+        given: Feeds | Sequence[Feeds] | None,
+        overridable: Iterable[str] = (),
     ) -> None:
         self.graph = graph
         self.feeds: list[Feeds] = []
         self.outputs: list[Outputs] = []
+        self._is_given = given is not None
         log.info("Running %s", graph.model.name)
         errors: list[CannotRun] = []
-        for feeds in _rounds(graph, shapes, overridable) if given is None else [[given]]:
-            errors += self._keep_those_that_run(feeds)
-            if self.feeds:
+        if given is None:
+            for feeds in _rounds(graph, shapes, overridable):
+                errors += self._keep_those_that_run(feeds, _RUNS)
+                if self.feeds:
+                    return
+        else:
+            errors = self._keep_those_that_run([given] if isinstance(given, Mapping) else given)
+            if not errors:
                 return
         if shapes or given:
             raise BadInput(
@@ -44,8 +57,10 @@ class Reference:
             )
         raise CannotRun(f"{errors[0]}. {_GIVE_FEEDS}")
 
-    def _keep_those_that_run(self, feeds: Sequence[Feeds]) -> list[CannotRun]:
-        results = try_on_cpu(self.graph.model, feeds, enough=_RUNS)
+    def _keep_those_that_run(
+        self, feeds: Sequence[Feeds], enough: int | None = None
+    ) -> list[CannotRun]:
+        results = try_on_cpu(self.graph.model, feeds, enough=enough)
         for one, result in zip(feeds, results, strict=False):
             if not isinstance(result, CannotRun):
                 self.feeds.append(one)
@@ -53,12 +68,9 @@ class Reference:
         return [result for result in results if isinstance(result, CannotRun)]
 
     def judge(self, other: Graph, min_snr: float | None = None) -> Verification:
-        """Changed values that no telling output depends on are compared directly."""
-        telling = {n for run in self.outputs for n, value in run.items() if is_informative(value)}
-        ours = {_signature(node) for node in self.graph.nodes}
-        changed = [n for node in other.nodes if _signature(node) not in ours for n in node.outputs]
-        seen = other.upstream(telling, _surely_read)
-        watched = [name for name in changed if name not in seen and name in self.graph.producer]
+        """Compare the outputs, and the changed values that no telling output depends on."""
+        coverage = Coverage(self.graph, other, self.outputs)
+        watched = coverage.watched
         expected = run_on_cpu(self.graph.model, self.feeds, watched) if watched else self.outputs
         runs = [{name: list(array.shape) for name, array in one.items()} for one in self.feeds]
         try:
@@ -72,20 +84,26 @@ class Reference:
             for name, value in run.items()
         ]
         result = replace(_summarise(pairs, min_snr), runs=runs)
-        telling_inside = {name for name, difference in pairs if difference.informative}
-        blind = [name for name in watched if name not in telling_inside]
         if not result.passed:
             return result
-        if not telling:
+        if len(coverage.blind) == len(self.outputs[0]):
             return _inconclusive(result, "every output was NaN, empty or one value throughout")
-        if changed and seen.isdisjoint(changed) and len(blind) == len(watched):
-            return _inconclusive(result, "nothing that changed showed in the run")
-        notes = (
-            [f"{len(blind)} changed values, such as {blind[0]!r}, were NaN or constant"]
-            if blind
-            else []
-        )
-        return replace(result, notes=notes)
+        if unproven := coverage.unproven(expected):
+            why = f"what changed, {listed(unproven)}, was NaN, empty or constant in every run"
+            return _inconclusive(result, why)
+        missed = coverage.unexercised(self._never_entered)
+        # Real inputs may rightly never take a branch. Made-up ones must not vouch for it.
+        if missed and not (self._is_given and coverage.differs_outside(missed)):
+            why = f"the models differ in {listed(missed)}, which no run entered"
+            return _inconclusive(result, why, "Give --inputs that reach it")
+        return replace(result, notes=coverage.notes([*missed, *self._untaken]))
+
+    @cached_property
+    def _untaken(self) -> list[Body]:
+        return never_entered(self.graph.model, self.feeds)
+
+    def _never_entered(self, graph: Graph) -> list[Body]:
+        return self._untaken if graph is self.graph else never_entered(graph.model, self.feeds)
 
     def locate(self, other: Graph, result: Verification) -> Verification:
         """``result`` with the first tensor that differs."""
@@ -127,15 +145,6 @@ def _rounds(graph: Graph, shapes: Shapes, overridable: Iterable[str]) -> Iterato
         yield [first, second | other_defaults(graph, overridable), spare]
 
 
-def _signature(node: Node) -> tuple[object, ...]:
-    return node.op, node.inputs, node.outputs
-
-
-def _surely_read(node: Node) -> Iterable[str]:
-    """A branch may not be taken, and a shape says nothing of the values."""
-    return () if node.op in ("If", "Loop", "Shape", "Size") else node.inputs
-
-
 def _summarise(pairs: list[tuple[str, Difference]], min_snr: float | None) -> Verification:
     differing = {name: difference for name, difference in pairs if not difference.equal}
     gaps = [difference.max_abs_diff for _, difference in pairs]
@@ -154,6 +163,6 @@ def _summarise(pairs: list[tuple[str, Difference]], min_snr: float | None) -> Ve
     )
 
 
-def _inconclusive(result: Verification, why: str) -> Verification:
-    reason = f"the check could not have failed: {why}. {_GIVE_FEEDS}"
+def _inconclusive(result: Verification, why: str, way_out: str = _GIVE_FEEDS) -> Verification:
+    reason = f"the check could not have failed: {why}. {way_out}"
     return replace(result, verdict="inconclusive", passed=False, reason=reason)

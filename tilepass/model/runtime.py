@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy.typing as npt
 
 Array = npt.NDArray[Any]
 Feeds = Mapping[str, Array]
+LOAD_FAILED = "onnxruntime does not load it: "
 _ALIGNMENT = 64
 _BFLOAT16 = 16
 
@@ -34,7 +36,7 @@ class Staged:
         return ort.InferenceSession(self.path.read_bytes(), options, **arguments)
 
 
-def cpu_session(model: Staged) -> Any:
+def cpu_session(model: Staged, profiled: bool = False) -> Any:
     """The session that defines bit-exact: CPU provider, no optimisation, one thread."""
     import onnxruntime as ort
 
@@ -42,6 +44,7 @@ def cpu_session(model: Staged) -> Any:
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
+    options.enable_profiling = profiled
     return model.open(options, providers=["CPUExecutionProvider"])
 
 
@@ -74,7 +77,10 @@ def run_each(
     model: Staged, feeds: Sequence[Feeds], enough: int | None = None
 ) -> list[dict[str, Any] | str]:
     """The outputs or the error for each of ``feeds``, until ``enough`` of them have run."""
-    session = cpu_session(model)
+    try:
+        session = cpu_session(model)
+    except Exception as error:
+        raise RuntimeError(f"{LOAD_FAILED}{error}") from error
     results: list[dict[str, Any] | str] = []
     for one in feeds:
         try:
@@ -84,6 +90,14 @@ def run_each(
         if sum(isinstance(result, dict) for result in results) == enough:
             break
     return results
+
+
+def profile_nodes(model: Staged, feeds: Sequence[Feeds]) -> set[str]:
+    """What the profile of the runs names. It is left in the current folder."""
+    session = cpu_session(model, profiled=True)
+    for one in feeds:
+        run(session, one)
+    return {event["name"] for event in json.loads(Path(session.end_profiling()).read_bytes())}
 
 
 def _run_with_bfloat16(session: Any, names: list[str], feeds: Feeds) -> list[Array]:

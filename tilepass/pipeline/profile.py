@@ -1,10 +1,12 @@
 """``tilepass profile``."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
 from tilepass.checks.compare import SNR_LIMIT_DB, snr_db
-from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu
+from tilepass.checks.coverage import blind_values
+from tilepass.checks.execute import CannotLoad, CannotRun, Outputs, run_on_cpu
 from tilepass.checks.feeds import FeedSource, read_feeds, shapes_of
 from tilepass.model.dims import Shapes
 from tilepass.pipeline.workloads import Candidate, Models, candidates, load_all, tabulate
@@ -15,6 +17,8 @@ from tilepass.targets.hub.device import DeviceRun, run_on_device
 from tilepass.targets.hub.request import DryRun, Request, dry_run
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Check, Results
+
+log = logging.getLogger(__name__)
 
 
 def profile(
@@ -64,6 +68,8 @@ def _prepare(
 def _on_cpu(request: Request) -> Sequence[Outputs]:
     try:
         return run_on_cpu(request.model, request.samples) if request.samples else []
+    except CannotLoad as error:
+        raise BadInput(f"{request.name} gives no CPU result to compare with: {error}.") from error
     except CannotRun as error:
         raise BadInput(f"{request.name} does not run on --inputs: {error}.") from error
 
@@ -71,9 +77,13 @@ def _on_cpu(request: Request) -> Sequence[Outputs]:
 def _with_snr(run: DeviceRun, expected: Sequence[Outputs]) -> Measurement:
     if not run.outputs:
         return run.measurement
-    actual = run.outputs[0]
+    actual, blind = run.outputs[0], blind_values(expected)
     snr = {
         name: snr_db(value, actual[name]) if value.size == actual[name].size else -SNR_LIMIT_DB
         for name, value in expected[0].items()
     }
+    for name in blind:
+        log.warning("Output %r is NaN, empty or constant on --inputs, so it proves nothing.", name)
+        if snr[name] == SNR_LIMIT_DB:
+            del snr[name]
     return replace(run.measurement, snr_db=snr)

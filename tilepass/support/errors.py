@@ -23,3 +23,9 @@ class OutsideFailure(TilepassError):
     """The compiler, AI Hub, a download or an optional package is missing or failed."""
 
     exit_status = 3
+
+
+def shortened(message: str, limit: int = 600) -> str:
+    """Another program's message on one line. A long one loses its middle: causes come last."""
+    text = " ".join(message.split())
+    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"

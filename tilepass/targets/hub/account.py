@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from tilepass.support.errors import OutsideFailure, TilepassError
+from tilepass.support.errors import OutsideFailure, TilepassError, shortened
 from tilepass.support.extras import require
 
 DEFAULT_DEVICE = "Samsung Galaxy S23"
@@ -76,7 +76,7 @@ class Account:
         import qai_hub
 
         unboxed = re.sub("[\u2500-\u257f]", " ", self.redact(str(error)))
-        said = " ".join(unboxed.split()).strip(" .")[:400] or type(error).__name__
+        said = shortened(unboxed).strip(" .") or type(error).__name__
         status = _status_code(error)
         if isinstance(error, qai_hub.client.RateLimitedError) or status == 429:
             return OutsideFailure(f"AI Hub's rate limit was reached. Wait a while. {_RESUME}")

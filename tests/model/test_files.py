@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import os
+import shutil
 import signal
 
 import onnx
@@ -10,6 +11,7 @@ import pytest
 
 import tilepass
 from tests.helpers import cases, oracle
+from tilepass.model.external import locate
 from tilepass.support.cache import Entry, locked
 
 MODEL = cases.adain_snake()
@@ -63,6 +65,62 @@ def test_a_side_file_is_never_the_output_and_a_stale_one_is_removed(external, tm
     for how in ({"tile": 16}, {"conv_tiles": True, "tile": 8}):
         tilepass.rewrite(external, **how, output=tmp_path / "out.onnx", verify=False)
     assert len(list(tmp_path.glob("*.data"))) == 1
+
+
+@pytest.mark.parametrize("kept", ["keep.onnx", "out.onnx.bak", "elsewhere/keep.onnx"])
+@pytest.mark.parametrize("how", [shutil.copy, shutil.move])
+def test_a_rerun_leaves_the_weights_of_an_earlier_output(external, tmp_path, kept, how):
+    output, kept = tmp_path / "out.onnx", tmp_path / kept
+    if how is shutil.copy and kept.parent != tmp_path:
+        kept = tmp_path / "no suffix"  # A copy elsewhere has no weights beside it to lose.
+    tilepass.rewrite(external, 16, output=output, verify=False)
+    kept.parent.mkdir(exist_ok=True)
+    how(output, kept)
+    for tile in (8, 4):
+        tilepass.rewrite(external, tile, conv_tiles=True, output=output, verify=False)
+    back = kept.rename(tmp_path / "back.onnx")
+    oracle.assert_same_bytes(MODEL, back, cases.feeds(MODEL))
+    assert len(list(tmp_path.glob("*.data"))) == 2
+
+
+@pytest.mark.parametrize("length", [None, "0", ""])
+def test_the_optional_fields_of_external_data_may_be_left_out(external, tmp_path, length):
+    model = onnx.load(external, load_external_data=False)
+    for tensor in model.graph.initializer:
+        fields = {entry.key: entry.value for entry in tensor.external_data}
+        fields |= {"length": length, "offset": fields.get("offset", "").lstrip("0") or None}
+        del tensor.external_data[:]
+        for key in fields if tensor.data_location else ():
+            if fields[key] is not None:
+                tensor.external_data.add(key=key, value=fields[key])
+    external.write_bytes(model.SerializeToString())
+    tilepass.rewrite(external, conv_tiles=True, output=tmp_path / "out.onnx", verify=False)
+    oracle.assert_same_bytes(MODEL, tmp_path / "out.onnx", cases.feeds(MODEL))
+
+
+@pytest.mark.parametrize(
+    ("kind", "length"),
+    [("INT4", 8), ("UINT2", 4), ("FLOAT4E2M1", 8), ("FLOAT8E4M3FN", 15), ("INT64", 120)],
+)
+def test_a_length_that_is_left_out_follows_from_the_type(external, kind, length):
+    tensor = onnx.TensorProto(dims=[3, 5], data_type=getattr(onnx.TensorProto, kind))
+    tensor.external_data.add(key="location", value="w.data")
+    assert locate(tensor, external).length == length
+
+
+@pytest.mark.parametrize("verb", ["rewrite", "inspect", "estimate", "emulate", "tune"])
+def test_a_compiled_model_is_called_so(cli, tmp_path, verb):
+    net = cases.Net()
+    wrapper = net.model(net.op("EPContext", net.input(), domain="com.microsoft"))
+    files = {
+        "w.onnx": (wrapper.SerializeToString(), "already compiled"),
+        "m.ort": (b"\x14\0\0\0ORTM\xff", ".ort format"),
+        "m.bin": (b"\0\0\0\2\xff", "context binary"),
+    }
+    for name, (data, cause) in files.items():
+        (tmp_path / name).write_bytes(data)
+        status, _, err = cli(verb, name)
+        assert status == 2 and cause in err and "ONNX model that it was" in err
 
 
 def write_until_step(source, output, step, fault):

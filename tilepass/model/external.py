@@ -1,14 +1,17 @@
 """Weights in side files. They are located and checked on load, and read only on demand."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path, PureWindowsPath
 
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from tilepass.support.errors import BadInput
 
 _CHUNK = 1 << 24
+_PACKED_BITS = re.compile(r"(?:U?INT|FLOAT)([246])(?:E\dM\d)?")
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,8 @@ def locate(tensor: TensorProto, model_path: Path | None) -> Extent:
     size = file.stat().st_size
     try:
         offset = int(fields.get("offset") or 0)
-        length = int(fields.get("length") or size - offset)
-    except ValueError:
+        length = int(fields.get("length") or 0) or _byte_count(tensor)
+    except (ValueError, KeyError):
         offset = length = -1
     if offset < 0 or length < 0 or offset + length > size:
         raise BadInput(
@@ -57,6 +60,13 @@ def locate(tensor: TensorProto, model_path: Path | None) -> Extent:
             "truncated, or a Git LFS pointer. Copy or download it again."
         )
     return Extent(file, offset, length)
+
+
+def _byte_count(tensor: TensorProto) -> int:
+    """What onnxruntime reads where the optional length is 0 or left out."""
+    packed = _PACKED_BITS.fullmatch(TensorProto.DataType.Name(tensor.data_type))
+    whole = helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    return -(-prod(tensor.dims) * (int(packed[1]) if packed else 8 * whole) // 8)
 
 
 def point_to(tensor: TensorProto, location: str, offset: int, length: int) -> None:

@@ -50,6 +50,11 @@ def load(source: ModelSource) -> Model:
             f"{model.path or 'This'} is not a whole ONNX model: it lacks an IR version, an opset "
             "or outputs. If it is truncated, copy or export it again."
         )
+    if any(node.op_type == "EPContext" for node in proto.graph.node):
+        raise BadInput(
+            f"{model.name} is already compiled: it wraps a context binary in an EPContext node, "
+            "and holds no graph to work on. Give the ONNX model that it was compiled from."
+        )
     model.side_files()
     return model
 
@@ -59,12 +64,23 @@ def _parse(data: bytes, path: Path) -> ModelProto:
         raise BadInput(f"{path} is empty, not an ONNX model. Copy or export it again.")
     if data.startswith(b"version https://git-lfs"):
         raise BadInput(f"{path} is a Git LFS pointer, not the model. Run: git lfs pull")
+    if data[4:8] == b"ORTM":
+        raise BadInput(
+            f"{path} is in onnxruntime's own .ort format, which cannot be turned back. "
+            "Give the ONNX model that it was converted from."
+        )
     try:
         return ModelProto.FromString(data)
     except DecodeError as error:
         if not data.startswith(b"\x08"):  # Every ONNX file opens with its IR version.
-            raise BadInput(f"{path} is not an ONNX model. Export the model to ONNX.") from error
+            raise BadInput(f"{path} is not an ONNX model. {_way_to_onnx(path)}") from error
         raise BadInput(
             f"{path} is truncated or damaged (or nests subgraphs more than {MAX_NESTING} deep). "
             "Copy or export it again."
         ) from error
+
+
+def _way_to_onnx(path: Path) -> str:
+    if path.suffix.lower() in (".bin", ".dlc"):
+        return "If it is a context binary or a DLC, give the ONNX model that it was compiled from."
+    return "Export the model to ONNX."

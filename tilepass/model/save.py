@@ -1,6 +1,7 @@
 """Writing a model. One rename publishes it, side file and all."""
 
 import hashlib
+import mmap
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -19,13 +20,16 @@ _PAGE = 4096
 def save(model: Model, path: StrPath) -> Model:
     """Write ``model`` and return it as it now lies at ``path``.
 
-    A side file is named after its own contents, so it never replaces the one that an earlier
-    output at ``path`` still needs.
+    A side file is named after its own contents, so it never replaces another. That of the model
+    being replaced is removed, unless another model in the folder names it too.
     """
     target = Path(path)
     sources = model.side_files()
     check_destination(target, [model.path, *sources])
     earlier = _side_files_of(target)
+    replaced: set[Path] = set()
+    with suppress(OSError):
+        replaced = {file for file in earlier if _names(target, file)}
     side_file = None
     try:
         if sources:
@@ -36,9 +40,9 @@ def save(model: Model, path: StrPath) -> Model:
         if side_file and side_file not in earlier and not _names(target, side_file):
             side_file.unlink(missing_ok=True)
         raise
-    for stale in earlier - {side_file}:
-        if stale.resolve() not in sources:
-            with suppress(OSError):
+    for stale in replaced - {side_file}:
+        with suppress(OSError):  # What cannot be read may need it.
+            if stale.resolve() not in sources and not _is_needed(stale):
                 stale.unlink()
     return Model(model.proto, target)
 
@@ -47,9 +51,21 @@ def check_output(path: StrPath, source: Model, other_inputs: Iterable[StrPath] =
     check_destination(path, [source.path, *source.side_files(), *other_inputs])
 
 
-def _names(target: Path, side_file: Path) -> bool:
-    """Whether the model at ``target`` was published just before an interruption."""
-    return target.is_file() and side_file.name.encode() in target.read_bytes()
+def _is_needed(side_file: Path) -> bool:
+    """A model that was renamed or copied still names its side file."""
+    neighbours = (file for file in side_file.parent.iterdir() if file.suffix != ".data")
+    return any(_names(file, side_file) for file in neighbours)
+
+
+def _names(path: Path, side_file: Path) -> bool:
+    """Whether ``path`` is a model, under whatever name, that needs ``side_file``."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        if file.read(1) != b"\x08":  # Every ONNX file opens with its IR version.
+            return False
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return data.find(side_file.name.encode()) >= 0
 
 
 def _side_files_of(target: Path) -> set[Path]:

@@ -8,6 +8,7 @@ from onnx import TensorProto
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import FLOATS
 from tilepass.passes.analysis.layout import channels_last_tensors, is_bulk
+from tilepass.passes.analysis.quantised import WHY_LEFT, quantised_nodes
 from tilepass.passes.marks import role_of
 from tilepass.passes.ops.table import RULES, Axes, Refusal, why_no_rule
 
@@ -45,6 +46,7 @@ def tiled_sources(member: Member, members: Members) -> Iterator[str]:
 def find_members(graph: Graph) -> tuple[Members, dict[Node, str]]:
     """The members, and the reason for each other node that handles bulk data."""
     last = channels_last_tensors(graph)
+    quantised = quantised_nodes(graph)
     members: Members = {}
     refusals: dict[Node, str] = {}
     for node in graph.nodes:
@@ -55,6 +57,8 @@ def find_members(graph: Graph) -> tuple[Members, dict[Node, str]]:
         if not bulk and not any(name in members for name in node.inputs):
             continue
         try:
+            if node in quantised:
+                raise Refusal(WHY_LEFT)
             members[node.output] = _admit(node, graph, members, last)
         except Refusal as refusal:
             if bulk:

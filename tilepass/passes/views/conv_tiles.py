@@ -2,6 +2,7 @@
 
 from tilepass.model.graph import Graph
 from tilepass.passes.analysis.members import Member
+from tilepass.passes.analysis.quantised import is_dequantiser
 from tilepass.passes.marks import role_of
 
 
@@ -14,6 +15,9 @@ def conv_member(name: str, sizes: tuple[int, ...], graph: Graph) -> Member | Non
     if node.attribute("group", 1) != 1 or min(sizes) == 1:
         return None
     if not all(graph.type(weight).is_static for weight in node.reads[1:]):
+        return None
+    # A Split after a DequantizeLinear would make the kernel a run-time value.
+    if any(is_dequantiser(graph.producer[n]) for n in node.reads[1:] if n in graph.producer):
         return None
     axes = (None, 0 if node.op == "Conv" else 1, 0 if node.input(2) else None)
     return Member(node, 1, axes[: len(node.inputs)])

@@ -10,7 +10,7 @@ from tilepass.build.cases import WHOLE, Case
 from tilepass.build.running import PatientRunner
 from tilepass.build.stages import feeds_key, stage
 from tilepass.checks.compare import compare
-from tilepass.checks.execute import _repeatable
+from tilepass.checks.execute import repeatable
 from tilepass.model.load import load
 from tilepass.model.staging import stage as lay_out
 from tilepass.runner.package import Check, HostStep, Package
@@ -25,7 +25,7 @@ class _Seeded(PatientRunner):
 
     def open_host(self, path: Path, optimize: bool) -> Run:
         model, opened = load(path), super().open_host
-        seeded = _repeatable(model)
+        seeded = repeatable(model)
         if seeded is model:
             return opened(path, optimize)
 

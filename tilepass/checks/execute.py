@@ -45,7 +45,7 @@ def nodes_run(model: Model, feeds: Sequence[Feeds]) -> set[str]:
 
 def _in_child(function: Callable[..., T], model: Model, *arguments: Any) -> T:
     with children.workspace() as folder:
-        staged = stage(_repeatable(model), folder / "model.onnx")
+        staged = stage(repeatable(model), folder / "model.onnx")
         try:
             return children.call(function, staged, *arguments, folder=folder, seconds=CHECK_SECONDS)
         except children.ChildFailed as error:
@@ -76,7 +76,7 @@ def exposing(model: Model, names: Sequence[str]) -> Model:
     return exposed
 
 
-def _repeatable(model: Model) -> Model:
+def repeatable(model: Model) -> Model:
     """Seeds each random op by its output's name, so that two models draw the same numbers."""
     if not any(map(_lacks_seed, all_nodes(model.proto))):
         return model

@@ -70,7 +70,7 @@ def build(
         raise BadInput("Two stretches have the same name. Give each its own.")
     require("qnn")
     if emulate:
-        check_place(real=False)
+        check_place(real=False, way_out="Build there, or give --no-emulator.")
     source, sources = load(model), sources_of(inputs)
     files = [source.path, *source.side_files(), *sources]
     check_replaceable(target, [Path(f) for f in files if f and not isinstance(f, Mapping)])

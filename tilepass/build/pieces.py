@@ -10,8 +10,10 @@ from tilepass.build.framing import padding_of
 from tilepass.build.request import Stretch
 from tilepass.build.stages import passes_revision, stage
 from tilepass.model.dims import required_inputs
+from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
+from tilepass.passes.analysis.reach import reach_of
 from tilepass.passes.buckets.bucket import bucket
 from tilepass.runner.package import Length
 
@@ -58,7 +60,7 @@ def timing_of(piece: Piece, sample: Feeds) -> Timing:
         for name, one in (padding.inputs | padding.outputs).items()
     }
     period = lcm(*(one.valid.divisor for one in padding.masks.values()))
-    return Timing(lengths, None, 1, period)
+    return Timing(lengths, reach_of(Graph(piece.model), "frames"), 1, period)
 
 
 def bucket_of(piece: Piece, sample: Feeds, size: int) -> Model:

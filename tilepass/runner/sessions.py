@@ -42,7 +42,7 @@ def on_cpu(path: Path, threads: int | None = None, optimize: bool = True) -> Ses
     return _open(path, options, providers=["CPUExecutionProvider"])
 
 
-def check_place(real: bool) -> None:
+def check_place(real: bool, way_out: str = "Use --on cpu, or --on npu on a Snapdragon.") -> None:
     """The provider runs the NPU on arm64 and the emulator on x86, and does not say which."""
     is_arm = platform.machine().lower() in ("arm64", "aarch64")
     if real and (not is_arm or platform.system() == "Darwin"):
@@ -52,8 +52,7 @@ def check_place(real: bool) -> None:
         )
     if not real and (is_arm or platform.system() != "Linux"):
         raise OutsideFailure(
-            "Qualcomm's emulator runs only on Linux on x86-64. "
-            "Use --on cpu, or --on npu on a Snapdragon."
+            f"tilepass runs Qualcomm's emulator only on Linux on x86-64. {way_out}"
         )
     require("qnn")
 

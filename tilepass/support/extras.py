@@ -1,5 +1,6 @@
 """Optional packages."""
 
+import platform
 from importlib.util import find_spec
 
 from tilepass.support.errors import OutsideFailure
@@ -13,13 +14,20 @@ EXTRAS = {
     ),
     "html": ("matplotlib, for the charts", ("matplotlib",)),
 }
+# Where pyproject.toml leaves a package out, because it has no wheel.
+_NOT_ON = {
+    "qnn": ("Darwin", "It has no build for macOS. Do this step on Linux on x86-64."),
+    "speech": ("Windows ARM64", "Here, sentencex builds with Rust: pip install sentencex"),
+}
 
 
 def require(extra: str) -> None:
     """Stop with the install command unless the packages of ``extra`` are present."""
     what, modules = EXTRAS[extra]
     if not all(find_spec(module) for module in modules):
-        raise OutsideFailure(
-            f"This needs {what}, which is not installed. "
-            f'In the tilepass checkout, run: pip install ".[{extra}]"'
-        )
+        way_out = f'In the tilepass checkout, run: pip install ".[{extra}]"'
+        if extra in _NOT_ON and f"{platform.system()} {platform.machine()}".startswith(
+            _NOT_ON[extra][0]
+        ):
+            way_out = _NOT_ON[extra][1]
+        raise OutsideFailure(f"This needs {what}, which is not installed. {way_out}")

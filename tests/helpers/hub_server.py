@@ -18,12 +18,13 @@ from qai_hub import public_api_pb2 as pb
 from qai_hub.util.dataset_entries_converters import dataset_entries_to_h5, h5_to_dataset_entries
 
 from tests.helpers import oracle
+from tilepass.chips import CHIPS
 
 TOKEN = "s3cr3t-t0ken-for-tests"
 CONTEXT_BYTES = 4321
 DEVICES = [
     pb.Device(name=name, os="13", attributes=["framework:qnn", "framework:onnx", f"hexagon:{core}"])
-    for name, core in (("Samsung Galaxy S23", "v73"), ("Samsung Galaxy S24", "v75"))
+    for name, core in {chip.device: f"v{chip.arch}" for chip in CHIPS.values()}.items()
 ]
 
 
@@ -31,11 +32,13 @@ class Hub:
     """Tests change the attributes to cause faults, and read ``jobs`` and ``files``."""
 
     def __init__(self):
-        self.jobs, self.models, self.files, self.sources = {}, {}, {}, {}
+        self.jobs, self.models, self.files = {}, {}, {}
         self.requests = []
         self.errors = {}  # A pattern of "METHOD path", and the status to answer it with.
-        self.failing, self.stalled = set(), set()  # Kinds of job.
+        self.failing, self.stalled = set(), set()  # Kinds of job; or, to fail, (kind, name).
         self.times = lambda model: [9000, 2000, 2100, 1900, 2000, 2500]
+        self.versions = {"2.9": [], "2.50": ["default"], "2.51": ["latest"]}  # Of QAIRT.
+        self.graphs = {}  # For each built model, the upload behind each of its graphs.
         self.unit = pb.COMPUTE_UNIT_NPU
         self._ids = itertools.count(1)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -50,8 +53,8 @@ class Hub:
     def submitted(self, kind):
         return [getattr(job, kind) for job in self.jobs.values() if job.HasField(kind)]
 
-    def uploaded(self, model_id):
-        data = self.files[self.sources.get(model_id, model_id)]
+    def uploaded(self, model_id, graph=None):
+        data = self.files[self.graphs[model_id][graph] if model_id in self.graphs else model_id]
         if not data.startswith(b"PK"):
             return onnx.load_from_string(data)
         with zipfile.ZipFile(io.BytesIO(data)) as archive, TemporaryDirectory() as folder:
@@ -65,6 +68,14 @@ class Hub:
                 name, wanted = query.get("name", [""])[0], set(query.get("attributes", ()))
                 found = [d for d in DEVICES if name in ("", d.name) and wanted <= set(d.attributes)]
                 return pb.DeviceList(devices=found)
+            case "GET", "frameworks":
+                listed = [
+                    {"name": "QAIRT", "api_version": v, "full_version": f"{v}.0.1", "api_tags": t}
+                    for v, t in self.versions.items()
+                ]
+                return pb.FrameworkList(
+                    frameworks=[*listed, {"name": "LiteRT", "api_version": "9"}]
+                )
             case "POST", "models":
                 return self._created(self._new_model(pb.Model.FromString(body)).model_id)
             case "GET", "models", id_, "multipart_upload":
@@ -117,8 +128,17 @@ class Hub:
         kind, id_ = job.WhichOneof("job"), f"j{next(self._ids)}"
         inner = getattr(job, kind)
         setattr(inner, f"{kind}_id", id_)
-        source = inner.models.models[0] if kind == "link_job" else inner.model
-        source.CopyFrom(self.models[source.model_id])
+        if option(inner, "--qairt_version") not in (None, *self.versions):
+            raise ValueError("no such version of QAIRT")
+        sources = inner.models.models if kind == "link_job" else [inner.model]
+        graphs = {}
+        for source in sources:
+            source.CopyFrom(self.models[source.model_id])
+            graphs |= self.graphs.get(source.model_id, {_graph(inner): source.model_id})
+        if kind == "link_job" and len(graphs) < len(sources):
+            raise ValueError("two graphs have one name")
+        if kind == "inference_job" and _graph(inner) not in graphs:
+            raise ValueError("no such graph")
         if kind == "compile_job":
             inner.device.CopyFrom(inner.devices.devices[0])
         if kind != "inference_job":
@@ -127,7 +147,7 @@ class Hub:
             )
             target = self._new_model(pb.Model(model_type=made, name="built", producer_id=id_))
             target.metadata.entries[pb.MODEL_METADATA_KEY_QNN_CONTEXT_BIN_VTCM] = "8"
-            self.sources[target.model_id] = self.sources.get(source.model_id, source.model_id)
+            self.graphs[target.model_id] = graphs
             self.files[target.model_id] = bytes(CONTEXT_BYTES)
             inner.target_model.CopyFrom(target)
         self.jobs[id_] = job
@@ -137,7 +157,7 @@ class Hub:
         job = self.jobs[id_]
         kind = job.WhichOneof("job")
         inner = getattr(job, kind)
-        if kind in self.failing:
+        if kind in self.failing or (kind, inner.name) in self.failing:
             inner.job_state, inner.failure_reason = pb.JOB_STATE_FAILED, "the graph is too large"
             job.available_artifacts[:] = [pb.JOB_ARTIFACT_TYPE_HUB_LOG]
         elif inner.job_state != pb.JOB_STATE_FAILED:
@@ -145,9 +165,12 @@ class Hub:
         return job
 
     def _result(self, job):
-        model = self.uploaded(job.model.model_id)
+        model = self.uploaded(job.model.model_id, _graph(job))
+        samples = _samples(self.files[job.dataset.dataset_id]) if job.dataset.dataset_id else []
+        # As the client documents, the iterations are divided among the samples.
+        iterations = int(option(job, "--max_profiler_iterations") or 100) // max(len(samples), 1)
         result = pb.InferenceJobResult()
-        if times := self.times(model):
+        if times := self.times(model)[: max(iterations, 1)]:
             layers = [
                 {
                     "name": f"{n.name}_token_1",
@@ -164,20 +187,28 @@ class Hub:
         if job.dataset.dataset_id:
             result.output_dataset_id = f"out{job.inference_job_id}"
             if result.output_dataset_id not in self.files:
-                self.files[result.output_dataset_id] = _infer(
-                    model, self.files[job.dataset.dataset_id]
-                )
+                self.files[result.output_dataset_id] = _infer(model, samples)
         return pb.JobResult(inference_job_result=result)
 
 
-def _infer(model, dataset):
-    """The CPU's outputs, rounded to fp16."""
+def option(job, name):
+    found = re.search(rf"{name}[ =]([^ ;]+)", job.options)
+    return found and found[1]
+
+
+def _graph(job):
+    return option(job, "context_enable_graphs")
+
+
+def _samples(dataset):
     with h5py.File(io.BytesIO(dataset)) as file:
         inputs = h5_to_dataset_entries(file)
-    runs = [
-        oracle.outputs(model, dict(zip(inputs, s, strict=True)))
-        for s in zip(*inputs.values(), strict=True)
-    ]
+    return [dict(zip(inputs, s, strict=True)) for s in zip(*inputs.values(), strict=True)]
+
+
+def _infer(model, samples):
+    """The CPU's outputs, rounded to fp16."""
+    runs = [oracle.outputs(model, sample) for sample in samples]
     outputs = {
         f"output_{index}": [array.astype(np.float16).astype(np.float32) for array in arrays]
         for index, arrays in enumerate(zip(*runs, strict=True))
@@ -209,6 +240,8 @@ class _Handler(BaseHTTPRequestHandler):
             reply = hub.answer(self.command, parts[2:], parse_qs(url.query), body)
         except KeyError:
             return self.send(404, b"not found")
+        except ValueError as error:
+            return self.send(400, str(error).encode())
         return self.send(200, reply.SerializeToString(), "application/x-protobuf")
 
     do_GET = do_POST = do_PUT = do_PATCH = respond

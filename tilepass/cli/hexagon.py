@@ -84,7 +84,7 @@ def tune(
 
 def profile(
     models: options.Models,
-    device: options.Device = DEFAULT_DEVICE,
+    device: options.ChipsDevice = None,
     shape: options.Shape = None,
     inputs: options.Inputs = None,
     fail_below: options.FailBelow = None,
@@ -92,16 +92,33 @@ def profile(
     fresh: options.Fresh = False,
     timeout: options.Timeout = limits.HUB_SECONDS,
     json: options.Json = False,
+    chip: options.Chip = DEFAULT_CHIP.name,
+    qairt_version: options.QairtVersion = None,
 ) -> None:
-    """Upload models to Qualcomm AI Hub, and time them on a real V73."""
+    """Upload models to Qualcomm AI Hub, and time them on a real device."""
     gates.check_ratio(fail_below)
     shapes = options.parse_shapes(shape)
     if dry_run:
-        present(tilepass.preview_profile(models, device=device, shapes=shapes, inputs=inputs), json)
+        preview = tilepass.preview_profile(
+            models,
+            device=device,
+            shapes=shapes,
+            inputs=inputs,
+            chip=chip,
+            qairt_version=qairt_version,
+        )
+        present(preview, json)
         return
     with progress():
         results = tilepass.profile(
-            models, device=device, shapes=shapes, inputs=inputs, timeout=timeout, fresh=fresh
+            models,
+            device=device,
+            shapes=shapes,
+            inputs=inputs,
+            timeout=timeout,
+            fresh=fresh,
+            chip=chip,
+            qairt_version=qairt_version,
         )
     present(results, json)
     gates.require_success(results, fail_below)

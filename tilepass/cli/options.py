@@ -28,7 +28,13 @@ Timeout = Annotated[float, Option(metavar="SECONDS", help="How long to wait for 
 Chip = Annotated[
     str, Option(metavar="NAME", help="A chip, such as sm8650 or '8 Elite'. See docs/hexagon.md.")
 ]
-Device = Annotated[str, Option(metavar="NAME", help="A Hexagon V73 device of AI Hub.")]
+Device = Annotated[str, Option(metavar="NAME", help="A device of AI Hub.")]
+ChipsDevice = Annotated[
+    str | None, Option(metavar="NAME", help="A device of AI Hub, instead of the chip's own.")
+]
+QairtVersion = Annotated[
+    str | None, Option(metavar="VERSION", help="The QAIRT of AI Hub's jobs, such as 2.51.")
+]
 Profile = Annotated[bool, Option("--profile", help="Upload to AI Hub, and time it on a device.")]
 Fresh = Annotated[bool, Option("--fresh", help="Measure again, not pick up earlier work.")]
 DryRun = Annotated[

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tilepass.chips import DEFAULT_CHIP
 from tilepass.kokoro import defaults
 from tilepass.kokoro.evaluation import Timing
 from tilepass.kokoro.projection import remaining_time
@@ -16,8 +17,7 @@ from tilepass.pipeline.workloads import candidates
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.targets.htp.compiler import compiler_setup
 from tilepass.targets.htp.emulator import run_emulated
-from tilepass.targets.hub.account import Account
-from tilepass.targets.hub.device import run_on_device
+from tilepass.targets.hub.device import check_target, run_on_device
 from tilepass.targets.hub.request import Request
 from tilepass.targets.measurement import Measurement, Runs, Source
 
@@ -118,9 +118,17 @@ class OnDevice(Place):
 
     source = "device"
 
-    def __init__(self, synthesiser: Synthesiser, device: str, timeout: float, fresh: bool) -> None:
+    def __init__(
+        self,
+        synthesiser: Synthesiser,
+        device: str,
+        timeout: float,
+        fresh: bool,
+        qairt_version: str | None = None,
+    ) -> None:
         super().__init__(synthesiser)
-        Account().device(device)
+        check_target(device, DEFAULT_CHIP, qairt_version)
+        self._qairt_version = qairt_version
         self._device, self._timeout, self._fresh = device, timeout, fresh
         self._outcomes: dict[str, Outcome] = {}
         self.notes = [
@@ -142,7 +150,9 @@ class OnDevice(Place):
                 Request(untiled.name, load(untiled)),
                 Request(rewritten.name, load(rewritten), samples),
             ]
-        runs, self.setup = run_on_device(requests, self._device, self._timeout, self._fresh)
+        runs, self.setup = run_on_device(
+            requests, self._device, self._timeout, self._fresh, qairt_version=self._qairt_version
+        )
         for parts, before, after in zip(by_bucket.values(), runs[::2], runs[1::2], strict=True):
             pair = before.measurement, after.measurement
             for one in pair:

@@ -8,11 +8,11 @@ from tilepass.checks.compare import SNR_LIMIT_DB, snr_db
 from tilepass.checks.coverage import blind_values
 from tilepass.checks.execute import CannotLoad, CannotRun, Outputs, run_on_cpu
 from tilepass.checks.feeds import FeedSource, read_feeds, shapes_of
+from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
 from tilepass.model.dims import Shapes
 from tilepass.pipeline.workloads import Candidate, Models, candidates, load_all, tabulate
 from tilepass.support.errors import BadInput
 from tilepass.support.limits import HUB_SECONDS, check_seconds
-from tilepass.targets.hub.account import DEFAULT_DEVICE
 from tilepass.targets.hub.device import DeviceRun, run_on_device
 from tilepass.targets.hub.request import DryRun, Request, dry_run
 from tilepass.targets.measurement import Measurement
@@ -24,22 +24,25 @@ log = logging.getLogger(__name__)
 def profile(
     models: Models,
     *,
-    device: str = DEFAULT_DEVICE,
+    device: str | None = None,
     shapes: Shapes | None = None,
     inputs: FeedSource | None = None,
     timeout: float = HUB_SECONDS,
     fresh: bool = False,
     check: Check | None = None,
+    chip: ChipSource = DEFAULT_CHIP,
+    qairt_version: str | None = None,
 ) -> Results:
-    """Upload ``models`` to AI Hub and time them on a device.
+    """Upload ``models`` to AI Hub and time them on ``device``, or else on the chip's own.
 
     Of the models that take the same inputs, the last is graded against the others, and ``check``
     says how it compared with them. A job that fails or times out is a row, not an error.
     """
     check_seconds("--timeout", timeout)
+    chip = find_chip(chip)
     found, requests = _prepare(models, shapes, inputs)
     expected = [_on_cpu(request) for request in requests]
-    runs, setup = run_on_device(requests, device, timeout, fresh)
+    runs, setup = run_on_device(requests, device, timeout, fresh, chip, qairt_version)
     measured = map(_with_snr, runs, expected)
     return Results([tabulate(list(zip(found, measured, strict=True)), check)], setup)
 
@@ -47,12 +50,14 @@ def profile(
 def preview_profile(
     models: Models,
     *,
-    device: str = DEFAULT_DEVICE,
+    device: str | None = None,
     shapes: Shapes | None = None,
     inputs: FeedSource | None = None,
+    chip: ChipSource = DEFAULT_CHIP,
+    qairt_version: str | None = None,
 ) -> DryRun:
     """What ``profile`` would send. It needs no account, and connects to nothing."""
-    return dry_run(_prepare(models, shapes, inputs)[1], device)
+    return dry_run(_prepare(models, shapes, inputs)[1], device, find_chip(chip), qairt_version)
 
 
 def _prepare(

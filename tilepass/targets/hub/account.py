@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
+from tilepass.chips import CHIPS, DEFAULT_CHIP, Chip
 from tilepass.support.errors import OutsideFailure, TilepassError, shortened
 from tilepass.support.extras import require
 
-DEFAULT_DEVICE = "Samsung Galaxy S23"
+DEFAULT_DEVICE = DEFAULT_CHIP.device
 _CONFIGURE = "Get a token at aihub.qualcomm.com, then run: qai-hub configure --api_token TOKEN"
 _RESUME = "Run the same command again: jobs that were submitted are picked up."
 
@@ -87,17 +88,21 @@ class Account:
             return kind(f"AI Hub refused the request: {said}.")
         return OutsideFailure(f"AI Hub failed or cannot be reached: {said}. {_RESUME}")
 
-    def device(self, name: str) -> Any:
-        """The one device that every job of a call runs on."""
+    def device(self, name: str | None, chip: Chip = DEFAULT_CHIP) -> Any:
+        """The one device that every job of a call runs on: the chip's own, unless it is named."""
+        name, core = chip.device if name is None else name, f"hexagon:v{chip.arch}"
         with self.talking():
             named = self.client.get_devices(name=name) if name else []
             for device in named:
-                if "hexagon:v73" in device.attributes:
+                if core in device.attributes:
                     return device
-            others = {device.name for device in self.client.get_devices(attributes="hexagon:v73")}
-        fault = f"{name!r} is not a Hexagon V73" if named else f"AI Hub has no device {name!r}"
+            others = {device.name for device in self.client.get_devices(attributes=core)}
+        kind = f"V{chip.arch}"
+        fault = f"{name!r} is not a Hexagon {kind}" if named else f"AI Hub has no device {name!r}"
         offer = ", ".join(sorted(others)) or "none at present"
-        raise OutsideFailure(f"{fault}. Give --device one of its V73 devices: {offer}.")
+        own = next((one for one in CHIPS.values() if named and one.device == name), None)
+        hint = f" Or, for that device, give --chip {own.name}." if own else ""
+        raise OutsideFailure(f"{fault}. Give --device one of its {kind} devices: {offer}.{hint}")
 
 
 def _status_code(error: BaseException | None) -> int | None:

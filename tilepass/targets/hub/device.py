@@ -4,11 +4,17 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import mode
 
 from tilepass.checks.execute import Outputs
+from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.targets.htp.precision import check_precision
 from tilepass.targets.hub.account import Account
+from tilepass.targets.hub.linked import linked_routes
+from tilepass.targets.hub.qairt import Offer
 from tilepass.targets.hub.readings import measurement_of
-from tilepass.targets.hub.request import Request, job_options
+from tilepass.targets.hub.record import read_record
+from tilepass.targets.hub.request import Request, job_options, with_version
 from tilepass.targets.hub.route import Route
 from tilepass.targets.measurement import Measurement, Status
 
@@ -25,13 +31,28 @@ class DeviceRun:
 
 
 def run_on_device(
-    requests: Sequence[Request], device_name: str, seconds: float, fresh: bool = False
+    requests: Sequence[Request],
+    device_name: str | None,
+    seconds: float,
+    fresh: bool = False,
+    chip: Chip = DEFAULT_CHIP,
+    qairt_version: str | None = None,
+    linked: bool = False,
 ) -> tuple[list[DeviceRun], dict[str, str]]:
-    """The runs, and the set-up that they share. ``fresh`` measures again what has been measured."""
+    """The runs, and the set-up that they share. ``fresh`` measures again what has been measured.
+
+    With ``linked``, the models become the graphs of one context binary, and share their weights.
+    """
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
+    for request in requests:
+        check_precision(request.model, chip)
     account = Account()
-    device, options = account.device(device_name), job_options(requests)
-    routes = [Route(request, account, device, options) for request in requests]
+    device, options = account.device(device_name, chip), job_options(requests, chip)
+    if linked:
+        routes = linked_routes(requests, account, device, options)
+    else:
+        routes = [Route(request, account, device, options) for request in requests]
+    version = _agree_on_version(routes, Offer(account), qairt_version, fresh)
     for route in routes if fresh else ():
         route.forget("profile")
     waiting = routes
@@ -42,8 +63,35 @@ def run_on_device(
     runs = [
         _late(route, seconds, fresh) if route in waiting else _collect(route) for route in routes
     ]
-    setup = {"device": f"{device.name}, OS {device.os}"}
-    return runs, setup | {f"{step} options": text for step, text in options.items()}
+    setup = {"device": f"{device.name}, OS {device.os}", "QAIRT": version}
+    if any("--qairt_version" not in job.options for r in routes for job in r.jobs.values()):
+        setup["QAIRT"] += ", except in jobs of an earlier release, which named no version"
+    named = with_version(options, version)
+    return runs, setup | {f"{step} options": text for step, text in named.items()}
+
+
+def check_target(device_name: str | None, chip: Chip, qairt_version: str | None) -> None:
+    """Refuse now, and not after long work, what ``run_on_device`` would refuse."""
+    account = Account()
+    account.device(device_name, chip)
+    if qairt_version is not None:
+        Offer(account).named(qairt_version)
+
+
+def _agree_on_version(routes: list[Route], offer: Offer, wanted: str | None, fresh: bool) -> str:
+    """The one asked for; else that of the jobs to be picked up; else AI Hub's default."""
+    records = [read_record(route.path) for route in routes]
+    begun = [record.qairt_version or None for record in records if "compile" in record.ids]
+    # A version that was withdrawn still serves where no job remains to be submitted.
+    is_whole = len(set(begun)) == 1 and not fresh and all(route.is_submitted for route in routes)
+    usable = [one for one in begun if one and (is_whole or one in offer.versions)]
+    if wanted is not None:
+        version = wanted if wanted in usable else offer.named(wanted)
+    else:
+        version = mode(usable) if usable else offer.default
+    for route in routes:
+        route.use(version, adopt=wanted is None and begun == [None] * len(routes))
+    return version
 
 
 def _without_figures(route: Route, status: Status, reason: str | None) -> DeviceRun:

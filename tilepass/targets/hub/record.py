@@ -4,6 +4,8 @@ import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import UNSET, UnsetType
+
 from tilepass.support.documents import Document, NewerVersion
 from tilepass.support.errors import BadInput
 
@@ -18,6 +20,7 @@ class JobRecord(Document):
 
     ids: dict[str, str] = field(default_factory=dict)
     context_bytes: int | None = None
+    qairt_version: str | UnsetType = UNSET  # The first release named none.
 
 
 def read_record(path: Path) -> JobRecord:

@@ -1,5 +1,6 @@
-"""What is sent for one model. Option strings are constants: no user's text enters them."""
+"""What is sent for one model. A user's text enters an option string only as a plain word."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,16 +8,34 @@ from functools import cached_property
 import numpy as np
 from onnx import TensorProto
 
+from tilepass.chips import DEFAULT_CHIP, Chip
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import known_size
 from tilepass.support.documents import Document
+from tilepass.targets.hub.qairt import checked
 
-_QNN = "--qnn_options default_graph_htp_precision=FLOAT16;default_graph_htp_vtcm_size=8"
-LINK_OPTIONS = f"{_QNN};default_graph_htp_optimizations=O=3"
-PROFILE_OPTIONS = "--compute_unit npu --max_profiler_iterations 100"
+ITERATIONS = 100
+_LEAST_FOR_A_SAMPLE = 20
+
+
+def _qnn_options(chip: Chip) -> str:
+    precision = "default_graph_htp_precision=FLOAT16;" if chip.fp16 else ""
+    return f"--qnn_options {precision}default_graph_htp_vtcm_size={chip.vtcm_mb}"
+
+
+def _link_options(chip: Chip) -> str:
+    return f"{_qnn_options(chip)};default_graph_htp_optimizations=O=3"
+
+
+def profile_options(iterations: int) -> str:
+    return f"--compute_unit npu --max_profiler_iterations {iterations}"
+
+
+LINK_OPTIONS = _link_options(DEFAULT_CHIP)
+PROFILE_OPTIONS = profile_options(ITERATIONS)
 
 
 @dataclass(frozen=True)
@@ -35,6 +54,11 @@ class Request:
         }
 
     @property
+    def iterations(self) -> int:
+        """AI Hub divides a job's iterations among its samples."""
+        return max(ITERATIONS, _LEAST_FOR_A_SAMPLE * len(self.samples))
+
+    @property
     def dataset(self) -> dict[str, list[Array]]:
         """In input order. The compile step narrows int64 inputs, so their data is narrowed too."""
         return {
@@ -43,7 +67,7 @@ class Request:
         }
 
 
-def compile_options(requests: Sequence[Request]) -> str:
+def compile_options(requests: Sequence[Request], chip: Chip = DEFAULT_CHIP) -> str:
     """One string for all the models of a call, so that they are compared alike."""
     ports = inner = False
     for graph in (Graph(request.model) for request in requests):
@@ -51,7 +75,7 @@ def compile_options(requests: Sequence[Request]) -> str:
         ports |= not wide.isdisjoint(graph.inputs | graph.outputs)
         inner |= bool(wide)
     flags = ["--truncate_64bit_io"] * ports + ["--truncate_64bit_tensors"] * inner
-    return " ".join(["--target_runtime qnn_dlc", *flags, _QNN])
+    return " ".join(["--target_runtime qnn_dlc", *flags, _qnn_options(chip)])
 
 
 @dataclass(frozen=True)
@@ -72,11 +96,39 @@ class DryRun(Document):
     uploads: list[Upload]
 
 
-def job_options(requests: Sequence[Request]) -> dict[str, str]:
-    return {"compile": compile_options(requests), "link": LINK_OPTIONS, "profile": PROFILE_OPTIONS}
+def job_options(requests: Sequence[Request], chip: Chip = DEFAULT_CHIP) -> dict[str, str]:
+    return {
+        "compile": compile_options(requests, chip),
+        "link": _link_options(chip),
+        "profile": PROFILE_OPTIONS,
+    }
 
 
-def dry_run(requests: Sequence[Request], device: str) -> DryRun:
+def with_version(options: dict[str, str], version: str) -> dict[str, str]:
+    return {step: f"{text} --qairt_version {version}" for step, text in options.items()}
+
+
+def own_options(options: dict[str, str], request: Request, graph: str = "") -> dict[str, str]:
+    """A call's options for one model, which is the graph ``graph`` if it shares a binary."""
+    own = {**options, "profile": profile_options(request.iterations)}
+    if graph:  # One --qnn_options only, which is last: whether several merge is not known.
+        own["compile"] += f";context_enable_graphs={graph}"
+        own["profile"] += f" --qnn_options context_enable_graphs={graph}"
+    return own
+
+
+def graph_names(requests: Sequence[Request]) -> list[str]:
+    """Distinct C identifiers."""
+    words = (re.sub(r"[^A-Za-z0-9]+", "_", request.name)[:40] for request in requests)
+    return [f"g{number}_{word}" for number, word in enumerate(words)]
+
+
+def dry_run(
+    requests: Sequence[Request],
+    device: str | None,
+    chip: Chip = DEFAULT_CHIP,
+    qairt_version: str | None = None,
+) -> DryRun:
     uploads = [
         Upload(
             request.name,
@@ -87,4 +139,7 @@ def dry_run(requests: Sequence[Request], device: str) -> DryRun:
         )
         for request in requests
     ]
-    return DryRun(device, job_options(requests), uploads)
+    options = job_options(requests, chip)
+    if qairt_version is not None:
+        options = with_version(options, checked(qairt_version))
+    return DryRun(chip.device if device is None else device, options, uploads)

@@ -1,6 +1,7 @@
 """One model's way through AI Hub: upload, compile, link, profile."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tilepass.support.cache import cache_root, key_of, locked
 from tilepass.support.files import safe_name, write_bytes
 from tilepass.targets.hub.account import Account, Gone
 from tilepass.targets.hub.record import read_record
-from tilepass.targets.hub.request import Request
+from tilepass.targets.hub.request import ITERATIONS, Request, own_options, with_version
 
 log = logging.getLogger(__name__)
 _LOG_TAIL = 300
@@ -22,19 +23,48 @@ class Route:
     """``advance`` never waits, so the jobs of several models run side by side."""
 
     def __init__(
-        self, request: Request, account: Account, device: Any, options: dict[str, str]
+        self,
+        request: Request,
+        account: Account,
+        device: Any,
+        options: dict[str, str],
+        graph: str = "",
+        group: str = "",
     ) -> None:
         self.request, self.account = request, account
-        self._device, self._options = device, options
-        key = key_of(account.url, device.name, device.os, options, fingerprint(request.model))
+        self._device, self._options = device, own_options(options, request, graph)
+        digest = fingerprint(request.model)
+        shared = [graph, group] if group else []
+        key = key_of(account.url, device.name, device.os, options, digest, *shared)
         self.path = cache_root() / "hub" / f"{key}.json"
-        samples = key_of([digests(sample) for sample in request.samples])
+        self._profile_key = f"profile {key_of([digests(sample) for sample in request.samples])}"
+        if request.iterations != ITERATIONS:
+            self._profile_key += f" x{request.iterations}"
         self._steps = {step: step for step in ("upload", "compile", "link")}
-        self._steps["profile"] = f"profile {samples}"
+        self._steps["profile"] = self._profile_key
         self.jobs: dict[str, Any] = {}
+        self.finished: set[str] = set()
         self.failure: str | None = None
         self.waiting_for = ""
         self._may_restart = True
+
+    @property
+    def is_submitted(self) -> bool:
+        """Whether its last job exists already."""
+        return any(key.startswith(self._profile_key) for key in read_record(self.path).ids)
+
+    def use(self, version: str, adopt: bool = False) -> None:
+        """Name ``version`` in every job. Jobs of another version stay in a record of their own.
+
+        ``adopt`` goes on with jobs that named no version.
+        """
+        self._options = with_version(self._options, version)
+        with locked(self.path):
+            record = read_record(self.path)
+            if "compile" not in record.ids:
+                replace(record, qairt_version=version).save(self.path)
+            elif not adopt and record.qairt_version != version:
+                self.path = self.path.with_name(f"{key_of(self.path.stem, version)}.json")
 
     def advance(self) -> bool:
         """Submit whatever can be submitted now. True once there is nothing left to wait for."""
@@ -42,25 +72,27 @@ class Route:
             with locked(self.path), self.account.talking():
                 return self._advance()
         except Gone:  # The record is another account's, or its jobs were deleted.
-            if not (self._may_restart and self.path.exists()):
+            if not (self._may_restart and read_record(self.path).ids):
                 raise
             self._may_restart = False
             self.jobs.clear()
+            self.finished.clear()
             self.forget("upload")
             return False
 
     def forget(self, step: str) -> None:
         """Drop ``step`` and what was built on it, so that the next run submits them again."""
         record, order = read_record(self.path), list(self._steps)
-        stale = tuple(order[order.index(step) :]) if step != "profile" else self._steps[step]
+        stale = tuple(order[order.index(step) :]) if step != "profile" else self._profile_key
         record.ids = {key: id_ for key, id_ in record.ids.items() if not key.startswith(stale)}
         record.context_bytes = record.context_bytes if step == "profile" else None
         record.save(self.path)
 
     def _advance(self) -> bool:
-        client = self.account.client
         for step in ("compile", "link", "profile"):
-            job = self.jobs[step] = self.jobs.get(step) or client.get_job(self._id(step))
+            if (job := self._job(step)) is None:
+                return self.failure is not None
+            self.jobs[step] = job
             status = job.get_status()
             if status.failure:
                 self.fail(step, status.message or "no reason given")
@@ -68,7 +100,12 @@ class Route:
             if not status.success:
                 self.waiting_for = f"{step} job {job.job_id} ({status.code.lower()})"
                 return False
+            self.finished.add(step)
         return True
+
+    def _job(self, step: str) -> Any:
+        """None if the job cannot exist yet."""
+        return self.jobs.get(step) or self.account.client.get_job(self._id(step))
 
     def _id(self, step: str) -> str:
         key = self._steps[step]

@@ -1,0 +1,141 @@
+"""What the jobs of one call agree on: QAIRT's version, the chip, iterations, one link."""
+
+import json
+
+import pytest
+
+import tilepass
+from tests.helpers import cases, oracle
+from tests.helpers.hub_server import CONTEXT_BYTES, option
+from tilepass.model.load import load
+from tilepass.targets.hub import device, route
+from tilepass.targets.hub.device import run_on_device
+from tilepass.targets.hub.request import Request
+
+KINDS = ("compile_job", "link_job", "inference_job")
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(device, "_FIRST_PAUSE", 0.001)
+
+
+def request(length, name=None, samples=0):
+    net = cases.Net()
+    model = net.model(net.op("Neg", net.input(shape=(1, 2, length))), (1, 2, length))
+    feeds = [cases.feeds(model, seed) for seed in range(samples)]
+    return Request(name or f"size {length}", load(model), feeds)
+
+
+def run(*lengths, seconds=60, **how):
+    return run_on_device([request(length) for length in lengths], None, seconds, **how)
+
+
+def versions(hub):
+    return [[option(job, "--qairt_version") for job in hub.submitted(kind)] for kind in KINDS]
+
+
+def test_a_resumed_call_keeps_its_version_when_the_default_moves(hub):
+    hub.stalled = {"compile_job"}
+    run(4, seconds=0.01)
+    hub.stalled, hub.versions = set(), {"2.50": [], "2.52": ["default"]}
+    assert run(5, 4)[1]["QAIRT"] == "2.50"
+    assert versions(hub) == [["2.50"] * 2] * 3
+    assert run(6)[1]["QAIRT"] == "2.52"
+    assert run(4, 5, 6)[1]["QAIRT"] == "2.50"
+    assert versions(hub) == [["2.50", "2.50", "2.52", "2.50"]] * 3
+
+
+def test_a_withdrawn_version_serves_only_what_is_finished(hub):
+    run(4)
+    hub.versions = {"2.9": [], "2.52": []}
+    assert (run(4)[1]["QAIRT"], versions(hub)) == ("2.50", [["2.50"]] * 3)
+    assert (run(4, 5)[1]["QAIRT"], versions(hub)) == ("2.52", [["2.50", "2.52", "2.52"]] * 3)
+
+
+@pytest.mark.parametrize("wanted", ["2.51", "2.51.0", "latest"])
+def test_the_flag_sets_the_version_and_loses_no_earlier_job(hub, cli, block, wanted):
+    for flags in ([], ["--qairt-version", wanted]) * 2:
+        status, out, _ = cli("profile", block, "--json", *flags)
+        assert (status, json.loads(out)["setup"]["QAIRT"]) == (0, "2.51" if flags else "2.50")
+    assert versions(hub) == [["2.50", "2.51"]] * 3
+
+
+def test_a_wrong_version_is_refused_before_any_upload(hub, cli, block):
+    status, _, err = cli("profile", block, "--qairt-version", "2.5")
+    assert status == 3 and "one of: 2.51, 2.50, 2.9." in err
+    for flags in ([], ["--dry-run"]):
+        assert cli("profile", block, "--qairt-version", "2.50 --other", *flags)[0] == 2
+    assert not hub.models
+
+
+def test_jobs_of_the_first_release_are_picked_up_but_never_compared_with_new_ones(hub, monkeypatch):
+    with monkeypatch.context() as released:
+        released.setattr(route.Route, "use", lambda *_, **__: None)
+        run(4, 5)
+    assert "named no version" in run(4)[1]["QAIRT"]
+    assert versions(hub) == [[None] * 2] * 3
+    for lengths in ((5, 6), (4, 6)):
+        assert run(*lengths)[1]["QAIRT"] == "2.50"
+    assert versions(hub) == [[None, None, "2.50", "2.50", "2.50"]] * 3
+
+
+def test_many_samples_still_leave_enough_warm_runs(hub):
+    hub.times = lambda model: [9000] + [2000] * 999
+    many = request(4, samples=60)
+    (plain, sampled), _ = run_on_device([request(5), many], None, 60)
+    assert [len(one.measurement.runs.warm) for one in (plain, sampled)] == [99, 19]
+    assert sampled.measurement.ms == 2 and len(sampled.outputs) == 60
+
+
+def test_a_chip_gives_its_device_and_its_options(hub, cli, block):
+    assert cli("profile", block, "--chip", "8 Gen 3")[0] == 0
+    assert {hub.submitted(kind)[0].device.name for kind in KINDS} == {"Samsung Galaxy S24"}
+    assert "--chip sm8650" in cli("profile", block, "--device", "Samsung Galaxy S24")[2]
+    small = tilepass.preview_profile([block], chip="qcs6490")
+    assert small.device.startswith("Dragonwing RB3")
+    assert small.options["compile"].endswith("--qnn_options default_graph_htp_vtcm_size=2")
+    status, _, err = cli("profile", block, "--chip", "qcs6490")
+    assert status == 2 and "no fp16" in err
+
+
+def counts(hub):
+    return [len(hub.submitted(kind)) for kind in KINDS]
+
+
+def test_linked_graphs_go_through_one_link_and_each_is_profiled(hub):
+    hub.times = lambda model: (
+        [1000 * model.graph.input[0].type.tensor_type.shape.dim[2].dim_value] * 5
+    )
+    requests = [request(4, "a; --b"), request(5, "a; --b", samples=1), request(6, "6")]
+    for stalled, so_far in zip(KINDS, ([3, 0, 0], [3, 1, 0], [3, 1, 3]), strict=True):
+        hub.stalled = {stalled}
+        for _ in range(2):  # Each run goes round once.
+            runs, _ = run_on_device(requests, None, 1e-9, linked=True)
+        assert counts(hub) == so_far and {one.measurement.status for one in runs} == {"timeout"}
+    hub.stalled = set()
+    for fresh, profiles in ((False, 3), (True, 6)):
+        runs, _ = run_on_device(requests, None, 60, fresh, linked=True)
+        assert [one.measurement.ms for one in runs] == [4, 5, 6] and counts(hub) == [3, 1, profiles]
+    assert {one.measurement.context_bytes for one in runs} == {CONTEXT_BYTES}
+    assert oracle.snr(-requests[1].samples[0]["x"], *runs[1].outputs[0].values()) > 60
+    for job in (job for kind in KINDS for job in hub.submitted(kind)):
+        assert job.options.count("--qnn_options") == 1 and "--b" not in job.options
+
+
+@pytest.mark.parametrize(
+    ("failing", "failed", "after"),
+    [
+        (("compile_job", "size 5"), [True] * 3, [4, 1, 3]),
+        (("compile_job", "size 4"), [True] * 3, [4, 1, 3]),
+        ("link_job", [True] * 3, [3, 2, 3]),
+        (("inference_job", "size 4"), [True, False, False], [3, 1, 4]),
+    ],
+)
+def test_a_failure_among_linked_graphs_stops_only_what_needs_it(hub, failing, failed, after):
+    hub.failing = {failing}
+    found = [one.measurement for one in run(4, 5, 6, linked=True)[0]]
+    assert [one.status == "failed" and "too large" in one.reason for one in found] == failed
+    hub.failing = set()
+    assert all(one.measurement.ms for one in run(4, 5, 6, linked=True)[0])
+    assert counts(hub) == after

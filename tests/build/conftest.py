@@ -1,0 +1,37 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from tests.helpers import packages
+from tilepass.build.build import build
+from tilepass.build.request import Extras
+
+
+@pytest.fixture(scope="session")
+def windowed(tmp_path_factory):
+    """One size, so the emulator loads the binary itself."""
+    folder = tmp_path_factory.mktemp("windowed")
+    model, feeds = (
+        packages.save_model(packages.WINDOWED, folder / "v.onnx"),
+        packages.windowed_feeds(40),
+    )
+    extras = Extras("demo", {"rate": 8000}, {"voices/a.bin": b"voice"})
+    outcome = build(model, feeds, folder / "package", search=False, extras=extras)
+    return SimpleNamespace(model=model, feeds=feeds, path=folder / "package", outcome=outcome)
+
+
+@pytest.fixture(scope="session")
+def normed(tmp_path_factory):
+    """Two sizes over shared weights, and no windows."""
+    folder = tmp_path_factory.mktemp("normed")
+    model = packages.save_model(packages.NORMED, folder / "n.onnx")
+    outcome = build(
+        model, packages.normed_feeds(40), folder / "package", search=False, emulate=False
+    )
+    return SimpleNamespace(model=model, path=folder / "package", outcome=outcome)
+
+
+@pytest.fixture
+def copy(windowed, tmp_path):
+    return shutil.copytree(windowed.path, tmp_path / "moved")

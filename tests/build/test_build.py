@@ -1,0 +1,114 @@
+import json
+
+import onnx
+import pytest
+
+from tilepass import BadInput, CheckFailed
+from tilepass.build import build as building
+from tilepass.build.build import build
+from tilepass.build.outcome import Build
+from tilepass.runner import Runner
+from tilepass.support import children
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_report_gives_the_checks_and_what_was_not_checked(windowed, normed):
+    emulated = [check for check in windowed.outcome.checks if check.on == "emulator"]
+    assert {check.windows for check in emulated} == {1, 2}
+    assert all(50 < check.snr_db < 90 for check in emulated)
+    page = (windowed.path / "report.html").read_text("utf-8")
+    assert f"{emulated[0].snr_db:.1f} dB" in page and "Any run on a device" in page
+    assert str(windowed.path.parent) not in page
+    assert "the emulator was turned off" in (normed.path / "report.html").read_text("utf-8")
+    assert Build.from_fields(json.loads(normed.outcome.to_json()), "") == normed.outcome
+
+
+def test_sizes_share_their_weights_and_one_binary(normed):
+    assert (normed.path / "npu/weights.data").stat().st_size == 8 * 8 * 5 * 4
+    names = sorted(path.name for path in (normed.path / "sm8550").iterdir())
+    assert names == ["context.bin", "npu.64.onnx", "npu.96.onnx"]
+    for name in names[1:]:
+        (node,) = onnx.load(normed.path / "sm8550" / name).graph.node
+        assert onnx.helper.get_node_attr_value(node, "ep_cache_context") == b"context.bin"
+
+
+def test_a_rerun_repeats_nothing_and_a_second_chip_only_its_own_work(windowed, copy, monkeypatch):
+    jobs, call = [], children.call
+    monkeypatch.setattr(
+        children, "call", lambda job, *a, **k: jobs.append(job.__name__) or call(job, *a, **k)
+    )
+    build(windowed.model, windowed.feeds, copy, search=False)
+    assert not jobs and not (copy / "data").exists()
+    build(
+        windowed.model,
+        windowed.feeds,
+        copy,
+        search=False,
+        emulate=False,
+        chips=["sm8550", "8 Elite"],
+    )
+    assert jobs == ["_compile"]
+    compatible = onnx.load(copy / "sm8750/npu.64.onnx").metadata_props
+    assert any(":79:69:" in entry.value for entry in compatible)
+
+
+def test_a_failed_or_interrupted_build_leaves_the_old_package(windowed, copy, monkeypatch):
+    before = contents(copy.parent)
+    with pytest.raises(CheckFailed, match=r"dB in the emulator for sm8550, and 85 are needed"):
+        build(windowed.model, windowed.feeds, copy, search=False, min_snr=85)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(building, "publish", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        build(windowed.model, windowed.feeds, copy, search=False)
+    assert contents(copy.parent) == before and list(copy.parent.iterdir()) == [copy]
+
+
+def test_only_a_package_is_replaced(windowed, copy, tmp_path):
+    (copy / "host/notes.txt").write_text("mine")
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/package.json").write_text('{"name": "app", "files": []}')
+    for output, message in (
+        (copy, "holds host/notes.txt"),
+        (tmp_path / "app", "holds package.json"),
+        (windowed.model, "is a file"),
+        (windowed.model.parent, "would replace"),
+    ):
+        with pytest.raises(BadInput, match=message):
+            build(windowed.model, windowed.feeds, output, search=False)
+    (copy / "host/notes.txt").unlink()
+    (copy / "package.json").write_text("{")
+    build(windowed.model, windowed.feeds, copy, search=False)
+    Runner(copy)
+
+
+def test_a_wrong_reach_does_not_pass_the_checks(windowed, tmp_path, monkeypatch):
+    from dataclasses import replace
+
+    from tilepass.build import parts
+
+    timing_of = parts.timing_of
+    monkeypatch.setattr(parts, "timing_of", lambda *a: replace(timing_of(*a), reach=(1, 1)))
+    with pytest.raises(CheckFailed, match="repeated to 65.*on the CPU"):
+        build(windowed.model, windowed.feeds, tmp_path / "p", search=False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--sizes", "64,x"], "Cannot read --sizes"),
+        (["--sizes", "99999999"], "each from 1 to 65,536"),
+        (["--chip", "sm1"], "no chip 'sm1'"),
+        (["--chip", "qcs6490", "--precision", "fp16"], "has no fp16"),
+        (["--min-snr", "nan"], "above 0 dB"),
+        (["--inputs", "."], "holds no .npz"),
+    ],
+)
+def test_bad_flags_are_refused(windowed, cli, flags, message):
+    status, _, err = cli("build", windowed.model, "--inputs", "in.npz", "-o", "p", *flags)
+    assert status == 2 and message in err

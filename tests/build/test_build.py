@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import onnx
 import pytest
 
 from tilepass import BadInput, CheckFailed
 from tilepass.build import build as building
+from tilepass.build import parts
 from tilepass.build.build import build
 from tilepass.build.outcome import Build
 from tilepass.runner import Runner
@@ -88,13 +90,9 @@ def test_only_a_package_is_replaced(windowed, copy, tmp_path):
 
 
 def test_a_wrong_reach_does_not_pass_the_checks(windowed, tmp_path, monkeypatch):
-    from dataclasses import replace
-
-    from tilepass.build import parts
-
     timing_of = parts.timing_of
     monkeypatch.setattr(parts, "timing_of", lambda *a: replace(timing_of(*a), reach=(1, 1)))
-    with pytest.raises(CheckFailed, match="repeated to 65.*on the CPU"):
+    with pytest.raises(CheckFailed, match=r"repeated to 65.*on the CPU"):
         build(windowed.model, windowed.feeds, tmp_path / "p", search=False)
 
 

@@ -82,6 +82,7 @@ def make_graphs(
 
 def _replayed(part: NpuPart, size: int) -> Tuned:
     bucket, source = part.buckets[size], part.stretch.plans[size]
+    source = source(bucket) if callable(source) else source
     plan = source if isinstance(source, Plan) else Plan.load(source)
 
     def replay() -> Tuned:

@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from tilepass.chips import Chip
+from tilepass.model.load import Model
 from tilepass.passes.plan import Plan
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
@@ -21,14 +22,14 @@ MAX_SIZES = 16
 class Stretch:
     """One NPU step. ``start`` and ``end`` are ``cut``'s --from and --to.
 
-    A size that has one of ``plans`` is replayed, not searched.
+    A size that has one of ``plans`` is replayed, not searched. A function there gets the bucket.
     """
 
     name: str = "npu"
     start: Sequence[str] = ()
     end: Sequence[str] = ()
     sizes: Sequence[int] = ()
-    plans: Mapping[int, Plan | StrPath] = field(default_factory=dict)
+    plans: Mapping[int, Plan | StrPath | Callable[[Model], Plan]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"(?!before|after)[a-z][a-z0-9_]{0,39}", self.name):

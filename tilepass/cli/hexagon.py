@@ -1,14 +1,17 @@
 """The verbs that need Qualcomm's compiler or AI Hub: estimate, emulate, tune and profile."""
 
-from typing import Annotated
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 import tilepass
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.cli import gates, options
 from tilepass.cli.output import present, progress
 from tilepass.support import limits
+from tilepass.support.errors import BadInput
 from tilepass.targets.hub.account import DEFAULT_DEVICE
 
 
@@ -83,7 +86,12 @@ def tune(
 
 
 def profile(
-    models: options.Models,
+    models: Annotated[
+        list[Path],
+        Argument(
+            metavar="MODEL...", help="ONNX files, the last graded against the others; or a package."
+        ),
+    ],
     device: options.ChipsDevice = None,
     shape: options.Shape = None,
     inputs: options.Inputs = None,
@@ -92,33 +100,30 @@ def profile(
     fresh: options.Fresh = False,
     timeout: options.Timeout = limits.HUB_SECONDS,
     json: options.Json = False,
-    chip: options.Chip = DEFAULT_CHIP.name,
+    chip: Annotated[
+        str | None, Option(metavar="NAME", help="By default sm8550, or a package's first.")
+    ] = None,
     qairt_version: options.QairtVersion = None,
 ) -> None:
-    """Upload models to Qualcomm AI Hub, and time them on a real device."""
+    """Upload models or a package to Qualcomm AI Hub, and time them on a real device."""
     gates.check_ratio(fail_below)
     shapes = options.parse_shapes(shape)
+    shared: dict[str, Any] = {"device": device, "inputs": inputs, "qairt_version": qairt_version}
+    if any(model.is_dir() for model in models):
+        from tilepass.build.profiling import preview_package, profile_package
+
+        if len(models) > 1 or shapes or fail_below:
+            raise BadInput("A package is profiled alone, without --shape or --fail-below.")
+        preview = partial(preview_package, models[0], chip=chip)
+        measure = partial(profile_package, models[0], chip=chip)
+    else:
+        shared |= {"shapes": shapes, "chip": DEFAULT_CHIP if chip is None else chip}
+        preview = partial(tilepass.preview_profile, models)
+        measure = partial(tilepass.profile, models)
     if dry_run:
-        preview = tilepass.preview_profile(
-            models,
-            device=device,
-            shapes=shapes,
-            inputs=inputs,
-            chip=chip,
-            qairt_version=qairt_version,
-        )
-        present(preview, json)
+        present(preview(**shared), json)
         return
     with progress():
-        results = tilepass.profile(
-            models,
-            device=device,
-            shapes=shapes,
-            inputs=inputs,
-            timeout=timeout,
-            fresh=fresh,
-            chip=chip,
-            qairt_version=qairt_version,
-        )
+        results = measure(timeout=timeout, fresh=fresh, **shared)
     present(results, json)
     gates.require_success(results, fail_below)

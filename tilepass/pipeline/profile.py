@@ -43,7 +43,7 @@ def profile(
     found, requests = _prepare(models, shapes, inputs)
     expected = [_on_cpu(request) for request in requests]
     runs, setup = run_on_device(requests, device, timeout, fresh, chip, qairt_version)
-    measured = map(_with_snr, runs, expected)
+    measured = map(with_snr, runs, expected)
     return Results([tabulate(list(zip(found, measured, strict=True)), check)], setup)
 
 
@@ -79,7 +79,7 @@ def _on_cpu(request: Request) -> Sequence[Outputs]:
         raise BadInput(f"{request.name} does not run on --inputs: {error}.") from error
 
 
-def _with_snr(run: DeviceRun, expected: Sequence[Outputs]) -> Measurement:
+def with_snr(run: DeviceRun, expected: Sequence[Outputs]) -> Measurement:
     if not run.outputs:
         return run.measurement
     actual, blind = run.outputs[0], blind_values(expected)

@@ -110,8 +110,7 @@ def test_linked_graphs_go_through_one_link_and_each_is_profiled(hub):
     requests = [request(4, "a; --b"), request(5, "a; --b", samples=1), request(6, "6")]
     for stalled, so_far in zip(KINDS, ([3, 0, 0], [3, 1, 0], [3, 1, 3]), strict=True):
         hub.stalled = {stalled}
-        for _ in range(2):  # Each run goes round once.
-            runs, _ = run_on_device(requests, None, 1e-9, linked=True)
+        runs, _ = run_on_device(requests, None, 1e-9, linked=True)
         assert counts(hub) == so_far and {one.measurement.status for one in runs} == {"timeout"}
     hub.stalled = set()
     for fresh, profiles in ((False, 3), (True, 6)):

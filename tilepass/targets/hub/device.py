@@ -56,7 +56,7 @@ def run_on_device(
     for route in routes if fresh else ():
         route.forget("profile")
     waiting = routes
-    while (waiting := [r for r in waiting if not r.advance()]) and time.monotonic() < deadline:
+    while (waiting := _advance(waiting)) and time.monotonic() < deadline:
         log.info("AI Hub: waiting for %s", ", ".join(route.waiting_for for route in waiting))
         time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
         pause = min(pause * 1.5, _LONGEST_PAUSE)
@@ -68,6 +68,16 @@ def run_on_device(
         setup["QAIRT"] += ", except in jobs of an earlier release, which named no version"
     named = with_version(options, version)
     return runs, setup | {f"{step} options": text for step, text in named.items()}
+
+
+def _advance(routes: list[Route]) -> list[Route]:
+    """Those that must wait. A finished job of one may let another go on at once."""
+    while True:
+        before = [len(route.finished) for route in routes]
+        waiting = [route for route in routes if not route.advance()]
+        if before == [len(route.finished) for route in routes]:
+            return waiting
+        routes = waiting
 
 
 def check_target(device_name: str | None, chip: Chip, qairt_version: str | None) -> None:

@@ -1,8 +1,11 @@
 import json
+import math
 import platform
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ import pytest
 from tests.helpers.packages import normed_feeds, snr_against, windowed_feeds
 from tilepass import BadInput, OutsideFailure
 from tilepass.runner import Runner, TooLong
+from tilepass.runner.sessions import on_cpu
 
 
 def test_windows_give_what_one_run_gives_at_every_length(windowed, copy):
@@ -154,3 +158,16 @@ def test_the_command_writes_what_the_class_gives(windowed, cli):
     assert snr_against(windowed.model, windowed.feeds, dict(np.load("out.npz"))) > 120
     for output in ("in.npz", windowed.path / "package.json"):
         assert cli("run", windowed.path, "--inputs", "in.npz", "-o", output)[0] == 2
+
+
+def test_the_runner_in_the_manual_works(windowed):
+    page = (Path(__file__).parents[2] / "docs/packages.md").read_text("utf-8")
+    names = {"np": np, "math": math}
+    exec(re.search(r"```python\n(def run.*?)```", page, re.S)[1], names)
+    package, feeds = json.loads((windowed.path / "package.json").read_text()), windowed_feeds(150)
+    outputs = names["run"](
+        package, feeds, lambda path, values: on_cpu(windowed.path / path)(values)
+    )
+    assert snr_against(windowed.model, feeds, outputs) > 120
+    for key in (*package, *package["steps"][0], *package["steps"][0]["graphs"][0]):
+        assert f"`{key}`" in page

@@ -1,12 +1,18 @@
 """The virtual environment that the README's two commands share. It needs only Python."""
 
 import os
+import runpy
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+PARTS_OF_DEV = ("hub", "qnn", "speech", "html", "tools")
+_NEEDED_BY = {
+    "qnn": "Qualcomm's compiler, which estimate, emulate, tune and build need",
+    "speech": "the sentence splitter, which speaking from text needs",
+}
 
 
 def python_of(folder: Path) -> Path:
@@ -27,6 +33,19 @@ def prepare(extras: str) -> Path:
     if not python.exists():
         venv.create(ROOT / ".venv", with_pip=True)
     print("Installing into .venv", file=sys.stderr)
-    target = f".[{extras}]" if extras else "."
-    run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-e", target)
+    install(python, extras)
     return python
+
+
+def install(python: Path, extras: str, *flags: str) -> None:
+    """Leaves out what has no wheel here. A marker cannot: none tells the version of glibc."""
+    wheels = runpy.run_path(str(ROOT / "tilepass/support/wheels.py"))
+    if reason := wheels["unsupported"]():
+        sys.exit(reason)
+    lacking = wheels["lacking"]()
+    for extra, reason in lacking.items():
+        print(f"Left out: {_NEEDED_BY[extra]}. {reason}", file=sys.stderr)
+    if extras == "dev" and "qnn" in lacking:
+        extras = ",".join(part for part in PARTS_OF_DEV if part != "qnn")
+    pip = (python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
+    run(*pip, *flags, "-e", f".[{extras}]" if extras else ".")

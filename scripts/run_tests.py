@@ -1,4 +1,7 @@
-"""Sets tilepass up with every extra, and runs the tests. Arguments go to pytest."""
+"""Sets tilepass up with every extra that has wheels here, and runs the tests.
+
+Arguments go to pytest.
+"""
 
 import sys
 

@@ -1,6 +1,8 @@
 import contextlib
 import os
+import platform
 import socket
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import onnx
@@ -9,12 +11,20 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import cases
 from tilepass.cli.main import run
-from tilepass.support import children
+from tilepass.support import children, extras, wheels
 
+# These stop processes with signals, and limit them with setrlimit.
+collect_ignore = ["cli/test_contract.py", "cli/test_interruption.py"] if os.name == "nt" else []
+_SIMULATES = ("Linux", "x86_64")
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=250, derandomize=True, **_COMMON)
 settings.register_profile("long", max_examples=10_000, **_COMMON)
 settings.load_profile("quick")
+
+
+def pytest_terminal_summary(terminalreporter):
+    if collect_ignore:
+        terminalreporter.write_line(f"Left out on Windows: {', '.join(collect_ignore)}")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,6 +33,28 @@ def isolated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("isolated")
     os.environ["TILEPASS_CACHE"] = str(folder / "cache")
     os.environ["QAIHUB_CLIENT_INI"] = str(folder / "no-account.ini")
+
+
+def _why_not_here(module):
+    """Why a test that needs ``module`` cannot run on this computer. In CI, none is excused."""
+    if os.environ.get("CI"):
+        return None
+    if module == "onnxruntime_qnn" and (platform.system(), platform.machine()) != _SIMULATES:
+        return "Qualcomm's simulator and emulator are tested only on x86-64 Linux"
+    missing = (extra for extra, (_, modules) in extras.EXTRAS.items() if module in modules)
+    return None if find_spec(module) else wheels.lacking().get(next(missing))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def skip_what_cannot_be_installed():
+    def find_or_skip(module):
+        if reason := _why_not_here(module):
+            pytest.skip(f"needs {module}. {reason}")
+        return find_spec(module)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(extras, "find_spec", find_or_skip)
+        yield
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from tilepass.model.external import locate
 from tilepass.support.cache import Entry, locked
 
 MODEL = cases.adain_snake()
+posix = pytest.mark.skipif(os.name == "nt", reason="Windows has no fork, and guards symlinks")
 
 
 @pytest.fixture
@@ -35,6 +36,7 @@ def relocate(path, location):
 @pytest.mark.parametrize(
     "location", ["../w.data", "absolute", "link", "a/../../w.data", "..\\w.data"]
 )
+@posix
 def test_external_data_outside_the_folder_is_refused(external, location):
     outside = (external.parent / "w.data").rename(external.parent.parent / "w.data")
     (external.parent / "link").symlink_to(outside)
@@ -49,6 +51,7 @@ def test_a_short_side_file_is_refused(external):
         tilepass.rewrite(external)
 
 
+@posix
 def test_a_hugging_face_cache_of_symlinks_works(external, tmp_path):
     snapshot = tmp_path / "snapshots" / "abc"
     snapshot.mkdir(parents=True)
@@ -143,6 +146,7 @@ def write_until_step(source, output, step, fault):
 
 @pytest.mark.parametrize("fault", ["kill", "full"])
 @pytest.mark.parametrize("step", range(4))
+@posix
 def test_a_fault_at_any_step_leaves_model_and_side_file_together(external, tmp_path, step, fault):
     earlier, output = cases.residual_add(), tmp_path / "out" / "m.onnx"
     onnx.save(cases.residual_add(), tmp_path / "earlier.onnx", save_as_external_data=True)
@@ -165,6 +169,7 @@ def count_once():
             entry.write(str(int(entry.read() or 0) + 1).encode())
 
 
+@posix
 def test_two_runs_share_the_cache(own_cache):
     children = [multiprocessing.get_context("fork").Process(target=count_once) for _ in range(2)]
     for child in children:

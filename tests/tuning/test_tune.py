@@ -6,6 +6,7 @@ import pytest
 
 import tilepass
 from tests.helpers import cases, oracle
+from tilepass.targets.htp.emulator import run_emulated
 from tilepass.targets.measurement import Measurement
 from tilepass.tuning.finalists import Finalist, better_than
 
@@ -43,9 +44,9 @@ def test_a_plan_for_another_model_or_a_newer_version_is_refused_by_name(tuned, c
     plan = Path(tuned[1].summary.plan)
     status, _, err = cli("rewrite", block, "--plan", plan)
     assert status == 2 and "another model" in err and plan.name in err
-    Path("new.json").write_text(json.dumps({**json.loads(plan.read_text()), "version": 2}))
+    Path("new.json").write_text(json.dumps({**json.loads(plan.read_text()), "version": 99}))
     status, _, err = cli("rewrite", tuned[0], "--plan", "new.json")
-    assert status == 2 and "new.json is tilepass.plan version 2" in err
+    assert status == 2 and "new.json is tilepass.plan version 99" in err
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,27 @@ def test_a_plan_for_another_model_or_a_newer_version_is_refused_by_name(tuned, c
 )
 def test_with_nothing_to_gain_or_no_time_the_input_comes_back(build, budget):
     done = tilepass.tune(build(), budget=budget)
-    assert (done.summary.improved, done.plan.groups, done.model) == (False, [], build())
+    repaired = tilepass.rewrite(build(), repair=True, verify=False).model
+    assert (done.summary.improved, done.plan.groups, done.model) == (False, [], repaired)
+    unchecked = any("V73's result is unchecked" in note for note in done.summary.notes)
+    assert unchecked == (budget < 1) == (done.summary.emulated_snr_db is None)
+
+
+def test_a_plan_that_the_emulator_finds_wrong_is_passed_over(tuned, monkeypatch, cli):
+    def wrong_if_folded(model, *rest):
+        outputs = run_emulated(model, *rest)
+        folded = oracle.ops(model.proto)["Reshape"] > 0
+        return {name: value * (0.5 if folded else 1) for name, value in outputs.items()}
+
+    monkeypatch.setattr("tilepass.tuning.emulated.run_emulated", wrong_if_folded)
+    done = tilepass.tune(tuned[0], shapes={"x": (1, 32, 2048)})
+    assert not oracle.ops(done.model)["Reshape"] and done.summary.emulated_snr_db > 40
+    assert "plan 1 keeps 6.0 dB" in done.summary.notes[0]
+    arguments = ("tune", tuned[0], "--shape", "x=1,32,2048", "-o", "no.onnx", "--min-snr", 99)
+    status, _, err = cli(*arguments)
+    assert status == 1 and "No plan keeps" in err and not Path("no.onnx").exists()
+    status, out, _ = cli(*arguments, "--no-emulator")
+    assert status == 0 and "unchecked" in out
 
 
 def test_what_does_not_count_as_better():

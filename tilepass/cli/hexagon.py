@@ -7,12 +7,11 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import tilepass
-from tilepass.chips import DEFAULT_CHIP
+from tilepass.chips import DEFAULT_CHIP, find_chip
 from tilepass.cli import gates, options
 from tilepass.cli.output import present, progress
 from tilepass.support import limits
 from tilepass.support.errors import BadInput
-from tilepass.targets.hub.account import DEFAULT_DEVICE
 
 
 def estimate(
@@ -55,7 +54,7 @@ def tune(
     model: options.Model,
     output: options.Output = None,
     budget: Annotated[
-        float, Option(metavar="SECONDS", help="Time for compiling.")
+        float, Option(metavar="SECONDS", help="Time for compiling and emulating.")
     ] = limits.TUNE_SECONDS,
     shape: options.Shape = None,
     inputs: options.Inputs = None,
@@ -65,9 +64,17 @@ def tune(
     profile: Annotated[
         bool, Option("--profile", help="Upload the finalists to AI Hub, and let a device choose.")
     ] = False,
-    device: options.Device = DEFAULT_DEVICE,
+    device: options.ChipsDevice = None,
     fresh: options.Fresh = False,
     json: options.Json = False,
+    chip: options.Chip = DEFAULT_CHIP.name,
+    min_snr: Annotated[
+        float, Option(metavar="DB", help="What the result must keep in the emulator.")
+    ] = limits.MIN_EMULATED_SNR_DB,
+    no_emulator: Annotated[
+        bool, Option("--no-emulator", help="Skip the last run, in the emulator.")
+    ] = False,
+    qairt_version: options.QairtVersion = None,
 ) -> None:
     """Search for the plan that simulates fastest, and write the model and its plan."""
     shapes = options.parse_shapes(shape)
@@ -79,8 +86,12 @@ def tune(
             shapes=shapes,
             inputs=inputs,
             inexact=inexact,
-            device=device if profile else None,
+            device=(device or find_chip(chip).device) if profile else None,
             fresh=fresh,
+            chip=chip,
+            min_snr=min_snr,
+            emulate=not no_emulator,
+            qairt_version=qairt_version,
         )
     present(tuned.summary, json)
 

@@ -7,11 +7,11 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import tilepass
+from tilepass.chips import DEFAULT_CHIP, find_chip
 from tilepass.cli import gates, options
 from tilepass.cli.output import present, progress
 from tilepass.support.errors import BadInput
 from tilepass.support.limits import HUB_SECONDS
-from tilepass.targets.hub.account import DEFAULT_DEVICE, Account
 
 
 def rewrite(
@@ -44,12 +44,17 @@ def rewrite(
     inputs: options.Inputs = None,
     no_verify: Annotated[bool, Option("--no-verify", help="Write without the check.")] = False,
     profile: options.Profile = False,
-    device: options.Device = DEFAULT_DEVICE,
+    device: options.ChipsDevice = None,
     fail_below: options.FailBelow = None,
     dry_run: options.DryRun = False,
     fresh: options.Fresh = False,
     timeout: options.Timeout = HUB_SECONDS,
     json: options.Json = False,
+    repair: Annotated[
+        bool, Option("--repair", help="Replace what the NPU's compiler gets wrong.")
+    ] = False,
+    chip: options.Chip = DEFAULT_CHIP.name,
+    qairt_version: options.QairtVersion = None,
 ) -> None:
     """Tile or fold a model's per-channel chains, and prove that no bit changed."""
     if not profile and (fail_below is not None or dry_run or fresh):
@@ -60,11 +65,16 @@ def rewrite(
         from tilepass.passes.plan import choice_of
 
         suffix = "tuned" if plan else choice_of(tile, fold, rows, conv_tiles, algebra or ()).suffix
+        if repair:
+            alone = not any((tile, fold, rows, conv_tiles, algebra))
+            suffix = "repaired" if alone else f"repaired.{suffix}"
         output = output or model.parent / f"{model.stem}.{suffix}.onnx"
         if profile:  # Whatever would stop the profile should do so before the long check.
-            tilepass.preview_profile(model, shapes=shapes, inputs=inputs)
+            tilepass.preview_profile(model, shapes=shapes, inputs=inputs, chip=chip)
         if profile and not dry_run:
-            Account()
+            from tilepass.targets.hub.device import check_target
+
+            check_target(device, find_chip(chip), qairt_version)
         summary = tilepass.rewrite(
             model,
             tile,
@@ -80,10 +90,17 @@ def rewrite(
             pin=pin,
             inputs=inputs,
             verify=not no_verify,
+            repair=repair,
+            chip=chip,
         ).summary
         if dry_run:
             preview = tilepass.preview_profile(
-                [model, output], device=device, shapes=shapes, inputs=inputs
+                [model, output],
+                device=device,
+                shapes=shapes,
+                inputs=inputs,
+                chip=chip,
+                qairt_version=qairt_version,
             )
             summary = replace(summary, dry_run=preview)
         elif profile:
@@ -94,6 +111,8 @@ def rewrite(
                 inputs=inputs,
                 timeout=timeout,
                 fresh=fresh,
+                chip=chip,
+                qairt_version=qairt_version,
                 check="passed" if summary.verification else "skipped",
             )
             summary = replace(summary, profile=results)

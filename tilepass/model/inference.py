@@ -13,6 +13,7 @@ from tilepass.model.weights import in_memory
 
 _VALUES_MATTER_UP_TO = 64  # Axes, shapes, pads and scales are never longer.
 _MAX_ROUNDS = 4
+_TYPE_FROM = {"QuantizeLinear": (2, TensorProto.UINT8), "DequantizeLinear": (1, TensorProto.FLOAT)}
 _CONVOLUTIONS = ("Conv", "ConvTranspose", "ConvInteger")
 
 
@@ -86,8 +87,19 @@ def _skeleton(
         if node.op_type == "Constant" and node.attribute and node.attribute[0].name == "value":
             add_constant(node.output[0], node.attribute[0].t)
         else:
-            graph.node.append(node)
+            graph.node.append(_as_standard(node, given))
     return skeleton, given
+
+
+def _as_standard(node: NodeProto, given: Mapping[str, TensorType]) -> NodeProto:
+    """onnx does not know onnxruntime's own Q and DQ. To shapes and types they are a Cast."""
+    if node.domain != "com.microsoft" or node.op_type not in _TYPE_FROM:
+        return node
+    position, usual = _TYPE_FROM[node.op_type]
+    like = given.get(node.input[position]) if position < len(node.input) else None
+    return onnx.helper.make_node(
+        "Cast", node.input[:1], node.output, to=like.dtype if like else usual
+    )
 
 
 def _convolution_outputs(

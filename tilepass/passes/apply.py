@@ -1,30 +1,64 @@
 """Carries choices out: the algebraic rewrites first, then the views."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.passes.algebra import REWRITES
+from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.analysis.regions import Analysis, Region, analyse
-from tilepass.passes.decide import decide
+from tilepass.passes.decide import Decision, decide
 from tilepass.passes.plan import Choice
 from tilepass.passes.views.emit import emit
 
 
 def apply(analysis: Analysis, choices: Mapping[Region, Choice], in_place: bool = False) -> Model:
     """The rewritten model, or the same object if there was nothing to do."""
+    rewritten, choices, _ = _run_algebra(analysis, choices, in_place)
+    return emit(rewritten.graph, choices, in_place or rewritten is not analysis)
+
+
+def as_done(analysis: Analysis, decisions: Mapping[Region, Decision]) -> dict[Region, Decision]:
+    """``decisions`` without the algebraic rewrites that change nothing in their regions."""
+    outcomes = _run_algebra(analysis, {r: d.choice for r, d in decisions.items()}, False)[2]
+    changed = {name: {n.output for n in outcome.changed} for name, outcome in outcomes.items()}
+    refused = {
+        name: {node.output: reason for node, reason in outcome.refused.items()}
+        for name, outcome in outcomes.items()
+    }
+    done = {}
+    for region, decision in decisions.items():
+        values = [member.node.output for member in region.members]
+        asked = decision.choice.rewrites
+        acted = tuple(name for name in asked if not changed[name].isdisjoint(values))
+        reasons = [
+            f"no {name}: {next(filter(None, map(refused[name].get, values)), 'nothing matched')}"
+            for name in asked
+            if name not in acted
+        ]
+        done[region] = Decision(
+            replace(decision.choice, rewrites=acted), (*decision.reasons, *reasons)
+        )
+    return done
+
+
+def _run_algebra(
+    analysis: Analysis, choices: Mapping[Region, Choice], in_place: bool
+) -> tuple[Analysis, Mapping[Region, Choice], dict[str, Outcome]]:
+    outcomes = dict.fromkeys(REWRITES, Outcome([], {}))
     for name, rewrite in REWRITES.items():
         chosen = {value for value, choice in _by_value(choices).items() if name in choice.rewrites}
         if not chosen:
             continue
         builder = Builder(analysis.graph)
-        rewrite.run(builder, chosen)
-        if builder.nodes != [node.proto for node in analysis.graph.nodes]:
+        outcomes[name] = rewrite.run(builder, chosen)
+        if outcomes[name].changed:
             analysis = analyse(Graph(builder.finish(in_place)))
             choices = _inherit(analysis, _by_value(choices))
             in_place = True  # From here on the model is our own copy.
-    return emit(analysis.graph, choices, in_place)
+    return analysis, choices, outcomes
 
 
 def _by_value(choices: Mapping[Region, Choice]) -> dict[str, Choice]:

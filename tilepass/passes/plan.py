@@ -3,13 +3,15 @@
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from tilepass.passes.algebra import REWRITES
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.passes.views.tile import DEFAULT_TILE
 from tilepass.support.edited import Edited, suggestion
 from tilepass.support.errors import BadInput
+
+_SINCE_VERSION_2 = ("repair",)
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,19 @@ class Plan(Edited):
     """``fingerprint`` ties the plan to a model; ``shapes`` are pinned before it is applied."""
 
     FORMAT = "tilepass.plan"
+    VERSION = 2
 
     model: str
     fingerprint: str
     groups: list[Group]
     shapes: dict[str, list[int]] = field(default_factory=dict)
+    repair: bool = False  # Since version 2. The regions are those of the repaired model.
+
+    def to_fields(self) -> dict[str, Any]:
+        """Version 1 where that says it all, so that an earlier release can replay it too."""
+        fields = super().to_fields()
+        later = {name: fields.pop(name) for name in _SINCE_VERSION_2}
+        return fields | (later if any(later.values()) else {"version": 1})
 
     def __post_init__(self) -> None:
         choices = self.choices

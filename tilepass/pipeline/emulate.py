@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from tilepass.checks.compare import compare
-from tilepass.checks.execute import CannotRun, run_on_cpu
+from tilepass.checks.coverage import blind_values
+from tilepass.checks.execute import CannotLoad, CannotRun, run_on_cpu
 from tilepass.checks.feeds import FeedSource, make_feeds, read_feeds, shapes_of
 from tilepass.checks.verification import Divergence
 from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
@@ -59,8 +60,13 @@ def emulate(
         differences = {name: compare(value, emulated[name]) for name, value in expected.items()}
         low = [name for name, difference in differences.items() if not difference.snr_db >= min_snr]
         loss = first_loss(graph, feeds, low, min_snr, timeout, chip) if low else None
-        if not low and not any(difference.informative for difference in differences.values()):
-            raise CannotRun("every output was NaN, empty or one value throughout")
+        blind = [name for name in blind_values([expected]) if name not in graph.weights]
+        if blind and not low:
+            raise CannotRun(f"output {blind[0]!r} was NaN, empty or one value throughout")
+    except CannotLoad as error:
+        raise CheckFailed(
+            f"{source.name} gives no fp32 result to compare with: {error}."
+        ) from error
     except CannotRun as error:
         raise CheckFailed(
             f"{source.name} gives no fp32 result to compare with: {error}. "

@@ -9,18 +9,22 @@ from onnx import ModelProto, TensorProto
 
 from tilepass.checks.feeds import FeedSource, read_feeds, shapes_of
 from tilepass.checks.verification import Verification
+from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
 from tilepass.model import dims
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.save import check_output, save
-from tilepass.passes.analysis.regions import Region, analyse
+from tilepass.passes.analysis.regions import Analysis, Region, analyse
 from tilepass.passes.analysis.sizes import Sizes
-from tilepass.passes.apply import apply
+from tilepass.passes.apply import apply, as_done
 from tilepass.passes.decide import Decision
-from tilepass.passes.plan import Plan, choice_of, inexact_in
+from tilepass.passes.opsets import lifted
+from tilepass.passes.plan import Choice, Plan, choice_of, inexact_in
+from tilepass.passes.repairs import repair as repairs
 from tilepass.pipeline.inspect import describe, findings
 from tilepass.pipeline.inspection import VTCM_BYTES, Finding, RegionReport
 from tilepass.pipeline.proof import prove
+from tilepass.pipeline.repairing import check_against
 from tilepass.pipeline.selection import check_plan_fits, name_pattern, replay, select
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
@@ -56,6 +60,8 @@ class Summary(Document):
     refusals: list[Finding]
     profile: Results | None = None
     dry_run: DryRun | None = None
+    repairs: list[Finding] = field(default_factory=list)
+    unrepaired: list[Finding] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -89,16 +95,24 @@ def rewrite(
     pin: bool = False,
     inputs: FeedSource | None = None,
     verify: bool = True,
+    repair: bool = False,
+    chip: ChipSource = DEFAULT_CHIP,
 ) -> Rewritten:
     """Rewrite and check ``model``, and write it if ``output`` is given. The input is not changed.
 
-    ``shapes`` sizes the check and the working sets; with ``pin`` the result keeps them. Raises
+    ``shapes`` sizes the check and the working sets; with ``pin`` the result keeps them.
+    ``repair`` first replaces what the NPU's compiler gets wrong; alone, it tiles nothing. Raises
     CheckFailed if the check cannot be made.
     """
     choice, pattern = choice_of(tile, fold, rows, conv_tiles, algebra), name_pattern(only)
+    if repair and not any((tile, fold, rows, conv_tiles, algebra)):
+        choice = Choice()
+    vtcm_bytes = find_chip(chip).vtcm_bytes
     if min_bytes < 0:
         raise BadInput(f"--min-bytes must be 0 or more, not {min_bytes}.")
-    if plan is not None and any((tile, fold, rows, conv_tiles, algebra, only, min_bytes, pin)):
+    if plan is not None and any(
+        (tile, fold, rows, conv_tiles, algebra, only, min_bytes, pin, repair)
+    ):
         raise BadInput("A plan makes every choice. Leave out --plan, or the other choices.")
     log.info("Reading the model")
     source = load(model)
@@ -111,7 +125,13 @@ def rewrite(
         source = dims.pin(source, steps.shapes) if steps.shapes else source
     given = None if inputs is None else read_feeds(inputs, source)
     shapes = shapes_of(given, shapes)
-    graph = Graph(dims.pin(source, shapes) if pin else source)
+    original = Graph(dims.pin(source, shapes) if pin else source)
+    graph = lifted(original)
+    repaired = repairs.Repaired(graph.model)
+    if repair or (steps and steps.repair):
+        log.info("Repairing")
+        repaired = repairs.repair(graph, shapes)
+        graph = Graph(repaired.model) if repaired.cured else graph
     sizes = Sizes(graph, shapes)
     log.info("Finding regions")
     analysis = analyse(graph)
@@ -119,27 +139,40 @@ def rewrite(
         decisions = replay(analysis, steps, origin)
     else:
         decisions = select(analysis, choice, pattern, min_bytes, sizes)
-    if verify:
+    # A newer opset alone is no reason to change a model.
+    changes = bool(repaired.cured) or any(decision.choice for decision in decisions.values())
+    result, verification = original.model, None
+    if verify and changes:
         result, decisions, verification = prove(analysis, decisions, shapes, given)
-    summary = _summarise(decisions, graph, sizes, findings(analysis.refusals.items()))
-    if not verify:
+        if graph is not original:
+            exact = not repaired.cured and not inexact_in(d.choice for d in decisions.values())
+            verification = check_against(original, result, shapes, given, exact)
+    summary = replace(
+        _summarise(analysis, as_done(analysis, decisions), sizes),
+        nodes_before=len(original.nodes),
+        vtcm_bytes=vtcm_bytes,
+        repairs=findings(repaired.cured),
+        unrepaired=findings(repaired.left),
+    )
+    if changes and graph.opset != original.opset:
+        summary.notes.append(f"Opset {original.opset} was lifted to {graph.opset}.")
+    if changes and not verify:
         _warn_of_fp16(decisions, graph)
         is_ours = not isinstance(model, ModelProto | Model)  # So no copy of the weights is needed.
         choices = {region: decision.choice for region, decision in decisions.items()}
-        result, verification = apply(analysis, choices, in_place=is_ours), None
+        result = apply(analysis, choices, in_place=is_ours)
     nodes = len(result.proto.graph.node)
     done = Rewritten(result, replace(summary, nodes_after=nodes, verification=verification))
     return done if output is None else done.save(output)
 
 
-def _summarise(
-    decisions: Mapping[Region, Decision], graph: Graph, sizes: Sizes, refusals: list[Finding]
-) -> Summary:
+def _summarise(analysis: Analysis, decisions: Mapping[Region, Decision], sizes: Sizes) -> Summary:
+    graph = analysis.graph
     reports = describe(decisions, graph, sizes)
     done = [r for r, decision in zip(reports, decisions.values(), strict=True) if decision.choice]
     choices = {decision.choice for decision in decisions.values()}
     notes = [
-        f"A tile of {tile} is not a multiple of {_BLOCK_CHANNELS}, so it half-fills V73's memory "
+        f"A tile of {tile} is not a multiple of {_BLOCK_CHANNELS}, so it half-fills on-chip memory "
         "blocks and can be slower. Compare with: tilepass estimate"
         for tile in sorted({choice.tile or 0 for choice in choices})
         if tile % _BLOCK_CHANNELS
@@ -158,7 +191,7 @@ def _summarise(
         verification=None,
         notes=notes,
         regions=reports,
-        refusals=refusals,
+        refusals=findings(analysis.refusals.items()),
     )
 
 

@@ -43,9 +43,12 @@ def check_plan_fits(plan: Plan, origin: str, model: Model) -> None:
 
 
 def replay(analysis: Analysis, plan: Plan, origin: str) -> dict[Region, Decision]:
-    choices = plan.choices
-    if unknown := sorted(choices.keys() - {region.name for region in analysis.regions}):
+    """A plan names a region by a value in it, so it outlives a rule that makes the region grow."""
+    holder = {m.node.output: region.name for region in analysis.regions for m in region.members}
+    holder |= {region.name: region.name for region in analysis.regions}
+    if unknown := sorted(plan.choices.keys() - holder.keys()):
         raise BadInput(f"{origin} names a region {unknown[0]!r} that the model lacks. Tune again.")
+    choices = {holder[name]: choice for name, choice in plan.choices.items()}
     decisions = decide(analysis, lambda region: choices.get(region.name, Choice()))
     whole = Decision.left("the plan leaves it whole")
     return {r: decision if r.name in choices else whole for r, decision in decisions.items()}

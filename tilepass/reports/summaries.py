@@ -28,18 +28,23 @@ def rewrite_blocks(summary: Summary) -> Iterator[Block]:
         "Regions": f"{done}, {summary.regions_skipped} skipped",
         "Nodes": f"{summary.nodes_before:,} before, {summary.nodes_after:,} after",
     }
+    if summary.repairs:
+        facts["Repaired"] = counted(sum(len(found.nodes) for found in summary.repairs), "node")
     if (largest := summary.largest_tile_bytes) is not None:
         facts["Largest tile"] = (
             f"working set {on_chip_size(largest)} of {on_chip_size(summary.vtcm_bytes)} VTCM"
             + (f", at {summary.assumption}" if summary.assumption else "")
         )
-    unchecked = "not verified" if summary.regions_rewritten else "unchanged, so nothing to verify"
+    changed = summary.regions_rewritten or summary.repairs
+    unchecked = "not verified" if changed else "unchanged, so nothing to verify"
     facts["Verdict"] = verdict_text(summary.verification) if summary.verification else unchecked
     facts |= _inexact(summary.inexact)
     if summary.output:
         facts["Wrote"] = summary.output
     yield Heading(summary.model)
     yield Facts(facts)
+    yield from finding_blocks("Repaired", summary.repairs)
+    yield from finding_blocks("Not repaired", summary.unrepaired)
     yield from reason_texts(summary.regions)
     if summary.regions:
         yield working_set_chart(summary.regions, summary.vtcm_bytes)
@@ -125,12 +130,15 @@ def tuning_blocks(result: Tuning) -> Iterator[Block]:
             ],
             range(1, 4),
         )
+    yield from finding_blocks("Repaired first", result.repairs)
     yield from results_blocks(result.estimates)
     if result.profile:
         yield from results_blocks(result.profile)
     facts = {"Why": result.why, "Took": number(result.seconds, " s"), **_inexact(result.inexact)}
     if result.verification:
         facts["Verdict"] = verdict_text(result.verification)
+    if result.emulated_snr_db is not None:
+        facts["In the emulator"] = decibels(result.emulated_snr_db)
     if result.output:
         facts["Wrote"] = f"{result.output} and {result.plan}"
     yield Facts(facts)

@@ -20,9 +20,11 @@ class Document:
     FORMAT: ClassVar[str]
     VERSION: ClassVar[int] = 1
 
+    def to_fields(self) -> dict[str, Any]:
+        return {"format": self.FORMAT, "version": self.VERSION, **msgspec.to_builtins(self)}
+
     def to_json(self) -> str:
-        body = {"format": self.FORMAT, "version": self.VERSION, **msgspec.to_builtins(self)}
-        return msgspec.json.format(msgspec.json.encode(body), indent=1).decode() + "\n"
+        return msgspec.json.format(msgspec.json.encode(self.to_fields()), indent=1).decode() + "\n"
 
     def save(self, path: StrPath) -> None:
         write_bytes(path, self.to_json().encode())

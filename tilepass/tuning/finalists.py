@@ -2,11 +2,11 @@
 
 import time
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from tilepass.chips import DEFAULT_CHIP, Chip
 from tilepass.model.runtime import Feeds
-from tilepass.passes.algebra.square import as_product
-from tilepass.passes.analysis.regions import Analysis, Region
+from tilepass.passes.analysis.regions import Analysis
 from tilepass.passes.decide import decide
 from tilepass.passes.plan import Choice
 from tilepass.pipeline.proof import Proven, prove
@@ -40,7 +40,12 @@ def shortlist(searches: list[Search]) -> list[Picks]:
 
 
 def confirm(
-    analysis: Analysis, plans: list[Picks], feeds: Feeds | None, deadline: float, pool: Executor
+    analysis: Analysis,
+    plans: list[Picks],
+    feeds: Feeds | None,
+    deadline: float,
+    pool: Executor,
+    chip: Chip = DEFAULT_CHIP,
 ) -> tuple[Measurement, list[Finalist]]:
     """The input's estimate, and each plan's. What is checked is what gets compiled."""
     graph = analysis.graph
@@ -50,15 +55,17 @@ def confirm(
 
     def finalist(number: int, picks: Picks) -> Finalist:
         by_region = {r: choice for one, choice in picks.items() for r in one.kind.regions}
-        decisions = decide(
-            analysis, lambda r: _with_square(by_region.get(r, Choice()), r, analysis)
-        )
+        decisions = decide(analysis, lambda region: by_region.get(region, Choice()))
         proven = prove(analysis, decisions, {}, feeds)
-        estimate = simulate(proven.model, f"plan {number}", seconds_left(), both_chips=False)
+        estimate = simulate(
+            proven.model, f"plan {number}", seconds_left(), both_chips=False, chip=chip
+        )
         return Finalist(picks, proven, estimate)
 
     jobs = [pool.submit(finalist, 1, picks) for picks in plans[:1]]
-    original = pool.submit(lambda: simulate(graph.model, graph.model.name, seconds_left(), False))
+    original = pool.submit(
+        lambda: simulate(graph.model, graph.model.name, seconds_left(), False, chip)
+    )
     jobs += [pool.submit(finalist, number, picks) for number, picks in enumerate(plans[1:], 2)]
     return original.result(), [job.result() for job in jobs]
 
@@ -74,10 +81,3 @@ def better_than(original: Measurement, finalists: list[Finalist]) -> list[Finali
         and cost(finalist.estimate) < cost(original)
     ]
     return sorted(winners, key=lambda finalist: cost(finalist.estimate))
-
-
-def _with_square(choice: Choice, region: Region, analysis: Analysis) -> Choice:
-    """A region left whole must not keep a ``Pow(x, 2)``, which gives noise on V73."""
-    nodes = (member.node for member in region.members)
-    has_pow = any(as_product(node, analysis.graph) for node in nodes)
-    return replace(choice, rewrites=("square", *choice.rewrites)) if has_pow else choice

@@ -2,6 +2,7 @@
 
 from math import inf
 
+from tilepass.chips import DEFAULT_CHIP, Chip
 from tilepass.model.load import Model
 from tilepass.pipeline.workloads import Candidate, tabulate
 from tilepass.support.errors import OutsideFailure
@@ -15,7 +16,12 @@ _UPLOADED = 3
 
 
 def choose_on_device(
-    original: Model, finalists: list[Finalist], device: str, fresh: bool
+    original: Model,
+    finalists: list[Finalist],
+    device: str,
+    fresh: bool,
+    chip: Chip = DEFAULT_CHIP,
+    qairt_version: str | None = None,
 ) -> tuple[Finalist | None, Results]:
     """The fastest that stayed on the NPU, or None if that is the input."""
     entrants = [None, *finalists[:_UPLOADED]]
@@ -26,7 +32,7 @@ def choose_on_device(
         for one in entrants
     ]
     requests = [Request(c.name, c.model) for c in found]
-    runs, setup = run_on_device(requests, device, HUB_SECONDS, fresh)
+    runs, setup = run_on_device(requests, device, HUB_SECONDS, fresh, chip, qairt_version)
     measured = [run.measurement for run in runs]
     times = [inf if m.ms is None or m.off_npu_layers else m.ms for m in measured]
     undecided = [m for m in measured if m.ms is None and m.status != "failed"]

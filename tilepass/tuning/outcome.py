@@ -1,8 +1,9 @@
 """The document that ``tune`` writes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tilepass.checks.verification import Verification
+from tilepass.pipeline.inspection import Finding
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results
@@ -20,7 +21,10 @@ class ClassOutcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning(Document):
-    """If nothing ``improved`` on the input, the input is written, with an empty plan."""
+    """If nothing ``improved`` on the input, the input is written, with only its repairs.
+
+    ``emulated_snr_db`` is the worst output's, or None if the result was not run in the emulator.
+    """
 
     FORMAT = "tilepass.tuning"
 
@@ -36,3 +40,5 @@ class Tuning(Document):
     estimates: Results
     profile: Results | None = None
     notes: list[str]
+    repairs: list[Finding] = field(default_factory=list)
+    emulated_snr_db: float | None = None

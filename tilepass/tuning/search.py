@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 
+from tilepass.chips import DEFAULT_CHIP, Chip
 from tilepass.model.graph import Graph
 from tilepass.passes.algebra import REWRITES
 from tilepass.passes.analysis.regions import analyse
@@ -54,7 +55,11 @@ class Search:
 
 
 def search(
-    classes: list[RegionClass], inexact: bool, deadline: float, pool: Executor
+    classes: list[RegionClass],
+    inexact: bool,
+    deadline: float,
+    pool: Executor,
+    chip: Chip = DEFAULT_CHIP,
 ) -> tuple[list[Search], bool]:
     """The searches, and whether they were finished by the deadline."""
     searches = [Search(kind) for kind in classes]
@@ -65,7 +70,7 @@ def search(
         if seconds < 1:
             return None
         model = apply_everywhere(kind.sample, choice)
-        return simulate(model, f"{kind.name}: {choice}", seconds, both_chips=False)
+        return simulate(model, f"{kind.name}: {choice}", seconds, both_chips=False, chip=chip)
 
     for move in _moves(inexact):
         jobs = [(one, choice) for one in searches for choice in one.untried(move)]
@@ -81,7 +86,7 @@ def search(
 def _moves(inexact: bool) -> Iterator[Move]:
     """The largest gains come first, in case the budget ends early."""
     allowed = [name for name, rule in REWRITES.items() if rule.exact or inexact]
-    allowed.remove("square")  # Not a choice: the tuner always applies it.
+    allowed.remove("square")  # Not a choice: the repairs have applied it.
     yield lambda _: [Choice(), Choice(rows=8), Choice(tile=32)]
     for _ in range(_ROUNDS):
         yield from (partial(_toggle, name) for name in reversed(allowed))

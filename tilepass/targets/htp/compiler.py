@@ -104,7 +104,9 @@ def _compile(
         if stored := entry.read():
             compiled = msgspec.json.decode(stored, type=Compiled)
             # A time-out answers only for a limit that is no longer.
-            if compiled.status != "timeout" or compiled.seconds >= seconds:
+            too_soon = compiled.status == "timeout" and compiled.seconds < seconds
+            # Release 0.1 stored this message with the wrong nodes in it.
+            if not too_soon and not (compiled.reason or "").startswith("V73 does not take"):
                 return compiled
         log.info("Compiling %s for %s", name, "time" if timed else "traffic")
         compiled = _run_compiler(model, soc, chip, seconds)

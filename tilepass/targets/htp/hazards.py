@@ -1,29 +1,19 @@
-"""Nodes that V73 is known to get wrong, or to compile badly. docs/hexagon.md gives the sources."""
+"""Nodes that Hexagon gets wrong, or compiles badly. docs/hexagon.md gives the sources."""
 
 import numpy as np
 
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import FLOATS, FP16_MAX, known_size
-from tilepass.passes.algebra.square import squared
+from tilepass.passes.repairs.table import hazard_at
 
 FP16_SMALLEST_NORMAL = 2.0**-14
 _LONG = 16_000
 
 
 def wrong_result(node: Node, graph: Graph) -> str | None:
-    """Why this node may compute something else on V73."""
-    if node.op == "Pow" and squared(node, graph):
-        return "Pow(x, 2) can give noise on V73; tiling, folding or --algebra square makes it a Mul"
-    if node.op == "Resize":
-        return "Resize has been reported to give wrong results on V73; check it with emulate"
-    if node.op == "ConvTranspose" and node.attribute("group", 1) > 1:
-        return "a depthwise ConvTranspose has been reported to give wrong results on V73"
-    if node.op == "Conv":
-        length, kernel = graph.shape(node.input(0))[2:], graph.shape(node.input(1))[2:]
-        reach = known_size(kernel) * max(node.attribute("dilations", [1]))
-        if len(length) == 1 and isinstance(length[0], int) and reach > 50 and length[0] <= 160:
-            return "a widely dilated Conv has been miscompiled at length 160; check it with emulate"
-    return None
+    """Why this node may compute something else on the NPU."""
+    found = hazard_at(node, graph)
+    return found and f"{found.fault}; rewrite --repair replaces it"
 
 
 def hazard(node: Node, graph: Graph) -> str | None:
@@ -40,7 +30,7 @@ def hazard(node: Node, graph: Graph) -> str | None:
             if value and abs(value) < FP16_SMALLEST_NORMAL:
                 return "a constant, such as a norm's epsilon, is subnormal in fp16"
     if node.op == "Pad" and len(shape) == 3 and length > _LONG:
-        return "a Pad this long can need more than the 8 MB of VTCM; pad on the host"
+        return "a Pad this long can need more than all of VTCM; pad on the host"
     if node.op == "Conv" and len(shape) == 3 and length > _LONG and length % 8:
         return "a long odd length, such as 19,201, can fail to compile; pad it, as a bucket does"
     if node.op == "Reshape" and len(shape) == 4 and shape[3] == 1 and length > 1000:

@@ -1,0 +1,146 @@
+"""Each cure keeps the function, removes its hazard, and is right in the real emulator."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+
+import tilepass
+from tests.helpers import cases, oracle
+
+pytestmark = pytest.mark.usefixtures("in_process")
+NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+
+
+def single(step, shape=(1, 8, 24), opset=18):
+    net = cases.Net(opset)
+    return net.model(step(net, net.input("x", shape)), [None] * len(shape))
+
+
+def kernel(net, *shape):
+    return net.const(net.rng.normal(0, np.prod(shape[1:]) ** -0.5, shape))
+
+
+def conv(net, x, size=7, dilation=3):
+    pads = [(size - 1) * dilation // 2] * 2
+    return net.op("Conv", x, kernel(net, 8, 8, size), dilations=[dilation], pads=pads)
+
+
+def resize(*scales, **attributes):
+    return lambda net, x: net.op("Resize", x, "", net.const(scales), **attributes)
+
+
+def transposed(*shape, **attributes):
+    outputs = shape[1] * attributes.get("group", 1)
+    return lambda net, x: net.op(
+        "ConvTranspose", x, kernel(net, *shape), net.weight(outputs), **attributes
+    )
+
+
+def padded_conv(net, x):
+    wide = net.op("Pad", x, net.ints(0, 0, 9, 0, 0, 9))
+    return net.op("Conv", wide, kernel(net, 8, 8, 7), dilations=[3])
+
+
+def quiet_tanh(net, x):
+    return net.op("Tanh", net.op("Mul", conv(net, x, 3, 1), net.const(0.02)))
+
+
+def normed_kernel(net, x):
+    weights = net.op("Mul", kernel(net, 8, 1, 4), net.weight(8, 1, 1))
+    return net.op("ConvTranspose", x, weights, group=8, strides=[2])
+
+
+HAZARDS = {
+    "short conv": conv,
+    "pad, then short conv": padded_conv,
+    "tanh": quiet_tanh,
+    "pow": lambda net, x: net.op("Pow", x, net.const(2, TensorProto.INT64)),
+    "edge pad": lambda net, x: net.op("Pad", x, net.ints(0, 0, 2, 0, 0, 3), mode="edge"),
+    "nearest": resize(1, 1, 3, **NEAREST),
+    "nearest, half pixel": resize(1, 1, 4),
+    "nearest, by a fraction": resize(1, 1, 1.5, **NEAREST),
+    "nearest, rounded": resize(1, 1, 3, coordinate_transformation_mode="asymmetric"),
+    "linear by 2": resize(1, 1, 2, mode="linear"),
+    "linear by 3": resize(1, 1, 3, mode="linear"),
+    "linear, asymmetric": resize(1, 1, 4, mode="linear", **NEAREST),
+    "depthwise": transposed(8, 1, 3, group=8, strides=[2], pads=[1, 1], output_padding=[1]),
+    "grouped and cropped": transposed(8, 3, 4, group=2, strides=[3], pads=[4, 5]),
+    "dilated": transposed(8, 8, 3, dilations=[2], pads=[2, 2]),
+    "weight norm": normed_kernel,
+}
+
+
+@pytest.mark.parametrize("name", HAZARDS)
+def test_a_cure_keeps_the_function_and_leaves_no_hazard(name):
+    model = single(HAZARDS[name])
+    assert any("--repair" in found.reason for found in tilepass.inspect(model).hazards)
+    done = tilepass.rewrite(model, repair=True, verify=False)
+    assert done.summary.repairs and not done.summary.unrepaired
+    assert not done.summary.regions_rewritten and not tilepass.inspect(done.model).hazards
+    onnx.checker.check_model(done.model, full_check=True)
+    feeds = cases.feeds(model)
+    (expected,), (actual,) = (oracle.outputs(one, feeds) for one in (model, done.model))
+    assert expected.shape == actual.shape and oracle.snr(expected, actual) > 120
+    assert tilepass.rewrite(done.model, repair=True).model == done.model
+
+
+def test_every_cure_is_right_in_the_emulator_where_the_originals_are_not():
+    def together(names):
+        net = cases.Net()
+        x = net.input("x", (1, 8, 24))
+        *results, last = (HAZARDS[name](net, x) for name in names)
+        for result in results:
+            net.output(result, [None] * 3)
+        return net.model(last, [None] * 3)
+
+    wrong = together(["short conv", "pad, then short conv", "tanh", "edge pad"])
+    before = tilepass.emulate(wrong, min_snr=40)
+    assert max(before.snr_db.values()) < 40 and "--repair" in before.first_loss.cause
+    assert tilepass.emulate(
+        tilepass.rewrite(together(HAZARDS), repair=True).model, min_snr=55
+    ).passed
+
+
+def test_two_axes_are_repeated():
+    model = single(resize(1, 1, 2, 3, **NEAREST), (1, 4, 5, 6))
+    assert tilepass.rewrite(model, repair=True).summary.verification.verdict == "bit-exact"
+
+
+def test_what_has_no_cure_is_named():
+    model = single(resize(1, 1, 2, mode="linear", coordinate_transformation_mode="align_corners"))
+    done = tilepass.rewrite(model, repair=True)
+    assert done.model == model and "no exact stand-in" in done.summary.unrepaired[0].reason
+
+
+def test_an_open_length_is_repaired_for_the_shape_given_and_stays_open(cli):
+    onnx.save(single(conv, (1, 8, "t")), "m.onnx")
+    status, out, _ = cli("rewrite", "m.onnx", "--repair", "--json")
+    assert status == 0 and "give --shape" in json.loads(out)["unrepaired"][0]["reason"]
+    status, out, _ = cli("rewrite", "m.onnx", "--repair", "--shape", "x=1,8,24")
+    assert status == 0 and "m.repaired.onnx" in out
+    assert oracle.ops(onnx.load("m.repaired.onnx"))["Pad"] == 1
+    assert tilepass.verify("m.onnx", "m.repaired.onnx", min_snr=120).passed
+
+
+def test_a_rewrite_that_matches_nothing_is_not_reported_as_done():
+    done = tilepass.rewrite(
+        single(lambda n, x: n.op("Relu", n.affine(x, 8))), algebra="absorb-snake"
+    )
+    assert (done.summary.regions_rewritten, done.summary.inexact) == (0, [])
+    assert done.summary.regions[0].reasons == ["no absorb-snake: nothing matched"]
+
+
+@pytest.mark.parametrize("opset", [7, 9, 10])
+def test_an_old_opset_is_lifted_and_checked(opset):
+    def block(net, x):
+        x = net.op("Relu", net.affine(net.op("Pad", x, pads=[0, 0, 1, 0, 0, 0]), 32))
+        if opset == 7:
+            return net.op("Upsample", x, scales=[1.0, 1.0, 3.0])
+        return net.op("Upsample" if opset == 9 else "Resize", x, net.const([1, 1, 3]))
+
+    done = tilepass.rewrite(single(block, (1, 32, 24), opset), 16)
+    assert done.summary.regions_rewritten == 1 and done.summary.verification.verdict == "bit-exact"
+    assert f"Opset {opset} was lifted to 13." in done.summary.notes

@@ -1,0 +1,45 @@
+"""Lifts a model of an old opset to one that the passes can write nodes for."""
+
+import logging
+
+from onnx import ModelProto, version_converter
+
+from tilepass.model.builder import set_attribute
+from tilepass.model.external import embed, is_external, locate
+from tilepass.model.graph import Graph
+from tilepass.model.load import Model
+from tilepass.model.walk import all_tensors
+from tilepass.passes.analysis.members import OLDEST_OPSET
+
+log = logging.getLogger(__name__)
+_OLDEST_LIFTED = 7  # onnxruntime runs nothing older, so nothing older can be checked.
+_LIFTED_TO, _ITS_IR_VERSION = 13, 7
+
+
+def lifted(graph: Graph) -> Graph:
+    """The same object, unless its opset is 7 to 10 and the converter takes it."""
+    if not _OLDEST_LIFTED <= graph.opset < OLDEST_OPSET:
+        return graph
+    model = graph.model.copy()
+    for tensor in filter(is_external, all_tensors(model.proto)):
+        embed(tensor, locate(tensor, model.path).read())
+    if model.proto.ir_version < 4:  # There, being listed as an input did not make a weight free.
+        inputs = [v for v in model.proto.graph.input if v.name not in graph.initializers]
+        del model.proto.graph.input[:]
+        model.proto.graph.input.extend(inputs)
+    model.proto.ir_version = max(model.proto.ir_version, _ITS_IR_VERSION)
+    try:
+        proto = version_converter.convert_version(model.proto, _LIFTED_TO)
+    except (RuntimeError, version_converter.ConvertError) as error:
+        log.warning("onnx cannot lift %s from opset %d: %s", model.name, graph.opset, error)
+        return graph
+    _keep_old_resizing(proto)
+    return Graph(Model(proto, model.path))
+
+
+def _keep_old_resizing(proto: ModelProto) -> None:
+    """The converter leaves Resize with the new defaults, which place samples elsewhere."""
+    for node in proto.graph.node:
+        if node.op_type == "Resize":
+            set_attribute(node, "coordinate_transformation_mode", "asymmetric")
+            set_attribute(node, "nearest_mode", "floor")

@@ -1,0 +1,1 @@
+"""Stand-ins for what Hexagon's compiler gets wrong. The hazard table says which is which."""

@@ -1,0 +1,39 @@
+"""Cures for Tanh and Pow."""
+
+import numpy as np
+
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.passes.algebra.square import squared
+
+_TANH_IS_ONE_FROM = 20  # In every float type, so the Clip changes no bit.
+# The compiler merges these into the Conv before them, or sees through them.
+_MERGED = ("Mul", "Add", "Sub", "Div", "BatchNormalization")
+_SEEN_THROUGH = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Cast", "Dropout")
+
+
+def fuses_with_conv(node: Node, graph: Graph) -> bool:
+    source = graph.producer.get(node.input(0)) if node.op == "Tanh" else None
+    while source is not None and source.op in (*_MERGED, *_SEEN_THROUGH):
+        operands = source.reads if source.op in _MERGED else source.reads[:1]
+        data = [name for name in operands if name not in graph.weights]
+        source = graph.producer.get(data[0]) if len(data) == 1 else None
+    return source is not None and source.op == "Conv"
+
+
+def keep_apart(node: Node, builder: Builder) -> None:
+    """A Clip takes the Tanh's place in the fused op, and so costs nothing."""
+    graph = builder.graph
+    dtype = graph.type(node.input(0)).numpy_dtype
+    limits = (np.array(sign * _TANH_IS_ONE_FROM, dtype) for sign in (-1, 1))
+    bounds = [builder.constant(limit, "tanh_limit") for limit in limits]
+    clipped = builder.op("Clip", [node.input(0), *bounds], f"{node.output}/apart")
+    builder.clone(node, [clipped], node.output)
+
+
+def is_square_by_pow(node: Node, graph: Graph) -> bool:
+    return node.op == "Pow" and squared(node, graph) is not None
+
+
+def multiply(node: Node, builder: Builder) -> None:
+    builder.clone(node, [node.input(0)] * 2, node.output).op_type = "Mul"

@@ -1,0 +1,72 @@
+"""Applies every cure that a graph needs, and says what it did."""
+
+from dataclasses import dataclass, field
+
+from onnx import inliner
+
+from tilepass.model.builder import Builder
+from tilepass.model.dims import Shapes, required_inputs, resolve
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+from tilepass.model.walk import nested_graphs
+from tilepass.passes.analysis.members import OLDEST_OPSET
+from tilepass.passes.analysis.quantised import quantised_nodes
+from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.repairs.short_conv import may_be_short
+from tilepass.passes.repairs.table import HAZARDS, Hazard
+from tilepass.support.errors import BadInput
+
+_SUSPECTS = {"Conv", "ConvTranspose", "Resize", "Pow"}
+
+
+@dataclass
+class Repaired:
+    """``model`` is the same object if nothing was cured. ``left`` has the reason for each."""
+
+    model: Model
+    cured: list[tuple[Node, str]] = field(default_factory=list)
+    left: list[tuple[Node, str]] = field(default_factory=list)
+
+
+def repair(graph: Graph, shapes: Shapes | None = None) -> Repaired:
+    """``shapes`` gives the lengths at which a dynamic model will be compiled."""
+    if graph.opset < OLDEST_OPSET:
+        raise BadInput(f"Opset {graph.opset} is too old. Convert it to {OLDEST_OPSET} or later.")
+    done = Repaired(graph.model)
+    proto = graph.model.proto
+    if proto.functions:
+        graph = Graph(Model(inliner.inline_local_functions(proto), graph.model.path))
+    is_dynamic = not all(kind.is_static for kind in required_inputs(proto).values())
+    sizes = resolve(proto, shapes, free=(1, 1)) if shapes and is_dynamic else None
+    for hazard in HAZARDS:
+        # Only this cure holds at every length, whichever length it was chosen for.
+        view = graph.with_shapes(sizes) if sizes and hazard.name == "short-conv" else graph
+        if model := _cure(hazard, view, done):
+            done.model, graph = model, Graph(model)
+    view = graph.with_shapes(sizes) if sizes else graph
+    for node in graph.nodes:
+        if may_be_short(node, view):
+            done.left.append((node, "its length is open, so it may be too short; give --shape"))
+        if any(n.op_type in _SUSPECTS for body in nested_graphs([node.proto]) for n in body.node):
+            done.left.append((node, "the compiler takes no subgraphs; leave it on the host"))
+    return done
+
+
+def _cure(hazard: Hazard, graph: Graph, done: Repaired) -> Model | None:
+    found = {node for node in graph.nodes if hazard.applies(node, graph)}
+    if not found:
+        return None
+    builder, before, integer = Builder(graph), len(done.cured), quantised_nodes(graph)
+    for node in graph.nodes:
+        if node not in found:
+            builder.keep(node)
+            continue
+        try:
+            if node in integer:
+                raise Refusal("it computes in integers; repair the float model first")
+            hazard.cure(node, builder)
+            done.cured.append((node, hazard.fault))
+        except Refusal as refusal:
+            builder.keep(node)
+            done.left.append((node, f"{hazard.fault}, but {refusal}"))
+    return builder.finish() if len(done.cured) > before else None

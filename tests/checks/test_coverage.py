@@ -141,6 +141,15 @@ def test_an_untaken_branch_is_named_and_a_dropped_one_needs_real_inputs():
         assert (result.verdict, result.notes) == ("bit-exact", [note])
 
 
+def test_a_folder_of_inputs_can_take_both_branches(tmp_path):
+    for rate in (16000, 8000):
+        np.savez(tmp_path / f"{rate}.npz", **at(rate))
+    body = f"{IS_WIDE} {branching('p = Abs(x)', 'q = Mul(x, k)')}"
+    same = verify(body, tmp_path, ks=(2.0, 2.0), **RATE)
+    assert (same.verdict, len(same.runs), same.notes) == ("bit-exact", 2, [])
+    assert verify(body, tmp_path, **RATE).verdict == "differs"
+
+
 def test_the_command_exits_1(cli):
     for k in (2.0, 3.0):
         onnx.save(model(f"{NAN} y = Mul(n, k) z = Neg(x)", k, **LIVELY), f"{k}.onnx")

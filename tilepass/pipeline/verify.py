@@ -3,8 +3,9 @@
 import logging
 
 from tilepass.checks.execute import CannotRun
-from tilepass.checks.feeds import FeedSource, read_feeds
+from tilepass.checks.feeds import read_feeds
 from tilepass.checks.reference import Reference, interface_mismatch
+from tilepass.checks.sources import Inputs, sources_of
 from tilepass.checks.verification import Verification
 from tilepass.model.dims import Shapes, bind, required_inputs
 from tilepass.model.graph import Graph
@@ -19,7 +20,7 @@ def verify(
     b: ModelSource,
     *,
     shapes: Shapes | None = None,
-    inputs: FeedSource | None = None,
+    inputs: Inputs | None = None,
     min_snr: float | None = None,
 ) -> Verification:
     """Compare two models on the same feeds. With ``min_snr``, that many dB pass as ``close``."""
@@ -27,7 +28,7 @@ def verify(
     if mismatch := interface_mismatch(one, other):
         return Verification(verdict="differs", passed=False, reason=mismatch)
     bind(one.model.proto, shapes or {})
-    given = None if inputs is None else read_feeds(inputs, one.model)
+    given = None if inputs is None else [read_feeds(s, one.model) for s in sources_of(inputs)]
     try:
         shared = {**_pinned_only_in(other, one), **(shapes or {})}
         reference = Reference(one, shared, given, one.inputs & other.inputs)

@@ -60,7 +60,7 @@ class Runner:
         for index, step in enumerate(steps):
             if stream and isinstance(step, NpuStep) and step.name == stream.step:
                 wanted = list(self.package.outputs)
-                for part in self._parts(step, values):
+                for part in self.stream_step(step, values):
                     made, calls = values | part.outputs, calls + part.calls
                     for later in steps[index + 1 :]:
                         result = self.run_step(later, made)
@@ -75,9 +75,22 @@ class Runner:
     def run_step(self, step: HostStep | NpuStep, values: Feeds) -> Result:
         if isinstance(step, NpuStep):
             axes = {name: one.length.axis for name, one in step.outputs.items() if one.length}
-            return _joined(list(self._parts(step, values)), axes)
+            return _joined(list(self.stream_step(step, values)), axes)
         outputs, seconds = _timed(self._host(step.model, step.optimize), values)
         return Result(outputs, [Call(step.name, False, seconds)])
+
+    def stream_step(self, step: NpuStep, values: Feeds) -> Iterator[Result]:
+        """One NPU step alone, window by window."""
+        _check_tensors(step.inputs, values, f"step {step.name!r}")
+        inputs = {name: np.asarray(values[name], order="C") for name in step.inputs}
+        for window in windows(step, count_frames(step, inputs)):
+            graph, bounds = window.graph, {WINDOW_INPUT: window.as_input()}
+            padded, padding = _timed(self._host(graph.pad), inputs | bounds)
+            static, seconds = _timed(self._npu(step, graph), padded)
+            outputs, trimming = _timed(self._host(step.trim), static | bounds)
+            kept, estimate = window.last - window.first, graph.estimated_ms.get(self.chip)
+            on_npu = Call(step.name, True, seconds, graph.size, kept, estimate)
+            yield Result(outputs, [on_npu, Call(step.name, False, padding + trimming)])
 
     def load(self) -> None:
         """Open every model now. Otherwise each opens when it is first needed."""
@@ -109,18 +122,6 @@ class Runner:
             real=self.on == "npu",
             shared=self.uses_binary and self.package.shares_weights,
         )
-
-    def _parts(self, step: NpuStep, values: Feeds) -> Iterator[Result]:
-        _check_tensors(step.inputs, values, f"step {step.name!r}")
-        inputs = {name: np.asarray(values[name], order="C") for name in step.inputs}
-        for window in windows(step, count_frames(step, inputs)):
-            graph, bounds = window.graph, {WINDOW_INPUT: window.as_input()}
-            padded, padding = _timed(self._host(graph.pad), inputs | bounds)
-            static, seconds = _timed(self._npu(step, graph), padded)
-            outputs, trimming = _timed(self._host(step.trim), static | bounds)
-            kept, estimate = window.last - window.first, graph.estimated_ms.get(self.chip)
-            on_npu = Call(step.name, True, seconds, graph.size, kept, estimate)
-            yield Result(outputs, [on_npu, Call(step.name, False, padding + trimming)])
 
     def _host(self, name: str, optimize: bool = True) -> Run:
         if name not in self._opened:

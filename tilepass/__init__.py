@@ -9,8 +9,11 @@ from tilepass.moved import OldPaths
 from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure, TilepassError
 
 if TYPE_CHECKING:
-    from tilepass.passes.buckets.bucket import bucket
+    from tilepass.model.load import Model, load
+    from tilepass.model.padding import Padding
     from tilepass.passes.plan import Plan
+    from tilepass.pipeline.bucket import bucket, make_bucket
+    from tilepass.pipeline.cut import cut
     from tilepass.pipeline.emulate import emulate
     from tilepass.pipeline.estimate import estimate
     from tilepass.pipeline.inspect import inspect
@@ -28,13 +31,18 @@ __version__ = "0.1.0"
 __all__ = [
     "BadInput",
     "CheckFailed",
+    "Model",
     "OutsideFailure",
+    "Padding",
     "Plan",
     "TilepassError",
     "bucket",
+    "cut",
     "emulate",
     "estimate",
     "inspect",
+    "load",
+    "make_bucket",
     "preview_profile",
     "profile",
     "report",
@@ -45,11 +53,16 @@ __all__ = [
 
 # Loaded on first use, so that importing the package does not import onnx.
 _HOMES = {
+    "Model": "model.load",
+    "Padding": "model.padding",
     "Plan": "passes.plan",
-    "bucket": "passes.buckets.bucket",
+    "bucket": "pipeline.bucket",
+    "cut": "pipeline.cut",
     "emulate": "pipeline.emulate",
     "estimate": "pipeline.estimate",
     "inspect": "pipeline.inspect",
+    "load": "model.load",
+    "make_bucket": "pipeline.bucket",
     "preview_profile": "pipeline.profile",
     "profile": "pipeline.profile",
     "report": "reports.render",

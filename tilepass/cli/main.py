@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tilepass import __version__
-from tilepass.cli import hexagon, kokoro, packages, rewriting
+from tilepass.cli import hexagon, kokoro, packages, preparing, rewriting
 from tilepass.support.errors import BadInput, TilepassError
 from tilepass.support.interruption import interruptible, was_interrupted
 from tilepass.support.text import printable
@@ -21,6 +21,8 @@ for verb in (
     packages.run,
     rewriting.rewrite,
     rewriting.inspect,
+    preparing.cut,
+    preparing.bucket,
     rewriting.verify,
     hexagon.estimate,
     hexagon.emulate,

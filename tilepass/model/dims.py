@@ -47,6 +47,11 @@ def evaluate(dim: str, size_of: Callable[[str], int]) -> int:
         return size_of(dim)
 
 
+def formula(scale: int, offset: int, symbol: str) -> str:
+    product = symbol if scale == 1 else f"{scale}*{symbol}"
+    return f"{product} {'+' if offset > 0 else '-'} {abs(offset)}" if offset else product
+
+
 def symbols_in(dim: Dim) -> list[str]:
     found: dict[str, int] = {}
     if isinstance(dim, str):

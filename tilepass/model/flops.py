@@ -23,17 +23,16 @@ def count_flops(graph: Graph) -> int | None:
 
     None if a shape that matters is not static.
     """
-    total = 0
-    for node in graph.nodes:
-        if node.op in _COPIES or node.output in graph.weights:
-            continue
-        output = graph.type(node.output)
-        if output.dtype and output.dtype not in FLOATS:
-            continue
-        if not all(graph.type(name).is_static for name in (node.output, *node.reads)):
-            return None
-        total += _flops(node, graph)
-    return total
+    counts = [node_flops(node, graph) for node in graph.nodes]
+    return None if None in counts else sum(filter(None, counts))
+
+
+def node_flops(node: Node, graph: Graph) -> int | None:
+    dtype = graph.type(node.output).dtype
+    if node.op in _COPIES or node.output in graph.weights or (dtype and dtype not in FLOATS):
+        return 0
+    is_static = all(graph.type(name).is_static for name in (node.output, *node.reads))
+    return _flops(node, graph) if is_static else None
 
 
 def _flops(node: Node, graph: Graph) -> int:

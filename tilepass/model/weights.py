@@ -2,7 +2,7 @@
 
 import hashlib
 
-from onnx import TensorProto, numpy_helper
+from onnx import ModelProto, TensorProto, numpy_helper
 
 from tilepass.model.external import embed, is_external, locate
 from tilepass.model.load import Model
@@ -18,6 +18,14 @@ def in_memory(tensor: TensorProto, model: Model) -> TensorProto:
     loaded.CopyFrom(tensor)
     embed(loaded, locate(tensor, model.path).read())
     return loaded
+
+
+def self_contained(model: Model) -> ModelProto:
+    """A copy that holds its external weights, for where no path goes with it."""
+    proto = model.copy().proto
+    for tensor in filter(is_external, all_tensors(proto)):
+        embed(tensor, locate(tensor, model.path).read())
+    return proto
 
 
 def to_array(tensor: TensorProto, model: Model) -> Array:

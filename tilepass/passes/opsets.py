@@ -5,10 +5,9 @@ import logging
 from onnx import ModelProto, version_converter
 
 from tilepass.model.builder import set_attribute
-from tilepass.model.external import embed, is_external, locate
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
-from tilepass.model.walk import all_tensors
+from tilepass.model.weights import self_contained
 from tilepass.passes.analysis.members import OLDEST_OPSET
 
 log = logging.getLogger(__name__)
@@ -20,9 +19,7 @@ def lifted(graph: Graph) -> Graph:
     """The same object, unless its opset is 7 to 10 and the converter takes it."""
     if not _OLDEST_LIFTED <= graph.opset < OLDEST_OPSET:
         return graph
-    model = graph.model.copy()
-    for tensor in filter(is_external, all_tensors(model.proto)):
-        embed(tensor, locate(tensor, model.path).read())
+    model = Model(self_contained(graph.model), graph.model.path)
     if model.proto.ir_version < 4:  # There, being listed as an input did not make a weight free.
         inputs = [v for v in model.proto.graph.input if v.name not in graph.initializers]
         del model.proto.graph.input[:]

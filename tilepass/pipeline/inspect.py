@@ -1,7 +1,6 @@
 """``tilepass inspect``."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from tilepass.model.dims import Shapes
 from tilepass.model.graph import Graph, Node
@@ -12,8 +11,10 @@ from tilepass.passes.analysis.sizes import Sizes
 from tilepass.passes.decide import Decision, decide
 from tilepass.passes.plan import choice_of
 from tilepass.passes.views.tile import tile_sizes
-from tilepass.pipeline.inspection import Finding, Inspection, Kind, RegionReport
+from tilepass.pipeline.inspection import Inspection, Kind, RegionReport, findings
 from tilepass.targets.htp.hazards import hazard
+
+__all__ = ["describe", "findings", "inspect"]
 
 
 def inspect(
@@ -69,14 +70,6 @@ def describe(
             )
         )
     return reports
-
-
-def findings(reasons: Iterable[tuple[Node, str]]) -> list[Finding]:
-    grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for node, reason in reasons:
-        grouped[node.op, reason].append(node.label)
-    found = (Finding(op, reason, nodes) for (op, reason), nodes in grouped.items())
-    return sorted(found, key=lambda finding: -len(finding.nodes))
 
 
 def _lost_fusions(decisions: Mapping[Region, Decision], graph: Graph) -> Iterator[tuple[Node, str]]:

@@ -1,11 +1,15 @@
 """The document that ``inspect`` writes."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tilepass.chips import DEFAULT_CHIP
+from tilepass.model.graph import Node
 from tilepass.support.documents import Document
 
-VTCM_BYTES = 8 * 2**20
+VTCM_BYTES = DEFAULT_CHIP.vtcm_bytes
 Kind = Literal["AdaIN", "Snake", "other"]
 
 
@@ -50,3 +54,11 @@ class Inspection(Document):
     refusals: list[Finding]
     hazards: list[Finding]
     lost_fusions: list[Finding]
+
+
+def findings(reasons: Iterable[tuple[Node, str]]) -> list[Finding]:
+    grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for node, reason in reasons:
+        grouped[node.op, reason].append(node.label)
+    found = (Finding(op, reason, nodes) for (op, reason), nodes in grouped.items())
+    return sorted(found, key=lambda finding: -len(finding.nodes))

@@ -12,10 +12,12 @@ from tilepass.kokoro.evaluation import Evaluation
 from tilepass.kokoro.export import Export
 from tilepass.kokoro.projection import Projection
 from tilepass.kokoro.speak import Speech
+from tilepass.pipeline.bucket import Bucketing
+from tilepass.pipeline.cut import Cutting
 from tilepass.pipeline.emulate import Emulation
 from tilepass.pipeline.inspection import Inspection
 from tilepass.pipeline.rewrite import Summary
-from tilepass.reports import packages, speech, summaries
+from tilepass.reports import packages, preparing, speech, summaries
 from tilepass.reports.blocks import Block, Chart
 from tilepass.reports.charts import as_svg
 from tilepass.reports.markdown import as_markdown
@@ -34,6 +36,8 @@ _LAYOUTS: dict[type[Document], Callable[[Any], Iterable[Block]]] = {
     Results: results_blocks,
     Build: packages.build_blocks,
     RunSummary: packages.run_blocks,
+    Cutting: preparing.cut_blocks,
+    Bucketing: preparing.bucket_blocks,
     Inspection: inspection_blocks,
     Summary: summaries.rewrite_blocks,
     Verification: summaries.verification_blocks,

@@ -1,21 +1,26 @@
 """A static model that stays right when its inputs are padded."""
 
+import logging
+
 import numpy as np
 from onnx import ModelProto, helper
 
 from tilepass.model.builder import Builder
-from tilepass.model.dims import pin, required_inputs, resolve
+from tilepass.model.dims import pin, required_inputs, resolve, symbols_in
 from tilepass.model.flops import count_flops
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Padding
 from tilepass.model.types import TensorType
+from tilepass.model.weights import self_contained
 from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.analysis.timeline import follow
 from tilepass.passes.buckets.masking import Masking
 from tilepass.passes.buckets.masks import Masks
 from tilepass.support.errors import BadInput
+from tilepass.support.limits import MAX_BUCKET_SIZE
 
+log = logging.getLogger(__name__)
 FOLDS_WELL = 32  # Hexagon's memory blocks are 8 rows of 4 columns.
 
 
@@ -25,12 +30,29 @@ def bucket(model: ModelSource, symbol: str, size: int, multiple: int = FOLDS_WEL
     Every time axis is padded to a multiple of ``multiple``. The result has a mask input for each
     length that needs one, and its metadata says how to feed it: see ``Padding``.
     """
-    if size < 1 or multiple < 1:
-        raise BadInput(f"A bucket's size must be at least 1, not {min(size, multiple)}.")
+    check_size(size, multiple)
     graph = Graph(load(model))
     if graph.opset < OLDEST_OPSET:
         raise BadInput(f"Opset {graph.opset} is too old. Convert it to {OLDEST_OPSET} or later.")
-    return masked(graph, symbol, size, multiple).proto
+    result = masked(graph, symbol, size, multiple)
+    for name, kind in required_inputs(graph.model.proto).items():
+        if any(
+            not isinstance(dim, int) and symbol not in symbols_in(dim) for dim in kind.shape or ()
+        ):
+            log.warning(
+                "Input %r is %s, and its other open dimensions become 1. "
+                "tilepass bucket takes other sizes with --shape.",
+                name,
+                kind,
+            )
+    return self_contained(result)
+
+
+def check_size(size: int, multiple: int) -> None:
+    if size < 1 or multiple < 1:
+        raise BadInput(f"A bucket's size must be at least 1, not {min(size, multiple)}.")
+    if size > MAX_BUCKET_SIZE:
+        raise BadInput(f"A bucket holds at most {MAX_BUCKET_SIZE:,}, not {size:,}. Lower --size.")
 
 
 def masked(graph: Graph, symbol: str, size: int, multiple: int = FOLDS_WELL) -> Model:

@@ -1,0 +1,165 @@
+"""Which nodes form the NPU's piece: the costliest stretch that can be bucketed, or the user's."""
+
+from collections.abc import Collection, Container, Mapping
+from typing import NamedTuple
+
+from onnx import TensorProto
+
+from tilepass.model.cut import assemble
+from tilepass.model.flops import node_flops
+from tilepass.model.graph import Graph, Node
+from tilepass.model.observed import Observed
+from tilepass.model.types import TensorType
+from tilepass.passes.analysis.reach import reach_of
+from tilepass.passes.analysis.timeline import follow
+from tilepass.passes.cutting import stretch as stretches
+from tilepass.passes.cutting.ports import Clock, clock_for, port_type
+from tilepass.passes.cutting.stretch import LAYERS, Stretch, ancestors, descendants, inputs_of
+from tilepass.support.errors import BadInput
+
+_MOST_WORK_LEFT = 1 / 3
+
+
+class Selection(NamedTuple):
+    """``barriers`` are all the model's; those among ``nodes`` were overruled."""
+
+    nodes: Stretch
+    inputs: dict[str, TensorType]
+    clock: Clock | None
+    barriers: dict[Node, str]
+    work_share: float
+
+
+class Selector:
+    """``shared`` are the values that the original has too, where a border can lie."""
+
+    def __init__(self, graph: Graph, seen: Observed, shared: Container[str]) -> None:
+        self.graph, self.seen, self.shared = graph, seen, shared
+        sized = seen.typed(graph, run=0)
+        self.cost = {node: node_flops(node, sized) or 0 for node in graph.nodes}
+
+    def select(
+        self, barriers: Mapping[Node, str], start: Collection[str], end: Collection[str]
+    ) -> Selection:
+        graph = self.graph
+        found = dict(barriers)
+        if end:
+            found |= dict.fromkeys(set(graph.nodes) - ancestors(graph, end), "--to leaves it out")
+        found |= dict.fromkeys(ancestors(graph, start), "--from leaves it out")
+        chosen = self._settled(found, start, end)
+        return chosen if start else self._narrowed(chosen, end)
+
+    def _narrowed(self, chosen: Selection, end: Collection[str]) -> Selection:
+        """Where the host hands over several signals, it may do better to go on to where they join.
+
+        That costs it nothing if no layer lies between, and pays if those layers would mostly
+        add overlap to the windows.
+        """
+        graph, timed = self.graph, self.seen.time_lengths
+        signals = [name for name in chosen.inputs if timed(name)]
+        if len(signals) < 2 or graph.inputs.issuperset(signals):
+            return chosen
+        neck = stretches.first_neck(chosen.nodes, graph, lambda name: bool(timed(name)))
+        rest = descendants(graph, [neck]) & chosen.nodes if neck else set()
+        if neck is None or neck not in self.shared or not any(n.op in LAYERS for n in rest):
+            return chosen
+        lead = ancestors(graph, [neck]) & chosen.nodes
+        later = self._settled(chosen.barriers | dict.fromkeys(lead, ""), [neck], end)
+        if not any(node.op in LAYERS for node in lead):
+            return later._replace(barriers=chosen.barriers)
+        wide, narrow = self._overlap(chosen), self._overlap(later)
+        lost = 1 - later.work_share / chosen.work_share
+        if wide is None or narrow is None or wide < 2 * narrow or lost > _MOST_WORK_LEFT:
+            return chosen
+        why = (
+            f"it and the layers before it are {lost:.0%} of the work, but would raise the overlap "
+            f"of windows from {narrow} to {wide}; --from overrules this"
+        )
+        return later._replace(barriers=chosen.barriers | dict.fromkeys(lead, why))
+
+    def _overlap(self, chosen: Selection) -> int | None:
+        if chosen.clock is None or not chosen.nodes.isdisjoint(chosen.barriers):
+            return None
+        reach = reach_of(self._piece(chosen.nodes, chosen.inputs), chosen.clock.symbol)
+        return None if reach is None else sum(reach)
+
+    def _piece(self, nodes: Stretch, inputs: Mapping[str, TensorType]) -> Graph:
+        ordered = [node for node in self.graph.nodes if node in nodes]
+        outputs = dict.fromkeys(stretches.outputs_of(nodes, self.graph), TensorType())
+        return Graph(assemble(self.graph, ordered, inputs, outputs, "npu"))
+
+    def _settled(
+        self, found: dict[Node, str], start: Collection[str], end: Collection[str]
+    ) -> Selection:
+        graph = self.graph
+        while True:
+            nodes, forced = self._stretch(found, start, end)
+            names = inputs_of(nodes, graph)
+            clock = self._clock(nodes, names)
+            inputs = {name: port_type(name, graph, self.seen, clock) for name in names}
+            faults = self._faults(nodes, inputs, clock)
+            new = {node: why for node, why in faults.items() if node not in found}
+            found |= new
+            if forced.issuperset(new):
+                share = sum(self.cost[node] for node in nodes) / (sum(self.cost.values()) or 1)
+                return Selection(nodes, inputs, clock, found, share)
+
+    def _stretch(
+        self, barriers: Mapping[Node, str], start: Collection[str], end: Collection[str]
+    ) -> tuple[Stretch, Stretch]:
+        """The nodes, and those of them that the user's borders force in."""
+        graph = self.graph
+
+        def admits(nodes: Stretch) -> bool:
+            starts = all(not nodes.isdisjoint(graph.readers(name)) for name in start)
+            ends = all(graph.producer.get(name) in nodes for name in end)
+            return starts and ends and any(node.op in LAYERS for node in nodes)
+
+        if not (start and end):
+            if best := stretches.costliest(graph, barriers, self.cost, admits):
+                return stretches.trimmed(best, graph, {*start, *end}), set()
+            if not (start or end):
+                raise BadInput(_nothing_fits(graph, barriers))
+        between = descendants(graph, start or graph.inputs) & ancestors(graph, end or graph.outputs)
+        forced = between - ancestors(graph, start)
+        if not forced:
+            raise BadInput("No node lies between --from and --to. Check the names and their order.")
+        return stretches.grown(forced, graph, barriers), forced
+
+    def _clock(self, nodes: Stretch, inputs: list[str]) -> Clock | None:
+        """The clock of the input that leads to the most work."""
+
+        def work(name: str) -> int:
+            return sum(self.cost[node] for node in descendants(self.graph, [name]) & nodes)
+
+        timed = [name for name in inputs if self.seen.time_lengths(name)]
+        return clock_for(max(timed, key=work), timed, self.graph, self.seen) if timed else None
+
+    def _faults(
+        self, nodes: Stretch, inputs: Mapping[str, TensorType], clock: Clock | None
+    ) -> dict[Node, str]:
+        """What only the piece as a whole shows."""
+        graph = self.graph
+        faults: dict[Node, str] = {}
+        for name, kind in inputs.items():
+            if name not in self.shared or None in (kind.shape or ()):
+                why = "its length does not follow the length of the rest"
+            elif kind.dtype == TensorProto.BOOL:
+                why = "it reads a mask that the host makes"
+            else:
+                continue
+            faults |= dict.fromkeys(nodes.intersection(graph.readers(name)), why)
+        if faults or clock is None:
+            return faults
+        ordered = [node for node in graph.nodes if node in nodes]
+        refusals = follow(self._piece(nodes, inputs), clock.symbol).refusals
+        return {ordered[node.index]: why for node, why in refusals.items()}
+
+
+def _nothing_fits(graph: Graph, barriers: Mapping[Node, str]) -> str:
+    layers = (f"{n.op} node {n.label!r}: {why}" for n, why in barriers.items() if n.op in LAYERS)
+    cause = next(layers, "it has no Conv and no MatMul")
+    return (
+        f"No part of {graph.model.name} is worth a trip to the NPU ({cause}). "
+        "To cut it anyway, name the borders with --from and --to."
+    )

@@ -1,0 +1,60 @@
+"""A model as it was exported, brought to the plain form that the op table reads."""
+
+import logging
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from onnx import inliner
+
+from tilepass.checks.execute import CannotLoad, CannotRun
+from tilepass.checks.probe import observe
+from tilepass.model.graph import Graph
+from tilepass.model.load import Model
+from tilepass.model.observed import Observed
+from tilepass.model.runtime import Feeds
+from tilepass.passes.analysis.members import OLDEST_OPSET
+from tilepass.passes.exports.tidy import tidied, without_settled_branches
+from tilepass.passes.opsets import lifted
+from tilepass.support.errors import BadInput
+
+log = logging.getLogger(__name__)
+
+
+class Plain(NamedTuple):
+    """``seen`` is of the model before it was tidied. The values that remain keep their names."""
+
+    graph: Graph
+    seen: Observed
+
+
+def flattened(model: Model) -> Graph:
+    """``model`` in a recent opset, with no functions of its own."""
+    if model.proto.functions:
+        model = Model(inliner.inline_local_functions(model.proto), model.path)
+    graph = lifted(Graph(model))
+    if graph.opset < OLDEST_OPSET:
+        raise BadInput(f"Opset {graph.opset} is too old. Export with {OLDEST_OPSET} or later.")
+    return graph
+
+
+def plain(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = ()) -> Plain:
+    """The values in ``keep`` stay, even if the nodes that make them change nothing."""
+    seen = observed(graph, feeds)
+    while settled := without_settled_branches(graph, seen):
+        graph = Graph(settled)
+        seen = observed(graph, feeds)
+    return Plain(Graph(tidied(graph, seen, keep)), seen)
+
+
+def observed(graph: Graph, feeds: Sequence[Feeds], sized: Sequence[str] = ()) -> Observed:
+    log.info("Running %s at several lengths", graph.model.name)
+    try:
+        return observe(graph, feeds, sized)
+    except CannotLoad as error:
+        raise BadInput(f"onnxruntime does not load {graph.model.name}: {error}.") from error
+    except CannotRun as error:
+        raise BadInput(
+            f"{graph.model.name} does not run at other lengths: {error}. If its inputs must agree "
+            "in length, give one set of them with --inputs. If the export fixed the length, "
+            "export it again with a dynamic time axis."
+        ) from error

@@ -47,14 +47,13 @@ def main() -> None:
     # Imported here, so that they do not count towards the memory of what is measured.
     from benchmarking import finish, parser, ratio
 
-    from tilepass.build.parts import trace_values
-    from tilepass.build.pieces import cut_pieces
+    from tilepass.build.pieces import Piece, cut_pieces
     from tilepass.build.request import Stretch
     from tilepass.build.samples import excerpt, read_inputs
     from tilepass.checks.compare import snr_db
     from tilepass.model.load import load
     from tilepass.model.save import save
-    from tilepass.model.weights import fingerprint
+    from tilepass.model.weights import fingerprint, self_contained
     from tilepass.runner.windows import count_frames
     from tilepass.targets.host import host_setup
     from tilepass.targets.measurement import Measurement, Runs
@@ -67,8 +66,9 @@ def main() -> None:
     given = arguments.parse_args()
     model, runner = load(given.model), Runner(given.package)
     inputs, step = read_inputs([given.inputs], model), runner.package.npu_steps[0]
-    pieces = cut_pieces(model, fingerprint(model), [Stretch()], inputs)
-    (values,) = trace_values(pieces, inputs).values()
+    original = Piece(model.name, self_contained(model), fingerprint(model))
+    pieces, traced = cut_pieces(original, [Stretch()], inputs)
+    (values,) = traced.values()
     sample = {name: values[name] for name in step.inputs}
     lengths = {name: tensor.length for name, tensor in step.inputs.items() if tensor.length}
     usual, rows = count_frames(step, sample), []

@@ -12,8 +12,8 @@ REACH = st.integers(0, 40)
 
 @given(REACH, REACH, st.integers(1, 30), st.integers(30, 2000), st.sets(st.integers(30, 63)))
 def test_windows_cover_the_input_beyond_the_reach(back, ahead, shortest, frames, smaller):
-    (window,) = choose_sizes((back, ahead), shortest, 1, [10], ()).sizes
-    sizing = choose_sizes((back, ahead), shortest, 1, [10], [*smaller, window])
+    (window,) = choose_sizes((back, ahead), shortest, [10], ()).sizes
+    sizing = choose_sizes((back, ahead), shortest, [10], [*smaller, window])
     overlap = sizing.overlap.left + sizing.overlap.right
     assert overlap / (window - overlap) <= 0.25
     graphs = [StaticGraph(size=size, pad="", float_model="", compiled={}) for size in sizing.sizes]
@@ -31,9 +31,9 @@ def test_windows_cover_the_input_beyond_the_reach(back, ahead, shortest, frames,
 
 
 def test_sizes_without_windows_leave_room_for_longer_inputs():
-    assert choose_sizes(None, 1, 1, [20, 50, 100], ()).sizes == [64, 128, 224]
+    assert choose_sizes(None, 1, [20, 50, 100], ()).sizes == [64, 128, 224]
 
 
 def test_a_window_that_is_all_overlap_is_refused():
     with pytest.raises(BadInput, match="at least 27"):
-        choose_sizes((13, 13), 1, 1, [10], [26])
+        choose_sizes((13, 13), 1, [10], [26])

@@ -44,8 +44,7 @@ _WEIGHTS = "npu/weights.data"
 class Contents:
     """What goes into a package, whichever way its graphs were tuned."""
 
-    original: Model
-    key: str
+    original: Piece
     pieces: list[Piece]
     stream: Stream | None
     chips: list[Chip]
@@ -72,7 +71,7 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return Package(
         model=contents.original.name,
-        model_fingerprint=contents.key,
+        model_fingerprint=contents.original.key,
         inputs={name: _tensor(kind) for name, kind in required_inputs(proto).items()},
         outputs={value.name: _tensor(TensorType.of(value)) for value in proto.graph.output},
         steps=steps,

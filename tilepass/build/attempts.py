@@ -10,15 +10,13 @@ from tilepass.build.assembly import Contents, assemble, write_manifest
 from tilepass.build.cases import Cases
 from tilepass.build.checking import run_checks
 from tilepass.build.graphs import Effort, Shipped, make_graphs, searched_sizes
-from tilepass.build.parts import NpuPart
+from tilepass.build.parts import MIN_CPU_SNR_DB, NpuPart
 from tilepass.build.request import Settings
 from tilepass.runner.package import Check, HostStep, Package
 from tilepass.support.errors import CheckFailed
 from tilepass.targets.htp.binaries import DoesNotCompile
 
 log = logging.getLogger(__name__)
-# In fp32 only the order of sums differs, which a model that ends in exp() still magnifies.
-MIN_CPU_SNR_DB = 60.0
 _FUSIONS_ARE_HARMLESS_DB = 90.0
 
 

@@ -13,16 +13,15 @@ from tilepass.build.destination import REPORT, check_replaceable, drafting, publ
 from tilepass.build.estimates import estimate_graphs, with_estimates
 from tilepass.build.graphs import Shipped
 from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
-from tilepass.build.parts import prepare, trace_values
+from tilepass.build.parts import prepare
 from tilepass.build.pieces import Piece, cut_pieces
 from tilepass.build.request import Extras, Precision, Settings, Stretch
-from tilepass.build.samples import Inputs, read_inputs, sources_of
+from tilepass.build.samples import read_inputs
 from tilepass.build.streaming import find_stream
+from tilepass.checks.sources import Inputs, sources_of
 from tilepass.chips import DEFAULT_CHIP, Chip, ChipSource, find_chip
-from tilepass.model.external import embed, is_external, locate
 from tilepass.model.load import Model, ModelSource, load
-from tilepass.model.walk import all_tensors
-from tilepass.model.weights import fingerprint
+from tilepass.model.weights import fingerprint, self_contained
 from tilepass.runner.sessions import check_place
 from tilepass.support.errors import BadInput
 from tilepass.support.extras import require
@@ -76,16 +75,13 @@ def build(
     check_replaceable(target, [Path(f) for f in files if f and not isinstance(f, Mapping)])
     feeds, original = read_inputs(sources, source), _in_one_piece(source)
     with drafting(target) as folder:
-        key = fingerprint(original)
-        pieces = cut_pieces(original, key, steps, feeds)
-        values = trace_values(pieces, feeds)
+        pieces, values = cut_pieces(original, steps, feeds)
         on_npu = [piece for piece in pieces if piece.on_npu]
         parts = [prepare(*pair, values) for pair in zip(on_npu, steps, strict=True)]
-        cases = choose_cases(original, key, feeds, parts)
+        cases = choose_cases(original, feeds, parts)
         outputs = [value.name for value in original.proto.graph.output]
         contents = Contents(
             original=original,
-            key=key,
             pieces=pieces,
             stream=find_stream(pieces, parts[-1], values[cases.held_out], outputs),
             chips=settings.chips,
@@ -126,28 +122,32 @@ def _write_report(outcome: Build, folder: Path) -> None:
     report(replace(outcome, output=Path(outcome.output).resolve().name), folder / REPORT)
 
 
-def _in_one_piece(model: Model) -> Model:
-    if not (side_files := model.side_files()):
-        return model
+def _in_one_piece(model: Model) -> Piece:
+    side_files = model.side_files()
     if sum(file.stat().st_size for file in side_files) > _MAX_WEIGHT_BYTES:
         raise BadInput(
             f"{model.name} has more than {_MAX_WEIGHT_BYTES / 1e9:.0f} GB of weights, which is the "
             "limit for a build. Take the vocoder out with tilepass cut, and build that."
         )
-    whole = model.copy()
-    for tensor in filter(is_external, all_tensors(whole.proto)):
-        embed(tensor, locate(tensor, model.path).read())
-    return whole
+    proto = self_contained(model) if side_files else model.proto
+    return Piece(model.name, proto, fingerprint(Model(proto)))
 
 
 def _step_outcome(piece: Piece, graphs: Sequence[Shipped]) -> StepOutcome:
     nodes = len(piece.proto.graph.node)
-    outcome = StepOutcome(name=piece.name, on_npu=piece.on_npu, nodes=nodes, why=piece.why)
+    outcome = StepOutcome(name=piece.name, on_npu=piece.on_npu, nodes=nodes, why=[])
     if not (own := [graph for graph in graphs if graph.part.piece is piece]):
         return outcome
     sizing = own[0].part.sizing
     made = [GraphOutcome(g.size, "int16" if g.is_integer else "fp16", g.why) for g in own]
-    return replace(outcome, why=[*piece.why, sizing.why], overlap=sizing.overlap, graphs=made)
+    return replace(outcome, why=[*_borders(piece), sizing.why], overlap=sizing.overlap, graphs=made)
+
+
+def _borders(piece: Piece) -> Iterator[str]:
+    assert piece.cutting is not None
+    yield f"It does {piece.cutting.work_share:.0%} of the arithmetic of the model it was cut from."
+    for border in piece.cutting.borders:
+        yield f"It {'begins' if border.side == 'in' else 'ends'} at {border.value}: {border.why}."
 
 
 def _not_checked(passed: Passed, cases: Cases, settings: Settings, inputs: int) -> Iterator[str]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tilepass.build.parts import NpuPart, outputs_of
+from tilepass.build.parts import NpuPart
+from tilepass.build.pieces import Piece
 from tilepass.build.samples import excerpt, loudest_start
-from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 
 WHOLE = "model"
@@ -15,16 +15,12 @@ _SHORT = 8
 
 @dataclass(frozen=True)
 class Case:
-    """``scope`` is ``WHOLE`` or a step's name. ``key`` stands for ``reference``."""
+    """``scope`` is ``WHOLE`` or a step's name. ``reference`` says what is right."""
 
     scope: str
     input: str
     feeds: Feeds
-    reference: Model
-    key: str
-
-    def expected(self) -> Feeds:
-        return outputs_of(self.reference, self.key, [self.feeds])[0]
+    reference: Piece
 
 
 @dataclass(frozen=True)
@@ -37,15 +33,13 @@ class Cases:
     left_out: list[str]
 
 
-def choose_cases(
-    original: Model, key: str, inputs: Mapping[str, Feeds], parts: Sequence[NpuPart]
-) -> Cases:
+def choose_cases(original: Piece, inputs: Mapping[str, Feeds], parts: Sequence[NpuPart]) -> Cases:
     fitting = [label for label in inputs if all(_windows(part, label) for part in parts)]
     labels = sorted(fitting or inputs, key=parts[-1].frames.__getitem__)
     cheap = [n for n in fitting if all(_windows(p, n) <= MOST_EMULATED_WINDOWS for p in parts)]
     held_out = [label for label in labels if label in cheap or not cheap][len(cheap) // 2]
     spread = dict.fromkeys((held_out, labels[0], labels[-1]) if fitting else ())
-    cpu = [Case(WHOLE, label, inputs[label], original, key) for label in spread]
+    cpu = [Case(WHOLE, label, inputs[label], original) for label in spread]
     emulator, left_out = cpu[:1] if cheap else [], []
     if not fitting:
         left_out.append("The whole model: every input is longer than the largest size.")
@@ -99,9 +93,9 @@ def _emulated_lengths(part: NpuPart, covered: int) -> set[int]:
 
 def _resized(part: NpuPart, label: str, lengths: set[int]) -> Iterator[Case]:
     piece, sample, total = part.piece, part.samples[label], part.frames[label]
-    (outputs,) = outputs_of(piece.model, piece.key, [sample], f"Running {part.name}")
+    (outputs,) = piece.run([sample])
     for frames in sorted(lengths):
         start = loudest_start(outputs, part.lengths, total, frames)
-        feeds = excerpt(sample, part.lengths, start - start % part.timing.period, frames)
+        feeds = excerpt(sample, part.lengths, start, frames)
         how = "repeated" if frames > total else "cut"
-        yield Case(part.name, f"{label}, {how} to {frames}", feeds, piece.model, piece.key)
+        yield Case(part.name, f"{label}, {how} to {frames}", feeds, piece)

@@ -45,7 +45,7 @@ def run_checks(
         title = f"Checking {case.input} " + (
             f"in the emulator, for {chip}" if chip else "on the CPU"
         )
-        key = ("check", on, chip, contents, case.scope, case.key, feeds_key(case.feeds))
+        key = ("check", on, chip, contents, case.scope, case.reference.key, feeds_key(case.feeds))
         check = stage(title, key, Check, partial(_check, runner, case, on, chip))
         yield replace(check, input=case.input)
 
@@ -59,7 +59,7 @@ def _contents(package: Package, chip: str | None) -> list[object]:
 
 
 def _check(runner: _Seeded, case: Case, on: Literal["cpu", "emulator"], chip: str | None) -> Check:
-    expected = case.expected()
+    (expected,) = case.reference.run([case.feeds])
     if case.scope == WHOLE:
         result = runner.run(case.feeds)
     else:

@@ -100,12 +100,28 @@ def _searched(
     windows = _windows(part, size, held_out)
 
     def search() -> Tuned:
-        done = tune(bucket, inputs=windows[0], budget=budget, inexact=True)
+        done = tune(
+            bucket,
+            inputs=windows[0],
+            budget=budget,
+            inexact=True,
+            chip=chip,
+            min_snr=settings.min_snr,
+            emulate=settings.emulate,
+        )
         return Tuned(done.model, done.plan.to_json(), done.summary.why)
 
     # Chips that are timed alike and hold as much get the same plan.
     kind_of_chip = (chip.timed_arch, chip.vtcm_mb, chip.fp16)
-    key = ("tune", fingerprint(bucket), effort, kind_of_chip, budget, compiler_version())
+    key = (
+        "tune",
+        fingerprint(bucket),
+        effort,
+        kind_of_chip,
+        budget,
+        settings.min_snr,
+        compiler_version(),
+    )
     return stage(f"Tuning {part.name} at {size} frames in {effort}", key, Tuned, search)
 
 

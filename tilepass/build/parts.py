@@ -1,21 +1,37 @@
-"""A model in pieces, with all that later stages need to know of those for the NPU."""
+"""The stages that find a piece's time, choose its sizes, and make a bucket of each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
-from tilepass.build.framing import padding_of
-from tilepass.build.pieces import Piece, Timing, bucket_of, timing_of
+from onnx import ModelProto
+
+from tilepass.build.pieces import Piece, Values
 from tilepass.build.request import Stretch
 from tilepass.build.sizing import Sizing, choose_sizes
-from tilepass.build.stages import feeds_key, stage
-from tilepass.checks.execute import CannotRun, run_on_cpu
+from tilepass.build.stages import passes_revision, stage
+from tilepass.checks.execute import CannotRun, try_on_cpu
+from tilepass.model.graph import Graph
 from tilepass.model.load import Model
-from tilepass.model.runtime import Array, Feeds
+from tilepass.model.runtime import Feeds
+from tilepass.passes.analysis.timeline import trace
+from tilepass.passes.repairs.repair import repair
+from tilepass.pipeline.bucket import BucketMaker
 from tilepass.runner.package import Length
 from tilepass.support.errors import BadInput
 
-Values = dict[str, Array]
+# In fp32 only the order of sums differs, which a model that ends in exp() still magnifies.
+MIN_CPU_SNR_DB = 60.0
+_SHORTEST_TRIED_UP_TO = 64
+
+
+@dataclass(frozen=True)
+class Timing:
+    """``lengths`` are of the inputs and outputs. ``reach`` is in frames, back and ahead."""
+
+    lengths: dict[str, Length]
+    reach: tuple[int, int] | None
+    shortest: int
 
 
 @dataclass(frozen=True)
@@ -39,45 +55,67 @@ class NpuPart:
         return self.timing.lengths
 
 
-def outputs_of(model: Model, key: str, feeds: Sequence[Feeds], title: str = "") -> list[Values]:
-    """In fp32, with random ops seeded. ``key`` stands for ``model``."""
-    taken = {value.name for value in model.proto.graph.input}
-    own = [{name: array for name, array in one.items() if name in taken} for one in feeds]
-
-    def run() -> list[Values]:
-        try:
-            return run_on_cpu(model, own)
-        except CannotRun as error:
-            raise BadInput(f"{model.name} does not run: {error}. Correct --inputs.") from error
-
-    return stage(title, ("outputs", key, feeds_key(*own)), list[Values], run)
-
-
-def trace_values(pieces: Sequence[Piece], inputs: Mapping[str, Feeds]) -> dict[str, Values]:
-    """For each input, every value that enters a piece, up to the last that is for the NPU."""
-    values = {name: dict(feeds) for name, feeds in inputs.items()}
-    for piece in pieces[: max(index for index, one in enumerate(pieces) if one.on_npu)]:
-        title = f"Running {piece.name} on the inputs"
-        made = outputs_of(piece.model, piece.key, list(values.values()), title)
-        for known, outputs in zip(values.values(), made, strict=True):
-            known |= outputs
-    return values
-
-
 def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> NpuPart:
-    samples: dict[str, Feeds] = {
-        label: {name: known[name] for name in piece.inputs} for label, known in values.items()
-    }
-    timing = timing_of(piece, next(iter(samples.values())))
+    samples: dict[str, Feeds] = {label: piece.read(known) for label, known in values.items()}
+    symbol = piece.cutting.symbol if piece.cutting else None
+    if symbol is None:
+        return _fixed(piece, stretch, samples)
+    maker = cache(partial(BucketMaker, piece.model, symbol, None, next(iter(samples.values()))))
+    timing = timing_of(piece, maker)
     frames = {label: _frames(sample, timing.lengths) for label, sample in samples.items()}
-    seen = list(frames.values())
-    sizing = choose_sizes(timing.reach, timing.shortest, timing.period, seen, stretch.sizes)
-    make = partial(bucket_of, piece, next(iter(samples.values())))
-    buckets = {size: make(size) for size in sizing.sizes}
-    assert all(padding_of(bucket).size == size for size, bucket in buckets.items())
+    sizing = choose_sizes(timing.reach, timing.shortest, list(frames.values()), stretch.sizes)
+
+    def bucket(size: int) -> Model:
+        # The package's checks come last, and a search should not be spent on a wrong bucket.
+        is_checked = size == sizing.sizes[0] and size not in stretch.plans
+        proto = stage(
+            f"Making a bucket of {piece.name} for {size} frames",
+            ("bucket", piece.key, size),
+            ModelProto,
+            lambda: maker().make(size, MIN_CPU_SNR_DB if is_checked else None).model,
+            passes_revision(),
+        )
+        return Model(proto)
+
+    buckets = {size: bucket(size) for size in sizing.sizes}
     return NpuPart(piece, stretch, timing, samples, frames, sizing, buckets)
+
+
+def timing_of(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
+    def find() -> Timing:
+        graph = maker().graph
+        times = trace(graph, maker().symbol)
+        lengths = {
+            name: Length(axis, length.scale, length.offset, length.divisor)
+            for name, (axis, length) in times.items()
+            if name in graph.inputs or name in graph.outputs
+        }
+        least = max(
+            1, *(Length(0, n.scale, n.offset, n.divisor).frames_in(1) for _, n in times.values())
+        )
+        tried = range(least, least + _SHORTEST_TRIED_UP_TO)
+        runs = try_on_cpu(piece.model, [maker().feeds(n) for n in tried], enough=1)
+        if isinstance(runs[-1], CannotRun):
+            raise BadInput(f"{piece.name} runs at no length up to {tried[-1]}: {runs[-1]}.")
+        return Timing(lengths, maker().reach, tried[len(runs) - 1])
+
+    title = f"Following time through {piece.name}"
+    return stage(title, ("timing", piece.key), Timing, find, passes_revision())
+
+
+def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> NpuPart:
+    """A piece with no time dimension counts as one frame."""
+    if stretch.sizes:
+        raise BadInput(
+            "The NPU's piece has fixed shapes, so --sizes cannot apply. Leave it out, or export "
+            "the model with a dynamic time axis."
+        )
+    sizing = Sizing([1], None, "Its shapes are fixed, so the whole input counts as one frame.")
+    buckets = {1: repair(Graph(piece.model)).model}
+    frames = dict.fromkeys(samples, 1)
+    return NpuPart(piece, stretch, Timing({}, None, 1), samples, frames, sizing, buckets)
 
 
 def _frames(sample: Feeds, lengths: Mapping[str, Length]) -> int:
     timed = ((lengths[name], array) for name, array in sample.items() if name in lengths)
-    return max((one.frames_in(array.shape[one.axis]) for one, array in timed), default=1)
+    return max(one.frames_in(array.shape[one.axis]) for one, array in timed)

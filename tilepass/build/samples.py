@@ -1,7 +1,6 @@
 """The user's inputs, and inputs of other lengths made from them."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -10,26 +9,8 @@ from tilepass.checks.feeds import FeedSource, read_feeds
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.runner.package import Length
-from tilepass.support.errors import BadInput
 
-Inputs = FeedSource | Sequence[FeedSource]
 MAX_INPUTS = 64
-
-
-def sources_of(inputs: Inputs) -> list[FeedSource]:
-    found: list[FeedSource] = []
-    for source in [inputs] if isinstance(inputs, str | PathLike | Mapping) else inputs:
-        if isinstance(source, Mapping) or not Path(source).is_dir():
-            found.append(source)
-            continue
-        # macOS leaves a ._name beside each file that it copies.
-        files = (path for path in Path(source).iterdir() if not path.name.startswith("."))
-        if not (archives := sorted(path for path in files if path.suffix.lower() == ".npz")):
-            raise BadInput(f"The folder {source} holds no .npz file. Save inputs with np.savez.")
-        found += archives
-    if not found:
-        raise BadInput("A build needs at least one input. Give --inputs.")
-    return found
 
 
 def read_inputs(sources: Sequence[FeedSource], model: Model) -> dict[str, Feeds]:

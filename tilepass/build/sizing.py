@@ -25,11 +25,10 @@ class Sizing:
 def choose_sizes(
     reach: tuple[int, int] | None,
     shortest: int,
-    period: int,
     seen: Sequence[int],
     asked: Sequence[int],
 ) -> Sizing:
-    """Windows start at multiples of ``period`` frames. ``seen`` are the inputs' lengths."""
+    """``seen`` are the inputs' lengths."""
     sizes = sorted(set(asked))
     if sizes and sizes[0] < shortest:
         raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
@@ -39,21 +38,20 @@ def choose_sizes(
         sizes = sizes or sorted({min(_up(frames, _ROUND), MAX_SIZE) for frames in wanted})
         return Sizing(sizes, None, f"It looks at all of time, so it has no windows. Sizes {why}.")
     # The last window is longer than the overlap, and must not be too short for the model.
-    left = _up(max(reach[0], shortest - 1 - reach[1]), period)
-    least = left + _up(reach[1], period)
+    left = max(reach[0], shortest - 1 - reach[1])
+    least = left + reach[1]
     if sizes:
         why = "The window is the largest of --sizes."
     else:
-        sizes = [_up(max(_WINDOW_PER_OVERLAP * least, _SMALLEST_WINDOW, period), _ROUND)]
+        sizes = [_up(max(_WINDOW_PER_OVERLAP * least, _SMALLEST_WINDOW), _ROUND)]
         why = "The window is sized so that at most a fifth of it is overlap."
-    hop = (sizes[-1] - left - reach[1]) // period * period
-    if hop < 1:
+    if sizes[-1] <= least:
         raise BadInput(
             f"A window of {sizes[-1]} frames is all overlap: the model reaches {reach[0]} frames "
-            f"back and {reach[1]} ahead. Leave out --sizes, or give at least {least + period}."
+            f"back and {reach[1]} ahead. Leave out --sizes, or give at least {least + 1}."
         )
     reaches = f"It reaches {reach[0]} frames back and {reach[1]} ahead."
-    return Sizing(sizes, Overlap(left, sizes[-1] - left - hop), f"{reaches} {why}")
+    return Sizing(sizes, Overlap(left, reach[1]), f"{reaches} {why}")
 
 
 def _up(value: int, multiple: int) -> int:

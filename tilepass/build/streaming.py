@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilepass.build.parts import NpuPart, Values, outputs_of
-from tilepass.build.pieces import Piece
+from tilepass.build.parts import NpuPart
+from tilepass.build.pieces import Piece, Values
 from tilepass.checks.compare import compare
 from tilepass.model.graph import Graph
 from tilepass.runner.package import Stream
@@ -28,7 +28,7 @@ def find_stream(
     made = [value.name for value in last.piece.proto.graph.output]
     axes = {name: last.lengths[name].axis for name in made if name in last.lengths}
     if not pieces[-1].on_npu:
-        (results,) = outputs_of(last.piece.model, last.piece.key, [values])
+        (results,) = last.piece.run([values])
         further = _axes_after(pieces[-1], values | results, axes)
         if further is None:
             return None
@@ -47,9 +47,7 @@ def _axes_after(after: Piece, values: Values, axes: dict[str, int]) -> dict[str,
         at = values[name].shape[axis] // 3
         parts[0][name], parts[1][name] = np.split(values[name], [at], axis)
     try:
-        whole, head, tail = outputs_of(
-            after.model, after.key, [values, *parts], f"Trying {after.name} part by part"
-        )
+        whole, head, tail = after.run([values, *parts])
     except BadInput:
         return None
     found = {}

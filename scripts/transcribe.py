@@ -1,10 +1,13 @@
-"""Word error rate of the WAVs that kokoro eval wrote, as Whisper hears them.
+"""Word error rate of the WAVs that eval wrote, as Whisper hears them.
 
-Needs: pip install torch transformers jiwer scipy
+After eval --keep-stock it compares them with the stock model's, and exits 1 if they are more than
+a point apart. Needs: pip install torch transformers jiwer scipy
 """
 
 import argparse
+import json
 import re
+import sys
 from pathlib import Path
 
 import jiwer
@@ -12,33 +15,52 @@ from scipy.io import wavfile
 from scipy.signal import resample_poly
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
-from tilepass.kokoro.evaluation import Evaluation
-
 WHISPER_RATE = 16_000
+MOST_APART = 0.01
 
 
 def words(text: str) -> str:
     return " ".join(re.findall(r"[\w']+", text.lower()))
 
 
+class Listener:
+    def __init__(self, model: str) -> None:
+        self.processor = WhisperProcessor.from_pretrained(model)
+        self.whisper = WhisperForConditionalGeneration.from_pretrained(model)
+
+    def hear(self, wav: Path) -> str:
+        rate, samples = wavfile.read(wav)
+        audio = resample_poly(samples / 32768, WHISPER_RATE, rate)
+        features = self.processor(audio, sampling_rate=WHISPER_RATE, return_tensors="pt")
+        tokens = self.whisper.generate(features.input_features, language="en", task="transcribe")
+        return words(self.processor.batch_decode(tokens, skip_special_tokens=True)[0])
+
+    def error_rate(self, phrases: list[dict], folder: Path) -> float:
+        said = [words(phrase["text"]) for phrase in phrases]
+        heard = [self.hear(folder / phrase["wav"]) for phrase in phrases]
+        for one, other in zip(said, heard, strict=True):
+            if one != other:
+                print(f"  {one} -> {other}")
+        rate, count = jiwer.wer(said, heard), len(" ".join(said).split())
+        print(f"{folder}: {rate:.1%} of {count} words in {len(said)} phrases", flush=True)
+        return rate
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="the results.json of kokoro eval")
+    parser.add_argument("results", type=Path, nargs="+", help="a results.json of eval")
     parser.add_argument("--model", default="openai/whisper-base")
     arguments = parser.parse_args()
-    processor = WhisperProcessor.from_pretrained(arguments.model)
-    whisper = WhisperForConditionalGeneration.from_pretrained(arguments.model)
-    said, heard = [], []
-    for phrase in Evaluation.load(arguments.results).phrases:
-        rate, samples = wavfile.read(arguments.results.with_name(phrase.wav))
-        audio = resample_poly(samples / 32768, WHISPER_RATE, rate)
-        features = processor(audio, sampling_rate=WHISPER_RATE, return_tensors="pt").input_features
-        tokens = whisper.generate(features, language="en", task="transcribe")
-        said.append(words(phrase.text))
-        heard.append(words(processor.batch_decode(tokens, skip_special_tokens=True)[0]))
-        print(f"{said[-1]} -> {heard[-1]}")
-    count = sum(len(text.split()) for text in said)
-    print(f"Word error rate with {arguments.model}: {jiwer.wer(said, heard):.1%} of {count} words")
+    listener, missed = Listener(arguments.model), False
+    print(f"Word error rate with {arguments.model}")
+    for results in arguments.results:
+        phrases = json.loads(results.read_bytes())["phrases"]
+        ours = listener.error_rate(phrases, results.parent)
+        if (stock := results.with_name("stock")).is_dir():
+            met = abs(ours - listener.error_rate(phrases, stock)) <= MOST_APART
+            print("met:   " if met else "MISSED:", "within one point of the stock model")
+            missed |= not met
+    sys.exit(missed)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tilepass import __version__
-from tilepass.cli import hexagon, kokoro, packages, preparing, rewriting
+from tilepass.cli import hexagon, kokoro, packages, piper, preparing, rewriting, speech
 from tilepass.support.errors import BadInput, TilepassError
 from tilepass.support.interruption import interruptible, was_interrupted
 from tilepass.support.text import printable
@@ -19,6 +19,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 for verb in (
     packages.build,
     packages.run,
+    speech.speak,
     rewriting.rewrite,
     rewriting.inspect,
     preparing.cut,
@@ -31,7 +32,9 @@ for verb in (
     rewriting.report,
 ):
     app.command()(verb)
+app.command("eval")(speech.evaluate)
 app.add_typer(kokoro.app, name="kokoro")
+app.add_typer(piper.app, name="piper")
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

@@ -5,6 +5,7 @@ from typing import Literal
 BUCKETS = (64, 96, 128, 160)
 VOICE = "af_heart"
 REPEATS = 3
+MIN_BUILD_SNR_DB = 35.0
 Target = Literal["cpu", "estimate", "emulator", "hub", "projection"]
 
 PUBLISHER = "MansfieldPlumbing/Kokoro-Hexagon, on a Galaxy S23 (V73) with QAIRT 2.46"

@@ -46,6 +46,7 @@ def evaluate(
     speed_up: float = defaults.PUBLISHED_SPEED_UP,
     share: float = 1.0,
     model: StrPath | None = None,
+    qairt_version: str | None = None,
 ) -> Evaluation:
     """Run a corpus, and leave a WAV for each phrase and ``results.json`` in ``folder``.
 
@@ -68,7 +69,7 @@ def evaluate(
         "estimate": lambda: generators.InSimulator(synthesiser, timeout or limits.COMPILE_SECONDS),
         "emulator": lambda: generators.InEmulator(synthesiser),
         "hub": lambda: generators.OnDevice(
-            synthesiser, device, timeout or limits.HUB_SECONDS, fresh
+            synthesiser, device, timeout or limits.HUB_SECONDS, fresh, qairt_version
         ),
         "projection": lambda: generators.Projected(synthesiser, speed_up, share),
     }
@@ -87,6 +88,7 @@ def evaluate(
         timeout,
         speed_up,
         share,
+        *filter(None, [qairt_version]),
     ]
     entries = [Entry("progress", run_key, settings, n, p[:2]) for n, p in enumerate(phrases)]
     if fresh:

@@ -1,12 +1,9 @@
 """The document that ``kokoro eval`` writes."""
 
 from dataclasses import dataclass, field
-from statistics import fmean
-from typing import Self
-
-import numpy as np
 
 from tilepass.kokoro.defaults import Target
+from tilepass.speech.evaluation import Statistics as Statistics
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Source
 
@@ -45,21 +42,6 @@ class PhraseResult:
     snr_db: float
     target_snr_db: float | None = None
     wav: str | None = None
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """Over the ``count`` phrases that have a figure."""
-
-    count: int
-    mean: float
-    median: float
-    p95: float
-
-    @classmethod
-    def of(cls, figures: list[float]) -> Self:
-        median, p95 = np.percentile(figures, [50, 95]).tolist()
-        return cls(len(figures), fmean(figures), median, p95)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,7 +28,11 @@ class PiperFrontEnd(FrontEnd):
     most_phonemes = 600  # The encoder's attention grows with the square of this.
 
     def __init__(
-        self, config: Config, speaker: str | None = None, speed: float = 1.0, noise: float = 1.0
+        self,
+        config: Config,
+        speaker: str | int | None = None,
+        speed: float = 1.0,
+        noise: float = 1.0,
     ) -> None:
         check_speed(speed)
         if not 0 <= noise <= 2:
@@ -77,6 +81,13 @@ class PiperFrontEnd(FrontEnd):
         check_symbols(tidy, self._known, "This voice", "Use those of its phoneme_id_map")
         return tidy
 
+    def sample(self, english: str) -> str:
+        if self._config.phoneme_type == "espeak":
+            return super().sample(english)
+        # Such a voice may have no symbol for these letters, so each stands for one of its own.
+        letters = sorted(filter(str.isalpha, self._ids))
+        return "".join(letters[ord(c) % len(letters)] for c in english) if letters else english
+
     def feeds(self, phonemes: str) -> Feeds:
         marks = [m for s in (_START, *self._symbol.findall(phonemes)) for m in (s, _BETWEEN)]
         ids = [index for mark in (*marks, _END) for index in self._ids[mark]]
@@ -90,12 +101,12 @@ class PiperFrontEnd(FrontEnd):
         return {**feeds, "sid": np.array([self._speaker], np.int64)}
 
 
-def _find_speaker(config: Config, speaker: str | None) -> tuple[str, int]:
+def _find_speaker(config: Config, speaker: str | int | None) -> tuple[str, int]:
     """By name or, where no speaker has that name, by number."""
     names = {number: name for name, number in config.speaker_id_map.items()}
-    if speaker in config.speaker_id_map:
+    if isinstance(speaker, str) and speaker in config.speaker_id_map:
         return speaker, config.speaker_id_map[speaker]
-    if speaker is None or (speaker.isdecimal() and int(speaker) < config.num_speakers):
+    if not isinstance(speaker, str) or (speaker.isdecimal() and int(speaker) < config.num_speakers):
         number = int(speaker or 0)
         return names.get(number, str(number)), number
     if config.num_speakers == 1:

@@ -17,13 +17,15 @@ from tilepass.pipeline.cut import Cutting
 from tilepass.pipeline.emulate import Emulation
 from tilepass.pipeline.inspection import Inspection
 from tilepass.pipeline.rewrite import Summary
-from tilepass.reports import packages, preparing, speech, summaries
+from tilepass.reports import packages, preparing, speaking, speech, summaries
 from tilepass.reports.blocks import Block, Chart
 from tilepass.reports.charts import as_svg
 from tilepass.reports.markdown import as_markdown
 from tilepass.reports.performance import results_blocks
 from tilepass.reports.regions import inspection_blocks
 from tilepass.reports.terminal import as_text, print_blocks
+from tilepass.speech.evaluation import PackageEvaluation
+from tilepass.speech.speak import PackageSpeech
 from tilepass.support.documents import Document, parse
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, check_destination, read_bytes, write_bytes
@@ -47,6 +49,12 @@ _LAYOUTS: dict[type[Document], Callable[[Any], Iterable[Block]]] = {
     Projection: speech.projection_blocks,
     Export: speech.export_blocks,
     Speech: speech.speech_blocks,
+    PackageSpeech: speaking.speech_blocks,
+}
+# These get the folder of their WAVs too.
+_CORPUS_LAYOUTS: dict[type[Document], Callable[[Any, Path], Iterable[Block]]] = {
+    Evaluation: speech.evaluation_blocks,
+    PackageEvaluation: speaking.evaluation_blocks,
 }
 
 
@@ -71,18 +79,18 @@ def show(*sources: Source) -> None:
 
 def _blocks(source: Source) -> Iterable[Block]:
     document = source if isinstance(source, Document) else _read(source)
-    if isinstance(document, Evaluation):
+    if isinstance(document, Evaluation | PackageEvaluation):
         beside = [] if isinstance(source, Document) else [Path(source).parent]
         folders = [*beside, Path(document.folder)]
         wav = next((phrase.wav for phrase in document.phrases if phrase.wav), "")
         found = (folder for folder in folders if (folder / wav).is_file())
-        return speech.evaluation_blocks(document, next(found, folders[0]))
+        return _CORPUS_LAYOUTS[type(document)](document, next(found, folders[0]))
     return _LAYOUTS[type(document)](document)
 
 
 def _read(path: StrPath) -> Document:
     fields = parse(read_bytes(path), str(path))
-    kinds: list[type[Document]] = [*_LAYOUTS, Evaluation]
+    kinds: list[type[Document]] = [*_LAYOUTS, *_CORPUS_LAYOUTS]
     for kind in kinds:
         if fields["format"] == kind.FORMAT:
             return kind.from_fields(fields, str(path))

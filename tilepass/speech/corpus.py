@@ -34,6 +34,11 @@ class Phrase(NamedTuple):
     phonemes: str
     place: str
 
+    @property
+    def either(self) -> tuple[str | None, str | None]:
+        """The text or the phonemes, whichever is to be said."""
+        return (None, self.phonemes) if self.phonemes else (self.text, None)
+
 
 def read_corpus(path: StrPath | None = None) -> list[Phrase]:
     file = Path(path or BUILT_IN)

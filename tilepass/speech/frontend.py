@@ -83,3 +83,7 @@ class FrontEnd(Reader):
     @abstractmethod
     def feeds(self, phonemes: str) -> Feeds:
         """The stock model's inputs."""
+
+    def sample(self, english: str) -> str:
+        """Phonemes to build with."""
+        return self.read_whole(english).phonemes

@@ -1,0 +1,92 @@
+import json
+import shutil
+import wave
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tilepass.model.runtime import Staged, cpu_session, run
+from tilepass.runner import TooLong
+from tilepass.speech.speak import open_speaker
+
+TEXT = "We met Dr. Lee, and then we all went back home. Pay $45."
+
+
+def samples(path):
+    with wave.open(str(path)) as file:
+        assert file.getframerate() == 16000
+        return np.frombuffer(file.readframes(-1), "<i2") / 32767
+
+
+def test_the_wav_is_what_the_stock_model_says(package, tiny_voice, cli):
+    status, out, _ = cli(
+        "speak", package, TEXT, "--voice", "bo", "--noise", 0, "-o", "a.wav", "--json"
+    )
+    parts = json.loads(out)["parts"]
+    assert status == 0 and [part["sizes"] for part in parts] == [[64, 64], [64]]
+    front, stock = open_speaker(package, voice="bo", noise=0).front, cpu_session(Staged(tiny_voice))
+    expected = [run(stock, front.feeds(part["phonemes"]))["output"].ravel() for part in parts]
+    assert np.abs(samples("a.wav") - np.concatenate(expected)).max() < 1e-4 < samples("a.wav").std()
+    Path("text.txt").write_text(TEXT.replace(", ", ",\r\n"), "utf-16")
+    cli("speak", package, "--file", "text.txt", "--voice", 1, "--noise", 0, "-o", "b.wav")
+    cli("speak", package, TEXT, "--noise", 0, "-o", "ann.wav")
+    cli("speak", package, TEXT, "--voice", "bo", "-o", "noisy.wav")
+    same = [np.array_equal(samples("a.wav"), samples(f"{n}.wav")) for n in ("b", "ann", "noisy")]
+    assert same == [True, False, False]
+
+
+def test_audio_comes_before_the_rest_of_the_text_is_phonemized(package):
+    speaker = open_speaker(package)
+    utterances = speaker.front.read(TEXT)
+    first = next(speaker.chunks(utterances))
+    assert 0 < len(first.samples) <= 64 * 8 and next(utterances).phonemes.startswith("pˈeɪ")
+
+
+def test_what_is_too_long_for_a_package_is_cut_at_its_comma(package, monkeypatch):
+    speaker = open_speaker(package)
+    stream = speaker.runner.stream
+
+    def limited(feeds):
+        if feeds["input"].size > 80:
+            raise TooLong("npu", feeds["input"].size, 80)
+        yield from stream(feeds)
+
+    monkeypatch.setattr(speaker.runner, "stream", limited)
+    said = [chunk.phonemes for chunk in speaker.chunks(speaker.front.read(TEXT)) if chunk.phonemes]
+    assert len(said) == 3 and said[0].endswith("dˈɑːktɚ lˈiː,")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "either a text or --phonemes"),
+        (["Hi. 天气"], "--phonemes"),
+        (["Hi. Then [a](/#/)."], "no phoneme '#'"),
+        (["Hi", "--voice", "cy"], "ann, bo"),
+        (["Hi", "--speed", "nan"], "--speed"),
+        (["Hi", "--chip", "sm8750"], "no binary for sm8750"),
+    ],
+)
+def test_bad_input_leaves_an_earlier_wav_as_it_was(package, cli, arguments, message):
+    Path("out.wav").write_text("earlier")
+    status, _, err = cli("speak", package, *arguments, "-o", "out.wav")
+    assert status == 2 and message in err
+    assert [file.read_text() for file in Path().iterdir()] == ["earlier"]
+
+
+def test_a_package_without_a_recipe_points_to_run(package, cli):
+    plain = shutil.copytree(package, Path("plain"))
+    without = replace(open_speaker(package).runner.package, recipe=None)
+    (plain / "package.json").write_text(without.to_json())
+    status, _, err = cli("speak", plain, "Hi", "-o", "out.wav")
+    assert status == 2 and "tilepass run" in err
+
+
+def test_a_json_file_of_another_model_is_refused(tiny_voice, cli):
+    shutil.copy(tiny_voice, "one.onnx")
+    config = json.loads(tiny_voice.with_suffix(".onnx.json").read_text()) | {"num_speakers": 1}
+    Path("one.json").write_text(json.dumps(config))
+    status, _, err = cli("piper", "build", "one.onnx", "-o", "package")
+    assert status == 2 and "num_speakers 1" in err

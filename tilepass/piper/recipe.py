@@ -1,0 +1,86 @@
+"""``tilepass piper build``, and what its package needs in order to speak."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tilepass.build.build import build as build_package
+from tilepass.build.outcome import Build
+from tilepass.build.request import Extras
+from tilepass.model.dims import required_inputs
+from tilepass.model.load import Model, load
+from tilepass.piper.frontend import PiperFrontEnd
+from tilepass.piper.voices import Config, Voice, find_voice
+from tilepass.runner import Runner
+from tilepass.speech.recipes import recipe_data
+from tilepass.speech.samples import sample_feeds
+from tilepass.support.cache import Entry
+from tilepass.support.errors import BadInput
+from tilepass.support.files import StrPath, read_failure, sha256_file
+
+_SPEAKERS_SAMPLED = 4
+
+
+class Data(msgspec.Struct):
+    """``recipe.data`` in package.json. ``config`` is from the voice's JSON file."""
+
+    voice: str
+    from_hub: bool
+    sha256: str
+    config: dict[str, Any]
+    version: int = 1
+
+
+def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
+    """``voice`` is a name on the hub, or a file. ``settings`` are those of ``tilepass.build``."""
+    found = find_voice(voice)
+    model, count = load(found.model), found.config.num_speakers
+    speakers = sorted({n * count // _SPEAKERS_SAMPLED for n in range(_SPEAKERS_SAMPLED)})
+    fronts = [PiperFrontEnd(found.config, speaker) for speaker in speakers]
+    feeds = sample_feeds(fronts)
+    _check_inputs(model, found, set(feeds[0]))
+    data = Data(found.name, found.from_hub, _digest(found.model), msgspec.to_builtins(found.config))
+    # The package names no folder of this computer, so the cache remembers it for eval.
+    Entry("stock", data.sha256).write(bytes(found.model.resolve()))
+    extras = Extras("piper", msgspec.to_builtins(data))
+    return build_package(model, feeds, output, extras=extras, **settings)
+
+
+def front_end(runner: Runner, voice: str | None, speed: float, noise: float) -> PiperFrontEnd:
+    data = recipe_data(runner, Data)
+    config = Config.of(data.config, f"The voice in {runner.folder}")
+    front = PiperFrontEnd(config, None if voice == data.voice else voice, speed, noise)
+    front.voice = data.voice if config.num_speakers == 1 else f"{data.voice}, {front.voice}"
+    return front
+
+
+def stock_model(runner: Runner, local: StrPath | None) -> Path:
+    data = recipe_data(runner, Data)
+    if local is None and data.from_hub:
+        local = find_voice(data.voice).model
+    path = Path(local or os.fsdecode(Entry("stock", data.sha256).read() or b""))
+    if local is None and not path.is_file():
+        raise BadInput(f"The SNR is taken against {data.voice}.onnx. Give that file with --model.")
+    if _digest(path) != data.sha256:
+        raise BadInput(
+            f"{path} is not the model that this package was built from. Give that with --model."
+        )
+    return path
+
+
+def _digest(path: Path) -> str:
+    try:
+        return sha256_file(path)
+    except OSError as error:
+        raise read_failure(path, error) from error
+
+
+def _check_inputs(model: Model, voice: Voice, fed: set[str]) -> None:
+    if (taken := set(required_inputs(model.proto))) != fed:
+        raise BadInput(
+            f"{voice.model} takes {', '.join(sorted(taken))}, but a Piper voice with "
+            f"num_speakers {voice.config.num_speakers} takes {', '.join(sorted(fed))}. "
+            "Check that the JSON file is this model's, or use tilepass build with --inputs."
+        )

@@ -1,0 +1,59 @@
+"""Text through a package, part by part."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from tilepass.model.runtime import Array
+from tilepass.runner import Call, Runner, TooLong
+from tilepass.speech.frontend import FrontEnd, Utterance
+from tilepass.support.errors import BadInput, CheckFailed
+from tilepass.support.interruption import check_interrupted
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Audio that is ready. ``phonemes`` is empty where it goes on with the run before it."""
+
+    samples: Array
+    phonemes: str
+    calls: list[Call]
+
+
+class Speaker:
+    def __init__(self, runner: Runner, front: FrontEnd) -> None:
+        self.runner, self.front = runner, front
+
+    def utterances(self, text: str | None, phonemes: str | None) -> Iterable[Utterance]:
+        if (text is None) == (phonemes is None):
+            raise BadInput("Give either a text or --phonemes.")
+        if phonemes is not None:
+            return [Utterance(self.front.checked(phonemes))]
+        return self.front.read(text or "")
+
+    def chunks(self, utterances: Iterable[Utterance]) -> Iterator[Chunk]:
+        for utterance in utterances:
+            yield from self._whole(utterance) or self.chunks(self.front.halves(utterance))
+
+    def _whole(self, utterance: Utterance) -> Iterator[Chunk] | None:
+        """None if it is too long for one run."""
+        if len(utterance.phonemes) > self.front.most_phonemes:
+            return None
+        rest = self._run(utterance.phonemes)
+        try:
+            return chain([next(rest)], rest)
+        except TooLong:
+            return None
+
+    def _run(self, phonemes: str) -> Iterator[Chunk]:
+        for number, part in enumerate(self.runner.stream(self.front.feeds(phonemes))):
+            check_interrupted()
+            samples = part.outputs[next(iter(self.runner.package.outputs))].ravel()
+            if not np.isfinite(samples).all():
+                raise CheckFailed(
+                    f"The audio of {phonemes[:40]!r} is NaN or infinite on the {self.runner.on}. "
+                    "Check the voice, and compare with the stock model: tilepass eval."
+                )
+            yield Chunk(samples, "" if number else phonemes, part.calls)

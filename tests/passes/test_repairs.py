@@ -59,6 +59,7 @@ HAZARDS = {
     "tanh": quiet_tanh,
     "pow": lambda net, x: net.op("Pow", x, net.const(2, TensorProto.INT64)),
     "edge pad": lambda net, x: net.op("Pad", x, net.ints(0, 0, 2, 0, 0, 3), mode="edge"),
+    "pool": lambda net, x: net.op("AveragePool", x, kernel_shape=[3], pads=[1, 1], count_include_pad=1),
     "nearest": resize(1, 1, 3, **NEAREST),
     "nearest, half pixel": resize(1, 1, 4),
     "nearest, by a fraction": resize(1, 1, 1.5, **NEAREST),
@@ -96,7 +97,7 @@ def test_every_cure_is_right_in_the_emulator_where_the_originals_are_not():
             net.output(result, [None] * 3)
         return net.model(last, [None] * 3)
 
-    wrong = together(["short conv", "pad, then short conv", "tanh", "edge pad"])
+    wrong = together(["short conv", "pad, then short conv", "tanh", "edge pad", "pool"])
     before = tilepass.emulate(wrong, min_snr=40)
     assert max(before.snr_db.values()) < 40 and "--repair" in before.first_loss.cause
     assert tilepass.emulate(

@@ -43,6 +43,8 @@ def cpu_session(model: Staged, profiled: bool = False) -> Any:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # Shape nodes then run first. Otherwise each keeps its tensor alive to the end.
+    options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     options.log_severity_level = 4
     options.enable_profiling = profiled
     return model.open(options, providers=["CPUExecutionProvider"])

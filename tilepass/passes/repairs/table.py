@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.passes.repairs import edge_pad, elementwise, short_conv, upsampling
+from tilepass.passes.repairs import edge_pad, elementwise, pooling, short_conv, upsampling
 
 
 class Hazard(NamedTuple):
@@ -40,6 +40,12 @@ HAZARDS = (
         "a Pad that repeats the edge can give garbage",
         edge_pad.repeats_edge,
         edge_pad.join_edges,
+    ),
+    Hazard(
+        "average-pool",
+        "an AveragePool that counts its padding can give noise",
+        pooling.counts_padding,
+        pooling.convolve,
     ),
     Hazard(
         "pow",

@@ -86,7 +86,14 @@ def test_inspect_shows_kinds_working_sets_refusals_hazards_and_lost_fusions(cli)
     ]
     assert {finding["op"] for finding in found["hazards"]} == {"Pow", "Add"}
     assert [finding["op"] for finding in found["lost_fusions"]] == ["Mul"]
-    assert "(over)" in cli("inspect", "m.onnx")[1]
+    assert [(work["op"], work["layers"], work["share"]) for work in found["work"]] == [
+        ("Conv", 2, 1)
+    ]
+    brief, full = cli("inspect", "m.onnx")[1], cli("inspect", "m.onnx", "--all")[1]
+    assert "(over)" in brief and "tilepass tune m.onnx" in brief and brief.count("\n") < 30
+    assert "it mixes channels" in full and "it mixes channels" not in brief
+    small = json.loads(cli("inspect", "m.onnx", "--chip", "qcs6490", "--json")[1])
+    assert small["vtcm_bytes"] == 2 * 2**20 and "int16" in small["next_steps"][0]["command"]
 
 
 BAD = {

@@ -59,7 +59,9 @@ HAZARDS = {
     "tanh": quiet_tanh,
     "pow": lambda net, x: net.op("Pow", x, net.const(2, TensorProto.INT64)),
     "edge pad": lambda net, x: net.op("Pad", x, net.ints(0, 0, 2, 0, 0, 3), mode="edge"),
-    "pool": lambda net, x: net.op("AveragePool", x, kernel_shape=[3], pads=[1, 1], count_include_pad=1),
+    "pool": lambda net, x: net.op(
+        "AveragePool", x, kernel_shape=[3], pads=[1, 1], count_include_pad=1
+    ),
     "nearest": resize(1, 1, 3, **NEAREST),
     "nearest, half pixel": resize(1, 1, 4),
     "nearest, by a fraction": resize(1, 1, 1.5, **NEAREST),

@@ -53,15 +53,15 @@ def open_symbols(model: Model) -> list[str]:
     return list(dict.fromkeys(s for shape in shapes for dim in shape for s in symbols_in(dim)))
 
 
-def batch_symbols(model: Model) -> list[str]:
-    """Those called so, or else those on a first axis, unless nothing else is open."""
+def batch_symbols(model: Model, unless_alone: bool = True) -> list[str]:
+    """Those called so, or else those on a first axis, ``unless_alone``: then it may be time."""
     symbols = open_symbols(model)
     found: set[str] = set()
     for kind in required_inputs(model.proto).values():
         own = [symbols_in(dim) for dim in kind.shape or ()]
         called = [s for names in own for s in names if re.search(r"(?i)batch|^(b|bs)$", s)]
         found.update(called or (own[0] if len(own) > 1 else ()))
-    return [s for s in symbols if s in found] if found != set(symbols) else []
+    return [] if unless_alone and found == set(symbols) else [s for s in symbols if s in found]
 
 
 def feeds_at(graph: Graph, sizes: Mapping[str, int], example: Feeds | None, seed: int) -> Feeds:

@@ -128,12 +128,22 @@ def inspect(
     rows: options.Rows = None,
     shape: options.Shape = None,
     json: options.Json = False,
+    chip: options.Chip = DEFAULT_CHIP.name,
+    everything: Annotated[
+        bool, Option("--all", help="List every region, and every node that stays whole.")
+    ] = False,
 ) -> None:
-    """Show regions, working sets against VTCM, refusals and V73 hazards."""
+    """Show where the work and the memory go, the hazards, and the next command."""
     shapes = options.parse_shapes(shape)
     with progress():
-        found = tilepass.inspect(model, tile, fold=fold, rows=rows, shapes=shapes)
-    present(found, json)
+        found = tilepass.inspect(model, tile, fold=fold, rows=rows, shapes=shapes, chip=chip)
+    if json or everything:
+        present(found, json)
+        return
+    from tilepass.reports.overview import overview_blocks
+    from tilepass.reports.terminal import print_blocks
+
+    print_blocks(list(overview_blocks(found)))
 
 
 def verify(

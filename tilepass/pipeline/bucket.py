@@ -8,7 +8,7 @@ from onnx import ModelProto
 from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import FeedSource, read_feeds
 from tilepass.checks.lengths import PROBED_LENGTHS, feeds_at, with_time
-from tilepass.checks.padded import snr_by_length
+from tilepass.checks.padded import own_noise_db, snr_by_length
 from tilepass.model.dims import Shapes
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
@@ -27,6 +27,10 @@ from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_BUCKET_SNR_DB
+
+# Where the original magnifies rounding, as a norm over one sample does, a bucket may be this much
+# further from it than it is from itself, but never below the second figure.
+_AS_NOISY_DB, _LEAST_DB = 10.0, 40.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,28 +95,38 @@ class BucketMaker:
             model=self._original.model.name,
             padding=padding,
             reach=self.reach,
-            snr_db={} if min_snr is None else self._check(repaired.model, padding, min_snr),
+            snr_db={},
             repairs=findings(repaired.cured),
             unrepaired=findings(repaired.left),
             notes=self.notes,
         )
+        if min_snr is not None:
+            summary = self._checked(repaired.model, summary, min_snr)
         return Bucketed(repaired.model, summary)
 
-    def _check(self, result: Model, padding: Padding, min_snr: float) -> dict[int, float]:
+    def _checked(self, result: Model, summary: Bucketing, min_snr: float) -> Bucketing:
+        notes = list(summary.notes)
         try:
-            snr = snr_by_length(self._original, result, padding, self.feeds)
-            worst = min(snr, key=snr.__getitem__)
-            if not snr[worst] >= min_snr:
-                raise CannotRun(
-                    f"at {worst} {self.symbol} it keeps {snr[worst]:.1f} dB of the original, below "
-                    f"--min-snr {min_snr:g}. Give real inputs with --inputs, or leave what "
-                    "depends on the length on the host with tilepass cut --from or --to"
+            snr = snr_by_length(self._original, result, summary.padding, self.feeds)
+            for length in (length for length in snr if not snr[length] >= min_snr):
+                noise = own_noise_db(self._original.model, self.feeds(length))
+                if noise >= min_snr + _AS_NOISY_DB or snr[length] < max(
+                    noise - _AS_NOISY_DB, _LEAST_DB
+                ):
+                    raise CannotRun(
+                        f"at {length} {self.symbol} it keeps {snr[length]:.1f} dB of the original, "
+                        f"below --min-snr {min_snr:g}. Give real inputs with --inputs, or leave "
+                        "what depends on the length on the host with tilepass cut --from or --to"
+                    )
+                notes.append(
+                    f"At {length} {self.symbol} the original itself moves by {noise:.0f} dB with "
+                    f"the last bits of its input. The bucket keeps {snr[length]:.0f} dB there."
                 )
         except CannotRun as error:
             raise CheckFailed(
                 f"The bucket of {result.name} fails its check, so nothing was written: {error}."
             ) from error
-        return snr
+        return replace(summary, snr_db=snr, notes=notes)
 
 
 def make_bucket(

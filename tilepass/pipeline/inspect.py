@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 
-from tilepass.model.dims import Shapes
+from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
+from tilepass.model.dims import Shapes, resolve
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import ModelSource, load
 from tilepass.passes.analysis.kinds import contents
 from tilepass.passes.analysis.regions import Region, analyse
-from tilepass.passes.analysis.sizes import Sizes
+from tilepass.passes.analysis.sizes import NOMINAL_SIZE, Sizes
 from tilepass.passes.decide import Decision, decide
+from tilepass.passes.opsets import lifted
 from tilepass.passes.plan import choice_of
 from tilepass.passes.views.tile import tile_sizes
+from tilepass.pipeline.advice import next_steps, work_by_layer
 from tilepass.pipeline.inspection import Inspection, Kind, RegionReport, findings
 from tilepass.targets.htp.hazards import hazard
 
@@ -24,15 +27,22 @@ def inspect(
     fold: bool = False,
     rows: int | None = None,
     shapes: Shapes | None = None,
+    chip: ChipSource = DEFAULT_CHIP,
 ) -> Inspection:
     """What ``rewrite`` would do with the same arguments, before its check. Nothing is run."""
     choice = choice_of(tile, fold, rows)
-    graph = Graph(load(model))
+    chip = find_chip(chip)
+    graph = lifted(Graph(load(model)))
     sizes = Sizes(graph, shapes or {})
     analysis = analyse(graph)
     decisions = decide(analysis, lambda _: choice)
     regions = describe(decisions, graph, sizes)
-    hazards = ((node, reason) for node in graph.nodes if (reason := hazard(node, graph)))
+    sized = (
+        graph.with_shapes(resolve(graph.model.proto, shapes, (1, NOMINAL_SIZE)))
+        if shapes
+        else graph
+    )
+    hazards = ((node, reason) for node in graph.nodes if (reason := hazard(node, sized)))
     return Inspection(
         model=graph.model.name,
         choice=str(choice),
@@ -41,6 +51,9 @@ def inspect(
         refusals=findings(analysis.refusals.items()),
         hazards=findings(hazards),
         lost_fusions=findings(_lost_fusions(decisions, graph)),
+        vtcm_bytes=chip.vtcm_bytes,
+        work=work_by_layer(graph),
+        next_steps=next_steps(graph, chip),
     )
 
 

@@ -40,6 +40,23 @@ class Finding:
     nodes: list[str]
 
 
+@dataclass(frozen=True)
+class Work:
+    """The layers of one op and width, and their part of all layers' multiply-adds."""
+
+    op: str
+    channels: int
+    layers: int
+    share: float
+    such_as: str
+
+
+@dataclass(frozen=True)
+class NextStep:
+    command: str
+    why: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Inspection(Document):
     """``assumption`` says which sizes stand for the open dimensions in the working sets."""
@@ -54,6 +71,8 @@ class Inspection(Document):
     refusals: list[Finding]
     hazards: list[Finding]
     lost_fusions: list[Finding]
+    work: list[Work] = field(default_factory=list)
+    next_steps: list[NextStep] = field(default_factory=list)
 
 
 def findings(reasons: Iterable[tuple[Node, str]]) -> list[Finding]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tilepass.pipeline.inspection import Finding, Inspection, RegionReport
 from tilepass.reports.blocks import Block, Cell, Chart, Grid, Heading, Text
 from tilepass.reports.figures import counted, on_chip_size
+from tilepass.reports.overview import next_step_blocks
 
 _NAMES_SHOWN = 2
 
@@ -36,13 +37,14 @@ def inspection_blocks(found: Inspection) -> Iterator[Block]:
             f"{counted(sites, 'AdaIN site')} over {counted(norms, 'norm')}. Working sets are the "
             f"fp16 bytes alive at once, against {on_chip_size(found.vtcm_bytes)} of VTCM"
             + (f", taking {found.assumption}." if found.assumption else ".")
-            + " On V73 an unfolded [N,C,T] tensor can take 8 times its size."
+            + " An unfolded [N,C,T] tensor can take 8 times its size."
         )
         yield working_set_chart(regions, found.vtcm_bytes)
     yield from reason_texts(regions)
     yield from finding_blocks("Left as they are", found.refusals)
-    yield from finding_blocks("Hazards on V73", found.hazards)
+    yield from finding_blocks("Hazards on the NPU", found.hazards)
     yield from finding_blocks("Fusions lost", found.lost_fusions)
+    yield from next_step_blocks(found)
 
 
 def working_set_chart(regions: list[RegionReport], vtcm_bytes: int) -> Chart:

@@ -13,6 +13,8 @@ def opaque(node: Node, graph: Graph, times: Times) -> Step:
         raise Refusal("it carries a state from each sample to the next")
     if node.op in RANDOM_OPS:
         raise Refusal("it draws random numbers")
+    if node.op in ("NonZero", "Compress", "Unique", "Loop", "If"):
+        raise Refusal("its shape or its path depends on the data")
     if node.op in ("Shape", "Size"):
         raise Refusal("the result depends on the length, which padding changes")
     if node.op.endswith(("QuantizeLinear", "DequantizeLinear")):

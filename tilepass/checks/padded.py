@@ -41,18 +41,6 @@ def snr_by_length(
     }
 
 
-def own_noise_db(model: Model, feeds: Feeds) -> float:
-    """The SNR of ``model`` against itself, once the last bits of its float inputs change."""
-    rng = np.random.default_rng(0)
-    nudged = {
-        name: array + np.spacing(array) * rng.choice((-2, 2), array.shape).astype(array.dtype)
-        for name, array in feeds.items()
-        if array.dtype.kind == "f"
-    }
-    one, other = run_on_cpu(model, [feeds, {**feeds, **nudged}])
-    return min(compare(value, other[name]).snr_db for name, value in one.items())
-
-
 def _accepted(
     model: Model,
     lengths: list[int],

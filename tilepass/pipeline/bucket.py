@@ -8,7 +8,7 @@ from onnx import ModelProto
 from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import FeedSource, read_feeds
 from tilepass.checks.lengths import PROBED_LENGTHS, feeds_at, with_time
-from tilepass.checks.padded import own_noise_db, snr_by_length
+from tilepass.checks.padded import snr_by_length
 from tilepass.model.dims import Shapes
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
@@ -28,9 +28,7 @@ from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_BUCKET_SNR_DB
 
-# Where the original magnifies rounding, as a norm over one sample does, a bucket may be this much
-# further from it than it is from itself, but never below the second figure.
-_AS_NOISY_DB, _LEAST_DB = 10.0, 40.0
+_OF_A_LONE_NORM_DB = 40.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,18 +107,17 @@ class BucketMaker:
         try:
             snr = snr_by_length(self._original, result, summary.padding, self.feeds)
             for length in (length for length in snr if not snr[length] >= min_snr):
-                noise = own_noise_db(self._original.model, self.feeds(length))
-                if noise >= min_snr + _AS_NOISY_DB or snr[length] < max(
-                    noise - _AS_NOISY_DB, _LEAST_DB
-                ):
+                lengths = (mask.valid.at(length) for mask in summary.padding.masks.values())
+                has_lone_norm = self.reach is None and 1 in lengths
+                if not (has_lone_norm and snr[length] >= _OF_A_LONE_NORM_DB):
                     raise CannotRun(
                         f"at {length} {self.symbol} it keeps {snr[length]:.1f} dB of the original, "
                         f"below --min-snr {min_snr:g}. Give real inputs with --inputs, or leave "
                         "what depends on the length on the host with tilepass cut --from or --to"
                     )
                 notes.append(
-                    f"At {length} {self.symbol} the original itself moves by {noise:.0f} dB with "
-                    f"the last bits of its input. The bucket keeps {snr[length]:.0f} dB there."
+                    f"At {length} {self.symbol} a norm sees one sample, and only magnifies its own "
+                    f"rounding. The bucket keeps {snr[length]:.0f} dB there."
                 )
         except CannotRun as error:
             raise CheckFailed(

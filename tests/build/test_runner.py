@@ -1,18 +1,18 @@
 import json
 import math
-import platform
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.helpers.packages import normed_feeds, snr_against, windowed_feeds
 from tilepass import BadInput, OutsideFailure
-from tilepass.runner import Runner, TooLong
+from tilepass.runner import Runner, TooLong, sessions
 from tilepass.runner.sessions import on_cpu
 
 
@@ -144,7 +144,8 @@ def test_nothing_falls_back(windowed, monkeypatch):
         Runner(windowed.path, "emulator", "sm8750")
     with pytest.raises(OutsideFailure, match="has no Hexagon NPU"):
         Runner(windowed.path, "npu")
-    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    arm = SimpleNamespace(machine=lambda: "aarch64", system=lambda: "Linux")
+    monkeypatch.setattr(sessions, "platform", arm)
     with pytest.raises(OutsideFailure, match="finds no Hexagon NPU"):
         Runner(windowed.path, "npu").run(windowed.feeds)
     with pytest.raises(OutsideFailure, match="only on Linux on x86-64"):

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tilepass.build.assembly import Contents, assemble, write_manifest
-from tilepass.build.cases import Cases
+from tilepass.build.cases import WHOLE, Cases
 from tilepass.build.checking import run_checks
 from tilepass.build.graphs import Effort, Shipped, make_graphs, searched_sizes
 from tilepass.build.parts import MIN_CPU_SNR_DB, NpuPart
 from tilepass.build.request import Settings
+from tilepass.checks.verification import MIN_SNR_DB
 from tilepass.runner.package import Check, HostStep, Package
 from tilepass.support.errors import CheckFailed
 from tilepass.targets.htp.binaries import DoesNotCompile
 
 log = logging.getLogger(__name__)
-_FUSIONS_ARE_HARMLESS_DB = 90.0
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _checked(folder: Path, package: Package, cases: Cases, settings: Settings) -
 
     package = package if settings.optimize_host else _without_fusions(package)
     checks = on_cpu(package)
-    if min(check.snr_db for check in checks) < _FUSIONS_ARE_HARMLESS_DB:
+    if any(check.scope == WHOLE and check.snr_db < MIN_SNR_DB for check in checks):
         package = _without_fusions(package)
         checks = on_cpu(package)
     for check in checks:

@@ -206,4 +206,4 @@ def test_a_norm_of_large_values_stays_right_in_fp16():
     assert tilepass.emulate(done.model, min_snr=50).passed
     # A norm over one sample only magnifies its rounding, so no bucket could match it there.
     assert [n for n, snr in done.summary.snr_db.items() if snr < 90] == [1]
-    assert "At 1 t a norm sees one sample" in done.summary.notes[-1]
+    assert "At 1 t a norm sees so few samples" in done.summary.notes[-1]

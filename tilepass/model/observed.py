@@ -4,10 +4,13 @@ from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
+from onnx import TensorProto
 
 from tilepass.model.graph import RANDOM_OPS, Graph
 from tilepass.model.runtime import Array
 from tilepass.model.types import TensorType
+
+_COMPARISONS = ("Equal", "Less", "Greater", "IsNaN", "IsInf")
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,24 @@ class Observed:
     def typed(self, graph: Graph, run: int | None = None) -> Graph:
         """``graph`` with the shapes of one run, or else with those that all runs share."""
         shapes = {n: self.dims(n) if run is None else own[run] for n, own in self.shapes.items()}
-        view = copy(graph)
+        view, dtypes = copy(graph), _dtypes(graph)
         view.types = graph.types | {
-            name: TensorType(graph.type(name).dtype, tuple(shape))
+            name: TensorType(dtypes.get(name, 0), tuple(shape))
             for name, shape in shapes.items()
             if shape is not None
         }
         return view
+
+
+def _dtypes(graph: Graph) -> dict[str, int]:
+    """Inference loses even the element type behind a node that it cannot read."""
+    dtypes = {name: kind.dtype for name, kind in graph.types.items()}
+    for node in graph.nodes:
+        like = dtypes.get(node.input(1 if node.op == "Where" else 0), 0)
+        guess = TensorProto.BOOL if node.op.startswith(_COMPARISONS) else like
+        for name in node.outputs:
+            dtypes[name] = dtypes.get(name) or node.attribute("to", guess)
+    return dtypes
 
 
 def from_shapes_alone(graph: Graph) -> set[str]:

@@ -1,6 +1,7 @@
 """``tilepass bucket``."""
 
 from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 
 from onnx import ModelProto
@@ -28,7 +29,8 @@ from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_BUCKET_SNR_DB
 
-_OF_A_LONE_NORM_DB = 40.0
+# A norm over so few samples magnifies rounding, in the original too.
+_TINY_NORM, _OF_A_TINY_NORM_DB = 3, 40.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,15 +110,15 @@ class BucketMaker:
             snr = snr_by_length(self._original, result, summary.padding, self.feeds)
             for length in (length for length in snr if not snr[length] >= min_snr):
                 lengths = (mask.valid.at(length) for mask in summary.padding.masks.values())
-                has_lone_norm = self.reach is None and 1 in lengths
-                if not (has_lone_norm and snr[length] >= _OF_A_LONE_NORM_DB):
+                has_tiny_norm = self.reach is None and min(lengths, default=inf) <= _TINY_NORM
+                if not (has_tiny_norm and snr[length] >= _OF_A_TINY_NORM_DB):
                     raise CannotRun(
                         f"at {length} {self.symbol} it keeps {snr[length]:.1f} dB of the original, "
                         f"below --min-snr {min_snr:g}. Give real inputs with --inputs, or leave "
                         "what depends on the length on the host with tilepass cut --from or --to"
                     )
                 notes.append(
-                    f"At {length} {self.symbol} a norm sees one sample, and only magnifies its own "
+                    f"At {length} {self.symbol} a norm sees so few samples that it magnifies "
                     f"rounding. The bucket keeps {snr[length]:.0f} dB there."
                 )
         except CannotRun as error:

@@ -31,7 +31,8 @@ def pieces_of(original: Graph, selector: Selector, chosen: Selection) -> dict[st
     def host_type(name: str) -> TensorType:
         """Only the rank: a size that no run changed may still be open."""
         shape = selector.seen.dims(name) or original.type(name).shape
-        loose = TensorType(original.type(name).dtype, shape and (None,) * len(shape))
+        dtype = original.type(name).dtype or tidy.type(name).dtype
+        loose = TensorType(dtype, shape and (None,) * len(shape))
         return types.get(name) or declared.get(name) or loose
 
     def host_piece(nodes: list[Node], outputs: list[str], name: str) -> Model:

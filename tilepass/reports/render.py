@@ -5,57 +5,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from tilepass.build.outcome import Build
-from tilepass.build.running import RunSummary
-from tilepass.checks.verification import Verification
-from tilepass.kokoro.evaluation import Evaluation
-from tilepass.kokoro.export import Export
-from tilepass.kokoro.projection import Projection
-from tilepass.kokoro.speak import Speech
-from tilepass.pipeline.bucket import Bucketing
-from tilepass.pipeline.cut import Cutting
-from tilepass.pipeline.emulate import Emulation
-from tilepass.pipeline.inspection import Inspection
-from tilepass.pipeline.rewrite import Summary
-from tilepass.reports import packages, preparing, speaking, speech, summaries
 from tilepass.reports.blocks import Block, Chart
 from tilepass.reports.charts import as_svg
+from tilepass.reports.layouts import CORPORA, LAYOUTS, document_class, layout_of
 from tilepass.reports.markdown import as_markdown
-from tilepass.reports.performance import results_blocks
-from tilepass.reports.regions import inspection_blocks
 from tilepass.reports.terminal import as_text, print_blocks
-from tilepass.speech.evaluation import PackageEvaluation
-from tilepass.speech.speak import PackageSpeech
 from tilepass.support.documents import Document, parse
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, check_destination, read_bytes, write_bytes
-from tilepass.targets.hub.request import DryRun
-from tilepass.targets.results import Results
-from tilepass.tuning.outcome import Tuning
 
 Source = StrPath | Document
-_LAYOUTS: dict[type[Document], Callable[[Any], Iterable[Block]]] = {
-    Results: results_blocks,
-    Build: packages.build_blocks,
-    RunSummary: packages.run_blocks,
-    Cutting: preparing.cut_blocks,
-    Bucketing: preparing.bucket_blocks,
-    Inspection: inspection_blocks,
-    Summary: summaries.rewrite_blocks,
-    Verification: summaries.verification_blocks,
-    Emulation: summaries.emulation_blocks,
-    Tuning: summaries.tuning_blocks,
-    DryRun: summaries.dry_run_blocks,
-    Projection: speech.projection_blocks,
-    Export: speech.export_blocks,
-    Speech: speech.speech_blocks,
-    PackageSpeech: speaking.speech_blocks,
-}
-# These get the folder of their WAVs too.
-_CORPUS_LAYOUTS: dict[type[Document], Callable[[Any, Path], Iterable[Block]]] = {
-    Evaluation: speech.evaluation_blocks,
-    PackageEvaluation: speaking.evaluation_blocks,
-}
 
 
 def report(sources: Source | Sequence[Source], output: StrPath | None = None) -> str:
@@ -79,24 +38,28 @@ def show(*sources: Source) -> None:
 
 def _blocks(source: Source) -> Iterable[Block]:
     document = source if isinstance(source, Document) else _read(source)
-    if isinstance(document, Evaluation | PackageEvaluation):
-        beside = [] if isinstance(source, Document) else [Path(source).parent]
-        folders = [*beside, Path(document.folder)]
-        wav = next((phrase.wav for phrase in document.phrases if phrase.wav), "")
-        found = (folder for folder in folders if (folder / wav).is_file())
-        return _CORPUS_LAYOUTS[type(document)](document, next(found, folders[0]))
-    return _LAYOUTS[type(document)](document)
+    layout = layout_of(document.FORMAT)
+    if document.FORMAT in CORPORA:
+        return layout(document, _wav_folder(document, source))
+    return layout(document)
+
+
+def _wav_folder(corpus: Any, source: Source) -> Path:
+    """Beside the file that was read if the WAVs are there, or else where they were written."""
+    beside = [] if isinstance(source, Document) else [Path(source).parent]
+    folders = [*beside, Path(corpus.folder)]
+    wav = next((phrase.wav for phrase in corpus.phrases if phrase.wav), "")
+    return next((folder for folder in folders if (folder / wav).is_file()), folders[0])
 
 
 def _read(path: StrPath) -> Document:
     fields = parse(read_bytes(path), str(path))
-    kinds: list[type[Document]] = [*_LAYOUTS, *_CORPUS_LAYOUTS]
-    for kind in kinds:
-        if fields["format"] == kind.FORMAT:
-            return kind.from_fields(fields, str(path))
-    raise BadInput(
-        f"{path} holds {fields['format']}, which has no report. Give what --json prints for a verb."
-    )
+    if fields["format"] not in LAYOUTS:
+        raise BadInput(
+            f"{path} holds {fields['format']}, which has no report. "
+            "Give what --json prints for a verb."
+        )
+    return document_class(fields["format"]).from_fields(fields, str(path))
 
 
 def _page(blocks: list[Block]) -> str:

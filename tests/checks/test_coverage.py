@@ -51,6 +51,32 @@ def test_a_lively_output_does_not_vouch_for_a_blind_one(change, functions):
     assert verify(body, POSITIVE, **LIVELY, functions=functions).verdict == "differs"
 
 
+def test_a_changed_function_changes_only_the_nodes_that_call_it():
+    body = f"{NAN} y = Neg(n) z = my.F(x)"
+    one = model(body, **LIVELY, functions=FUNCTION)
+    other = model(body, **LIVELY, functions=FUNCTION.replace("Mul(a, c)", "Mul(c, a)"))
+    assert tilepass.verify(one, other).verdict == "bit-exact"
+
+
+def test_a_weight_that_is_stored_as_numbers_is_compared_too():
+    pair = [model(f"{NAN} y = Mul(n, k) z = Neg(x)", **LIVELY) for _ in range(2)]
+    for made, k in zip(pair, (2, 3), strict=True):
+        made.graph.initializer[0].CopyFrom(onnx.helper.make_tensor("k", 1, [], [k]))
+    assert tilepass.verify(*pair).verdict == "inconclusive"
+
+
+def test_another_opset_is_a_change():
+    one, other = (model(f"{NAN} y = Neg(n) z = Neg(x)", **LIVELY) for _ in range(2))
+    other.opset_import[0].version = 19
+    assert tilepass.verify(one, other).verdict == "inconclusive"
+
+
+def test_given_inputs_that_do_not_run_are_bad_input_even_beside_some_that_do():
+    made = model("y = Gather<axis=0>(x, row)", inputs=", int64[1] row")
+    with pytest.raises(tilepass.BadInput, match="does not run"):
+        tilepass.verify(made, made, inputs=[{**POSITIVE, "row": np.array([n])} for n in (0, 5)])
+
+
 def test_a_blind_output_that_did_not_change_is_only_named():
     result = verify(f"{NAN} y = Mul(n, k) z = Neg(x)", ks=(2.0, 2.0), **LIVELY)
     assert result.verdict == "bit-exact"

@@ -89,6 +89,30 @@ def test_a_divisor_that_nothing_bounds_is_not_merged_but_a_norms_is():
     assert_rewritten("merge-scales", net.model(styled, SHAPE))
 
 
+@pytest.mark.parametrize(
+    ("op", "operand", "merges"),
+    [
+        ("Mul", 2, True),
+        ("Mul", 1e-9, False),
+        ("Div", 1e9, False),
+        ("Sub", 1, False),
+        ("Min", 0, False),
+    ],
+)
+def test_a_floor_under_a_divisor_is_followed_only_through_ops_that_keep_it(op, operand, merges):
+    net = cases.Net()
+    x = net.input(shape=SHAPE)
+    level = net.op("Add", net.reduce("ReduceL2", x, [2]), net.const(1))
+    divided = net.op("Div", x, net.op(op, level, net.const(operand)))
+    assert run("merge-scales", net.model(net.affine(divided, C), SHAPE))[1] == merges
+
+
+def test_the_root_of_an_unknown_value_may_be_zero():
+    net = cases.Net()
+    divided = net.op("Div", net.input(shape=SHAPE), net.op("Sqrt", net.input("level", (1, C, 1))))
+    assert_left("merge-scales", net.model(net.affine(divided, C), SHAPE), "overflow")
+
+
 def norm(dtype=TensorProto.FLOAT, epsilon=1e-5, axes=(2,), shape=SHAPE, out=None):
     net = cases.Net(dtype=dtype)
     x = net.input(shape=shape)
@@ -132,6 +156,7 @@ def test_snake_is_absorbed(alpha):
     ("model", "reason"),
     [
         (snake(ALPHA[:, None], shape=(C, C, 12)), "along the channels"),
+        (snake([[[1]], [[2]]], shape=(2, C, 12)), "along the channels"),
         (snake(ALPHA, inverse=1.00001 / ALPHA), "not 1/alpha"),
         (snake(ALPHA * [[1], [0], [1], [1]], inverse=1 / ALPHA), "not 1/alpha"),
         (snake(1e-6), "kernel over alpha"),
@@ -143,6 +168,20 @@ def test_snake_is_absorbed(alpha):
 )
 def test_snake_stays_where_a_condition_fails(model, reason):
     assert_left("absorb-snake", model, reason)
+
+
+def test_snake_needs_both_a_scale_and_a_shift_before_it():
+    model = snake(ALPHA)
+    model.graph.node[0].op_type = "Div"
+    assert_left("absorb-snake", model, "no scale and shift")
+
+
+def test_only_a_computed_scale_comes_second():
+    net = cases.Net()
+    x, gamma = net.input(shape=SHAPE), net.input("gamma", (1, C, 1))
+    scaled = net.op("Mul", gamma, x)
+    result = run("reorder", net.model(net.op("Add", scaled, gamma), SHAPE))[0]
+    assert [node.input for node in result.graph.node] == [[x, gamma], [gamma, scaled]]
 
 
 def test_only_what_is_chosen_and_not_yet_in_order_counts_as_changed():

@@ -141,9 +141,15 @@ def test_dimensions_that_must_agree_are_tied_even_without_names(cli):
     assert described(cli) == {"x": 1, "other": 1}
     shapes = [("n", C, "frames"), ("n", C, "samples")]
     two_inputs(lambda net, x, other: net.op("Add", upsampled(net, x), other), shapes)
+    assert described(cli) == {"x": 1, "other": 4}
+
+    def one_longer(net, x, other):
+        return net.op("Add", net.op("Pad", upsampled(net, x), net.ints(0, 0, 1, 0, 0, 0)), other)
+
+    two_inputs(one_longer, shapes)
     status, _, err = cli("bucket", "m.onnx", "--size", 16)
     assert status == 2 and "frames, samples" in err and "--inputs" in err
-    assert described(cli, "--shape", "x=1,8,10", "--shape", "other=1,8,40") == {"x": 1, "other": 4}
+    assert described(cli, "--shape", "x=1,8,10", "--shape", "other=1,8,41") == {"x": 1, "other": 4}
 
 
 def test_another_open_dimension_is_never_pinned_in_silence(cli, caplog):

@@ -74,6 +74,12 @@ class Chain:
         value = [net.const(self.pick(0.0, 0.5))] if mode == "constant" else []
         return net.op("Pad", x, pads, *value, mode=mode)
 
+    def cropped_skip(self, x):
+        net = self.net
+        y = net.op("Conv", x, self.kernel(C, C, 3))
+        bounds = net.op("Neg", self.length(y)), net.ints(2**63 - 1), net.ints(2)
+        return net.op("Add", y, net.op("Slice", x, *bounds))
+
     def zeros_in_front(self, x):
         return self.net.op("Concat", self.net.const(np.zeros((1, C, 2))), x, axis=2)
 
@@ -162,6 +168,7 @@ STEPS = [
     Chain.transposed_and_trimmed,
     Chain.down_and_up,
     Chain.pad,
+    Chain.cropped_skip,
     Chain.zeros_in_front,
     Chain.resize,
     Chain.shuffle,

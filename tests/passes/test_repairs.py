@@ -62,6 +62,8 @@ HAZARDS = {
     "pool": lambda net, x: net.op(
         "AveragePool", x, kernel_shape=[3], pads=[1, 1], count_include_pad=1
     ),
+    "softplus": lambda net, x: net.op("Softplus", x),
+    "mish": lambda net, x: net.op("Mish", x),
     "nearest": resize(1, 1, 3, **NEAREST),
     "nearest, half pixel": resize(1, 1, 4),
     "nearest, by a fraction": resize(1, 1, 1.5, **NEAREST),

@@ -1,37 +1,30 @@
 """What ``inspect`` concludes: where the work goes, and which command comes next."""
 
 from collections import defaultdict
-from math import prod
 from shlex import quote
 
 from tilepass.checks.lengths import batch_symbols, open_symbols
 from tilepass.chips import DEFAULT_CHIP, Chip
-from tilepass.model.dims import evaluate, required_inputs
+from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import from_shapes_alone
-from tilepass.model.types import TensorType, known_size
+from tilepass.model.types import known_size
+from tilepass.passes.analysis.rates import rates_of
 from tilepass.passes.analysis.sizes import NOMINAL_SIZE
 from tilepass.passes.marks import role_of
 from tilepass.passes.ops.table import time_rule
-from tilepass.passes.ops.windows import resize_scales
 from tilepass.pipeline.inspection import NextStep, Work
 from tilepass.targets.htp.precision import is_quantised
 
 
 def work_by_layer(graph: Graph) -> list[Work]:
-    """From weights and strides, since an export's inner lengths often show only in a run."""
-    rates = {name: _rate(kind) for name, kind in required_inputs(graph.model.proto).items()}
+    rates = rates_of(graph)
     groups: dict[tuple[str, int], list[tuple[float, Node]]] = defaultdict(list)
-    of_shapes = from_shapes_alone(graph)
-    for node in graph.nodes:
-        if node.output in of_shapes:
-            continue
-        before = max((rates[name] for name in node.reads if name in rates), default=1.0)
-        rates.update(dict.fromkeys(node.outputs, after := before * _stretch(node, graph)))
+    for node in (node for node in graph.nodes if node.input(0) in rates):
         kernel = graph.shape(node.input(1)) if node.input(1) in graph.weights else ()
         if node.op in ("Conv", "ConvTranspose", "MatMul") and len(kernel) > 1:
             width = kernel[{"Conv": 0, "ConvTranspose": 1, "MatMul": -1}[node.op]]
-            work = known_size(kernel) * min(before, after)
+            work = known_size(kernel) * min(rates[node.input(0)], rates[node.output])
             groups[node.op, known_size([width])].append((work, node))
     total = sum(work for group in groups.values() for work, _ in group)
     found = (
@@ -39,21 +32,6 @@ def work_by_layer(graph: Graph) -> list[Work]:
         for (op, channels), group in groups.items()
     )
     return sorted(found, key=lambda work: -work.share) if total else []
-
-
-def _rate(kind: TensorType) -> float:
-    """An input's samples for each frame, such as 120 for ``120*frames + 1``."""
-    formulas = (dim for dim in kind.shape or () if isinstance(dim, str))
-    return max(
-        (evaluate(dim, lambda _: 2) - evaluate(dim, lambda _: 1) for dim in formulas), default=1
-    )
-
-
-def _stretch(node: Node, graph: Graph) -> float:
-    if node.op == "Resize":
-        return prod(resize_scales(node, graph) or ())
-    stride: int = prod(node.attribute("strides", ())) or 1
-    return stride if node.op == "ConvTranspose" else 1 / stride
 
 
 def next_steps(graph: Graph, chip: Chip) -> list[NextStep]:

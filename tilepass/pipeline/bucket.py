@@ -8,8 +8,9 @@ from onnx import ModelProto
 
 from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import FeedSource, read_feeds
-from tilepass.checks.lengths import PROBED_LENGTHS, feeds_at, with_time
+from tilepass.checks.lengths import PROBED_LENGTHS, feeds_at
 from tilepass.checks.padded import snr_by_length
+from tilepass.checks.time_dimension import with_time
 from tilepass.model.dims import Shapes
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load

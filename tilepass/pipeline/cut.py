@@ -11,7 +11,8 @@ from typing import Literal
 from tilepass.checks.chained import snr_of_pieces
 from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import FeedSource, read_feeds
-from tilepass.checks.lengths import PROBED_LENGTHS, any_length, feeds_at, open_symbols
+from tilepass.checks.lengths import PROBED_LENGTHS, feeds_at, open_symbols
+from tilepass.checks.time_dimension import any_length
 from tilepass.checks.verification import MIN_SNR_DB
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load

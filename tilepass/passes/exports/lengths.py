@@ -106,7 +106,10 @@ def slice_(node: Node, builder: Builder, seen: Observed) -> bool:
 def _bound(values: Array, sizes: Array) -> int | None:
     if (values == values[0]).all():
         return int(values[0])
-    from_end = np.minimum(values - sizes, 0)
+    places = np.where(values < 0, values + sizes, values)
+    if (places == places[0]).all():
+        return int(places[0])
+    from_end = np.minimum(places - sizes, 0)
     return (int(from_end[0]) or TO_THE_END) if (from_end == from_end[0]).all() else None
 
 

@@ -1,4 +1,4 @@
-"""Cures for Tanh and Pow."""
+"""Cures for Tanh, Pow, Softplus and Mish."""
 
 import numpy as np
 
@@ -37,3 +37,20 @@ def is_square_by_pow(node: Node, graph: Graph) -> bool:
 
 def multiply(node: Node, builder: Builder) -> None:
     builder.clone(node, [node.input(0)] * 2, node.output).op_type = "Mul"
+
+
+def has_softplus(node: Node, graph: Graph) -> bool:
+    return node.op in ("Softplus", "Mish") and node.output not in graph.weights
+
+
+def spell_softplus(node: Node, builder: Builder) -> None:
+    """As relu(x) - log(sigmoid(|x|)), which cannot overflow."""
+    x, is_mish = node.input(0), node.op == "Mish"
+
+    def op(op_type: str, *inputs: str, out: str = "") -> str:
+        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out)
+
+    bend = op("Log", op("Sigmoid", op("Abs", x)))
+    soft = op("Sub", op("Relu", x), bend, out="" if is_mish else node.output)
+    if is_mish:
+        op("Mul", x, op("Tanh", soft), out=node.output)

@@ -54,6 +54,12 @@ HAZARDS = (
         elementwise.multiply,
     ),
     Hazard(
+        "softplus",
+        "Softplus, and so Mish, keeps only about 40 dB",
+        elementwise.has_softplus,
+        elementwise.spell_softplus,
+    ),
+    Hazard(
         "short-conv",
         "an fp16 Conv is miscompiled at many lengths below 4 × (kernel − 1) × dilation",
         short_conv.is_short,

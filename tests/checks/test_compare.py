@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import tilepass
 from tests.helpers import cases
@@ -38,6 +39,10 @@ def test_the_worst_part_of_a_sequence_counts():
     assert (found.max_abs_diff, found.snr_db) == (pytest.approx(0.3), pytest.approx(20))
 
 
+def test_an_error_too_large_to_sum_is_not_close():
+    assert compare(RAMP * 1e200, RAMP * -1e200).snr_db < 0
+
+
 def test_what_is_blind():
     blind = [np.zeros(0), WORDS[:0], np.ones(3), np.array([np.nan, 1, 1]), np.array(np.inf), []]
     assert not any(map(is_informative, blind))
@@ -55,8 +60,17 @@ def test_each_output_is_judged_by_itself(in_process):
         net.output(net.op("Mul", x, net.const(1e6)))
         return net.model(net.op("Mul", x, net.const(gain)))
 
-    assert tilepass.verify(model(1), model(1.1), min_snr=21).verdict == "differs"
+    far = tilepass.verify(model(1), model(1.1), min_snr=21)
+    assert (far.verdict, far.snr_db) == ("differs", pytest.approx(20, abs=0.01))
     assert tilepass.verify(model(1), model(1.1), min_snr=19).verdict == "close"
+
+
+def test_dropout_is_seeded_only_where_it_may_be_training():
+    net = cases.Net()
+    flag = net.input("training", (), TensorProto.BOOL)
+    x = net.op("Dropout", net.op("Dropout", net.input()), net.const(0.5), flag)
+    nodes = repeatable(load(net.model(x))).proto.graph.node
+    assert [len(node.attribute) for node in nodes] == [0, 1]
 
 
 def test_random_ops_get_seeds_of_their_own_and_keep_a_given_one():

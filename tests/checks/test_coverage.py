@@ -65,6 +65,39 @@ def test_a_weight_that_is_stored_as_numbers_is_compared_too():
     assert tilepass.verify(*pair).verdict == "inconclusive"
 
 
+def test_a_frozen_value_is_no_proof_for_one_that_the_inputs_left_blind():
+    rest = "y = Add(x, p) z = Neg(x)"
+    live = model(f"{NAN} m2 = ReduceMax(x) p = Mul(m, m2) {rest}", **LIVELY)
+    frozen = model(f"{NAN} p = Log(minus) {rest}", **LIVELY)
+    frozen.graph.initializer.append(numpy_helper.from_array(-np.ones((1, 1, 1), "f4"), "minus"))
+    assert not tilepass.verify(live, frozen).passed
+
+
+def test_the_first_difference_can_be_the_first_value():
+    result = verify("p = Mul(x, k) y = Neg(p)")
+    assert result.first_difference.tensor == "p"
+
+
+def test_a_second_model_that_does_not_run_is_no_pass():
+    result = tilepass.verify(model("y = Neg(x)"), model("y = my.Unknown(x)"))
+    assert (result.verdict, result.passed) == ("differs", False)
+
+
+def test_a_changed_constant_that_is_equal_needs_no_variety():
+    rest = f"{NAN} y = Mul(n, c) z = Neg(x)"
+    one, other = (model(f"c = {op}(k) {rest}", **LIVELY) for op in ("Abs", "Relu"))
+    assert tilepass.verify(one, other).verdict == "bit-exact"
+
+
+def test_text_outputs_are_compared():
+    pair = [
+        model(f"y = Neg(x) t = {op}(x) s = Cast<to=8>(t)", outputs=", string[1,4,6] s")
+        for op in ("Abs", "Relu")
+    ]
+    assert tilepass.verify(*pair).differing == ["s"]
+    assert tilepass.verify(pair[0], pair[0]).notes == []
+
+
 def test_another_opset_is_a_change():
     one, other = (model(f"{NAN} y = Neg(n) z = Neg(x)", **LIVELY) for _ in range(2))
     other.opset_import[0].version = 19
@@ -149,6 +182,14 @@ def test_a_change_in_a_body_that_no_run_entered_is_no_pass(case):
 def test_a_change_that_feeds_an_untaken_branch_is_compared_directly(choice):
     result = verify(f"{IS_WIDE} s = Mul(x, k) {choice}", **RATE)
     assert (result.verdict, result.differing) == ("differs", ["s"])
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_change_in_an_entered_body_that_gave_only_nan_is_no_pass(nested):
+    change = branching("p2 = Abs(n)", "q2 = Mul(n, k)", "q", "2") if nested else "q = Mul(n, k)"
+    body = f"{NAN} {IS_WIDE} {branching('p = Abs(n)', change)} z = Neg(x)"
+    result = verify(body, **RATE, **LIVELY)
+    assert result.verdict == "inconclusive" and "what changed, 'y'," in result.reason
 
 
 def test_a_condition_that_changed_and_never_held_is_no_pass():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper, numpy_helper
 
 from tests.helpers import cases, oracle
 from tilepass.model.builder import Builder
@@ -174,6 +174,35 @@ def test_snake_needs_both_a_scale_and_a_shift_before_it():
     model = snake(ALPHA)
     model.graph.node[0].op_type = "Div"
     assert_left("absorb-snake", model, "no scale and shift")
+
+
+@pytest.mark.parametrize("between", ["Mul", "Add"])
+def test_only_a_factor_may_stand_between_snake_and_its_conv(between):
+    model = snake(ALPHA)
+    conv = model.graph.node.pop()
+    model.graph.initializer.append(numpy_helper.from_array(np.arange(12, dtype="f4"), "ramp"))
+    model.graph.node.append(helper.make_node(between, [conv.input[0], "ramp"], ["between"]))
+    conv.input[0] = "between"
+    model.graph.node.append(conv)
+    if between == "Mul":
+        assert_rewritten("absorb-snake", model)
+    else:
+        assert_left("absorb-snake", model, "only reader")
+
+
+@pytest.mark.parametrize("position", [2, 5], ids=["alpha", "inverse"])
+def test_a_snake_whose_constants_can_be_overridden_stays(position):
+    model = snake(ALPHA)
+    name = model.graph.node[position].input[1]
+    model.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ALPHA.shape))
+    assert_left("absorb-snake", model, "not both float32 constants")
+
+
+def test_a_mean_of_any_data_may_be_zero():
+    net = cases.Net()
+    x = net.input(shape=SHAPE)
+    divided = net.op("Div", x, net.reduce("ReduceMean", x, [2]))
+    assert_left("merge-scales", net.model(net.affine(divided, C), SHAPE), "overflow")
 
 
 def test_only_a_computed_scale_comes_second():

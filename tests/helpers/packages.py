@@ -25,6 +25,19 @@ normed (float[1,8,frames] mel) => (float[1,8,frames] audio) {
     b = InstanceNormalization(a, scale, bias)
     audio = Conv<pads = [2, 2]>(b, w1)
 }"""
+# Noise before the Convs, a running sum between them, and an output that skips the NPU.
+SPEAKER = """
+speaker (float[1,8,frames] mel) => (float[1,8,frames] audio, float[1,8,1] level) {
+    noise = RandomNormalLike(mel)
+    noisy = Add(mel, noise)
+    level = ReduceMax<axes = [2]>(noisy)
+    a = Conv<pads = [2, 2]>(noisy, w1)
+    axis = Constant<value = int64 {2}>()
+    phase = CumSum(a, axis)
+    b = Conv<pads = [2, 2]>(phase, w1)
+    gain = Constant<value = float {0.5}>()
+    audio = Mul(b, gain)
+}"""
 _SHAPES = {"w1": (8, 8, 5), "w2": (8, 4, 8), "w3": (4, 1, 5), "scale": (8,), "bias": (8,)}
 
 

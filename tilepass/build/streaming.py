@@ -39,9 +39,12 @@ def find_stream(
 
 def _axes_after(after: Piece, values: Values, axes: dict[str, int]) -> dict[str, int] | None:
     """The axes that join the outputs of ``after``, if two parts give what the whole gives."""
-    graph = Graph(after.model)
-    if any(node.op not in _MAY_STREAM for node in graph.nodes if node.output not in graph.weights):
-        return None
+    in_parts = set(axes)
+    for node in Graph(after.model).nodes:
+        if not in_parts.isdisjoint(node.reads):
+            if node.op not in _MAY_STREAM:
+                return None
+            in_parts.update(node.outputs)
     parts = [dict(values), dict(values)]
     for name, axis in axes.items():
         at = values[name].shape[axis] // 3

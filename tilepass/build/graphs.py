@@ -1,7 +1,7 @@
 """The stage that turns each bucket into the graph that ships."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,7 +9,7 @@ from onnx import ModelProto
 
 from tilepass.build.framing import padding_of
 from tilepass.build.parts import NpuPart
-from tilepass.build.request import Settings
+from tilepass.build.request import Calibrated, Settings
 from tilepass.build.samples import excerpt
 from tilepass.build.stages import stage
 from tilepass.model.load import Model
@@ -22,6 +22,7 @@ from tilepass.targets.htp.precision import is_quantised
 from tilepass.tuning.tune import tune
 
 Effort = Literal["int16", "fp16", "untuned"]
+FEW_INPUTS = 4
 _MOST_WINDOWS = 16
 _FEWEST_WINDOWS = 3
 
@@ -71,7 +72,7 @@ def make_graphs(
     for part in parts:
         for size, bucket in part.buckets.items():
             if size in part.stretch.plans:
-                tuned = _replayed(part, size)
+                tuned = _replayed(part, size, held_out)
             elif effort == "untuned":
                 tuned = Tuned(bucket.proto, None, "Not tuned.")
             else:
@@ -80,10 +81,14 @@ def make_graphs(
     return graphs
 
 
-def _replayed(part: NpuPart, size: int) -> Tuned:
+def _replayed(part: NpuPart, size: int, held_out: str) -> Tuned:
     bucket, source = part.buckets[size], part.stretch.plans[size]
-    source = source(bucket) if callable(source) else source
-    plan = source if isinstance(source, Plan) else Plan.load(source)
+    if isinstance(source, Calibrated):
+        source = source.plan_for(bucket, _calibration(part, held_out))
+    elif callable(source):
+        source = source(bucket)
+    # replace() fills in the fields that a file of an earlier version lacks.
+    plan = source if isinstance(source, Plan) else replace(Plan.load(source))
 
     def replay() -> Tuned:
         done = rewrite(bucket, plan=source, verify=False)  # The package's checks follow.
@@ -123,6 +128,12 @@ def _searched(
         compiler_version(),
     )
     return stage(f"Tuning {part.name} at {size} frames in {effort}", key, Tuned, search)
+
+
+def _calibration(part: NpuPart, held_out: str) -> list[Feeds]:
+    """Few inputs are all needed, and ``tune`` then holds out a part of them."""
+    spare = held_out if len(part.samples) >= FEW_INPUTS else None
+    return [sample for label, sample in part.samples.items() if label != spare]
 
 
 def _windows(part: NpuPart, size: int, held_out: str) -> list[Feeds]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from tilepass.chips import Chip
 from tilepass.model.load import Model
+from tilepass.model.runtime import Feeds
 from tilepass.passes.plan import Plan
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
@@ -16,6 +17,16 @@ from tilepass.support.limits import check_seconds
 Precision = Literal["fp16", "int16"]
 MAX_SIZE = 65_536
 MAX_SIZES = 16
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """Makes a plan from a bucket and from what it reads for the build's inputs, unpadded."""
+
+    plan_for: Callable[[Model, list[Feeds]], Plan]
+
+
+PlanSource = Plan | StrPath | Callable[[Model], Plan] | Calibrated
 
 
 @dataclass(frozen=True)
@@ -29,7 +40,7 @@ class Stretch:
     start: Sequence[str] = ()
     end: Sequence[str] = ()
     sizes: Sequence[int] = ()
-    plans: Mapping[int, Plan | StrPath | Callable[[Model], Plan]] = field(default_factory=dict)
+    plans: Mapping[int, PlanSource] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"(?!before|after)[a-z][a-z0-9_]{0,39}", self.name):

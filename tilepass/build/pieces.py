@@ -57,34 +57,28 @@ def cut_pieces(
 ) -> tuple[list[Piece], dict[str, Values]]:
     """The pieces in order and, for each input, the values up to the last piece for the NPU."""
     values = {label: dict(feeds) for label, feeds in inputs.items()}
-    pieces, traced = [original], 0
-
-    def trace_up_to(end: int) -> int:
-        for piece in pieces[traced:end]:
-            made = piece.run(list(values.values()), f"Running {piece.name} on the inputs")
-            for known, outputs in zip(values.values(), made, strict=True):
-                known |= outputs
-        return end
-
-    for stretch in stretches:
-        if pieces[-1].on_npu:
+    pieces, after = [original], "after"
+    # From the last backwards: what is left then always takes the model's own inputs.
+    for stretch in reversed(stretches):
+        rest = pieces.pop(0)
+        if rest.on_npu:
             raise BadInput(f"Nothing is left for step {stretch.name!r}. Give steps in their order.")
-        traced = trace_up_to(len(pieces) - 1)
-        rest = pieces.pop()
         example = rest.read(next(iter(values.values())))
         borders = (stretch.name, list(stretch.start), list(stretch.end))
-        key = ("cut", rest.key, borders, bool(pieces), feeds_key(example))
-        make = partial(
-            _cut, rest, stretch, example, f"before_{stretch.name}" if pieces else "before"
-        )
-        pieces += stage(f"Cutting {rest.name}", key, list[Piece], make, passes_revision())
-    trace_up_to(max(index for index, piece in enumerate(pieces) if piece.on_npu))
+        key = ("cut", rest.key, borders, after, feeds_key(example))
+        make = partial(_cut, rest, stretch, example, after)
+        pieces[:0] = stage(f"Cutting {rest.name}", key, list[Piece], make, passes_revision())
+        after = f"before_{stretch.name}"
+    for piece in pieces[: max(index for index, piece in enumerate(pieces) if piece.on_npu)]:
+        made = piece.run(list(values.values()), f"Running {piece.name} on the inputs")
+        for known, outputs in zip(values.values(), made, strict=True):
+            known |= outputs
     return pieces, values
 
 
-def _cut(whole: Piece, stretch: Stretch, example: Feeds, before: str) -> list[Piece]:
+def _cut(whole: Piece, stretch: Stretch, example: Feeds, after: str) -> list[Piece]:
     done = cut(whole.model, start=stretch.start, end=stretch.end, inputs=example)
-    names = {"before": before, "npu": stretch.name, "after": "after"}
+    names = {"before": "before", "npu": stretch.name, "after": after}
     return [
         Piece(names[part], model.proto, fingerprint(model), done.summary if part == "npu" else None)
         for part, model in done.pieces.items()

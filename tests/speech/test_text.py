@@ -30,6 +30,7 @@ def said(text, language="en-us"):
         ("Henry VIII, Chapter IV", "Henry the eighth, Chapter four"),
         ("J. K. Rowling", "J K Rowling"),
         ("Sat. at 2.0.1", "Saturday at two point zero point one"),
+        ("Wait--no - ٣ cats", "Wait — no — three cats"),
         ("He sat in the sun. They were wed.", "He sat in the sun. | They were wed."),
         ("A wrapped\nline\n\nA paragraph", "A wrapped line | A paragraph"),
         ("The aﬃx, \x1b[32mｇｏ\x1b[0m", "The affix, go"),

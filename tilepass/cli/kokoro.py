@@ -5,15 +5,15 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from tilepass.cli import options
+from tilepass.cli import options, packages
 from tilepass.cli.output import present, progress
 from tilepass.kokoro import defaults
 from tilepass.support.errors import BadInput, CheckFailed
-from tilepass.support.limits import MIN_EMULATED_SNR_DB
+from tilepass.support.limits import MIN_EMULATED_SNR_DB, TUNE_SECONDS
 from tilepass.targets.hub.account import DEFAULT_DEVICE
 
 app = Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Export, speak and evaluate Kokoro-82M."
+    no_args_is_help=True, rich_markup_mode=None, help="Build, export and evaluate Kokoro-82M."
 )
 
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
@@ -34,6 +34,31 @@ def _buckets(text: str | None, default: tuple[int, ...]) -> tuple[int, ...]:
     if sizes is None:
         raise BadInput(f"Cannot read --buckets {text!r}. Write sizes of 1 or more, as in 64,96.")
     return sizes
+
+
+@app.command()
+def build(
+    output: packages.Destination,
+    voice: Annotated[
+        list[str] | None,
+        Option(metavar="NAME|FILE", help="A voice to carry: af_heart by default. Repeat for more."),
+    ] = None,
+    chip: packages.Chips = None,
+    precision: packages.PrecisionFlag = None,
+    min_snr: packages.MinSnr = defaults.MIN_BUILD_SNR_DB,
+    sizes: packages.Sizes = None,
+    budget: packages.Budget = TUNE_SECONDS,
+    no_emulator: packages.NoEmulator = False,
+    model: Local = None,
+    json: options.Json = False,
+) -> None:
+    """Make a checked package that speaks, with the decoder and the generator on the NPU."""
+    from tilepass.kokoro.recipe import build
+
+    arguments = packages.build_arguments(chip, precision, min_snr, sizes, budget, no_emulator)
+    with progress():
+        outcome = build(output, voices=voice or (), model=model, **arguments)
+    present(outcome, json)
 
 
 @app.command()
@@ -115,6 +140,7 @@ def evaluate(
     share: Share = 1.0,
     model: Local = None,
     json: options.Json = False,
+    qairt_version: options.QairtVersion = None,
 ) -> None:
     """Run a corpus: exactness, SNR, real-time factor and a WAV for each phrase."""
     from tilepass.kokoro.evaluate import evaluate
@@ -136,6 +162,7 @@ def evaluate(
             fresh=fresh,
             speed_up=speed_up,
             share=share,
+            qairt_version=qairt_version,
             model=model,
         )
     present(result, json)

@@ -39,10 +39,10 @@ PIECES = {
 
 def cut_piece(kokoro: Model, piece: str) -> Model:
     model = cut(kokoro, *PIECES[piece], name=f"kokoro_{piece}")
-    return _with_valid_stft(model) if piece == "source" else model
+    return with_valid_stft(model) if piece == "source" else model
 
 
-def _with_valid_stft(source: Model) -> Model:
+def with_valid_stft(source: Model) -> Model:
     """Kokoro gives STFT a signal of rank 2, which onnxruntime takes but ONNX's checker refuses."""
     builder = Builder(Graph(source))
     for node in builder.graph.nodes:

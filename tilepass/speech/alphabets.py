@@ -9,6 +9,7 @@ from tilepass.support.errors import BadInput
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+m")
 # eSpeak names a lone Greek letter as a reader would: pi, mu.
 _LONE_GREEK = re.compile(r"(?<![Α-ω])[Α-ω](?![Α-ω])")
+_TYPED_DASH = re.compile(r"--+|(?<=[^\d\s] )[-–](?= )")
 _PLAIN = str.maketrans(
     {"’": "'", "ʼ": "'", "‘": "'", "«": "“", "»": "”", "„": "“", "−": "-", "‑": "-", "*": " "}
     | {"。": ". ", "、": ", ", "_": " ", "\xad": "", "\u200b": "", "\ufeff": ""}
@@ -18,15 +19,17 @@ _PLAIN = str.maketrans(
 def tidied(text: str) -> str:
     """With ligatures and wide or styled letters made plain, and no control characters."""
     composed = unicodedata.normalize("NFC", _COLOUR_CODE.sub("", text))
-    return "".join(map(_plain, composed)).translate(_PLAIN)
+    return _TYPED_DASH.sub(" — ", "".join(map(_plain, composed)).translate(_PLAIN))
 
 
 def _plain(character: str) -> str:
     kind = unicodedata.category(character)
     if kind in ("Cc", "Co", "Cs"):
         return character if character.isspace() else " "
+    if kind == "Nd":
+        return str(unicodedata.digit(character))
     is_wide = unicodedata.east_asian_width(character) == "F"
-    if is_wide or kind in ("Ll", "Lu", "Nd"):
+    if is_wide or kind in ("Ll", "Lu"):
         return unicodedata.normalize("NFKC", character)
     return character
 

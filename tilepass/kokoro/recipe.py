@@ -1,0 +1,84 @@
+"""``tilepass kokoro build``, and what its package needs in order to speak."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tilepass.build.build import build as build_package
+from tilepass.build.outcome import Build
+from tilepass.build.request import Extras
+from tilepass.kokoro import assets, defaults
+from tilepass.kokoro.audio import SAMPLE_RATE
+from tilepass.kokoro.frontend import KokoroFrontEnd
+from tilepass.kokoro.phonemes import vocabulary
+from tilepass.kokoro.pieces import with_valid_stft
+from tilepass.kokoro.stretches import stretches
+from tilepass.kokoro.voices import Voice, find_voice
+from tilepass.model.load import load
+from tilepass.runner import Runner
+from tilepass.speech.recipes import recipe_data
+from tilepass.speech.samples import sample_feeds
+from tilepass.support.errors import BadInput
+from tilepass.support.files import StrPath, safe_name
+
+
+class Data(msgspec.Struct):
+    """``recipe.data`` in package.json. ``voices`` gives each one's file, under data/."""
+
+    sample_rate: int
+    vocabulary: dict[str, int]
+    voices: dict[str, str]
+    version: int = 1
+
+
+def build(
+    output: StrPath,
+    *,
+    voices: Sequence[StrPath] = (),
+    model: StrPath | None = None,
+    sizes: Sequence[int] = (),
+    min_snr: float = defaults.MIN_BUILD_SNR_DB,
+    **settings: Any,
+) -> Build:
+    """The package carries ``voices``, and speaks with any other too.
+
+    ``model`` is a local copy of Kokoro. ``settings`` are those of ``tilepass.build``.
+    """
+    found = [find_voice(voice) for voice in voices or [defaults.VOICE]]
+    names = {voice.name: f"voices/{_file_name(voice)}" for voice in found}
+    if len(set(names.values())) < len(found):
+        raise BadInput("Two voices have the same name. Give each once, or rename a file.")
+    data = Data(SAMPLE_RATE, vocabulary(), names)
+    files = {names[voice.name]: voice.table.astype("<f4").tobytes() for voice in found}
+    return build_package(
+        with_valid_stft(load(assets.model_file(model))),
+        sample_feeds([KokoroFrontEnd(voice) for voice in found]),
+        output,
+        sizes=sizes or defaults.BUCKETS,
+        min_snr=min_snr,
+        stretches=stretches(sizes or defaults.BUCKETS, settings.get("precision")),
+        extras=Extras("kokoro", msgspec.to_builtins(data), files),
+        optimize_host=False,  # One ulp in F0 can take the waveform to 25 dB.
+        **settings,
+    )
+
+
+def _file_name(voice: Voice) -> str:
+    return f"{safe_name(voice.name).replace('-', '_')}.bin"
+
+
+def front_end(runner: Runner, voice: str | None, speed: float, noise: float) -> KokoroFrontEnd:
+    """Kokoro has no randomness, so ``noise`` changes nothing."""
+    data = recipe_data(runner, Data)
+    name = next(iter(data.voices), defaults.VOICE) if voice is None else voice
+    if name in data.voices:
+        chosen = find_voice(runner.file(f"data/{data.voices[name]}"))._replace(name=name)
+    else:
+        chosen = find_voice(name)
+    return KokoroFrontEnd(chosen, speed, data.vocabulary)
+
+
+def stock_model(runner: Runner, local: StrPath | None) -> Path:
+    return assets.model_file(local)

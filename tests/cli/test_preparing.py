@@ -113,6 +113,18 @@ def test_a_large_phase_stays_on_the_host():
     assert "phase" in tilepass.cut(model).summary.borders[-1].why
 
 
+def test_an_atan2_stays_on_the_host_with_the_magnitude_beside_it():
+    net = cases.Net()
+    real, imaginary = (net.input(name, (1, C // 2, "t")) for name in ("real", "imaginary"))
+    angle = net.op("Atan", net.op("Div", imaginary, real))
+    turned = net.op("Add", angle, net.const(np.pi))
+    angle = net.op("Where", net.op("Less", real, net.const(0.0)), turned, angle)
+    squares = (net.op("Mul", part, part) for part in (real, imaginary))
+    both = net.op("Concat", net.op("Sqrt", net.op("Add", *squares)), angle, axis=1, out="both")
+    entry, _ = tilepass.cut(net.model(layers(net, both), [None] * 3)).summary.borders
+    assert entry.value == "both" and "finds a phase" in entry.why
+
+
 def test_bucket_names_the_node_and_points_to_cut(cli):
     net = cases.Net()
     onnx.save(

@@ -25,7 +25,7 @@ def phases(graph: Graph) -> list[str]:
 def barriers(graph: Graph, seen: Observed) -> dict[Node, str]:
     """``graph`` has the shapes that were ``seen``. The sizes of its ``phases`` were too."""
     of_shapes, summed = from_shapes_alone(graph) - graph.weights, _running_sums(graph)
-    found = {}
+    angles, found = _angles(graph), {}
     for node in graph.nodes:
         try:
             if node.output in of_shapes:
@@ -34,6 +34,8 @@ def barriers(graph: Graph, seen: Observed) -> dict[Node, str]:
             phase = node.input(0) if node.op in _PERIODIC else ""
             if phase in summed or seen.sizes.get(phase, 0) > _COARSE_PHASE:
                 raise Refusal("its phase grows too large for fp16")
+            if node.output in angles:
+                raise Refusal("it finds a phase, which in fp16 can jump by a whole turn")
         except Refusal as refusal:
             found[node] = str(refusal)
     return found
@@ -46,6 +48,16 @@ def _running_sums(graph: Graph) -> set[str]:
         passes_on = node.op not in (*_PERIODIC, "Conv", "ConvTranspose", "MatMul", "Gemm", "Less")
         if node.op == "CumSum" or (passes_on and node.input(0) in found):
             found.update(node.outputs)
+    return found
+
+
+def _angles(graph: Graph) -> set[str]:
+    """An atan2 as exporters spell it: the Atan of a ratio, put into its quadrant."""
+    found: set[str] = set()
+    for node in graph.nodes:
+        begins = node.op == "Atan" and graph.made_by(node.input(0), "Div")
+        if begins or (node.op in ("Add", "Sub", "Where") and not found.isdisjoint(node.reads)):
+            found.add(node.output)
     return found
 
 

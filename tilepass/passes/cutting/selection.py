@@ -52,8 +52,7 @@ class Selector:
     def _narrowed(self, chosen: Selection, end: Collection[str]) -> Selection:
         """Where the host hands over several signals, it may do better to go on to where they join.
 
-        That costs it nothing if no layer lies between, and pays if those layers would mostly
-        add overlap to the windows.
+        That pays if the layers in between would mostly add overlap to the windows.
         """
         graph, timed = self.graph, self.seen.time_lengths
         signals = [name for name in chosen.inputs if timed(name)]
@@ -65,11 +64,9 @@ class Selector:
             return chosen
         lead = ancestors(graph, [neck]) & chosen.nodes
         later = self._settled(chosen.barriers | dict.fromkeys(lead, ""), [neck], end)
-        if not any(node.op in LAYERS for node in lead):
-            return later._replace(barriers=chosen.barriers)
         wide, narrow = self._overlap(chosen), self._overlap(later)
         lost = 1 - later.work_share / chosen.work_share
-        if wide is None or narrow is None or wide < 2 * narrow or lost > _MOST_WORK_LEFT:
+        if wide is None or narrow is None or wide <= 2 * narrow or lost > _MOST_WORK_LEFT:
             return chosen
         why = (
             f"it and the layers before it are {lost:.0%} of the work, but would raise the overlap "

@@ -106,11 +106,15 @@ def trimmed(stretch: Stretch, graph: Graph, fixed: Container[str]) -> Stretch:
             rest = stretch - {node}
             if len(outputs_of(rest, graph)) <= len(outputs_of(stretch, graph)):
                 stretch = rest
+    leads: dict[Node, Stretch] = {}  # For each node with no layer behind it, all that is.
     for node in [node for node in graph.nodes if node in stretch]:
         sources = [graph.producer[name] for name in node.reads if name in graph.producer]
-        is_first = sources and stretch.isdisjoint(sources)
-        if is_first and node.op not in LAYERS and not any(n in fixed for n in node.reads):
-            rest = stretch - {node}
-            if len(inputs_of(rest, graph)) < len(inputs_of(stretch, graph)):
-                stretch = rest
+        inside = stretch.intersection(sources)
+        if node.op in LAYERS or not inside <= leads.keys() or any(n in fixed for n in node.reads):
+            continue
+        leads[node] = {node}.union(*(leads[source] & stretch for source in inside))
+        rest = stretch - leads[node]
+        has_host = not graph.inputs.issuperset(inputs_of(leads[node], graph))
+        if has_host and len(inputs_of(rest, graph)) < len(inputs_of(stretch, graph)):
+            stretch = rest
     return stretch

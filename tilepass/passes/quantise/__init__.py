@@ -1,0 +1,1 @@
+"""16-bit activations and integer weights, in QDQ form."""

@@ -1,0 +1,170 @@
+"""Puts QuantizeLinear and DequantizeLinear around every float node.
+
+Each value keeps its name, and then holds what the integers stand for. Inputs and outputs stay
+float.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from onnx import TensorProto
+
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+from tilepass.model.runtime import Array
+from tilepass.passes.ops.table import RULES, Refusal, time_rule
+from tilepass.passes.quantise.grids import FIXED, Grid, Range, hull
+from tilepass.passes.quantise.kernels import Plane, Weights, finest_steps, fits_8_bits, plane
+from tilepass.passes.through.windows import DENSE_TAPS
+
+_NORMS = ("InstanceNormalization", "LayerNormalization")
+_SETTINGS = ("Clip", "Resize", "Pad")  # Their other float inputs are settings, not data.
+
+
+def _only_moves(node: Node) -> bool:
+    return time_rule(node.op).kind == "rearranges" or node.op in ("Identity", "Slice", "Pad")
+
+
+def _is_product(node: Node) -> bool:
+    return node.op in RULES and RULES[node.op].family in ("convolution", "linear layer")
+
+
+def needs_range(graph: Graph) -> list[str]:
+    """The values whose grids come from calibration."""
+    made = (n for x in graph.nodes if not (_only_moves(x) or x.op in FIXED) for n in x.outputs)
+    names = (*(value.name for value in graph.model.proto.graph.input), *made)
+    return [name for name in names if _is_data(name, graph)]
+
+
+def _is_data(name: str, graph: Graph) -> bool:
+    return graph.type(name).dtype == TensorProto.FLOAT and name not in graph.weights
+
+
+def takes_16_bits(node: Node, graph: Graph) -> bool:
+    """Hexagon's results are wrong for 16-bit weights in a long or a dilated kernel."""
+    is_short = all(isinstance(n, int) and n <= DENSE_TAPS for n in graph.shape(node.input(1))[2:])
+    return is_short and set(node.attribute("dilations", [1])) == {1}
+
+
+def to_qdq(graph: Graph, ranges: Mapping[str, Range], weights: Callable[[Node], Weights]) -> Model:
+    """Spends ``graph``. Raises Refusal if ``ranges`` lacks one of ``needs_range``."""
+    if missing := [name for name in needs_range(graph) if name not in ranges]:
+        raise Refusal(f"it has no range for the value {missing[0]!r}")
+    writer = _Writer(graph, ranges)
+    for node in graph.nodes:
+        if not any(_is_data(name, graph) for name in (*node.reads, *node.outputs)):
+            writer.builder.keep(node)
+        elif _is_product(node) and graph.constant(node.input(1)) is not None:
+            writer.product(node, weights(node))
+        else:
+            writer.other(node)
+    return writer.builder.finish(in_place=True)
+
+
+class _Writer:
+    def __init__(self, graph: Graph, ranges: Mapping[str, Range]) -> None:
+        self.graph, self.ranges, self.builder = graph, ranges, Builder(graph)
+        self.grids: dict[str, Grid] = {}
+        self.aliases: dict[str, str] = {}
+        self._parameters: dict[Grid, list[str]] = {}
+        for value in graph.model.proto.graph.input:
+            if _is_data(name := value.name, graph):
+                self.grids[name] = Grid.over(*ranges[name])
+                self.aliases[name] = self.rounded(name, self.grids[name])
+
+    def parameters(self, grid: Grid) -> list[str]:
+        if grid not in self._parameters:
+            self._parameters[grid] = [
+                self.builder.constant(np.array(grid.step, np.float32), "step"),
+                self.builder.constant(np.array(grid.zero, np.uint16), "zero"),
+            ]
+        return self._parameters[grid]
+
+    def rounded(self, value: str, grid: Grid, out: str = "") -> str:
+        stem, parameters = out or value, self.parameters(grid)
+        levels = self.builder.op("QuantizeLinear", [value, *parameters], f"{stem}/q")
+        return self.builder.op("DequantizeLinear", [levels, *parameters], f"{stem}/dq", out)
+
+    def operand(self, name: str) -> str:
+        """``name`` as a reader takes it. A float constant is quantised on first use."""
+        is_float = self.graph.type(name).dtype == TensorProto.FLOAT
+        if name not in self.grids and is_float and (array := self.graph.array(name)) is not None:
+            if not np.isfinite(array).all():
+                raise Refusal(f"the constant {name!r} is not finite")
+            grid = self.grids[name] = Grid.over(array.min(initial=0), array.max(initial=0))
+            inputs = [self.builder.constant(grid.levels(array), f"{name}/q")]
+            inputs += self.parameters(grid)
+            self.aliases[name] = self.builder.op("DequantizeLinear", inputs, f"{name}/dq")
+        return self.aliases.get(name, name)
+
+    def signed(self, part: Plane, stem: str) -> str:
+        arrays = (part.levels, part.steps, np.zeros_like(part.steps, part.levels.dtype))
+        inputs = [self.builder.constant(array, stem) for array in arrays]
+        axis = {"axis": 0} if part.steps.ndim else {}
+        return self.builder.op("DequantizeLinear", inputs, f"{stem}/dq", "", **axis)
+
+    def bias(self, values: Array, steps: Array, stem: str) -> str:
+        levels = np.clip(np.round(values.astype(np.float64) / steps), -(2**31), 2**31 - 1)
+        return self.signed(Plane(levels.astype(np.int32), steps), f"{stem}/bias")
+
+    def other(self, node: Node) -> None:
+        if node.op == "Identity" and node.output not in self.graph.outputs:
+            self.aliases[node.output] = self.operand(node.input(0))
+            self.grids[node.output] = self.grids[node.input(0)]
+            return
+        inputs = list(node.inputs)
+        operands = 1 if node.op in _SETTINGS else 2 if node.op in _NORMS else len(inputs)
+        inputs[:operands] = map(self.operand, inputs[:operands])
+        if node.op in _NORMS and (shift := self.graph.array(node.input(2))) is not None:
+            step = self.grids[node.input(0)].step * self.grids[node.input(1)].step
+            step = max(step, np.abs(shift).max() / 2**30)
+            inputs[2] = self.bias(shift, np.array(step, np.float32), node.output)
+        clone = self.builder.clone(node, inputs, node.output)
+        for position, name in enumerate(node.outputs):
+            if _is_data(name, self.graph):
+                self.grids[name] = self._grid_of(name, node)
+                clone.output[position] = self.builder.fresh(f"{name}/real")
+                self.rounded(clone.output[position], self.grids[name], name)
+
+    def _grid_of(self, name: str, node: Node) -> Grid:
+        if not _only_moves(node):
+            return FIXED.get(node.op) or Grid.over(*self.ranges[name])
+        grids = {self.grids[read] for read in node.reads if read in self.grids}
+        ends = [grid.range for grid in grids]
+        if node.op == "Pad" and (fill := self.graph.scalar(node.input(2))):
+            ends.append((fill, fill))
+        widest = (grid for grid in grids if grid.range == hull(ends))
+        return next(widest, None) or Grid.over(*hull(ends))
+
+    def product(self, node: Node, weights: Weights) -> None:
+        """A Conv, a Gemm or the like, with constant weights."""
+        graph, name = self.graph, node.output
+        kernel, bias = graph.array(node.input(1)), graph.array(node.input(2))
+        assert kernel is not None
+        if node.input(2) and bias is None:
+            raise Refusal(f"the bias of {node.op} node {node.label!r} is not a constant")
+        grid = self.grids[name] = Grid.over(*self.ranges[name])
+        data = self.operand(node.input(0))
+        step = self.grids[node.input(0)].step
+        finest, per_channel = finest_steps(bias, step, grid.step), node.op == "Conv"
+        if per_channel and fits_8_bits(kernel):
+            weights = "8"
+        elif weights == "16" and not takes_16_bits(node, graph):
+            weights = "8+8"
+
+        def emit(part: Plane, shift: Array | None, onto: Grid, role: str, out: str = "") -> str:
+            stem = self.builder.fresh(f"{name}/{role}")
+            inputs = [data, self.signed(part, f"{stem}/weights")]
+            if shift is not None:
+                inputs.append(self.bias(shift, part.steps * np.float32(step), stem))
+            self.builder.clone(node, inputs, stem, stem if role == "low" else "")
+            return self.rounded(stem, onto, out)
+
+        high = plane(kernel, 16 if weights == "16" else 8, finest, per_channel)
+        if weights != "8+8":
+            emit(high, bias, grid, "real", name)
+            return
+        low = plane(kernel - high.values(), 8, finest_steps(None, step, grid.step), per_channel)
+        parts = [emit(high, bias, grid, "high"), emit(low, None, Grid(grid.step, 2**15), "low")]
+        self.rounded(self.builder.op("Add", parts, f"{name}/real"), grid, name)

@@ -1,0 +1,184 @@
+"""The pass: folds every window that it can, and whatever lies between them."""
+
+from collections.abc import Container
+from typing import NamedTuple
+
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+from tilepass.model.types import FLOATS, known_size
+from tilepass.passes.marks import marked
+from tilepass.passes.ops.table import (
+    RULES,
+    Refusal,
+    broadcasting,
+    reduced_axes,
+    reduction,
+    time_rule,
+)
+from tilepass.passes.through.convs import BLOCK_COLUMNS, FoldedConv
+from tilepass.passes.through.windows import Window, window_of
+from tilepass.passes.views.fold import TIME_AXIS
+
+OLDEST_OPSET = 11  # From here on, Slice and Pad take their lists as inputs.
+
+
+class Folded(NamedTuple):
+    """``convs`` has, for each Conv that was folded, the outputs of those that took its place.
+
+    ``forms`` has the folded name of each value that has one.
+    """
+
+    model: Model
+    convs: dict[Node, list[str]]
+    refused: dict[Node, str]
+    forms: dict[str, str]
+
+
+def fold_through(graph: Graph, rows: int, dense: Container[str] = ()) -> Folded:
+    """The Convs whose outputs are in ``dense`` become short undilated ones."""
+    windows, refused = {}, {}
+    for node in filter(is_window, graph.nodes):
+        try:
+            windows[node] = foldable_window(node, graph, rows)
+        except Refusal as refusal:
+            refused[node] = str(refusal)
+    if not windows:
+        return Folded(graph.model, {}, refused, {})
+    folder = _Folder(graph, rows, windows)
+    convs = {}
+    for node in graph.nodes:
+        if node in windows:
+            convs[node] = folder.window(windows[node], node.output in dense)
+        elif node.output not in folder.trimmed:
+            folder.other(node)
+    for value in graph.model.proto.graph.output:
+        folder.flat(value.name)
+    return Folded(folder.builder.finish(), convs, refused, folder.forms)
+
+
+def is_window(node: Node) -> bool:
+    return node.op in RULES and RULES[node.op].family == "convolution"
+
+
+def foldable_window(node: Node, graph: Graph, rows: int) -> Window:
+    if graph.opset < OLDEST_OPSET:
+        raise Refusal(f"opset {graph.opset} is too old; convert it to {OLDEST_OPSET} or later")
+    window = window_of(node, graph)
+    for name in (window.source, window.result):
+        length = known_size(graph.shape(name)[TIME_AXIS:])
+        if not graph.type(name).is_static:
+            raise Refusal("its shape is not fixed; fold a bucket, or give --shape with --pin")
+        if length % rows:
+            raise Refusal(
+                f"its length {length} is not a multiple of {rows}; pad it, as a bucket does, "
+                "or choose other --rows"
+            )
+        if length < rows * BLOCK_COLUMNS:
+            raise Refusal(f"its length {length} is too short to fill {rows} rows")
+    length, taps = known_size(graph.shape(window.source)[TIME_AXIS:]), window.taps
+    if max(-taps.start, taps.start + taps.span) + BLOCK_COLUMNS > length - length // rows:
+        raise Refusal(f"it reaches across nearly all of its {length} samples")
+    return window
+
+
+class _Folder:
+    """A value is made in one form, and is reshaped to the other when a reader needs that."""
+
+    def __init__(self, graph: Graph, rows: int, windows: dict[Node, Window]) -> None:
+        self.graph, self.rows, self.builder = graph, rows, Builder(graph)
+        self.forms: dict[str, str] = {}
+        self.made_folded: set[str] = set()
+        self._unfolded: set[str] = set()
+        self.trimmed: set[str] = set()
+        for node, window in windows.items():
+            name = window.result
+            while name != node.output:
+                self.trimmed.add(name)
+                name = graph.producer[name].input(0)
+        self._timed = self._joined_to({n for w in windows.values() for n in (w.source, w.result)})
+
+    def _joined_to(self, seeds: set[str]) -> set[str]:
+        """The values that share a time axis with ``seeds``, through nodes that can fold."""
+        found, pending = set(seeds), sorted(seeds)
+        while pending:
+            name = pending.pop()
+            for node in (self.graph.producer.get(name), *self.graph.readers(name)):
+                if node is None or not (positions := self._data_of(node)):
+                    continue
+                for other in (node.output, *(node.inputs[p] for p in positions)):
+                    if other not in found and self._length(other) == self._length(name):
+                        found.add(other)
+                        pending.append(other)
+        return found
+
+    def _length(self, name: str) -> int:
+        return known_size(self.graph.shape(name)[-1:])
+
+    def _data_of(self, node: Node) -> list[int]:
+        """The positions of the inputs that gain an axis. Empty if the node cannot fold."""
+        graph, rule = self.graph, RULES.get(node.op)
+        if rule is None or rule.split is None or not rule.folds or len(node.outputs) != 1:
+            return []
+        if not all(graph.type(name).is_static for name in (*node.reads, node.output)):
+            return []
+        kind = time_rule(node.op).kind
+        if kind not in ("pointwise", "reduces") or len(graph.shape(node.output)) != 3:
+            return []
+        try:
+            rule.split(node, graph, 1)
+            if rule.split is reduction and reduced_axes(node, graph) != [TIME_AXIS]:
+                return []
+        except Refusal:
+            return []
+        operands = node.inputs if rule.split is broadcasting else node.inputs[:1]
+        shapes = [graph.shape(name) for name in operands]
+        if any(self._length(name) > 1 and self._length(name) % self.rows for name in operands):
+            return []
+        return [i for i, shape in enumerate(shapes) if len(shape) == 3 or set(shape) - {1}]
+
+    def _shape(self, name: str) -> tuple[int, int, int, int]:
+        batch, channels, length = (known_size([d]) for d in (1, 1, *self.graph.shape(name))[-3:])
+        rows = 1 if length == 1 else self.rows
+        return batch, channels, rows, length // rows
+
+    def folded(self, name: str) -> str:
+        if name not in self.forms:
+            builder, shape, stem = self.builder, self._shape(name), marked(name, "fold")
+            array = self.graph.array(name)
+            if array is not None and self.graph.type(name).dtype in FLOATS:
+                self.forms[name] = builder.constant(array.reshape(shape), stem)
+            else:
+                self.forms[name] = builder.op("Reshape", [name, builder.ints(shape)], stem)
+        return self.forms[name]
+
+    def flat(self, name: str) -> str:
+        if name in self.made_folded and name not in self._unfolded:
+            self._unfolded.add(name)
+            shape = self.builder.ints([known_size([dim]) for dim in self.graph.shape(name)])
+            self.builder.op("Reshape", [self.forms[name], shape], marked(name, "unfold"), name)
+        return name
+
+    def window(self, window: Window, dense: bool) -> list[str]:
+        conv = FoldedConv(self.builder, window, self._shape(window.source))
+        self.forms[window.result] = conv.emit(self.folded(window.source), dense)
+        self.made_folded.add(window.result)
+        return conv.convs
+
+    def other(self, node: Node) -> None:
+        positions = self._data_of(node)
+        data = [node.inputs[position] for position in positions]
+        if self._timed.isdisjoint(data) and self.made_folded.isdisjoint(data):
+            for name in node.reads:
+                self.flat(name)
+            self.builder.keep(node)
+            return
+        inputs = [
+            self.folded(name) if position in positions else self.flat(name)
+            for position, name in enumerate(node.inputs)
+        ]
+        self.forms[node.output] = self.builder.fresh(f"{node.output}/tp.rows")
+        self.made_folded.add(node.output)
+        clone = self.builder.clone(node, inputs, self.forms[node.output])
+        if RULES[node.op].split is reduction:
+            self.builder.set_axes(clone, [TIME_AXIS, TIME_AXIS + 1])

@@ -1,0 +1,134 @@
+"""A Conv or a ConvTranspose over time, as taps on its input."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tilepass.model.graph import Graph, Node
+from tilepass.model.runtime import Array
+from tilepass.model.types import known_size
+from tilepass.passes.ops.table import Refusal
+
+# Past this many taps, or with any dilation, Hexagon takes a slower kernel that is also wrong
+# for 16-bit weights.
+DENSE_TAPS = 7
+
+
+class Piece(NamedTuple):
+    """Some of a window's taps. The first reads ``start`` samples after the output's own."""
+
+    kernel: Array
+    start: int
+    dilation: int = 1
+
+    @property
+    def span(self) -> int:
+        return int(self.kernel.shape[-1] - 1) * self.dilation + 1
+
+    def dense(self) -> list["Piece"]:
+        """The same taps as undilated kernels of at most DENSE_TAPS, whose results add up."""
+        count = (DENSE_TAPS - 1) // self.dilation + 1
+        pieces = []
+        for first in range(0, self.kernel.shape[-1], count):
+            taps = self.kernel[..., first : first + count]
+            spread = np.zeros((*taps.shape[:-1], self._replace(kernel=taps).span), taps.dtype)
+            spread[..., :: self.dilation] = taps
+            pieces.append(Piece(spread, self.start + first * self.dilation))
+        return pieces
+
+    def packed(self, phases: int) -> "Piece":
+        """The same taps, for data that has ``phases`` samples side by side in its channels."""
+        outputs, inputs, size = self.kernel.shape
+        first, last = self.start // phases, (self.start + self.span + phases - 2) // phases
+        kernel = np.zeros((phases, outputs, phases, inputs, last - first + 1), self.kernel.dtype)
+        for phase, tap in np.ndindex(phases, size):
+            step, source = divmod(phase + self.start + tap * self.dilation, phases)
+            kernel[phase, :, source, :, step - first] = self.kernel[..., tap]
+        return Piece(kernel.reshape(phases * outputs, phases * inputs, -1), first)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Computes ``result`` from ``source``, which is taken to be zero past both of its ends.
+
+    With ``phases``, the kernel writes that many samples for each one, side by side in channels.
+    """
+
+    source: str
+    result: str
+    taps: Piece
+    bias: Array | None
+    group: int = 1
+    stride: int = 1
+    phases: int = 1
+
+
+def window_of(node: Node, graph: Graph) -> Window:
+    """Raises Refusal unless the rows of the result are computed from the same rows of the input."""
+    kernel, bias = graph.array(node.input(1)), graph.array(node.input(2))
+    if kernel is None or (node.input(2) and bias is None):
+        raise Refusal("its weights are not constants")
+    if kernel.ndim != 3:
+        raise Refusal("it has rows already; only [N,C,T] is folded")
+    if node.attribute("auto_pad", b"NOTSET") not in (b"NOTSET", b"VALID"):
+        raise Refusal("its padding is automatic; export it with explicit pads")
+    if node.attribute("output_shape"):
+        raise Refusal("its padding follows from output_shape; export it with explicit pads")
+    lengths = [graph.shape(name)[2:] for name in (node.input(0), node.output)]
+    if not all(length and isinstance(length[0], int) for length in lengths):
+        raise Refusal("its length is not fixed; fold a bucket, or give --shape with --pin")
+    (stride,), (dilation,) = (node.attribute(name, [1]) for name in ("strides", "dilations"))
+    before, group = node.attribute("pads", [0, 0])[0], node.attribute("group", 1)
+    result, skipped = _trimmed(node.output, graph)
+    if node.op == "Conv":
+        taps = Piece(kernel, skipped * stride - before, dilation)
+        window = Window(node.input(0), result, taps, bias, group, stride)
+    elif group == dilation == 1:
+        taps = _by_phase(kernel, stride, before + skipped)
+        bias = None if bias is None else np.tile(bias, stride)
+        window = Window(node.input(0), result, taps, bias, phases=stride)
+    else:
+        raise Refusal("a grouped or dilated ConvTranspose has no folded form")
+    return _in_step(window, node, graph)
+
+
+def _in_step(window: Window, node: Node, graph: Graph) -> Window:
+    def length(name: str) -> int:
+        return known_size(graph.shape(name)[2:])
+
+    wanted = length(window.source) * window.phases
+    if length(window.result) * window.stride == wanted:
+        return window
+    if not _trimmed(node.output, graph)[1] and length(node.output) * window.stride == wanted:
+        return replace(window, result=node.output)
+    raise Refusal(
+        f"it makes {length(window.result)} samples from {length(window.source)}, so their rows "
+        "would not line up"
+    )
+
+
+def _trimmed(name: str, graph: Graph) -> tuple[str, int]:
+    """What is left of ``name`` after the Slices in time that alone read it, and where it starts."""
+    skipped = 0
+    while (reader := graph.sole_reader(name)) and reader.op == "Slice":
+        starts, axes, steps = (
+            graph.ints(reader, key, position)
+            for key, position in (("starts", 1), ("axes", 3), ("steps", 4))
+        )
+        if not starts or starts[0] < 0 or axes not in ([2], [-1]) or steps not in ([], [1]):
+            break
+        name, skipped = reader.output, skipped + starts[0]
+    return name, skipped
+
+
+def _by_phase(kernel: Array, stride: int, before: int) -> Piece:
+    """Output ``t*stride + phase`` takes tap ``phase + before - j*stride`` of input ``t + j``."""
+    inputs, outputs, size = kernel.shape
+    first, last = -((size - 1 - before) // stride), (stride - 1 + before) // stride
+    phased = np.zeros((stride, outputs, inputs, last - first + 1), kernel.dtype)
+    for phase in range(stride):
+        for j in range(first, last + 1):
+            if 0 <= (tap := phase + before - j * stride) < size:
+                phased[phase, :, :, j - first] = kernel[:, :, tap].T
+    return Piece(phased.reshape(stride * outputs, inputs, -1), first)

@@ -12,7 +12,7 @@ from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.norms import native_norms
-from tilepass.passes.quantise.qdq import to_qdq
+from tilepass.passes.quantise.qdq import needs_range, to_qdq
 from tilepass.passes.quantise.scalings import scalings_as_convs
 from tilepass.passes.through.fold import Folded, fold_through
 
@@ -60,11 +60,26 @@ def _after(graph: Graph, rewrite: Callable[[Builder], Outcome]) -> tuple[Graph, 
 
 def quantise(prepared: Graph, rows: int, integers: Integers) -> tuple[Model, Arranged]:
     """The integer model, and how it was arranged. Raises Refusal if it cannot be made."""
-    narrow = {name for name, weights in integers.weights.items() if weights != "16"}
-    arranged = arrange(prepared, rows, prepared.producer.keys() - narrow)
+    arranged = _arranged_for(prepared, rows, integers.weights)
+    return _rounded(arranged, integers), arranged
+
+
+def uncalibrated(prepared: Graph, rows: int, weights: dict[str, Weights]) -> Model:
+    """A model to time, and not to run: every value has the same made-up range."""
+    arranged = _arranged_for(prepared, rows, weights)
+    ranges = dict.fromkeys(needs_range(arranged.graph), (-8.0, 8.0))
+    return _rounded(arranged, Integers(weights, ranges))
+
+
+def _arranged_for(prepared: Graph, rows: int, weights: dict[str, Weights]) -> Arranged:
+    narrow = {name for name, kind in weights.items() if kind != "16"}
+    return arrange(prepared, rows, prepared.producer.keys() - narrow)
+
+
+def _rounded(arranged: Arranged, integers: Integers) -> Model:
     origins = arranged.origins
 
     def weights(node: Node) -> Weights:
         return integers.weights.get(origins.get(node.output, node.output), "16")
 
-    return to_qdq(arranged.graph, integers.ranges, weights), arranged
+    return to_qdq(arranged.graph, integers.ranges, weights)

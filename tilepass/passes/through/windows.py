@@ -108,18 +108,26 @@ def _in_step(window: Window, node: Node, graph: Graph) -> Window:
     )
 
 
-def _trimmed(name: str, graph: Graph) -> tuple[str, int]:
-    """What is left of ``name`` after the Slices in time that alone read it, and where it starts."""
-    skipped = 0
+def trimming(name: str, graph: Graph) -> list[Node]:
+    """The Slices in time, one after another, that are all that reads ``name``."""
+    slices = []
     while (reader := graph.sole_reader(name)) and reader.op == "Slice":
-        starts, axes, steps = (
+        starts, ends, axes, steps = (
             graph.ints(reader, key, position)
-            for key, position in (("starts", 1), ("axes", 3), ("steps", 4))
+            for position, key in enumerate(("starts", "ends", "axes", "steps"), 1)
         )
-        if not starts or starts[0] < 0 or axes not in ([2], [-1]) or steps not in ([], [1]):
+        if not (starts and ends and starts[0] >= 0 and axes in ([2], [-1]) and steps in ([], [1])):
             break
-        name, skipped = reader.output, skipped + starts[0]
-    return name, skipped
+        slices.append(reader)
+        name = reader.output
+    return slices
+
+
+def _trimmed(name: str, graph: Graph) -> tuple[str, int]:
+    """What is left of ``name`` after its trimming, and where that starts."""
+    slices = trimming(name, graph)
+    skipped = sum((graph.ints(node, "starts", 1) or [0])[0] for node in slices)
+    return slices[-1].output if slices else name, skipped
 
 
 def _by_phase(kernel: Array, stride: int, before: int) -> Piece:

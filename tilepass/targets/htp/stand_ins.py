@@ -1,0 +1,36 @@
+"""Integer ops that the simulator has no price for, and what is timed in their place."""
+
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+
+# In integers all three are look-ups in a table, but only Tanh has a price.
+_STAND_INS = {"Sin": "Tanh", "Cos": "Tanh"}
+
+
+def _unpriced(graph: Graph) -> list[Node]:
+    return [
+        node
+        for node in graph.nodes
+        if node.op in _STAND_INS and graph.made_by(node.input(0), "DequantizeLinear")
+    ]
+
+
+def priceable(model: Model) -> Model:
+    """A model to time in place of ``model``. It computes something else."""
+    if not _unpriced(Graph(model)):
+        return model
+    copy = model.copy()
+    for node in _unpriced(Graph(copy)):
+        node.proto.op_type = _STAND_INS[node.op]
+    return copy
+
+
+def note(model: Model) -> str | None:
+    """What must stand beside the time of ``priceable(model)``."""
+    ops = [node.op for node in _unpriced(Graph(model))]
+    if not ops:
+        return None
+    return (
+        f"The simulator has no price for an integer {' or '.join(sorted(set(ops)))}, so a Tanh "
+        f"was timed in place of each ({len(ops)} in all)."
+    )

@@ -1,0 +1,1 @@
+"""The search for a fast plan in 16-bit integers."""

@@ -1,0 +1,80 @@
+"""The range of every value, from runs on the CPU."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tilepass.checks.execute import run_on_cpu
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph
+from tilepass.model.padding import Padding
+from tilepass.model.runtime import Array
+from tilepass.passes.quantise.grids import Range
+from tilepass.passes.quantise.qdq import needs_range
+from tilepass.passes.quantise.quantise import Arranged
+from tilepass.support.errors import BadInput
+from tilepass.tuning.integers.outcome import Clipped
+from tilepass.tuning.integers.samples import Sample, excerpt
+
+# Room for louder inputs than those seen. Each doubling costs one of the 16 bits.
+_HEADROOM = 2.0
+_HEADROOM_OF_FEW = 3.0
+FEW = 4
+
+
+def extremes(graph: Graph, samples: Sequence[Sample]) -> dict[str, Array]:
+    """For each value that needs a range, its lowest and highest number in each sample."""
+    builder, names = Builder(graph), needs_range(graph)
+    ends = [
+        builder.op(op, [name], f"{name}/{op}", keepdims=0)
+        for name in names
+        for op in ("ReduceMin", "ReduceMax")
+    ]
+    model = graph.model.copy()
+    model.proto.graph.node.extend(builder.nodes)
+    runs = run_on_cpu(model, [sample.feeds for sample in samples], ends)
+    table = np.array([[run[end] for end in ends] for run in runs]).reshape(len(runs), -1, 2)
+    return {name: table[:, index] for index, name in enumerate(names)}
+
+
+def calibrate(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Range]:
+    headroom = _HEADROOM if len(samples) >= FEW else _HEADROOM_OF_FEW
+    seen = extremes(arranged.graph, [*samples, *_other_lengths(arranged.graph, samples[0])])
+    ranges = {}
+    for name, ends in seen.items():
+        if not np.isfinite(ends[: len(samples)]).all():
+            raise BadInput(
+                f"On one of --inputs the value {name!r} is NaN or infinite, which integers cannot "
+                "hold. Leave that input out."
+            )
+        finite = ends[np.isfinite(ends)] * headroom
+        low, high = (float(f"{end:.4g}") for end in (finite.min(initial=0), finite.max(initial=0)))
+        ranges[name] = (0.0, 1.0) if name in arranged.masks else (low, high)
+    return ranges
+
+
+def _other_lengths(graph: Graph, sample: Sample) -> list[Sample]:
+    """A bucket's shortest and longest input. What is computed from the masks peaks there."""
+    padding = Padding.of(graph.model)
+    if padding is None or sample.length is None:
+        return []
+    lengths = (n for n in range(1, padding.size + 1) if _has_samples(padding, n))
+    return [
+        excerpt(sample.feeds, padding, sample.length, sample.length // 2, length)
+        for length in (next(lengths), padding.size)
+    ]
+
+
+def _has_samples(padding: Padding, length: int) -> bool:
+    return all(p.valid.at(length) > 0 for p in (padding.inputs | padding.masks).values())
+
+
+def clipping(graph: Graph, ranges: Mapping[str, Range], samples: Sequence[Sample]) -> list[Clipped]:
+    """The values that ``samples`` take out of their ranges, the worst first."""
+    found = []
+    for name, ends in extremes(graph, samples).items():
+        (low, high), lowest, highest = ranges[name], float(ends.min()), float(ends.max())
+        excess = max(low - lowest, highest - high) / ((high - low) or 1)
+        if excess > 1e-4:
+            found.append((excess, Clipped(name, (low, high), (lowest, highest))))
+    return [clipped for _, clipped in sorted(found, key=lambda pair: -pair[0])]

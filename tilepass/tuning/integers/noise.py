@@ -1,0 +1,79 @@
+"""What each layer's rounding alone does to the output, measured on the CPU."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+from onnx import helper
+
+from tilepass.checks.execute import run_on_cpu
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+from tilepass.model.runtime import Array
+from tilepass.passes.quantise.grids import Grid, Range
+from tilepass.passes.quantise.kernels import plane
+from tilepass.passes.quantise.quantise import Arranged
+from tilepass.tuning.integers.scoring import Scorer
+
+Changes = Mapping[str, Mapping[str, Array]]
+_NO_ROUNDING = np.float32(2.0**-60)
+
+
+def one_plane_snr(arranged: Arranged, layers: list[Node], scorer: Scorer) -> dict[str, float]:
+    """For each layer's output, the SNR with 8-bit weights there."""
+    graph, origins = arranged.graph, arranged.origins
+    changes: dict[str, dict[str, Array]] = {layer.output: {} for layer in layers}
+    builder = Builder(graph)
+    for node in graph.nodes:
+        layer = origins.get(node.output, node.output)
+        if layer not in changes or (kernel := graph.array(node.input(1))) is None:
+            builder.keep(node)
+            continue
+        own = builder.constant(kernel, f"{node.output}/kernel")
+        builder.clone(node, [node.input(0), own, *node.inputs[2:]], node.output)
+        changes[layer][own] = plane(kernel, 8, np.array(1e-30), node.op == "Conv").values()
+    return _with_each(builder.finish(), changes, scorer)
+
+
+def activation_snr(
+    arranged: Arranged, layers: list[Node], ranges: Mapping[str, Range], scorer: Scorer
+) -> dict[str, float]:
+    """For each layer's output, the SNR with 16 bits in the values that lead up to it."""
+    graph, builder = arranged.graph, Builder(arranged.graph)
+    owners = _owners(arranged, {layer.output for layer in layers})
+    changes: dict[str, dict[str, Array]] = defaultdict(dict)
+    for node in graph.nodes:
+        name = node.output
+        if name not in ranges or name not in owners:
+            builder.keep(node)
+            continue
+        step = builder.constant(np.array(_NO_ROUNDING), f"{name}/step")
+        changes[owners[name]][step] = np.array(Grid.over(*ranges[name]).step, np.float32)
+        value = builder.clone(node, node.inputs, builder.fresh(f"{name}/real")).output[0]
+        levels = builder.op("Round", [builder.op("Div", [value, step], name)], name)
+        builder.op("Mul", [levels, step], name, name)
+    return _with_each(builder.finish(), changes, scorer)
+
+
+def _owners(arranged: Arranged, layers: set[str]) -> dict[str, str]:
+    """Each value belongs to the first layer that it reaches, or else to the last layer of all."""
+    graph: Graph = arranged.graph
+    origins, owners, current = arranged.origins, {}, {}
+    for node in graph.nodes:
+        if (layer := origins.get(node.output, node.output)) in layers:
+            current[node] = layer
+    last = next(reversed(current.values()), "")
+    for node in reversed(graph.nodes):
+        readers = (owners[reader.output] for reader in graph.readers(node.output))
+        owners[node.output] = current.get(node) or next(readers, last)
+    return owners
+
+
+def _with_each(model: Model, changes: Changes, scorer: Scorer) -> dict[str, float]:
+    """One run for each set of changed constants, all in one session."""
+    for name, array in (pair for change in changes.values() for pair in change.items()):
+        dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
+        model.proto.graph.input.append(helper.make_tensor_value_info(name, dtype, array.shape))
+    feeds = [{**scorer.samples[0].feeds, **change} for change in changes.values()]
+    return dict(zip(changes, map(scorer.snr_db, run_on_cpu(model, feeds)), strict=True))

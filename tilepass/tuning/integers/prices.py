@@ -1,0 +1,67 @@
+"""The simulated time of each Conv with each kind of weights, on a slice of its own."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from tilepass.chips import Chip
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+from tilepass.model.types import known_size
+from tilepass.passes.quantise.kernels import Weights
+from tilepass.passes.quantise.quantise import uncalibrated
+from tilepass.passes.through.windows import trimming
+from tilepass.targets.htp.batch import simulate_many
+
+Prices = dict[Weights, float]
+KINDS: tuple[Weights, ...] = get_args(Weights)
+
+
+def price(
+    graph: Graph, layers: list[Node], rows: int, seconds: float, chip: Chip
+) -> dict[str, Prices]:
+    """By each layer's output. A kind that could not be timed is left out."""
+    alike: dict[str, list[Node]] = {}
+    for node in layers:
+        shapes = [graph.shape(name) for name in (*node.inputs[:2], node.output)]
+        alike.setdefault(f"{node.op} {shapes} {node.proto.attribute}", []).append(node)
+    models = [model for nodes in alike.values() for model in _slices(nodes[0], graph, rows)]
+    times = iter(simulate_many(models, seconds, chip))
+    prices = {}
+    for nodes in alike.values():
+        found = {kind: ms for kind in KINDS if (ms := next(times)) is not None}
+        prices |= {node.output: found for node in nodes}
+    return prices
+
+
+def _slices(node: Node, graph: Graph, rows: int) -> Iterator[Model]:
+    """A 1×1 Conv from and to two channels stands on each side, so that transfers cost little."""
+    nodes = [node, *trimming(node.output, graph)]
+    source, result = node.input(0), nodes[-1].output
+    (batch, inputs, *positions), outputs = graph.shape(source), graph.shape(result)[1]
+    random = np.random.default_rng(0)
+
+    def kernel(name: str, *channels: object) -> TensorProto:
+        shape = [*(known_size([n]) for n in channels), *(1 for _ in positions)]  # type: ignore[list-item]
+        return numpy_helper.from_array(random.standard_normal(shape, np.float32), name)
+
+    weights = [kernel("tp.widen", inputs, 2), kernel("tp.narrow", 2, outputs)]
+    for name in dict.fromkeys(name for one in nodes for name in one.reads[1:]):
+        weights.append(numpy_helper.from_array(np.asarray(graph.array(name)), name))
+    body = helper.make_graph(
+        [
+            helper.make_node("Conv", ["tp.in", "tp.widen"], [source]),
+            *(one.proto for one in nodes),
+            helper.make_node("Conv", [result, "tp.narrow"], ["tp.out"]),
+        ],
+        "slice",
+        [helper.make_tensor_value_info("tp.in", TensorProto.FLOAT, [batch, 2, *positions])],
+        [helper.make_tensor_value_info("tp.out", TensorProto.FLOAT, None)],
+        weights,
+    )
+    proto = graph.model.proto
+    model = helper.make_model(body, opset_imports=proto.opset_import, ir_version=proto.ir_version)
+    for kind in KINDS:
+        yield uncalibrated(Graph(Model(model)), rows, {node.output: kind})

@@ -7,27 +7,27 @@ from onnx.reference import ReferenceEvaluator
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
+from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array
 from tilepass.model.types import FLOATS, TensorType
 from tilepass.model.walk import all_tensors
 from tilepass.model.weights import in_memory
-from tilepass.passes.algebra.absorb_snake import absorb_snake
 from tilepass.passes.algebra.square import squared
 from tilepass.passes.ops.table import Refusal
+from tilepass.passes.quantise.snakes import snakes_as_cosines
 
 OPSET = 21  # The first whose QuantizeLinear has 16 bits.
 _IR_VERSION = 10
-# Absorbing a Snake divides a column of the next kernel by alpha, and its noise grows to match.
-_SMALLEST_ALPHA = 0.1
 
 
 def prepare(model: Model) -> Graph:
-    """Opset 21, constants computed, squares as products, and Snakes absorbed where that is safe."""
+    """Opset 21, constants computed, squares as products, and Snakes as cosines."""
     graph = Graph(model)
     _check(graph)
     graph = Graph(_simplified(Graph(_converted(graph))))
     builder = Builder(graph)
-    absorbed = absorb_snake(builder, _tame_sums(graph))
+    padding = Padding.of(model)
+    absorbed = snakes_as_cosines(builder, padding.masks if padding else ())
     return Graph(builder.finish(in_place=True)) if absorbed.changed else graph
 
 
@@ -93,13 +93,3 @@ def _simplified(graph: Graph) -> Model:
             known[name] = np.asarray(result)
             builder.op("Identity", [builder.constant(known[name], f"{name}/value")], name, name)
     return builder.finish(in_place=True)
-
-
-def _tame_sums(graph: Graph) -> set[str]:
-    """The values that do not end a Snake with a tiny alpha."""
-    wild = set()
-    for node in graph.nodes:
-        arrays = map(graph.array, node.inputs) if node.op == "Mul" else ()
-        if any(a is not None and np.abs(a).max() > 1 / _SMALLEST_ALPHA for a in arrays):
-            wild.update(reader.output for reader in graph.readers(node.output))
-    return graph.producer.keys() - wild

@@ -16,6 +16,7 @@ from tilepass.model.runtime import Array
 from tilepass.passes.ops.table import RULES, Refusal, time_rule
 from tilepass.passes.quantise.grids import FIXED, Grid, Range, hull
 from tilepass.passes.quantise.kernels import Plane, Weights, finest_steps, fits_8_bits, plane
+from tilepass.passes.through.convs import unchunked
 from tilepass.passes.through.windows import DENSE_TAPS
 
 _NORMS = ("InstanceNormalization", "LayerNormalization")
@@ -49,7 +50,7 @@ def takes_16_bits(node: Node, graph: Graph) -> bool:
 
 def to_qdq(graph: Graph, ranges: Mapping[str, Range], weights: Callable[[Node], Weights]) -> Model:
     """Spends ``graph``. Raises Refusal if ``ranges`` lacks one of ``needs_range``."""
-    if missing := [name for name in needs_range(graph) if name not in ranges]:
+    if missing := [name for name in needs_range(graph) if unchunked(name) not in ranges]:
         raise Refusal(f"it has no range for the value {missing[0]!r}")
     writer = _Writer(graph, ranges)
     for node in graph.nodes:
@@ -67,6 +68,7 @@ class _Writer:
         self.graph, self.ranges, self.builder = graph, ranges, Builder(graph)
         self.grids: dict[str, Grid] = {}
         self.aliases: dict[str, str] = {}
+        self._arrays: dict[object, str] = {}
         self._parameters: dict[Grid, list[str]] = {}
         for value in graph.model.proto.graph.input:
             if _is_data(name := value.name, graph):
@@ -100,9 +102,16 @@ class _Writer:
 
     def signed(self, part: Plane, stem: str) -> str:
         arrays = (part.levels, part.steps, np.zeros_like(part.steps, part.levels.dtype))
-        inputs = [self.builder.constant(array, stem) for array in arrays]
+        inputs = [self._stored(array, stem) for array in arrays]
         axis = {"axis": 0} if part.steps.ndim else {}
         return self.builder.op("DequantizeLinear", inputs, f"{stem}/dq", "", **axis)
+
+    def _stored(self, array: Array, stem: str) -> str:
+        """Equal arrays, such as the kernel of every chunk, are stored once."""
+        key = (array.dtype.str, array.shape, array.tobytes())
+        if key not in self._arrays:
+            self._arrays[key] = self.builder.constant(array, stem)
+        return self._arrays[key]
 
     def bias(self, values: Array, steps: Array, stem: str) -> str:
         levels = np.clip(np.round(values.astype(np.float64) / steps), -(2**31), 2**31 - 1)
@@ -144,7 +153,7 @@ class _Writer:
         assert kernel is not None
         if node.input(2) and bias is None:
             raise Refusal(f"the bias of {node.op} node {node.label!r} is not a constant")
-        grid = self.grids[name] = Grid.over(*self.ranges[name])
+        grid = self.grids[name] = Grid.over(*self.ranges[unchunked(name)])
         data = self.operand(node.input(0))
         step = self.grids[node.input(0)].step
         finest, per_channel = finest_steps(bias, step, grid.step), node.op == "Conv"

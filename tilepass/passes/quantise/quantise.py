@@ -11,6 +11,7 @@ from tilepass.model.padding import Padding
 from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.kernels import Weights
+from tilepass.passes.quantise.masks import masked_later, widen_masks
 from tilepass.passes.quantise.norms import native_norms
 from tilepass.passes.quantise.qdq import needs_range, to_qdq
 from tilepass.passes.quantise.scalings import scalings_as_convs
@@ -34,6 +35,7 @@ class Arranged(NamedTuple):
     graph: Graph
     folded: Folded
     masks: set[str]
+    masked_later: dict[str, str]
     norms: int
 
     @property
@@ -49,7 +51,10 @@ def arrange(prepared: Graph, rows: int, dense: Container[str]) -> Arranged:
     either_form = masks | {folded.forms.get(mask, mask) for mask in masks}
     graph, norms = _after(Graph(folded.model.copy()), lambda b: native_norms(b, either_form))
     graph, _ = _after(graph, scalings_as_convs)
-    return Arranged(graph, folded, masks, len(norms.changed))
+    unread = masked_later(graph, either_form)
+    graph, _ = _after(graph, lambda b: widen_masks(b, either_form))
+    copies = (f"{mask}/block" for mask in either_form)
+    return Arranged(graph, folded, masks.union(copies), unread, len(norms.changed))
 
 
 def _after(graph: Graph, rewrite: Callable[[Builder], Outcome]) -> tuple[Graph, Outcome]:

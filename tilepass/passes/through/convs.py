@@ -4,7 +4,9 @@ ends of its neighbours first.
 Every Slice and Concat of bulk data falls on the edge of a memory block, where it moves nothing.
 """
 
+import re
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -13,7 +15,13 @@ from tilepass.model.runtime import Array
 from tilepass.passes.through.windows import DENSE_TAPS, Piece, Window
 
 BLOCK_COLUMNS = 4
-_BLOCK_CHANNELS = 32
+BLOCK_CHANNELS = 32
+_CHUNK_SAMPLES = 2**20  # A quarter of VTCM. The compiler copies a larger input on one thread.
+
+
+def unchunked(name: str) -> str:
+    """The name that all chunks of a Conv's result have in common."""
+    return re.sub(r"\.chunk\d+$", "", name)
 
 
 def _whole_blocks(columns: int) -> int:
@@ -27,6 +35,9 @@ class FoldedConv:
         self.builder, self.window = builder, window
         self.batch, self.channels, self.rows, self.columns = shape
         self.convs: list[str] = []
+        self._constants: dict[str, str] = {}
+        chunks = -(-prod(shape) // _CHUNK_SAMPLES)
+        self.chunk = min(_whole_blocks(-(-self.columns // chunks)), self.columns)
         taps = window.taps
         self.left = _whole_blocks(max(-taps.start, 0))
         self.right = _whole_blocks(max(taps.start + taps.span - window.stride, 0))
@@ -37,7 +48,7 @@ class FoldedConv:
         if phases := self._phases_to_pack():
             return self._packed(source, phases, dense)
         wide = self._with_neighbours(source)
-        stacks = window.group == 1 and not self.channels % _BLOCK_CHANNELS
+        stacks = window.group == 1 and not self.channels % BLOCK_CHANNELS
         if window.stride > 1:
             first = self.left + taps.start
             part = self._columns(wide, first, self.columns - window.stride + taps.span)
@@ -55,8 +66,8 @@ class FoldedConv:
         """A result of one channel, such as a waveform, would fill a 32nd of each block."""
         window = self.window
         is_plain = window.group == window.stride == window.phases == len(window.taps.kernel) == 1
-        fits = not self.columns % _BLOCK_CHANNELS and window.taps.span <= _BLOCK_CHANNELS
-        return _BLOCK_CHANNELS if is_plain and fits and self.channels > 1 else 0
+        fits = not self.columns % BLOCK_CHANNELS and window.taps.span <= BLOCK_CHANNELS
+        return BLOCK_CHANNELS if is_plain and fits and window.beyond != "reflect" else 0
 
     def _packed(self, source: str, phases: int, dense: bool) -> str:
         window, columns = self.window, self.columns // phases
@@ -67,9 +78,16 @@ class FoldedConv:
         inner.convs = self.convs
         return inner.emit(self._regrouped(source, columns), dense)
 
+    def _constant(self, array: Array, role: str) -> str:
+        if role not in self._constants:
+            self._constants[role] = self.builder.constant(array, f"{self.window.result}/tp.{role}")
+        return self._constants[role]
+
+    def _slice(self, role: str, value: str, *lists: list[int]) -> str:
+        return self._op("Slice", role, value, *map(self.builder.ints, lists))
+
     def _columns(self, value: str, first: int, count: int) -> str:
-        lists = ([first], [first + count], [3])
-        return self._op("Slice", "columns", value, *map(self.builder.ints, lists))
+        return self._slice("columns", value, [first], [first + count], [3])
 
     def _with_neighbours(self, source: str) -> str:
         before = [
@@ -84,11 +102,25 @@ class FoldedConv:
         return self._op("Concat", "halo", *parts, axis=3) if before or after else source
 
     def _borrowed(self, source: str, down: int, first: int, end: int) -> str:
-        """Some columns of every row, moved ``down`` rows. Zeros come in at the edge."""
-        ints, above, below = self.builder.ints, max(down, 0), max(-down, 0)
-        lists = ([below, first], [self.rows - above, end], [2, 3])
-        ends = self._op("Slice", "ends", source, *map(ints, lists))
-        return self._op("Pad", "shifted", ends, ints([0, 0, above, 0, 0, 0, below, 0]))
+        """Some columns of every row, moved ``down`` rows. At the edge, padding comes in."""
+        above, below, beyond = max(down, 0), max(-down, 0), self.window.beyond
+        # The compiler can cut all that comes before into tiles as narrow as the borrowed ends.
+        # It does not if the rows move first, which is cheap while the data is in one chunk.
+        if rows_first := self.chunk == self.columns and beyond != "reflect":
+            ends = self._slice("rows", source, [below], [self.rows - above], [2])
+        else:
+            ends = self._slice("ends", source, [below, first], [self.rows - above, end], [2, 3])
+        if beyond == "reflect":
+            count = end - first
+            row, start = (0, count) if above else (self.rows - 1, self.columns - 2)
+            lists = ([row, start], [row + 1, start - count], [2, 3], [1, -1])
+            edge = self._slice("mirrored", source, *lists)
+            return self._op("Concat", "shifted", *((edge, ends) if above else (ends, edge)), axis=2)
+        inputs = [ends, self.builder.ints([0, 0, above, 0, 0, 0, below, 0])]
+        if beyond:
+            inputs.append(self._constant(np.array(beyond, self.window.taps.kernel.dtype), "fill"))
+        shifted = self._op("Pad", "shifted", *inputs)
+        return self._columns(shifted, first, end - first) if rows_first else shifted
 
     def _sum(self, wide: str, pieces: list[Piece]) -> str:
         if len(pieces) == 1:
@@ -101,15 +133,16 @@ class FoldedConv:
 
     def _piece(self, wide: str, piece: Piece, bias: Array | None, role: str) -> str:
         """The Conv's own padding makes up for taps that start inside a block."""
-        first = self.left + piece.start
-        inside = first % BLOCK_COLUMNS
-        needed = self.columns + _whole_blocks(inside + piece.span - 1)
-        if needed < self.left + self.columns + self.right:
-            wide = self._columns(wide, first - inside, needed)
-        result = self._conv(wide, piece, bias, role, pad=-inside % BLOCK_COLUMNS)
-        if needed == self.columns:
-            return result
-        return self._columns(result, _whole_blocks(inside), self.columns)
+        inside = (self.left + piece.start) % BLOCK_COLUMNS
+        first, extra = self.left + piece.start - inside, _whole_blocks(inside + piece.span - 1)
+        parts = []
+        for number, start in enumerate(range(0, self.columns, self.chunk)):
+            columns, value = min(self.chunk, self.columns - start), wide
+            if columns + extra < self.left + self.columns + self.right:
+                value = self._columns(wide, first + start, columns + extra)
+            value = self._conv(value, piece, bias, role, -inside % BLOCK_COLUMNS, number)
+            parts.append(self._columns(value, _whole_blocks(inside), columns) if extra else value)
+        return self._op("Concat", "joined", *parts, axis=3) if len(parts) > 1 else parts[0]
 
     def _stacked(self, wide: str) -> str:
         """Taps that are whole blocks apart become channels of one 1×1 Conv."""
@@ -119,14 +152,15 @@ class FoldedConv:
         flat = Piece(kernel.transpose(0, 2, 1).reshape(len(kernel), -1, 1), 0)
         return self._conv(self._op("Concat", "taps", *views, axis=1), flat, self.window.bias, "conv")
 
-    def _conv(self, value: str, piece: Piece, bias: Array | None, role: str, pad: int = 0) -> str:
-        stem = f"{self.window.result}/tp.{role}"
-        inputs = [value, self.builder.constant(np.expand_dims(piece.kernel, 2), f"{stem}.kernel")]
+    def _conv(
+        self, value: str, piece: Piece, bias: Array | None, role: str, pad: int = 0, chunk: int = 0
+    ) -> str:
+        inputs = [value, self._constant(np.expand_dims(piece.kernel, 2), f"{role}.kernel")]
         if bias is not None:
-            inputs.append(self.builder.constant(bias, f"{stem}.bias"))
+            inputs.append(self._constant(bias, f"{role}.bias"))
         result = self._op(
             "Conv",
-            role,
+            f"{role}.chunk{chunk}" if chunk else role,
             *inputs,
             dilations=[1, piece.dilation],
             group=self.window.group,

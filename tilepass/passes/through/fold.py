@@ -77,8 +77,9 @@ def foldable_window(node: Node, graph: Graph, rows: int) -> Window:
         if length < rows * BLOCK_COLUMNS:
             raise Refusal(f"its length {length} is too short to fill {rows} rows")
     length, taps = known_size(graph.shape(window.source)[TIME_AXIS:]), window.taps
-    if max(-taps.start, taps.start + taps.span) + BLOCK_COLUMNS > length - length // rows:
-        raise Refusal(f"it reaches across nearly all of its {length} samples")
+    room = length // rows if window.beyond == "reflect" else length - length // rows
+    if max(-taps.start, taps.start + taps.span) + BLOCK_COLUMNS >= room:
+        raise Refusal(f"it reaches too far for {rows} rows of {length // rows} samples")
     return window
 
 

@@ -1,7 +1,7 @@
 """A Conv or a ConvTranspose over time, as taps on its input."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
-    """Computes ``result`` from ``source``, which is taken to be zero past both of its ends.
+    """Computes ``result`` from ``source``, which has ``beyond`` past both of its ends.
 
     With ``phases``, the kernel writes that many samples for each one, side by side in channels.
     """
@@ -62,6 +62,7 @@ class Window:
     group: int = 1
     stride: int = 1
     phases: int = 1
+    beyond: float | Literal["reflect"] = 0.0
 
 
 def window_of(node: Node, graph: Graph) -> Window:
@@ -84,6 +85,7 @@ def window_of(node: Node, graph: Graph) -> Window:
     if node.op == "Conv":
         taps = Piece(kernel, skipped * stride - before, dilation)
         window = Window(node.input(0), result, taps, bias, group, stride)
+        window = _with_pad(window, node, graph)
     elif group == dilation == 1:
         taps = _by_phase(kernel, stride, before + skipped)
         bias = None if bias is None else np.tile(bias, stride)
@@ -91,6 +93,22 @@ def window_of(node: Node, graph: Graph) -> Window:
     else:
         raise Refusal("a grouped or dilated ConvTranspose has no folded form")
     return _in_step(window, node, graph)
+
+
+def _with_pad(window: Window, node: Node, graph: Graph) -> Window:
+    """Takes in the Pad in time that an unpadded Conv reads."""
+    pad = graph.made_by(window.source, "Pad")
+    widths = graph.ints(pad, "pads", 1) if pad and not pad.input(3) else None
+    if pad is None or not widths or any(node.attribute("pads", [])):
+        return window
+    mode, fill = pad.attribute("mode", b"constant"), graph.scalar(pad.input(2))
+    if any(widths[:2] + widths[3:5]) or min(widths) < 0 or (pad.input(2) and fill is None):
+        return window
+    if mode not in (b"constant", b"reflect"):
+        return window
+    taps = window.taps._replace(start=window.taps.start - widths[2])
+    window = replace(window, source=pad.input(0), taps=taps)
+    return replace(window, beyond="reflect" if mode == b"reflect" else fill or 0.0)
 
 
 def _in_step(window: Window, node: Node, graph: Graph) -> Window:

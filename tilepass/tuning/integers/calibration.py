@@ -1,5 +1,6 @@
 """The range of every value, from runs on the CPU."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from tilepass.model.runtime import Array
 from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.qdq import needs_range
 from tilepass.passes.quantise.quantise import Arranged
+from tilepass.passes.through.convs import unchunked
 from tilepass.support.errors import BadInput
 from tilepass.tuning.integers.outcome import Clipped
 from tilepass.tuning.integers.samples import Sample, excerpt
@@ -22,24 +24,27 @@ _HEADROOM_OF_FEW = 3.0
 FEW = 4
 
 
-def extremes(graph: Graph, samples: Sequence[Sample]) -> dict[str, Array]:
-    """For each value that needs a range, its lowest and highest number in each sample."""
+def extremes(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Array]:
+    """For each value that needs a range, a row of its extremes in each sample."""
+    graph, ends = arranged.graph, []
     builder, names = Builder(graph), needs_range(graph)
-    ends = [
-        builder.op(op, [name], f"{name}/{op}", keepdims=0)
-        for name in names
-        for op in ("ReduceMin", "ReduceMax")
-    ]
+    for name in names:
+        mask = arranged.masked_later.get(name)
+        valid = builder.op("Mul", [name, mask], f"{name}/valid") if mask else name
+        ends += [builder.op(op, [valid], op, keepdims=0) for op in ("ReduceMin", "ReduceMax")]
     model = graph.model.copy()
     model.proto.graph.node.extend(builder.nodes)
     runs = run_on_cpu(model, [sample.feeds for sample in samples], ends)
     table = np.array([[run[end] for end in ends] for run in runs]).reshape(len(runs), -1, 2)
-    return {name: table[:, index] for index, name in enumerate(names)}
+    chunks = defaultdict(list)
+    for index, name in enumerate(names):
+        chunks[unchunked(name)].append(table[:, index])
+    return {name: np.concatenate(parts, axis=1) for name, parts in chunks.items()}
 
 
 def calibrate(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Range]:
     headroom = _HEADROOM if len(samples) >= FEW else _HEADROOM_OF_FEW
-    seen = extremes(arranged.graph, [*samples, *_other_lengths(arranged.graph, samples[0])])
+    seen = extremes(arranged, [*samples, *_other_lengths(arranged.graph, samples[0])])
     ranges = {}
     for name, ends in seen.items():
         if not np.isfinite(ends[: len(samples)]).all():
@@ -69,10 +74,10 @@ def _has_samples(padding: Padding, length: int) -> bool:
     return all(p.valid.at(length) > 0 for p in (padding.inputs | padding.masks).values())
 
 
-def clipping(graph: Graph, ranges: Mapping[str, Range], samples: Sequence[Sample]) -> list[Clipped]:
+def clipping(arranged: Arranged, ranges: Mapping[str, Range], samples: Sequence[Sample]) -> list[Clipped]:
     """The values that ``samples`` take out of their ranges, the worst first."""
     found = []
-    for name, ends in extremes(graph, samples).items():
+    for name, ends in extremes(arranged, samples).items():
         (low, high), lowest, highest = ranges[name], float(ends.min()), float(ends.max())
         excess = max(low - lowest, highest - high) / ((high - low) or 1)
         if excess > 1e-4:

@@ -14,6 +14,7 @@ from tilepass.model.runtime import Array
 from tilepass.passes.quantise.grids import Grid, Range
 from tilepass.passes.quantise.kernels import plane
 from tilepass.passes.quantise.quantise import Arranged
+from tilepass.passes.through.convs import unchunked
 from tilepass.tuning.integers.scoring import Scorer
 
 Changes = Mapping[str, Mapping[str, Array]]
@@ -45,11 +46,11 @@ def activation_snr(
     changes: dict[str, dict[str, Array]] = defaultdict(dict)
     for node in graph.nodes:
         name = node.output
-        if name not in ranges or name not in owners:
+        if unchunked(name) not in ranges:
             builder.keep(node)
             continue
         step = builder.constant(np.array(_NO_ROUNDING), f"{name}/step")
-        changes[owners[name]][step] = np.array(Grid.over(*ranges[name]).step, np.float32)
+        changes[owners[name]][step] = np.array(Grid.over(*ranges[unchunked(name)]).step, np.float32)
         value = builder.clone(node, node.inputs, builder.fresh(f"{name}/real")).output[0]
         levels = builder.op("Round", [builder.op("Div", [value, step], name)], name)
         builder.op("Mul", [levels, step], name, name)

@@ -1,13 +1,12 @@
 """The user's inputs, fitted to a static model: some to calibrate on, and some held out."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from os import PathLike
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from tilepass.checks.feeds import FeedSource, _read_npz, read_feeds
+from tilepass.checks.sources import sources_of
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
@@ -34,30 +33,14 @@ class Samples(NamedTuple):
     held_out: list[Sample]
 
 
-def sources_of(inputs: Inputs) -> list[FeedSource]:
-    """Each file or mapping. Of very many, an even selection."""
-    found: list[FeedSource] = []
-    for source in [inputs] if isinstance(inputs, str | PathLike | Mapping) else inputs:
-        if isinstance(source, Mapping) or not Path(source).is_dir():
-            found.append(source)
-            continue
-        # macOS leaves a ._name beside each file that it copies.
-        files = (path for path in Path(source).iterdir() if not path.name.startswith("."))
-        if not (archives := sorted(path for path in files if path.suffix.lower() == ".npz")):
-            raise BadInput(f"The folder {source} holds no .npz file. Save inputs with np.savez.")
-        found += archives
-    if not found:
-        raise BadInput("--inputs is empty. Give an .npz file, or a folder of them.")
-    return [found[index] for index in _spread(len(found), _MOST_SAMPLES)]
-
-
 def _spread(count: int, most: int) -> list[int]:
     return [int(n) for n in np.linspace(count - 1, 0, min(count, most)).round()[::-1]]
 
 
 def read_samples(inputs: Inputs, model: Model) -> list[Sample]:
     """An input that is too long for ``model`` is cut into windows. Copies are dropped."""
-    sources, padding = sources_of(inputs), Padding.of(model)
+    found_sources, padding = sources_of(inputs), Padding.of(model)
+    sources = [found_sources[index] for index in _spread(len(found_sources), _MOST_SAMPLES)]
     most = min(_WINDOWS_OF_ONE_INPUT, _MOST_SAMPLES // len(sources))
     samples: dict[str, Sample] = {}
     for number, source in enumerate(sources):

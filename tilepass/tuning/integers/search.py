@@ -208,5 +208,5 @@ class IntegerSearch:
                 for _, t in sorted(self.trials.items())
             ],
             layers=sorted(layers, key=lambda layer: layer.worst_db),
-            clipped=clipping(self.arranged.graph, self.ranges, self.samples.held_out),
+            clipped=clipping(self.arranged, self.ranges, self.samples.held_out),
         )

@@ -1,0 +1,61 @@
+"""Masks in integers: a faster product, and the padding that no result depends on."""
+
+from collections.abc import Container
+from functools import cache
+
+import numpy as np
+
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.model.types import known_size
+from tilepass.passes.algebra.loop import Outcome, rewrite_matches
+from tilepass.passes.ops.table import RULES, time_rule
+from tilepass.passes.through.convs import BLOCK_CHANNELS
+
+
+def _masked(node: Node, masks: Container[str]) -> bool:
+    return node.op == "Mul" and node.input(1) in masks
+
+
+def widen_masks(builder: Builder, masks: Container[str]) -> Outcome:
+    """A Mul is faster if nothing is broadcast. One block of channels, repeated, serves for all."""
+
+    def match(node: Node, graph: Graph) -> int | None:
+        shape = graph.shape(node.output)
+        blocks, rest = divmod(known_size(shape[1:2]), BLOCK_CHANNELS)
+        return blocks if _masked(node, masks) and len(shape) == 4 and not rest else None
+
+    @cache
+    def wide(mask: str, blocks: int) -> str:
+        if blocks > 1:
+            return builder.op("Concat", [wide(mask, 1)] * blocks, f"{mask}/wide", axis=1)
+        ones = builder.constant(np.ones((BLOCK_CHANNELS, 1, 1, 1), np.float32), f"{mask}/ones")
+        return builder.op("Conv", [mask, ones], f"{mask}/block")
+
+    def rewrite(node: Node, blocks: int, builder: Builder) -> None:
+        builder.clone(node, [node.input(0), wide(node.input(1), blocks)], node.output)
+
+    return rewrite_matches(builder, builder.graph.producer, match, lambda *_: None, rewrite)
+
+
+def masked_later(graph: Graph, masks: Container[str]) -> dict[str, str]:
+    """The values whose padding only ever meets a zero of a mask, each with that mask.
+
+    Their padding may be clipped, so it need not widen their ranges.
+    """
+    found: dict[str, str] = {}
+
+    def fate(reader: Node, name: str) -> str | None:
+        if _masked(reader, masks):
+            return reader.input(1)
+        is_pointwise = time_rule(reader.op) .kind == "pointwise" and RULES[reader.op].folds
+        same_shape = graph.shape(reader.output) == graph.shape(name)
+        return found.get(reader.output) if is_pointwise and same_shape else None
+
+    for node in reversed(graph.nodes):
+        name, shape = node.output, graph.shape(node.output)
+        fates = {fate(reader, name) for reader in graph.readers(name)}
+        mask = fates.pop() if len(fates) == 1 and name not in graph.outputs else None
+        if mask and graph.shape(mask)[2:] == shape[2:]:
+            found[name] = mask
+    return found

@@ -1,0 +1,86 @@
+"""A Snake before a Conv, as one look-up and one sum.
+
+With v = -2*a*y, ``y + sin(a*y)**2 / a`` is ``(1 - (v + cos(v))) / (2*a)``. The Conv takes the
+rest into its kernel and its bias. Where it read zeros, it now reads 1.
+"""
+
+from collections.abc import Container
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tilepass.model.builder import Builder, set_attribute
+from tilepass.model.graph import Graph, Node
+from tilepass.model.runtime import Array
+from tilepass.passes.algebra.loop import Outcome, rewrite_matches
+from tilepass.passes.algebra.operands import data_and_channel_operand
+from tilepass.passes.algebra.square import squared
+from tilepass.passes.ops.table import Refusal
+
+# A column of the kernel is divided by alpha, and the rounding of its channel grows to match.
+_SMALLEST_ALPHA = 0.1
+
+
+class _Snake(NamedTuple):
+    data: str
+    alpha: Array
+    mask: str
+    conv: Node
+    kernel: Array
+    bias: Array
+
+
+def snakes_as_cosines(builder: Builder, masks: Container[str]) -> Outcome:
+    match = partial(_match, masks=masks)
+    nodes = builder.graph.producer
+    return rewrite_matches(builder, nodes, match, _check, _rewrite, lambda _, snake: snake.conv)
+
+
+def _match(node: Node, graph: Graph, masks: Container[str]) -> _Snake | None:
+    for y, wave in (node.inputs, node.inputs[::-1]) if node.op == "Add" else ():
+        outer = data_and_channel_operand(graph.made_by(wave, "Mul"), graph)
+        sine = outer and graph.made_by(squared(graph.producer.get(outer[0]), graph) or "", "Sin")
+        inner = sine and data_and_channel_operand(graph.made_by(sine.input(0), "Mul"), graph)
+        if not (outer and inner and inner[0] == y):
+            continue
+        alpha, inverse = graph.array(inner[1]), graph.array(outer[1])
+        if alpha is None or inverse is None or not np.allclose(alpha * inverse, 1, 0, 1e-6):
+            raise Refusal("its outer factor is not the constant 1/alpha")
+        conv, mask = graph.sole_reader(node.output), ""
+        if conv and conv.op == "Mul" and conv.input(1) in masks:
+            conv, mask = graph.sole_reader(conv.output), conv.input(1)
+        if conv is None or conv.op != "Conv" or conv.attribute("group", 1) != 1:
+            raise Refusal("its only reader is not an ungrouped Conv")
+        kernel, bias = graph.array(conv.input(1)), graph.array(conv.input(2))
+        if kernel is None or (bias is None and conv.input(2)):
+            raise Refusal("the weights of the Conv after it are not constants")
+        bias = np.zeros(len(kernel)) if bias is None else bias
+        return _Snake(y, alpha.reshape(1, -1, 1), mask, conv, kernel, bias)
+    return None
+
+
+def _check(node: Node, snake: _Snake, graph: Graph) -> None:
+    if len(graph.shape(snake.data)) != 3 or snake.conv.attribute("pads") is None:
+        raise Refusal("the Conv after it is not over time alone, with explicit pads")
+    if np.abs(snake.alpha).min() < _SMALLEST_ALPHA:
+        raise Refusal("one of its alphas is too small to divide a kernel by")
+
+
+def _rewrite(node: Node, snake: _Snake, builder: Builder) -> None:
+    def op(op_type: str, role: str, *inputs: str) -> str:
+        return builder.op(op_type, inputs, f"{node.output}/{role}")
+
+    def constant(role: str, value: object) -> str:
+        return builder.constant(np.asarray(value, np.float32), f"{node.output}/{role}")
+
+    angle = op("Mul", "angle", snake.data, constant("alpha", -2 * snake.alpha))
+    angle = op("Mul", "masked", angle, snake.mask) if snake.mask else angle
+    value = op("Add", "snake", angle, op("Cos", "cosine", angle))
+    before, after = snake.conv.attribute("pads")
+    if before or after:
+        pads = builder.ints([0, 0, before, 0, 0, after])
+        value = op("Pad", "padded", value, pads, constant("fill", 1))
+    kernel = snake.kernel / (2 * snake.alpha.astype(np.float64))
+    weights = [constant("kernel", -kernel), constant("bias", snake.bias + kernel.sum((1, 2)))]
+    set_attribute(builder.clone(snake.conv, [value, *weights], snake.conv.output), "pads", [0, 0])

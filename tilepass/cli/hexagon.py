@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -57,7 +57,10 @@ def tune(
         float, Option(metavar="SECONDS", help="Time for compiling and emulating.")
     ] = limits.TUNE_SECONDS,
     shape: options.Shape = None,
-    inputs: options.Inputs = None,
+    inputs: Annotated[
+        Path | None,
+        Option(metavar="FEEDS", help="An .npz file of real inputs, or a folder of them."),
+    ] = None,
     inexact: Annotated[
         bool, Option("--inexact", help="Admit rewrites that change bits but keep 100 dB.")
     ] = False,
@@ -69,12 +72,17 @@ def tune(
     json: options.Json = False,
     chip: options.Chip = DEFAULT_CHIP.name,
     min_snr: Annotated[
-        float, Option(metavar="DB", help="What the result must keep in the emulator.")
-    ] = limits.MIN_EMULATED_SNR_DB,
+        float | None,
+        Option(metavar="DB", help="What the result must keep in the emulator: 30, or 40 in int16."),
+    ] = None,
     no_emulator: Annotated[
         bool, Option("--no-emulator", help="Skip the last run, in the emulator.")
     ] = False,
     qairt_version: options.QairtVersion = None,
+    precision: Annotated[
+        Literal["fp16", "int16"] | None,
+        Option(help="fp16, unless the chip has none. int16 is calibrated on --inputs."),
+    ] = None,
 ) -> None:
     """Search for the plan that simulates fastest, and write the model and its plan."""
     shapes = options.parse_shapes(shape)
@@ -91,6 +99,7 @@ def tune(
             chip=chip,
             min_snr=min_snr,
             emulate=not no_emulator,
+            precision=precision,
             qairt_version=qairt_version,
         )
     present(tuned.summary, json)

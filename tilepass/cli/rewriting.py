@@ -55,6 +55,10 @@ def rewrite(
     ] = False,
     chip: options.Chip = DEFAULT_CHIP.name,
     qairt_version: options.QairtVersion = None,
+    fold_convs: Annotated[
+        bool,
+        Option("--fold-convs", help="Stay folded through the Convs. Changes bits; keeps 100 dB."),
+    ] = False,
 ) -> None:
     """Tile or fold a model's per-channel chains, and prove that no bit changed."""
     if not profile and (fail_below is not None or dry_run or fresh):
@@ -65,9 +69,9 @@ def rewrite(
         from tilepass.passes.plan import choice_of
 
         suffix = "tuned" if plan else choice_of(tile, fold, rows, conv_tiles, algebra or ()).suffix
-        if repair:
-            alone = not any((tile, fold, rows, conv_tiles, algebra))
-            suffix = "repaired" if alone else f"repaired.{suffix}"
+        first = [name for name, on in (("repaired", repair), ("fold-convs", fold_convs)) if on]
+        alone = first and not any((tile, fold, rows and not fold_convs, conv_tiles, algebra))
+        suffix = ".".join(first if alone else [*first, suffix])
         output = output or model.parent / f"{model.stem}.{suffix}.onnx"
         if profile:  # Whatever would stop the profile should do so before the long check.
             tilepass.preview_profile(model, shapes=shapes, inputs=inputs, chip=chip)
@@ -91,6 +95,7 @@ def rewrite(
             inputs=inputs,
             verify=not no_verify,
             repair=repair,
+            fold_convs=fold_convs,
             chip=chip,
         ).summary
         if dry_run:

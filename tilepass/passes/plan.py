@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tilepass.passes.algebra import REWRITES
+from tilepass.passes.quantise.quantise import Integers
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.passes.views.tile import DEFAULT_TILE
 from tilepass.support.edited import Edited, suggestion
 from tilepass.support.errors import BadInput
 
-_SINCE_VERSION_2 = ("repair",)
+_SINCE_VERSION_2 = ("repair", "fold_convs", "integers")
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,20 @@ class Plan(Edited):
     groups: list[Group]
     shapes: dict[str, list[int]] = field(default_factory=dict)
     repair: bool = False  # Since version 2. The regions are those of the repaired model.
+    fold_convs: int | None = None  # The rows. The regions are those of the folded model.
+    integers: Integers | None = None
 
     def to_fields(self) -> dict[str, Any]:
         """Version 1 where that says it all, so that an earlier release can replay it too."""
         fields = super().to_fields()
         later = {name: fields.pop(name) for name in _SINCE_VERSION_2}
-        return fields | (later if any(later.values()) else {"version": 1})
+        used = {name: value for name, value in later.items() if value}
+        return fields | (used or {"version": 1})
 
     def __post_init__(self) -> None:
+        Choice(rows=self.fold_convs)
+        if self.integers and self.groups:
+            raise BadInput("A plan in integers has no groups. Remove them.")
         choices = self.choices
         for group in self.groups:
             if twice := [name for name in group.regions if choices[name] != group.choice]:

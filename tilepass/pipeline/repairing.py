@@ -1,4 +1,4 @@
-"""The check of a result that was repaired or lifted before its regions were rewritten."""
+"""The check of a result that was repaired, lifted, folded through or quantised."""
 
 import logging
 
@@ -15,13 +15,18 @@ log = logging.getLogger(__name__)
 
 
 def check_against(
-    original: Graph, result: Model, shapes: Shapes, given: Feeds | None, exact: bool = False
+    original: Graph,
+    result: Model,
+    shapes: Shapes,
+    given: Feeds | None,
+    exact: bool = False,
+    min_snr: float = MIN_SNR_DB,
 ) -> Verification:
-    """Raises CheckFailed unless ``result`` keeps every bit, or 100 dB if not ``exact``."""
+    """Raises CheckFailed unless ``result`` keeps every bit, or ``min_snr`` if not ``exact``."""
     log.info("Checking the result against %s", original.model.name)
     try:
         reference = Reference(original, shapes, given, original.inputs)
-        verification = reference.judge(Graph(result), None if exact else MIN_SNR_DB)
+        verification = reference.judge(Graph(result), None if exact else min_snr)
         if not verification.passed:
             kept = f"the result differs from it, at an SNR of {verification.snr_db or 0:.0f} dB"
             raise CannotRun(verification.reason or kept)

@@ -13,6 +13,7 @@ from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
 from tilepass.model import dims
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
+from tilepass.model.runtime import Feeds
 from tilepass.model.save import check_output, save
 from tilepass.passes.analysis.regions import Analysis, Region, analyse
 from tilepass.passes.analysis.sizes import Sizes
@@ -20,15 +21,17 @@ from tilepass.passes.apply import apply, as_done
 from tilepass.passes.decide import Decision
 from tilepass.passes.opsets import lifted
 from tilepass.passes.plan import Choice, Plan, choice_of, inexact_in
-from tilepass.passes.repairs import repair as repairs
+from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.pipeline.inspect import describe, findings
 from tilepass.pipeline.inspection import VTCM_BYTES, Finding, RegionReport
+from tilepass.pipeline.preparing import Prepared, in_floats, in_integers
 from tilepass.pipeline.proof import prove
 from tilepass.pipeline.repairing import check_against
 from tilepass.pipeline.selection import check_plan_fits, name_pattern, replay, select
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
+from tilepass.support.limits import MIN_EMULATED_SNR_DB
 from tilepass.targets.hub.request import DryRun
 from tilepass.targets.results import Results
 
@@ -62,6 +65,8 @@ class Summary(Document):
     dry_run: DryRun | None = None
     repairs: list[Finding] = field(default_factory=list)
     unrepaired: list[Finding] = field(default_factory=list)
+    convs_folded: int = 0
+    unfolded: list[Finding] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -97,21 +102,27 @@ def rewrite(
     verify: bool = True,
     repair: bool = False,
     chip: ChipSource = DEFAULT_CHIP,
+    fold_convs: bool = False,
 ) -> Rewritten:
     """Rewrite and check ``model``, and write it if ``output`` is given. The input is not changed.
 
     ``shapes`` sizes the check and the working sets; with ``pin`` the result keeps them.
-    ``repair`` first replaces what the NPU's compiler gets wrong; alone, it tiles nothing. Raises
+    ``repair`` first replaces what the NPU's compiler gets wrong. ``fold_convs`` keeps the graph on
+    ``rows`` rows through its Convs, which changes bits. Alone, neither tiles anything. Raises
     CheckFailed if the check cannot be made.
     """
     choice, pattern = choice_of(tile, fold, rows, conv_tiles, algebra), name_pattern(only)
-    if repair and not any((tile, fold, rows, conv_tiles, algebra)):
+    if fold_convs:
+        choice = choice_of(tile, fold, rows if fold else None, conv_tiles, algebra)
+    if (repair or fold_convs) and not any(
+        (tile, fold, rows and not fold_convs, conv_tiles, algebra)
+    ):
         choice = Choice()
     vtcm_bytes = find_chip(chip).vtcm_bytes
     if min_bytes < 0:
         raise BadInput(f"--min-bytes must be 0 or more, not {min_bytes}.")
     if plan is not None and any(
-        (tile, fold, rows, conv_tiles, algebra, only, min_bytes, pin, repair)
+        (tile, fold, rows, conv_tiles, algebra, only, min_bytes, pin, repair, fold_convs)
     ):
         raise BadInput("A plan makes every choice. Leave out --plan, or the other choices.")
     log.info("Reading the model")
@@ -126,12 +137,12 @@ def rewrite(
     given = None if inputs is None else read_feeds(inputs, source)
     shapes = shapes_of(given, shapes)
     original = Graph(dims.pin(source, shapes) if pin else source)
-    graph = lifted(original)
-    repaired = repairs.Repaired(graph.model)
-    if repair or (steps and steps.repair):
-        log.info("Repairing")
-        repaired = repairs.repair(graph, shapes)
-        graph = Graph(repaired.model) if repaired.cured else graph
+    if steps and steps.integers:
+        done = _in_integers(original, steps, origin, given if verify else None, vtcm_bytes)
+        return done if output is None else done.save(output)
+    through = steps.fold_convs if steps else (rows or DEFAULT_ROWS) if fold_convs else None
+    prepared = in_floats(lifted(original), shapes, steps.repair if steps else repair, through)
+    graph, reshaped = prepared.graph, bool(prepared.cured or prepared.convs_folded)
     sizes = Sizes(graph, shapes)
     log.info("Finding regions")
     analysis = analyse(graph)
@@ -140,20 +151,15 @@ def rewrite(
     else:
         decisions = select(analysis, choice, pattern, min_bytes, sizes)
     # A newer opset alone is no reason to change a model.
-    changes = bool(repaired.cured) or any(decision.choice for decision in decisions.values())
+    changes = reshaped or any(decision.choice for decision in decisions.values())
     result, verification = original.model, None
     if verify and changes:
         result, decisions, verification = prove(analysis, decisions, shapes, given)
         if graph is not original:
-            exact = not repaired.cured and not inexact_in(d.choice for d in decisions.values())
+            exact = not reshaped and not inexact_in(d.choice for d in decisions.values())
             verification = check_against(original, result, shapes, given, exact)
-    summary = replace(
-        _summarise(analysis, as_done(analysis, decisions), sizes),
-        nodes_before=len(original.nodes),
-        vtcm_bytes=vtcm_bytes,
-        repairs=findings(repaired.cured),
-        unrepaired=findings(repaired.left),
-    )
+    summary = _summarise(analysis, as_done(analysis, decisions), sizes)
+    summary = _with_preparation(summary, prepared, original, vtcm_bytes)
     if changes and graph.opset != original.opset:
         summary.notes.append(f"Opset {original.opset} was lifted to {graph.opset}.")
     if changes and not verify:
@@ -164,6 +170,48 @@ def rewrite(
     nodes = len(result.proto.graph.node)
     done = Rewritten(result, replace(summary, nodes_after=nodes, verification=verification))
     return done if output is None else done.save(output)
+
+
+def _in_integers(
+    original: Graph, plan: Plan, origin: str, given: Feeds | None, vtcm_bytes: int
+) -> Rewritten:
+    """Made-up inputs would not fit the plan's ranges, so only ``given`` ones make a check."""
+    prepared = in_integers(original, plan, origin)
+    result, verification = prepared.graph.model, None
+    if given is not None:
+        verification = check_against(original, result, {}, given, min_snr=MIN_EMULATED_SNR_DB)
+    summary = Summary(
+        model=original.model.name,
+        regions_rewritten=0,
+        regions_skipped=0,
+        adain_sites=0,
+        norms=0,
+        nodes_before=0,
+        nodes_after=len(prepared.graph.nodes),
+        largest_tile_bytes=None,
+        assumption=None,
+        inexact=[],
+        verification=verification,
+        notes=[] if given else ["Only real inputs can check integers. Give --inputs for that."],
+        regions=[],
+        refusals=[],
+    )
+    return Rewritten(result, _with_preparation(summary, prepared, original, vtcm_bytes))
+
+
+def _with_preparation(
+    summary: Summary, prepared: Prepared, original: Graph, vtcm_bytes: int
+) -> Summary:
+    return replace(
+        summary,
+        nodes_before=len(original.nodes),
+        vtcm_bytes=vtcm_bytes,
+        inexact=[*prepared.inexact, *summary.inexact],
+        repairs=findings(prepared.cured),
+        unrepaired=findings(prepared.unrepaired),
+        convs_folded=prepared.convs_folded,
+        unfolded=findings(prepared.unfolded),
+    )
 
 
 def _summarise(analysis: Analysis, decisions: Mapping[Region, Decision], sizes: Sizes) -> Summary:

@@ -8,6 +8,7 @@ from tilepass.pipeline.emulate import Emulation
 from tilepass.pipeline.rewrite import Summary
 from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels, number, on_chip_size, size
+from tilepass.reports.integers import integer_blocks
 from tilepass.reports.performance import results_blocks, setup_text
 from tilepass.reports.regions import finding_blocks, reason_texts, working_set_chart
 from tilepass.targets.hub.request import DryRun
@@ -28,6 +29,11 @@ def rewrite_blocks(summary: Summary) -> Iterator[Block]:
         "Regions": f"{done}, {summary.regions_skipped} skipped",
         "Nodes": f"{summary.nodes_before:,} before, {summary.nodes_after:,} after",
     }
+    if summary.convs_folded or summary.unfolded:
+        left = sum(len(found.nodes) for found in summary.unfolded)
+        facts["Convs"] = f"{summary.convs_folded} folded, {left} left as they were"
+        if not summary.regions_rewritten:
+            del facts["Regions"]
     if summary.repairs:
         facts["Repaired"] = counted(sum(len(found.nodes) for found in summary.repairs), "node")
     if (largest := summary.largest_tile_bytes) is not None:
@@ -35,7 +41,7 @@ def rewrite_blocks(summary: Summary) -> Iterator[Block]:
             f"working set {on_chip_size(largest)} of {on_chip_size(summary.vtcm_bytes)} VTCM"
             + (f", at {summary.assumption}" if summary.assumption else "")
         )
-    changed = summary.regions_rewritten or summary.repairs
+    changed = summary.regions_rewritten or summary.repairs or summary.inexact
     unchecked = "not verified" if changed else "unchanged, so nothing to verify"
     facts["Verdict"] = verdict_text(summary.verification) if summary.verification else unchecked
     facts |= _inexact(summary.inexact)
@@ -45,11 +51,9 @@ def rewrite_blocks(summary: Summary) -> Iterator[Block]:
     yield Facts(facts)
     yield from finding_blocks("Repaired", summary.repairs)
     yield from finding_blocks("Not repaired", summary.unrepaired)
-    yield from reason_texts(summary.regions)
-    if summary.regions:
-        yield working_set_chart(summary.regions, summary.vtcm_bytes)
-    else:
-        yield from finding_blocks("No per-channel chain was found", summary.refusals)
+    yield from finding_blocks("Not folded", summary.unfolded)
+    if "Regions" in facts:
+        yield from _region_blocks(summary)
     yield from map(
         Text, summary.notes + (summary.verification.notes if summary.verification else [])
     )
@@ -57,6 +61,14 @@ def rewrite_blocks(summary: Summary) -> Iterator[Block]:
         yield from results_blocks(summary.profile)
     if summary.dry_run:
         yield from dry_run_blocks(summary.dry_run)
+
+
+def _region_blocks(summary: Summary) -> Iterator[Block]:
+    yield from reason_texts(summary.regions)
+    if summary.regions:
+        yield working_set_chart(summary.regions, summary.vtcm_bytes)
+    else:
+        yield from finding_blocks("No per-channel chain was found", summary.refusals)
 
 
 def _inexact(names: list[str]) -> dict[str, str]:
@@ -131,6 +143,9 @@ def tuning_blocks(result: Tuning) -> Iterator[Block]:
             range(1, 4),
         )
     yield from finding_blocks("Repaired first", result.repairs)
+    yield from finding_blocks("Not folded", result.unfolded)
+    if result.integers:
+        yield from integer_blocks(result.integers)
     yield from results_blocks(result.estimates)
     if result.profile:
         yield from results_blocks(result.profile)

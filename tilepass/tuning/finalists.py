@@ -5,10 +5,13 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.model.graph import Graph
 from tilepass.model.runtime import Feeds
 from tilepass.passes.analysis.regions import Analysis
 from tilepass.passes.decide import decide
 from tilepass.passes.plan import Choice
+from tilepass.passes.views.fold import DEFAULT_ROWS
+from tilepass.pipeline.preparing import Prepared, in_floats
 from tilepass.pipeline.proof import Proven, prove
 from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.measurement import Measurement
@@ -25,6 +28,7 @@ class Finalist:
     picks: Picks
     proven: Proven
     estimate: Measurement
+    prepared: Prepared | None = None  # If it is folded through its Convs.
 
 
 def shortlist(searches: list[Search]) -> list[Picks]:
@@ -68,6 +72,16 @@ def confirm(
     )
     jobs += [pool.submit(finalist, number, picks) for number, picks in enumerate(plans[1:], 2)]
     return original.result(), [job.result() for job in jobs]
+
+
+def folded_through(graph: Graph, seconds: float, chip: Chip) -> Finalist | None:
+    """The whole graph, repaired and folded through its Convs. It is checked only if it wins."""
+    prepared = in_floats(graph, {}, True, DEFAULT_ROWS)
+    if not prepared.convs_folded:
+        return None
+    model = prepared.graph.model
+    estimate = simulate(model, "Convs folded", seconds, both_chips=False, chip=chip)
+    return Finalist({}, Proven(model, {}, None), estimate, prepared)
 
 
 def better_than(original: Measurement, finalists: list[Finalist]) -> list[Finalist]:

@@ -1,12 +1,16 @@
 """The document that ``tune`` writes."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from tilepass.checks.verification import Verification
 from tilepass.pipeline.inspection import Finding
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results
+from tilepass.tuning.integers.outcome import IntegerOutcome
+
+Precision = Literal["fp16", "int16"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Tuning(Document):
     """If nothing ``improved`` on the input, the input is written, with only its repairs.
 
     ``emulated_snr_db`` is the worst output's, or None if the result was not run in the emulator.
+    ``precision`` is the result's; ``integers`` is there if they were tried, even if they lost.
     """
 
     FORMAT = "tilepass.tuning"
@@ -42,3 +47,6 @@ class Tuning(Document):
     notes: list[str]
     repairs: list[Finding] = field(default_factory=list)
     emulated_snr_db: float | None = None
+    precision: Precision = "fp16"
+    integers: IntegerOutcome | None = None
+    unfolded: list[Finding] = field(default_factory=list)

@@ -48,7 +48,7 @@ def masked_later(graph: Graph, masks: Container[str]) -> dict[str, str]:
     def fate(reader: Node, name: str) -> str | None:
         if _masked(reader, masks):
             return reader.input(1)
-        is_pointwise = time_rule(reader.op) .kind == "pointwise" and RULES[reader.op].folds
+        is_pointwise = time_rule(reader.op).kind == "pointwise" and RULES[reader.op].folds
         same_shape = graph.shape(reader.output) == graph.shape(name)
         return found.get(reader.output) if is_pointwise and same_shape else None
 

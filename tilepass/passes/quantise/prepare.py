@@ -1,30 +1,33 @@
 """A model in the form that quantising starts from."""
 
 import numpy as np
-from onnx import helper, version_converter
+from onnx import helper, numpy_helper, version_converter
 from onnx.reference import ReferenceEvaluator
 
 from tilepass.model.builder import Builder
-from tilepass.model.graph import Graph
+from tilepass.model.graph import RANDOM_OPS, Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array
-from tilepass.model.types import FLOATS, TensorType
+from tilepass.model.types import FLOATS, known_size
 from tilepass.model.walk import all_tensors
 from tilepass.model.weights import in_memory
-from tilepass.passes.algebra.square import squared
 from tilepass.passes.ops.table import Refusal
+from tilepass.passes.opsets import lifted
 from tilepass.passes.quantise.snakes import snakes_as_cosines
+from tilepass.passes.repairs.repair import repair
 
 OPSET = 21  # The first whose QuantizeLinear has 16 bits.
 _IR_VERSION = 10
+_ONLY_IN_FP16 = ("short-conv", "conv-tanh")
 
 
 def prepare(model: Model) -> Graph:
-    """Opset 21, constants computed, squares as products, and Snakes as cosines."""
+    """Opset 21, constants computed, faults repaired, and Snakes as cosines."""
     graph = Graph(model)
     _check(graph)
-    graph = Graph(_simplified(Graph(_converted(graph))))
+    graph = Graph(_simplified(Graph(_converted(lifted(graph)))))
+    graph = Graph(repair(graph, skip=_ONLY_IN_FP16).model)
     builder = Builder(graph)
     padding = Padding.of(model)
     absorbed = snakes_as_cosines(builder, padding.masks if padding else ())
@@ -54,7 +57,9 @@ def _converted(graph: Graph) -> Model:
         try:
             proto = version_converter.convert_version(proto, OPSET)
         except (RuntimeError, version_converter.ConvertError) as error:
-            raise Refusal(f"it does not convert to opset {OPSET} ({error}); export it so") from error
+            raise Refusal(
+                f"it does not convert to opset {OPSET} ({error}); export it so"
+            ) from error
         helper.set_model_props(proto, {p.key: p.value for p in model.proto.metadata_props})
     proto.ir_version = max(proto.ir_version, _IR_VERSION)
     del proto.graph.value_info[:]
@@ -70,26 +75,21 @@ def _simplified(graph: Graph) -> Model:
     builder = Builder(graph)
     known: dict[str, Array] = {}
 
-    def value(name: str) -> Array | None:
-        return known[name] if name in known else graph.array(name)
+    def value(name: str, node: Node) -> Array | None:
+        if node.op == "Shape" and graph.type(name).is_static:
+            return np.broadcast_to(np.float32(0), [known_size([n]) for n in graph.shape(name)])
+        return known.get(name) if name in known else graph.array(name)
 
     for node in graph.nodes:
-        kind: TensorType = graph.type(node.input(0))
-        if node.op == "Shape" and kind.is_static:
-            feeds = {node.input(0): np.broadcast_to(np.float32(0), graph.shape(node.input(0)))}  # type: ignore[arg-type]
-        elif node.op != "Constant" and (
-            node.output in graph.weights
-            or (node.reads and all(name in known or name in graph.weights for name in node.reads))
-        ):
-            feeds = {name: value(name) for name in node.reads}  # type: ignore[misc]
-        else:
-            if base := squared(node, graph):
-                builder.clone(node, [base, base], node.output).op_type = "Mul"
-            else:
-                builder.keep(node)
+        may_be_known = node.op == "Shape" or all(
+            n in known or n in graph.weights for n in node.reads
+        )
+        feeds = {name: value(name, node) for name in node.reads} if may_be_known else {}
+        if not feeds or node.op in RANDOM_OPS or any(array is None for array in feeds.values()):
+            builder.keep(node)
             continue
         results = ReferenceEvaluator(node.proto, opsets={"": graph.opset}).run(None, feeds)
         for name, result in zip(node.outputs, results, strict=True):
             known[name] = np.asarray(result)
-            builder.op("Identity", [builder.constant(known[name], f"{name}/value")], name, name)
+            builder.op("Constant", [], name, name, value=numpy_helper.from_array(known[name]))
     return builder.finish(in_place=True)

@@ -9,6 +9,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
 from tilepass.passes.algebra.loop import Outcome
+from tilepass.passes.ops.table import Refusal
 from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.masks import masked_later, widen_masks
@@ -16,6 +17,9 @@ from tilepass.passes.quantise.norms import native_norms
 from tilepass.passes.quantise.qdq import needs_range, to_qdq
 from tilepass.passes.quantise.scalings import scalings_as_convs
 from tilepass.passes.through.fold import Folded, fold_through
+from tilepass.support.errors import BadInput
+
+_LARGEST = 1e38  # Of a float32.
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,11 @@ class Integers:
 
     weights: dict[str, Weights] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in self.ranges.items():
+            if not -_LARGEST < low <= high < _LARGEST:
+                raise BadInput(f"The range of {name!r} is not from a lower to a higher number.")
 
 
 class Arranged(NamedTuple):
@@ -65,6 +74,8 @@ def _after(graph: Graph, rewrite: Callable[[Builder], Outcome]) -> tuple[Graph, 
 
 def quantise(prepared: Graph, rows: int, integers: Integers) -> tuple[Model, Arranged]:
     """The integer model, and how it was arranged. Raises Refusal if it cannot be made."""
+    if unknown := sorted(integers.weights.keys() - prepared.producer.keys()):
+        raise Refusal(f"no layer makes the value {unknown[0]!r}")
     arranged = _arranged_for(prepared, rows, integers.weights)
     return _rounded(arranged, integers), arranged
 

@@ -49,7 +49,7 @@ def _match(node: Node, graph: Graph, masks: Container[str]) -> _Snake | None:
             raise Refusal("its outer factor is not the constant 1/alpha")
         conv, mask = graph.sole_reader(node.output), ""
         if conv and conv.op == "Mul" and conv.input(1) in masks:
-            conv, mask = graph.sole_reader(conv.output), conv.input(1)
+            mask, conv = conv.input(1), graph.sole_reader(conv.output)
         if conv is None or conv.op != "Conv" or conv.attribute("group", 1) != 1:
             raise Refusal("its only reader is not an ungrouped Conv")
         kernel, bias = graph.array(conv.input(1)), graph.array(conv.input(2))

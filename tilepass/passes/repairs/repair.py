@@ -1,5 +1,6 @@
 """Applies every cure that a graph needs, and says what it did."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from onnx import inliner
@@ -28,8 +29,11 @@ class Repaired:
     left: list[tuple[Node, str]] = field(default_factory=list)
 
 
-def repair(graph: Graph, shapes: Shapes | None = None) -> Repaired:
-    """``shapes`` gives the lengths at which a dynamic model will be compiled."""
+def repair(graph: Graph, shapes: Shapes | None = None, skip: Container[str] = ()) -> Repaired:
+    """``shapes`` gives the lengths at which a dynamic model will be compiled.
+
+    ``skip`` names hazards to leave as they are.
+    """
     if graph.opset < OLDEST_OPSET:
         raise BadInput(f"Opset {graph.opset} is too old. Convert it to {OLDEST_OPSET} or later.")
     done = Repaired(graph.model)
@@ -38,7 +42,7 @@ def repair(graph: Graph, shapes: Shapes | None = None) -> Repaired:
         graph = Graph(Model(inliner.inline_local_functions(proto), graph.model.path))
     is_dynamic = not all(kind.is_static for kind in required_inputs(proto).values())
     sizes = resolve(proto, shapes, free=(1, 1)) if shapes and is_dynamic else None
-    for hazard in HAZARDS:
+    for hazard in (one for one in HAZARDS if one.name not in skip):
         # Only this cure holds at every length, whichever length it was chosen for.
         view = graph.with_shapes(sizes) if sizes and hazard.name == "short-conv" else graph
         if model := _cure(hazard, view, done):

@@ -57,7 +57,9 @@ class FoldedConv:
             result = self._stacked(wide)
         else:
             result = self._sum(wide, taps.dense() if dense or taps.span <= DENSE_TAPS else [taps])
-        return self._regrouped(result, self.columns * window.phases) if window.phases > 1 else result
+        return (
+            self._regrouped(result, self.columns * window.phases) if window.phases > 1 else result
+        )
 
     def _op(self, op: str, role: str, *inputs: str, **attributes: object) -> str:
         return self.builder.op(op, inputs, f"{self.window.result}/tp.{role}", "", **attributes)
@@ -150,7 +152,9 @@ class FoldedConv:
         firsts = (self.left + start + tap * dilation for tap in range(kernel.shape[-1]))
         views = [self._columns(wide, first, self.columns) for first in firsts]
         flat = Piece(kernel.transpose(0, 2, 1).reshape(len(kernel), -1, 1), 0)
-        return self._conv(self._op("Concat", "taps", *views, axis=1), flat, self.window.bias, "conv")
+        return self._conv(
+            self._op("Concat", "taps", *views, axis=1), flat, self.window.bias, "conv"
+        )
 
     def _conv(
         self, value: str, piece: Piece, bias: Array | None, role: str, pad: int = 0, chunk: int = 0

@@ -74,7 +74,9 @@ def _has_samples(padding: Padding, length: int) -> bool:
     return all(p.valid.at(length) > 0 for p in (padding.inputs | padding.masks).values())
 
 
-def clipping(arranged: Arranged, ranges: Mapping[str, Range], samples: Sequence[Sample]) -> list[Clipped]:
+def clipping(
+    arranged: Arranged, ranges: Mapping[str, Range], samples: Sequence[Sample]
+) -> list[Clipped]:
     """The values that ``samples`` take out of their ranges, the worst first."""
     found = []
     for name, ends in extremes(arranged, samples).items():

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tilepass.checks.execute import CannotRun
+from tilepass.checks.sources import Inputs
 from tilepass.model.load import ModelSource, load
 from tilepass.model.weights import fingerprint
 from tilepass.passes.ops.table import Refusal
@@ -12,7 +13,7 @@ from tilepass.passes.quantise.quantise import Integers, arrange
 from tilepass.passes.through.fold import is_window
 from tilepass.support.errors import BadInput
 from tilepass.tuning.integers.calibration import calibrate
-from tilepass.tuning.integers.samples import Inputs, read_samples
+from tilepass.tuning.integers.samples import read_samples
 
 
 def carry_over(plan: Plan, bucket: ModelSource, inputs: Inputs) -> Plan:
@@ -20,7 +21,7 @@ def carry_over(plan: Plan, bucket: ModelSource, inputs: Inputs) -> Plan:
     if plan.integers is None or plan.fold_convs is None:
         raise BadInput(f"The plan for {plan.model} is not in integers, so it cannot carry over.")
     model = load(bucket)
-    samples = read_samples(inputs, model)
+    samples = read_samples(inputs, model, halve=False)
     try:
         graph = prepare(model)
         ranges = calibrate(arrange(graph, plan.fold_convs, graph.producer), samples)

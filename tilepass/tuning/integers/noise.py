@@ -8,7 +8,7 @@ from onnx import helper
 
 from tilepass.checks.execute import run_on_cpu
 from tilepass.model.builder import Builder
-from tilepass.model.graph import Graph, Node
+from tilepass.model.graph import Node
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array
 from tilepass.passes.quantise.grids import Grid, Range
@@ -59,8 +59,8 @@ def activation_snr(
 
 def _owners(arranged: Arranged, layers: set[str]) -> dict[str, str]:
     """Each value belongs to the first layer that it reaches, or else to the last layer of all."""
-    graph: Graph = arranged.graph
-    origins, owners, current = arranged.origins, {}, {}
+    graph, origins, current = arranged.graph, arranged.origins, {}
+    owners: dict[str, str] = {}
     for node in graph.nodes:
         if (layer := origins.get(node.output, node.output)) in layers:
             current[node] = layer

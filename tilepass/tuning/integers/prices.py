@@ -29,7 +29,7 @@ def price(
         alike.setdefault(f"{node.op} {shapes} {node.proto.attribute}", []).append(node)
     models = [model for nodes in alike.values() for model in _slices(nodes[0], graph, rows)]
     times = iter(simulate_many(models, seconds, chip))
-    prices = {}
+    prices: dict[str, Prices] = {}
     for nodes in alike.values():
         found = {kind: ms for kind in KINDS if (ms := next(times)) is not None}
         prices |= {node.output: found for node in nodes}

@@ -1,12 +1,12 @@
 """The user's inputs, fitted to a static model: some to calibrate on, and some held out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from tilepass.checks.feeds import FeedSource, _read_npz, read_feeds
-from tilepass.checks.sources import sources_of
+from tilepass.checks.feeds import _read_npz, read_feeds
+from tilepass.checks.sources import Inputs, sources_of
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
@@ -14,7 +14,6 @@ from tilepass.model.runtime import Feeds, digests
 from tilepass.model.types import known_size
 from tilepass.support.errors import BadInput
 
-Inputs = FeedSource | Sequence[FeedSource]
 _MOST_SAMPLES = 64
 _MOST_HELD_OUT = 3
 _WINDOWS_OF_ONE_INPUT = 8
@@ -37,8 +36,11 @@ def _spread(count: int, most: int) -> list[int]:
     return [int(n) for n in np.linspace(count - 1, 0, min(count, most)).round()[::-1]]
 
 
-def read_samples(inputs: Inputs, model: Model) -> list[Sample]:
-    """An input that is too long for ``model`` is cut into windows. Copies are dropped."""
+def read_samples(inputs: Inputs, model: Model, halve: bool = True) -> list[Sample]:
+    """An input that is too long for ``model`` is cut into windows. Copies are dropped.
+
+    With ``halve``, a lone input to a bucket gives at least two.
+    """
     found_sources, padding = sources_of(inputs), Padding.of(model)
     sources = [found_sources[index] for index in _spread(len(found_sources), _MOST_SAMPLES)]
     most = min(_WINDOWS_OF_ONE_INPUT, _MOST_SAMPLES // len(sources))
@@ -49,7 +51,7 @@ def read_samples(inputs: Inputs, model: Model) -> list[Sample]:
         arrays = {name: np.asarray(array) for name, array in arrays.items()}
         try:
             if padding:
-                found = list(_in_bucket(arrays, padding, most, halve=len(sources) == 1))
+                found = list(_in_bucket(arrays, padding, most, halve and len(sources) == 1))
             else:
                 found = list(_in_shape(arrays, model, most))
             found = [Sample(read_feeds(one.feeds, model), one.length, number) for one in found]
@@ -102,7 +104,7 @@ def _length_of(arrays: Feeds, padding: Padding) -> int:
         if name not in arrays or arrays[name].ndim != padded.rank:
             raise BadInput(f"it has no array of {padded.rank} axes for input {name!r}.")
     if padding.masks and padding.masks.keys() <= arrays.keys():
-        counts = [(p, np.count_nonzero(arrays[name])) for name, p in padding.masks.items()]
+        counts = [(p, int(np.count_nonzero(arrays[name]))) for name, p in padding.masks.items()]
     else:
         counts = [(p, arrays[name].shape[p.axis]) for name, p in padding.inputs.items()]
     first, count = counts[0]

@@ -116,8 +116,7 @@ class IntegerSearch:
     def trial(self, step: int) -> Trial:
         if step not in self.trials:
             start, name = time.monotonic(), self.ladder.name(step)
-            weights = {k: kind for k, kind in self.ladder.weights(step).items() if kind != "16"}
-            integers = Integers(weights, self.ranges)
+            integers = Integers(self.ladder.weights(step), self.ranges)
             model, _ = quantise(self.graph, self.rows, integers)
             estimate = self._simulate(model, name)
             snr = None if estimate.ms is None else self._emulated_snr(model, name)

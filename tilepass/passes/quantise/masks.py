@@ -49,13 +49,33 @@ def masked_later(graph: Graph, masks: Container[str]) -> dict[str, str]:
         if _masked(reader, masks):
             return reader.input(1)
         is_pointwise = time_rule(reader.op).kind == "pointwise" and RULES[reader.op].folds
+        is_pointwise |= reader.op == "Conv" and set(graph.shape(reader.input(1))[2:]) == {1}
         same_shape = graph.shape(reader.output) == graph.shape(name)
         return found.get(reader.output) if is_pointwise and same_shape else None
 
     for node in reversed(graph.nodes):
         name, shape = node.output, graph.shape(node.output)
         fates = {fate(reader, name) for reader in graph.readers(name)}
-        mask = fates.pop() if len(fates) == 1 and name not in graph.outputs else None
+        is_whole = len(node.outputs) == 1 and name not in graph.outputs
+        mask = fates.pop() if len(fates) == 1 and is_whole else None
         if mask and graph.shape(mask)[2:] == shape[2:]:
             found[name] = mask
     return found
+
+
+def drop_early_masks(builder: Builder, masks: Container[str]) -> Outcome:
+    """A mask is needless where the same one follows before anything reads the padding."""
+    later = masked_later(builder.graph, masks)
+
+    def match(node: Node, graph: Graph) -> str | None:
+        is_needless = _masked(node, masks) and later.get(node.output) == node.input(1)
+        return (
+            node.input(0)
+            if is_needless and graph.shape(node.input(0)) == graph.shape(node.output)
+            else None
+        )
+
+    def rewrite(node: Node, data: str, builder: Builder) -> None:
+        builder.op("Identity", [data], f"{node.output}/unmasked", node.output)
+
+    return rewrite_matches(builder, builder.graph.producer, match, lambda *_: None, rewrite)

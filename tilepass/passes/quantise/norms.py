@@ -9,9 +9,12 @@ sees the wrong mean and variance, but its value z at a padded sample tells by ho
 That is one scale and one shift for each channel, which join gamma and beta. It needs the native
 norm to add s * epsilon to its variance. So a block of samples is appended: two of opposite sign
 add that much, and the rest are zeros, from which z is read.
+
+Where a channel's mean dwarfs its deviation, q is nearly 1 and the root magnifies its rounding. A
+norm ignores constants, so the mean that calibration saw is taken off first. It need only be close.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -23,6 +26,9 @@ from tilepass.model.types import known_size
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 from tilepass.passes.quantise.sites import Site, norm_site
 from tilepass.passes.through.convs import BLOCK_COLUMNS
+from tilepass.support.errors import BadInput
+
+Centres = Mapping[str, list[float]]
 
 
 class _Shares(NamedTuple):
@@ -35,7 +41,7 @@ class _Shares(NamedTuple):
     epsilon: float
 
 
-def native_norms(builder: Builder, masks: Container[str]) -> Outcome:
+def native_norms(builder: Builder, masks: Container[str], centres: Centres) -> Outcome:
     graph = builder.graph
 
     @cache
@@ -47,7 +53,8 @@ def native_norms(builder: Builder, masks: Container[str]) -> Outcome:
         if not mask:
             return _native(builder, data, data, epsilon), "", ""
         channels = known_size(graph.shape(data)[1:2])
-        return _masked(builder, data, shares(mask, share, epsilon, channels))
+        value = _centred(builder, data, mask, centres[data]) if data in centres else data
+        return _masked(builder, value, data, shares(mask, share, epsilon, channels))
 
     def rewrite(node: Node, site: Site, builder: Builder) -> None:
         def op(op_type: str, role: str, *inputs: str) -> str:
@@ -72,6 +79,21 @@ def native_norms(builder: Builder, masks: Container[str]) -> Outcome:
     )
 
 
+def _centred(builder: Builder, data: str, mask: str, centre: list[float]) -> str:
+    """A Conv subtracts faster than a Sub does."""
+    graph, shape = builder.graph, builder.graph.shape(data)
+    if len(centre) != shape[1]:
+        raise BadInput(f"The plan's centre of {data!r} must have {shape[1]} numbers. Tune again.")
+    product = graph.made_by(data, "Mul")
+    source = product.input(0) if product and product.input(1) == mask else data
+    kernel = np.eye(len(centre), dtype=np.float32).reshape(len(centre), -1, *(1 for _ in shape[2:]))
+    weights = [
+        builder.constant(a, f"{data}/centre") for a in (kernel, -np.array(centre, np.float32))
+    ]
+    moved = builder.op("Conv", [source, *weights], f"{data}/moved")
+    return builder.op("Mul", [moved, mask], f"{data}/centred")
+
+
 def _native(builder: Builder, value: str, like: str, epsilon: float) -> str:
     ones = np.ones(known_size(builder.graph.shape(like)[1:2]), np.float32)
     affine = [builder.constant(ones, f"{like}/one"), builder.constant(0 * ones, f"{like}/zero")]
@@ -94,12 +116,12 @@ def _shares(builder: Builder, mask: str, share: str, epsilon: float, channels: i
     pair.flat[:2] = 1, -1
     # A Conv spreads it over the channels, since only a Conv's result is laid out as the data is.
     kernel = np.full((channels, 1, *(1 for _ in rows), 1), np.sqrt(epsilon * samples / 2))
-    block = op("Conv", "block", op("Mul", "pair", constant(pair), valid), constant(kernel))
+    block = op("Conv", "pair_block", op("Mul", "pair", constant(pair), valid), constant(kernel))
     return _Shares(valid, padded, op("Div", "odds_root", padded, valid), block, epsilon)
 
 
-def _masked(builder: Builder, data: str, shares: _Shares) -> tuple[str, str, str]:
-    """The native norm of ``data``, and the scale and shift that correct it."""
+def _masked(builder: Builder, value: str, data: str, shares: _Shares) -> tuple[str, str, str]:
+    """The native norm of ``value``, which stands for ``data``, and the scale and shift that correct it."""
 
     def op(op_type: str, role: str, *inputs: str) -> str:
         return builder.op(op_type, inputs, f"{data}/{role}")
@@ -109,7 +131,7 @@ def _masked(builder: Builder, data: str, shares: _Shares) -> tuple[str, str, str
 
     *rows, columns = (known_size([dim]) for dim in builder.graph.shape(data)[2:])
     axes = list(range(2, 3 + len(rows)))
-    longer = builder.op("Concat", [data, shares.block], f"{data}/longer", axis=axes[-1])
+    longer = builder.op("Concat", [value, shares.block], f"{data}/longer", axis=axes[-1])
     normal = _native(builder, longer, data, shares.epsilon * 1e-9)
     ends = [*rows, columns + BLOCK_COLUMNS]
     zero = sliced("zero", normal, [end - 1 for end in ends], ends, axes)

@@ -12,8 +12,8 @@ from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.ops.table import Refusal
 from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.kernels import Weights
-from tilepass.passes.quantise.masks import masked_later, widen_masks
-from tilepass.passes.quantise.norms import native_norms
+from tilepass.passes.quantise.masks import drop_early_masks, masked_later, widen_masks
+from tilepass.passes.quantise.norms import Centres, native_norms
 from tilepass.passes.quantise.qdq import needs_range, to_qdq
 from tilepass.passes.quantise.scalings import scalings_as_convs
 from tilepass.passes.through.fold import Folded, fold_through
@@ -26,11 +26,13 @@ _LARGEST = 1e38  # Of a float32.
 class Integers:
     """``weights`` is by the output of each Conv; those not named get 16 bits where that is sound.
 
-    ``ranges`` has the lowest and highest number that each value can hold.
+    ``ranges`` has the lowest and highest number that each value can hold. ``centres`` has the
+    usual mean of each channel, for the values that are centred before a masked norm.
     """
 
     weights: dict[str, Weights] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)
+    centres: dict[str, list[float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, (low, high) in self.ranges.items():
@@ -45,7 +47,6 @@ class Arranged(NamedTuple):
     folded: Folded
     masks: set[str]
     masked_later: dict[str, str]
-    norms: int
 
     @property
     def origins(self) -> dict[str, str]:
@@ -53,43 +54,48 @@ class Arranged(NamedTuple):
         return {new: node.output for node, convs in self.folded.convs.items() for new in convs}
 
 
-def arrange(prepared: Graph, rows: int, dense: Container[str]) -> Arranged:
-    folded = fold_through(prepared, rows, dense)
-    padding = Padding.of(prepared.model)
+def masks_of(folded: Folded) -> set[str]:
+    """A bucket's masks, as they come in and folded."""
+    padding = Padding.of(folded.model)
     masks = set(padding.masks if padding else ())
-    either_form = masks | {folded.forms.get(mask, mask) for mask in masks}
-    graph, norms = _after(Graph(folded.model.copy()), lambda b: native_norms(b, either_form))
-    graph, _ = _after(graph, scalings_as_convs)
-    unread = masked_later(graph, either_form)
-    graph, _ = _after(graph, lambda b: widen_masks(b, either_form))
-    copies = (f"{mask}/block" for mask in either_form)
-    return Arranged(graph, folded, masks.union(copies), unread, len(norms.changed))
+    return masks | {folded.forms.get(mask, mask) for mask in masks}
 
 
-def _after(graph: Graph, rewrite: Callable[[Builder], Outcome]) -> tuple[Graph, Outcome]:
+def arrange(prepared: Graph, rows: int, dense: Container[str], centres: Centres) -> Arranged:
+    folded = fold_through(prepared, rows, dense)
+    masks = masks_of(folded)
+    graph = _after(Graph(folded.model.copy()), lambda b: native_norms(b, masks, centres))
+    graph = _after(graph, scalings_as_convs)
+    graph = _after(graph, lambda b: drop_early_masks(b, masks))
+    unread = masked_later(graph, masks)
+    graph = _after(graph, lambda b: widen_masks(b, masks))
+    copies = (f"{mask}/block" for mask in masks)
+    return Arranged(graph, folded, masks.union(copies), unread)
+
+
+def _after(graph: Graph, rewrite: Callable[[Builder], Outcome]) -> Graph:
     builder = Builder(graph)
-    outcome = rewrite(builder)
-    return Graph(builder.finish(in_place=True)) if outcome.changed else graph, outcome
+    return Graph(builder.finish(in_place=True)) if rewrite(builder).changed else graph
 
 
 def quantise(prepared: Graph, rows: int, integers: Integers) -> tuple[Model, Arranged]:
     """The integer model, and how it was arranged. Raises Refusal if it cannot be made."""
     if unknown := sorted(integers.weights.keys() - prepared.producer.keys()):
         raise Refusal(f"no layer makes the value {unknown[0]!r}")
-    arranged = _arranged_for(prepared, rows, integers.weights)
+    arranged = _arranged_for(prepared, rows, integers)
     return _rounded(arranged, integers), arranged
 
 
 def uncalibrated(prepared: Graph, rows: int, weights: dict[str, Weights]) -> Model:
     """A model to time, and not to run: every value has the same made-up range."""
-    arranged = _arranged_for(prepared, rows, weights)
+    arranged = _arranged_for(prepared, rows, Integers(weights))
     ranges = dict.fromkeys(needs_range(arranged.graph), (-8.0, 8.0))
     return _rounded(arranged, Integers(weights, ranges))
 
 
-def _arranged_for(prepared: Graph, rows: int, weights: dict[str, Weights]) -> Arranged:
-    narrow = {name for name, kind in weights.items() if kind != "16"}
-    return arrange(prepared, rows, prepared.producer.keys() - narrow)
+def _arranged_for(prepared: Graph, rows: int, integers: Integers) -> Arranged:
+    narrow = {name for name, kind in integers.weights.items() if kind != "16"}
+    return arrange(prepared, rows, prepared.producer.keys() - narrow, integers.centres)
 
 
 def _rounded(arranged: Arranged, integers: Integers) -> Model:

@@ -5,23 +5,37 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tilepass.checks.execute import run_on_cpu
+from tilepass.checks.execute import Outputs, run_on_cpu
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array
 from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.qdq import needs_range
-from tilepass.passes.quantise.quantise import Arranged
+from tilepass.passes.quantise.quantise import Arranged, Integers, arrange, masks_of
+from tilepass.passes.quantise.sites import norm_site
 from tilepass.passes.through.convs import unchunked
+from tilepass.passes.through.fold import fold_through
 from tilepass.support.errors import BadInput
 from tilepass.tuning.integers.outcome import Clipped
-from tilepass.tuning.integers.samples import Sample, excerpt
+from tilepass.tuning.integers.samples import Sample, excerpt, spread
 
 # Room for louder inputs than those seen. Each doubling costs one of the 16 bits.
 _HEADROOM = 2.0
 _HEADROOM_OF_FEW = 3.0
 FEW = 4
+_CENTRED_ON = 6
+_LOPSIDED = 4.0  # A mean of this many deviations costs a masked norm up to 4 bits.
+
+
+def _watching(builder: Builder, names: list[str], samples: Sequence[Sample]) -> list[Outputs]:
+    """Runs the builder's graph with the builder's nodes added, which make ``names``."""
+    graph = builder.graph
+    builder.nodes[:0] = [node.proto for node in graph.nodes]
+    graph.outputs.update(names)
+    model = builder.finish()
+    graph.outputs.difference_update(names)
+    return run_on_cpu(model, [sample.feeds for sample in samples], names)
 
 
 def extremes(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Array]:
@@ -32,9 +46,7 @@ def extremes(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Array]:
         mask = arranged.masked_later.get(name)
         valid = builder.op("Mul", [name, mask], f"{name}/valid") if mask else name
         ends += [builder.op(op, [valid], op, keepdims=0) for op in ("ReduceMin", "ReduceMax")]
-    model = graph.model.copy()
-    model.proto.graph.node.extend(builder.nodes)
-    runs = run_on_cpu(model, [sample.feeds for sample in samples], ends)
+    runs = _watching(builder, ends, samples)
     table = np.array([[run[end] for end in ends] for run in runs]).reshape(len(runs), -1, 2)
     chunks = defaultdict(list)
     for index, name in enumerate(names):
@@ -42,7 +54,37 @@ def extremes(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Array]:
     return {name: np.concatenate(parts, axis=1) for name, parts in chunks.items()}
 
 
-def calibrate(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Range]:
+def calibrate(prepared: Graph, rows: int, samples: Sequence[Sample]) -> tuple[Arranged, Integers]:
+    """The graph in the form that has every value of every other form, and its scales."""
+    centres = _centres(prepared, rows, [samples[n] for n in spread(len(samples), _CENTRED_ON)])
+    arranged = arrange(prepared, rows, prepared.producer, centres)
+    return arranged, Integers({}, _ranges(arranged, samples), centres)
+
+
+def _centres(prepared: Graph, rows: int, samples: Sequence[Sample]) -> dict[str, list[float]]:
+    """The mean of each channel, for the masked norms whose means dwarf their deviations."""
+    folded = fold_through(prepared, rows)
+    graph, masks = Graph(folded.model), masks_of(folded)
+    sites = (norm_site(node, graph, masks) for node in graph.nodes)
+    builder, moments = Builder(graph), {}
+    for site in (site for site in sites if site and site.mask):
+        data, axes = site.data, range(2, len(graph.shape(site.data)))
+        powers = (data, builder.op("Mul", [data, data], "square"))
+        moments[data] = [
+            builder.op("Div", [builder.mean(power, axes, "diluted"), site.share], "moment")
+            for power in powers
+        ]
+    names = [name for pair in moments.values() for name in pair]
+    runs = _watching(builder, names, samples) if names else []
+    centres = {}
+    for data, pair in moments.items():
+        means, squares = (np.array([run[name].ravel() for run in runs], float) for name in pair)
+        if (means**2 > _LOPSIDED**2 * (squares - means**2)).any():
+            centres[data] = [float(f"{mean:.3g}") for mean in means.mean(0)]
+    return centres
+
+
+def _ranges(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Range]:
     headroom = _HEADROOM if len(samples) >= FEW else _HEADROOM_OF_FEW
     seen = extremes(arranged, [*samples, *_other_lengths(arranged.graph, samples[0])])
     ranges = {}

@@ -9,7 +9,6 @@ from tilepass.model.weights import fingerprint
 from tilepass.passes.ops.table import Refusal
 from tilepass.passes.plan import Plan
 from tilepass.passes.quantise.prepare import prepare
-from tilepass.passes.quantise.quantise import Integers, arrange
 from tilepass.passes.through.fold import is_window
 from tilepass.support.errors import BadInput
 from tilepass.tuning.integers.calibration import calibrate
@@ -24,13 +23,13 @@ def carry_over(plan: Plan, bucket: ModelSource, inputs: Inputs) -> Plan:
     samples = read_samples(inputs, model, halve=False)
     try:
         graph = prepare(model)
-        ranges = calibrate(arrange(graph, plan.fold_convs, graph.producer), samples)
+        _, scales = calibrate(graph, plan.fold_convs, samples)
     except (Refusal, CannotRun) as error:
         raise BadInput(f"{model.name} cannot be quantised: {error}.") from error
     kinds = {_stem(name): kind for name, kind in plan.integers.weights.items()}
     convs = (node.output for node in graph.nodes if is_window(node))
     weights = {name: kinds[_stem(name)] for name in convs if _stem(name) in kinds}
-    integers = Integers(weights, ranges)
+    integers = replace(scales, weights=weights)
     return replace(plan, model=model.name, fingerprint=fingerprint(model), integers=integers)
 
 

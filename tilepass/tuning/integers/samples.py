@@ -32,7 +32,7 @@ class Samples(NamedTuple):
     held_out: list[Sample]
 
 
-def _spread(count: int, most: int) -> list[int]:
+def spread(count: int, most: int) -> list[int]:
     return [int(n) for n in np.linspace(count - 1, 0, min(count, most)).round()[::-1]]
 
 
@@ -42,7 +42,7 @@ def read_samples(inputs: Inputs, model: Model, halve: bool = True) -> list[Sampl
     With ``halve``, a lone input to a bucket gives at least two.
     """
     found_sources, padding = sources_of(inputs), Padding.of(model)
-    sources = [found_sources[index] for index in _spread(len(found_sources), _MOST_SAMPLES)]
+    sources = [found_sources[index] for index in spread(len(found_sources), _MOST_SAMPLES)]
     most = min(_WINDOWS_OF_ONE_INPUT, _MOST_SAMPLES // len(sources))
     samples: dict[str, Sample] = {}
     for number, source in enumerate(sources):

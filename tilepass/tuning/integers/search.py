@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from tilepass.model.graph import Node
 from tilepass.model.load import Model
 from tilepass.passes.ops.table import Refusal
 from tilepass.passes.quantise.prepare import prepare
-from tilepass.passes.quantise.quantise import Integers, arrange, quantise, uncalibrated
+from tilepass.passes.quantise.quantise import Integers, quantise, uncalibrated
 from tilepass.passes.through.fold import is_window
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.support.errors import OutsideFailure
@@ -79,8 +79,7 @@ class IntegerSearch:
         self.layers = [n for n in graph.nodes if is_window(n) and graph.constant(n.input(1))]
         self.rows = self._best_rows()
         log.info("Calibrating on %d samples", len(samples.calibration))
-        self.arranged = arrange(graph, self.rows, graph.producer)
-        self.ranges = calibrate(self.arranged, samples.calibration)
+        self.arranged, self.scales = calibrate(graph, self.rows, samples.calibration)
         log.info("Timing each Conv")
         prices = price(graph, self.layers, self.rows, self._left() / 4, chip)
         self.one_plane_db = {}
@@ -116,7 +115,7 @@ class IntegerSearch:
     def trial(self, step: int) -> Trial:
         if step not in self.trials:
             start, name = time.monotonic(), self.ladder.name(step)
-            integers = Integers(self.ladder.weights(step), self.ranges)
+            integers = replace(self.scales, weights=self.ladder.weights(step))
             model, _ = quantise(self.graph, self.rows, integers)
             estimate = self._simulate(model, name)
             snr = None if estimate.ms is None else self._emulated_snr(model, name)
@@ -186,7 +185,7 @@ class IntegerSearch:
         activations = {}
         if self._affords_run_per_layer(3):
             log.info("Measuring what 16-bit activations cost before each Conv")
-            activations = activation_snr(self.arranged, self.layers, self.ranges, self.seen)
+            activations = activation_snr(self.arranged, self.layers, self.scales.ranges, self.seen)
         layers = [
             LayerCost(
                 node.label,
@@ -207,5 +206,5 @@ class IntegerSearch:
                 for _, t in sorted(self.trials.items())
             ],
             layers=sorted(layers, key=lambda layer: layer.worst_db),
-            clipped=clipping(self.arranged, self.ranges, self.samples.held_out),
+            clipped=clipping(self.arranged, self.scales.ranges, self.samples.held_out),
         )

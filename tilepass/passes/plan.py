@@ -85,7 +85,7 @@ class Plan(Edited):
     def to_fields(self) -> dict[str, Any]:
         """Version 1 where that says it all, so that an earlier release can replay it too."""
         fields = super().to_fields()
-        later = {name: fields.pop(name) for name in _SINCE_VERSION_2}
+        later = {name: fields.pop(name, None) for name in _SINCE_VERSION_2}
         used = {name: value for name, value in later.items() if value}
         return fields | (used or {"version": 1})
 

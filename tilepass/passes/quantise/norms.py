@@ -121,7 +121,7 @@ def _shares(builder: Builder, mask: str, share: str, epsilon: float, channels: i
 
 
 def _masked(builder: Builder, value: str, data: str, shares: _Shares) -> tuple[str, str, str]:
-    """The native norm of ``value``, which stands for ``data``, and the scale and shift that correct it."""
+    """The native norm of ``value``, which stands for ``data``, and what corrects it."""
 
     def op(op_type: str, role: str, *inputs: str) -> str:
         return builder.op(op_type, inputs, f"{data}/{role}")

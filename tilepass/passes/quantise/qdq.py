@@ -27,7 +27,7 @@ def _only_moves(node: Node) -> bool:
     return time_rule(node.op).kind == "rearranges" or node.op in ("Identity", "Slice", "Pad")
 
 
-def _is_product(node: Node) -> bool:
+def is_product(node: Node) -> bool:
     return node.op in RULES and RULES[node.op].family in ("convolution", "linear layer")
 
 
@@ -56,7 +56,7 @@ def to_qdq(graph: Graph, ranges: Mapping[str, Range], weights: Callable[[Node], 
     for node in graph.nodes:
         if not any(_is_data(name, graph) for name in (*node.reads, *node.outputs)):
             writer.builder.keep(node)
-        elif _is_product(node) and graph.constant(node.input(1)) is not None:
+        elif is_product(node) and graph.constant(node.input(1)) is not None:
             writer.product(node, weights(node))
         else:
             writer.other(node)
@@ -137,6 +137,12 @@ class _Writer:
                 self.rounded(clone.output[position], self.grids[name], name)
 
     def _grid_of(self, name: str, node: Node) -> Grid:
+        factor = self.graph.scalar(node.input(1)) if node.op in ("Mul", "Div") else None
+        if factor and factor > 0 and node.input(0) in self.grids:  # The integers stay as they are.
+            step, zero = self.grids[node.input(0)]
+            return Grid(
+                float(np.float32(step * factor if node.op == "Mul" else step / factor)), zero
+            )
         if not _only_moves(node):
             return FIXED.get(node.op) or Grid.over(*self.ranges[name])
         grids = {self.grids[read] for read in node.reads if read in self.grids}

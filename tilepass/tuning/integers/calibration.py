@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from tilepass.tuning.integers.samples import Sample, excerpt, spread
 # Room for louder inputs than those seen. Each doubling costs one of the 16 bits.
 _HEADROOM = 2.0
 _HEADROOM_OF_FEW = 3.0
+TIGHT_HEADROOM = 1.3
 FEW = 4
 _CENTRED_ON = 6
 _LOPSIDED = 4.0  # A mean of this many deviations costs a masked norm up to 4 bits.
@@ -85,7 +87,6 @@ def _centres(prepared: Graph, rows: int, samples: Sequence[Sample]) -> dict[str,
 
 
 def _ranges(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Range]:
-    headroom = _HEADROOM if len(samples) >= FEW else _HEADROOM_OF_FEW
     seen = extremes(arranged, [*samples, *_other_lengths(arranged.graph, samples[0])])
     ranges = {}
     for name, ends in seen.items():
@@ -94,10 +95,28 @@ def _ranges(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Range]:
                 f"On one of --inputs the value {name!r} is NaN or infinite, which integers cannot "
                 "hold. Leave that input out."
             )
-        finite = ends[np.isfinite(ends)] * headroom
-        low, high = (float(f"{end:.4g}") for end in (finite.min(initial=0), finite.max(initial=0)))
-        ranges[name] = (0.0, 1.0) if name in arranged.masks else (low, high)
+        finite = ends[np.isfinite(ends)]
+        widened = _times((finite.min(initial=0), finite.max(initial=0)), _headroom(len(samples)))
+        ranges[name] = (0.0, 1.0) if name in arranged.masks else widened
     return ranges
+
+
+def tightened(scales: Integers, arranged: Arranged, samples: int) -> Integers:
+    """The same with little headroom, which gains some decibels."""
+    factor = TIGHT_HEADROOM / _headroom(samples)
+    ranges = {
+        name: ends if name in arranged.masks else _times(ends, factor)
+        for name, ends in scales.ranges.items()
+    }
+    return replace(scales, ranges=ranges)
+
+
+def _headroom(samples: int) -> float:
+    return _HEADROOM if samples >= FEW else _HEADROOM_OF_FEW
+
+
+def _times(ends: Range, factor: float) -> Range:
+    return float(f"{ends[0] * factor:.4g}"), float(f"{ends[1] * factor:.4g}")
 
 
 def _other_lengths(graph: Graph, sample: Sample) -> list[Sample]:

@@ -17,11 +17,14 @@ def noise_of(snr_db: float) -> float:
 class Ladder:
     """The Convs are in order of noise added for time saved. Noises are taken to add up."""
 
-    def __init__(self, prices: Mapping[str, Prices], one_plane_db: Mapping[str, float]) -> None:
+    def __init__(
+        self, prices: Mapping[str, Prices], one_plane_db: Mapping[str, float], usual: Weights = "16"
+    ) -> None:
         self.fine: dict[str, Weights] = {}
         self.savings: dict[str, float] = {}
         for name, ms in prices.items():
-            self.fine[name] = "8+8" if ms.get("8+8", float("inf")) < ms.get("16", 0) else "16"
+            sound: list[Weights] = [kind for kind in (usual, "8+8") if kind in ms]
+            self.fine[name] = min(sound, key=ms.__getitem__, default=usual)
             if ms.keys() >= {"8", self.fine[name]}:
                 self.savings[name] = max(ms[self.fine[name]] - ms["8"], 0)
         noises = {n: noise_of(db) for n, db in one_plane_db.items() if self.savings.get(n)}

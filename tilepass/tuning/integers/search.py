@@ -10,7 +10,9 @@ from tilepass.chips import Chip
 from tilepass.model.graph import Node
 from tilepass.model.load import Model
 from tilepass.passes.ops.table import Refusal
+from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.prepare import prepare
+from tilepass.passes.quantise.qdq import is_product
 from tilepass.passes.quantise.quantise import Integers, quantise, uncalibrated
 from tilepass.passes.through.fold import is_window
 from tilepass.passes.views.fold import DEFAULT_ROWS
@@ -20,7 +22,7 @@ from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.htp.emulator import EmulationTimedOut, run_emulated_each
 from tilepass.targets.measurement import Measurement
 from tilepass.tuning.cost import MIN_GAIN
-from tilepass.tuning.integers.calibration import FEW, calibrate, clipping
+from tilepass.tuning.integers.calibration import FEW, TIGHT_HEADROOM, calibrate, clipping, tightened
 from tilepass.tuning.integers.ladder import TWO_PLANES, Ladder, noise_of
 from tilepass.tuning.integers.noise import activation_snr, one_plane_snr
 from tilepass.tuning.integers.outcome import IntegerOutcome, LayerCost, Rung
@@ -31,7 +33,7 @@ from tilepass.tuning.integers.scoring import Listener, Scorer
 log = logging.getLogger(__name__)
 _MARGIN_DB = 1.0  # The next input will not be as kind as those held out.
 _ATTEMPTS = 4
-_OTHER_ROWS = (16,)
+_OTHER_ROWS = 16
 
 
 class Trial(NamedTuple):
@@ -68,7 +70,9 @@ class IntegerSearch:
         listen: Listener | None = None,
     ) -> None:
         self.samples, self.min_snr, self.deadline, self.chip = samples, min_snr, deadline, chip
-        self.trials: dict[int, Trial] = {}
+        self.trials: dict[tuple[bool, int], Trial] = {}  # By whether it is tight, and its step.
+        self.tight = False
+        self.usual: dict[str, Weights] = {}
         self.notes: list[str] = []
         self._trial_seconds = 0.0
         self.held_out = Scorer(model, samples.held_out, listen)
@@ -86,7 +90,7 @@ class IntegerSearch:
         if self._affords_run_per_layer(1):
             log.info("Measuring what 8-bit weights cost in each Conv")
             self.one_plane_db = one_plane_snr(self.arranged, self.layers, self.seen)
-        self.ladder = Ladder(prices, self.one_plane_db)
+        self.ladder = Ladder(prices, self.one_plane_db, "8+8" if self.usual else "16")
 
     def _left(self) -> float:
         return max(self.deadline - time.monotonic(), 1.0)
@@ -99,29 +103,35 @@ class IntegerSearch:
     def _simulate(self, model: Model, name: str) -> Measurement:
         return simulate(stand_ins.priceable(model), name, self._left(), False, self.chip)
 
+    def _time_on(self, rows: int) -> Measurement:
+        return self._simulate(uncalibrated(self.graph, rows, self.usual), f"{rows} rows")
+
     def _best_rows(self) -> int:
-        """Others than the usual are tried only if the model compiles quickly."""
-        best, least = DEFAULT_ROWS, inf
-        for rows in (DEFAULT_ROWS, *_OTHER_ROWS):
-            estimate = self._simulate(uncalibrated(self.graph, rows, {}), f"{rows} rows")
-            if estimate.ms is None and rows == DEFAULT_ROWS:
-                raise Refusal(f"it does not compile in integers: {estimate.reason}")
-            if estimate.ms is not None and estimate.ms < least * (1 - MIN_GAIN):
-                best, least = rows, estimate.ms
-            if (estimate.compile_seconds or 0) > self._left() / 30:
-                break
-        return best
+        """Other rows than the usual are tried only if the model compiles quickly."""
+        first = self._time_on(DEFAULT_ROWS)
+        if first.status == "failed":  # Older chips have no 16-bit weights.
+            self.usual = {node.output: "8+8" for node in self.graph.nodes if is_product(node)}
+            first = self._time_on(DEFAULT_ROWS)
+        if first.ms is None:
+            raise Refusal(f"the model does not compile in integers: {first.reason}")
+        if (first.compile_seconds or 0) > self._left() / 30:
+            return DEFAULT_ROWS
+        is_faster = (self._time_on(_OTHER_ROWS).ms or inf) < first.ms * (1 - MIN_GAIN)
+        return _OTHER_ROWS if is_faster else DEFAULT_ROWS
 
     def trial(self, step: int) -> Trial:
-        if step not in self.trials:
-            start, name = time.monotonic(), self.ladder.name(step)
-            integers = replace(self.scales, weights=self.ladder.weights(step))
+        if (key := (self.tight, step)) not in self.trials:
+            start, name, scales = time.monotonic(), self.ladder.name(step), self.scales
+            if self.tight:
+                name += f", {TIGHT_HEADROOM:g}× headroom"
+                scales = tightened(scales, self.arranged, len(self.samples.calibration))
+            integers = replace(scales, weights=self.usual | self.ladder.weights(step))
             model, _ = quantise(self.graph, self.rows, integers)
             estimate = self._simulate(model, name)
             snr = None if estimate.ms is None else self._emulated_snr(model, name)
-            self.trials[step] = Trial(integers, model, estimate, snr)
+            self.trials[key] = Trial(integers, model, estimate, snr)
             self._trial_seconds = time.monotonic() - start
-        return self.trials[step]
+        return self.trials[key]
 
     def _emulated_snr(self, model: Model, name: str) -> float | None:
         feeds = [sample.feeds for sample in self.samples.held_out]
@@ -144,7 +154,7 @@ class IntegerSearch:
     def _climb(self) -> None:
         """Each emulation corrects the guess of the noise that the weights do not explain."""
         allowed = noise_of(self.min_snr + _MARGIN_DB)
-        step = self.ladder.furthest(allowed / 4)
+        step = self.ladder.furthest(allowed / 8)
         for _ in range(_ATTEMPTS):
             trial = self.trial(step)
             if trial.snr_db is None or not self._affords(1.2):
@@ -152,16 +162,30 @@ class IntegerSearch:
             measured, explained = noise_of(trial.snr_db), self.ladder.noise(step)
             if self._keeps(trial):
                 step = max(self.ladder.furthest(allowed - max(measured - explained, 0)), step)
+            elif measured - explained < allowed and step > 0:
+                step = min(self.ladder.furthest((allowed - (measured - explained)) / 2), step - 1)
+            elif step > 0 and explained > measured / 20:
+                step = 0
             else:
-                step = min(self.ladder.furthest(explained * allowed / measured / 2), step - 1)
-            if step in self.trials or step < TWO_PLANES:
-                break
-        for step in (0, TWO_PLANES):
-            if not any(map(self._keeps, self.trials.values())) and self._affords(1.2):
-                self.trial(step)
+                return
+            if (self.tight, step) in self.trials:
+                return
+
+    def _should_try_more(self) -> bool:
+        snrs = [trial.snr_db for trial in self.trials.values()]
+        return (
+            None not in snrs
+            and not any(map(self._keeps, self.trials.values()))
+            and self._affords(1.2)
+        )
 
     def run(self) -> Found:
         self._climb()
+        if self._should_try_more():
+            self.tight = True
+            self._climb()
+        if self._should_try_more():
+            self.trial(TWO_PLANES)
         last = len(self.ladder.order)
         for step in (0, last, last // 2, last * 3 // 4):  # The rest of the trade, if it is cheap.
             if self._affords(6):
@@ -172,6 +196,11 @@ class IntegerSearch:
         if len(self.samples.calibration) < FEW:
             self.notes.append(
                 "Few inputs were given, so a louder one may be clipped. Give ten or more."
+            )
+        if best and self.tight:
+            self.notes.append(
+                f"To keep the SNR, values have room for only {TIGHT_HEADROOM:g}× the peaks that "
+                "were seen. Make sure that --inputs has the loudest that will come."
             )
         if note := stand_ins.note(closest.model):
             self.notes.append(note)
@@ -185,7 +214,9 @@ class IntegerSearch:
         activations = {}
         if self._affords_run_per_layer(3):
             log.info("Measuring what 16-bit activations cost before each Conv")
-            activations = activation_snr(self.arranged, self.layers, self.scales.ranges, self.seen)
+            activations = activation_snr(
+                self.arranged, self.layers, closest.integers.ranges, self.seen
+            )
         layers = [
             LayerCost(
                 node.label,
@@ -206,5 +237,5 @@ class IntegerSearch:
                 for _, t in sorted(self.trials.items())
             ],
             layers=sorted(layers, key=lambda layer: layer.worst_db),
-            clipped=clipping(self.arranged, self.scales.ranges, self.samples.held_out),
+            clipped=clipping(self.arranged, closest.integers.ranges, self.samples.held_out),
         )

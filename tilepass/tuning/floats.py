@@ -33,13 +33,8 @@ _SEARCH_SHARE = 0.55  # The rest of the budget confirms and emulates the whole g
 
 
 def tune_floats(job: Job, feeds: Feeds | None, inexact: bool, emulate: bool) -> Tuned:
-    source, static, chip, device, deadline = (
-        job.source,
-        job.static,
-        job.chip,
-        job.device,
-        job.deadline,
-    )
+    source, static, chip, device = job.source, job.static, job.chip, job.device
+    deadline = job.deadline
     search_deadline = deadline - (1 - _SEARCH_SHARE) * job.seconds_left()
     given = Graph(static)
     repaired = repair(lifted(given))
@@ -55,6 +50,7 @@ def tune_floats(job: Job, feeds: Feeds | None, inexact: bool, emulate: bool) -> 
         original, finalists = confirm(analysis, shortlist(searches), feeds, deadline, pool, chip)
         if folded := folding and folding.result():
             finalists.append(folded)
+    as_given = original
     if repaired.cured:  # A plan must beat the repaired model, but is reported against the input.
         original = replace(original, name=f"{original.name}, repaired")
         as_given = simulate(static, static.name, job.seconds_left(), False, chip)

@@ -13,6 +13,7 @@ from tilepass.model.load import Model
 from tilepass.model.runtime import Array
 from tilepass.passes.quantise.grids import Grid, Range
 from tilepass.passes.quantise.kernels import plane
+from tilepass.passes.quantise.qdq import is_product
 from tilepass.passes.quantise.quantise import Arranged
 from tilepass.passes.through.convs import unchunked
 from tilepass.tuning.integers.scoring import Scorer
@@ -28,7 +29,8 @@ def one_plane_snr(arranged: Arranged, layers: list[Node], scorer: Scorer) -> dic
     builder = Builder(graph)
     for node in graph.nodes:
         layer = origins.get(node.output, node.output)
-        if layer not in changes or (kernel := graph.array(node.input(1))) is None:
+        kernel = graph.array(node.input(1)) if layer in changes and is_product(node) else None
+        if kernel is None:
             builder.keep(node)
             continue
         own = builder.constant(kernel, f"{node.output}/kernel")

@@ -67,10 +67,13 @@ def test_a_weight_that_is_stored_as_numbers_is_compared_too():
 
 def test_a_frozen_value_is_no_proof_for_one_that_the_inputs_left_blind():
     rest = "y = Add(x, p) z = Neg(x)"
-    live = model(f"{NAN} m2 = ReduceMax(x) p = Mul(m, m2) {rest}", **LIVELY)
-    frozen = model(f"{NAN} p = Log(minus) {rest}", **LIVELY)
-    frozen.graph.initializer.append(numpy_helper.from_array(-np.ones((1, 1, 1), "f4"), "minus"))
-    assert not tilepass.verify(live, frozen).passed
+    live = model(f"one = Div(k, k) top = ReduceMax(x) p = Min(top, one) {rest}", **LIVELY)
+    frozen = model(f"p = Abs(ones) {rest}", **LIVELY)
+    frozen.graph.initializer.append(numpy_helper.from_array(np.ones((1, 1, 1), "f4"), "ones"))
+    for made in (live, frozen):  # Logarithms of negative numbers make y NaN in part.
+        made.graph.node.insert(0, onnx.helper.make_node("Log", ["x"], ["l"]))
+        made.graph.node[-2].input[0] = "l"
+    assert tilepass.verify(live, frozen).verdict == "inconclusive"
 
 
 def test_the_first_difference_can_be_the_first_value():
@@ -178,7 +181,10 @@ def test_a_change_in_a_body_that_no_run_entered_is_no_pass(case):
     assert verify(body, at(16000), **RATE).verdict == "differs"
 
 
-@pytest.mark.parametrize("choice", [branching("p = Abs(s)"), "y = Where(c, s, x)"])
+ONE_FLAG = "axis = Constant<value_ints=[0]>() flag = Unsqueeze(c, axis) y = Where(flag, s, x)"
+
+
+@pytest.mark.parametrize("choice", [branching("p = Abs(s)"), "y = Where(c, s, x)", ONE_FLAG])
 def test_a_change_that_feeds_an_untaken_branch_is_compared_directly(choice):
     result = verify(f"{IS_WIDE} s = Mul(x, k) {choice}", **RATE)
     assert (result.verdict, result.differing) == ("differs", ["s"])
@@ -186,7 +192,8 @@ def test_a_change_that_feeds_an_untaken_branch_is_compared_directly(choice):
 
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_change_in_an_entered_body_that_gave_only_nan_is_no_pass(nested):
-    change = branching("p2 = Abs(n)", "q2 = Mul(n, k)", "q", "2") if nested else "q = Mul(n, k)"
+    inner = branching("p2 = Abs(n)", "q2 = Selu<gamma=K>(n)", "q", "2")
+    change = inner if nested else "q = Mul(n, k)"
     body = f"{NAN} {IS_WIDE} {branching('p = Abs(n)', change)} z = Neg(x)"
     result = verify(body, **RATE, **LIVELY)
     assert result.verdict == "inconclusive" and "what changed, 'y'," in result.reason

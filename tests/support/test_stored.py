@@ -15,4 +15,5 @@ from tilepass.tuning.outcome import Tuning
 @pytest.mark.parametrize("kind", [Plan, Results, Evaluation, Tuning, JobRecord])
 def test_version_1_opens_whole(kind):
     sample = Path(__file__).with_name("stored") / f"{kind.FORMAT}.1.json"
-    assert json.loads(kind.load(sample).to_json()) == json.loads(sample.read_text("utf-8"))
+    stored, again = json.loads(sample.read_text("utf-8")), json.loads(kind.load(sample).to_json())
+    assert {key: value for key, value in again.items() if key in stored or value} == stored

@@ -19,7 +19,10 @@ app = Typer(
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
 Buckets = Annotated[str | None, Option(metavar="64,96,128,160", help="Bucket sizes, in frames.")]
 Tuned = Annotated[
-    bool, Option("--tuned", help="Use the stored plans. They change bits, and keep 100 dB.")
+    bool, Option("--tuned", help="Use the stored plans. They change bits; fp16 keeps 100 dB.")
+]
+StoredPrecision = Annotated[
+    Literal["fp16", "int16"], Option(help="With --tuned: int16 is faster, and less accurate.")
 ]
 Local = Annotated[Path | None, Option(metavar="FILE", help="A local copy of Kokoro's model.onnx.")]
 Voice = Annotated[str, Option(metavar="NAME|FILE", help="From TILEPASS_VOICES, the hub or a file.")]
@@ -68,12 +71,15 @@ def export(
     tuned: Tuned = False,
     model: Local = None,
     json: options.Json = False,
+    precision: StoredPrecision = "fp16",
 ) -> None:
     """Cut Kokoro into front, source, generator and tail, and make static buckets."""
     from tilepass.kokoro.export import export
 
     with progress():
-        result = export(output, buckets=_buckets(buckets, ()), tuned=tuned, model=model)
+        result = export(
+            output, buckets=_buckets(buckets, ()), tuned=tuned, precision=precision, model=model
+        )
     present(result, json)
 
 
@@ -91,6 +97,7 @@ def speak(
     buckets: Buckets = None,
     model: Local = None,
     json: options.Json = False,
+    precision: StoredPrecision = "fp16",
 ) -> None:
     """Speak through a rewritten generator, into a 24 kHz WAV."""
     from tilepass.kokoro.speak import speak
@@ -104,6 +111,7 @@ def speak(
             speed=speed,
             tile=tile,
             tuned=tuned,
+            precision=precision,
             on=on,
             buckets=_buckets(buckets, defaults.BUCKETS),
             model=model,
@@ -141,6 +149,7 @@ def evaluate(
     model: Local = None,
     json: options.Json = False,
     qairt_version: options.QairtVersion = None,
+    precision: StoredPrecision = "fp16",
 ) -> None:
     """Run a corpus: exactness, SNR, real-time factor and a WAV for each phrase."""
     from tilepass.kokoro.evaluate import evaluate
@@ -153,6 +162,7 @@ def evaluate(
             speed=speed,
             tile=tile,
             tuned=tuned,
+            precision=precision,
             on=on,
             buckets=_buckets(buckets, defaults.BUCKETS),
             repeats=repeats,

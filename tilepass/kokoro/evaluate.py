@@ -13,6 +13,7 @@ from tilepass.kokoro.audio import write_wav
 from tilepass.kokoro.evaluation import Evaluation, PhraseResult, Statistics, Timing
 from tilepass.kokoro.phonemes import checked
 from tilepass.kokoro.scoring import score
+from tilepass.kokoro.store import Variant
 from tilepass.kokoro.synthesis import Synthesiser
 from tilepass.model.runtime import digests
 from tilepass.speech.corpus import Phrase, read_corpus
@@ -23,6 +24,7 @@ from tilepass.support.files import StrPath, check_destination, safe_name, sha256
 from tilepass.targets.host import host_setup
 from tilepass.targets.hub.account import DEFAULT_DEVICE
 from tilepass.targets.measurement import MIN_WARM_RUNS
+from tilepass.tuning.outcome import Precision
 
 log = logging.getLogger(__name__)
 RESULTS_FILE = "results.json"
@@ -47,6 +49,7 @@ def evaluate(
     share: float = 1.0,
     model: StrPath | None = None,
     qairt_version: str | None = None,
+    precision: Precision = "fp16",
 ) -> Evaluation:
     """Run a corpus, and leave a WAV for each phrase and ``results.json`` in ``folder``.
 
@@ -60,7 +63,7 @@ def evaluate(
     out = Path(folder)
     check_destination(out / RESULTS_FILE, [corpus])
     written = read_corpus(corpus)
-    synthesiser = Synthesiser(voice, speed, tile, tuned, buckets, model)
+    synthesiser = Synthesiser(voice, speed, tile, tuned, buckets, model, precision)
     if corpus is None and synthesiser.reader.language != "en-us":
         written = [phrase._replace(phonemes="") for phrase in written]  # Those are American.
     phrases = [_with_phonemes(phrase, synthesiser) for phrase in written]
@@ -112,7 +115,7 @@ def evaluate(
             "untiled": _statistics([result.untiled for result in results]),
             "rewritten": _statistics([result.rewritten for result in results]),
         },
-        failures=list(_failures(results, bool(variant.inexact), min_snr)),
+        failures=list(_failures(results, variant, min_snr)),
         notes=list(dict.fromkeys(place.notes)),
         setup=place.setup | host_setup() | {"sessions": "one thread, no graph optimisation"},
     )
@@ -161,11 +164,13 @@ def _statistics(timings: list[Timing]) -> dict[str, Statistics]:
     return {name: Statistics.of(values) for name, values in figures.items() if values}
 
 
-def _failures(results: list[PhraseResult], inexact: bool, min_snr: float) -> Iterator[str]:
+def _failures(results: list[PhraseResult], variant: Variant, min_snr: float) -> Iterator[str]:
+    # Integers round on a CPU too.
+    on_cpu, precision = (min_snr, "int16") if variant.in_integers else (MIN_SNR_DB, "fp16")
     for result in results:
-        if not (result.bit_exact or inexact):
+        if not (result.bit_exact or variant.inexact):
             yield f"{result.text!r} is not bit-exact against the untiled bucket."
-        if result.snr_db < MIN_SNR_DB:
-            yield f"{result.text!r} is below {MIN_SNR_DB:g} dB against the stock model."
+        if result.snr_db < on_cpu:
+            yield f"{result.text!r} is below {on_cpu:g} dB against the stock model."
         if result.target_snr_db is not None and not result.target_snr_db >= min_snr:
-            yield f"{result.text!r} is below {min_snr:g} dB in fp16. Try tilepass emulate."
+            yield f"{result.text!r} is below {min_snr:g} dB in {precision}. Try tilepass emulate."

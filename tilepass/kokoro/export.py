@@ -9,6 +9,7 @@ from tilepass.kokoro.pieces import PIECES
 from tilepass.kokoro.store import Store, Variant, bucket_sizes
 from tilepass.support.documents import Document
 from tilepass.support.files import StrPath, check_destination, read_bytes, write_bytes
+from tilepass.tuning.outcome import Precision
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,12 @@ def export(
     buckets: Iterable[int] = (),
     tuned: bool = False,
     model: StrPath | None = None,
+    precision: Precision = "fp16",
 ) -> Export:
     """Write the four pieces and the buckets. ``tuned`` alone means all four stored plans."""
     sizes = list(buckets) or list(BUCKETS if tuned else ())
     sizes = sizes and bucket_sizes(sizes)
-    variant = Variant(None, tuned, sizes)
+    variant = Variant(None, tuned, sizes, precision)
     store = Store(model)
     made = [store.piece(name) for name in PIECES] + [store.bucket(size) for size in sizes]
     made += [store.rewritten(size, variant) for size in variant.plans]

@@ -15,6 +15,7 @@ from tilepass.model.runtime import Feeds
 from tilepass.pipeline.estimate import simulate_all
 from tilepass.pipeline.workloads import candidates
 from tilepass.support.errors import BadInput, OutsideFailure
+from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.compiler import compiler_setup
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.targets.hub.device import check_target, run_on_device
@@ -96,7 +97,10 @@ class InSimulator(Place):
 
     def run(self, part: Part) -> Outcome:
         if part.bucket not in self._by_bucket:
-            pair = simulate_all(candidates(self._models(part)), self._timeout, both_chips=False)
+            found = candidates(self._models(part))
+            self.notes += filter(None, (stand_ins.note(one.model) for one in found))
+            found = [replace(one, model=stand_ins.priceable(one.model)) for one in found]
+            pair = simulate_all(found, self._timeout, both_chips=False)
             self._by_bucket[part.bucket] = Outcome(_timing(pair[0]), _timing(pair[1]))
             counts = ", ".join(f"{one.name} {one.unpriced_ops}" for one in pair if one.ms)
             self.notes += [f"Unpriced ops: {counts}."] * bool(counts)

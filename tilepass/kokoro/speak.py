@@ -19,6 +19,7 @@ from tilepass.support.errors import BadInput
 from tilepass.support.extras import require
 from tilepass.support.files import StrPath, check_destination
 from tilepass.targets.htp.emulator import run_emulated
+from tilepass.tuning.outcome import Precision
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,7 @@ def speak(
     on: Literal["cpu", "emulator"] = "cpu",
     buckets: Iterable[int] = BUCKETS,
     model: StrPath | None = None,
+    precision: Precision = "fp16",
 ) -> Spoken:
     """Say ``text`` or ``phonemes`` through a rewritten bucket, at 24 kHz."""
     if (text is None) == (phonemes is None):
@@ -73,7 +75,7 @@ def speak(
         require("qnn")
     if output is not None:
         check_destination(output, [voice, model])
-    synthesiser = Synthesiser(voice, speed, tile, tuned, buckets, model)
+    synthesiser = Synthesiser(voice, speed, tile, tuned, buckets, model, precision)
     symbols = checked(phonemes) if phonemes is not None else synthesiser.phonemize(text or "")
     parts, waves, stock = [], [], []
     for part in synthesiser.parts(symbols):

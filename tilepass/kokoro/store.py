@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import get_args
 
 from tilepass import __version__
 from tilepass.kokoro import assets
@@ -13,10 +14,12 @@ from tilepass.kokoro.pieces import cut_piece, make_bucket
 from tilepass.model.load import Model, load
 from tilepass.model.save import save
 from tilepass.passes.plan import Plan, choice_of, inexact_in
+from tilepass.pipeline.preparing import FOLD_CONVS, INT16
 from tilepass.pipeline.rewrite import rewrite
 from tilepass.support.cache import cache_root, key_of, locked
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath, sha256_file, write_bytes
+from tilepass.tuning.outcome import Precision
 
 log = logging.getLogger(__name__)
 _LARGEST_BUCKET = 4800  # Two minutes of speech.
@@ -29,27 +32,52 @@ def bucket_sizes(sizes: Iterable[int]) -> list[int]:
     return ordered
 
 
-def tuned_plan(frames: int) -> Path:
-    path = assets.data_folder() / "plans" / f"generator.c{frames}.tuned.plan.json"
+def tuned_plan(frames: int, precision: Precision = "fp16") -> Path:
+    kind, flags = (
+        ("tuned", "") if precision == "fp16" else (INT16, " --precision int16 --inputs FEEDS")
+    )
+    path = assets.data_folder() / "plans" / f"generator.c{frames}.{kind}.plan.json"
     if not path.is_file():
         raise BadInput(
             f"No plan is stored for {frames} frames, only for {', '.join(map(str, BUCKETS))}. "
-            f"Export that bucket, and run: tilepass tune generator.c{frames}.onnx"
+            f"Export that bucket, and run: tilepass tune generator.c{frames}.onnx{flags}"
         )
     return path
 
 
 class Variant:
-    """What is done to a bucket: a tile, or its stored plan."""
+    """What is done to a bucket: a tile, or its stored plan in fp16 or in integers."""
 
-    def __init__(self, tile: int | None, tuned: bool, buckets: Iterable[int]) -> None:
+    def __init__(
+        self, tile: int | None, tuned: bool, buckets: Iterable[int], precision: Precision = "fp16"
+    ) -> None:
         if tuned and tile is not None:
             raise BadInput("--tuned makes its own choice of tiles. Give --tile or --tuned.")
-        self.plans = {size: Plan.load(tuned_plan(size)) for size in buckets} if tuned else {}
+        if precision not in get_args(Precision):
+            raise BadInput(f"--precision is fp16 or int16, not {precision!r}.")
+        self.in_integers = precision == INT16
+        if self.in_integers and not tuned:
+            raise BadInput("Integers come from the stored plans. Add --tuned.")
+        self._paths = {size: tuned_plan(size, precision) for size in buckets} if tuned else {}
+        self._plans: dict[int, Plan] = {}
         self.tile = None if tuned else choice_of(tile).tile
-        self.name = "tuned" if tuned else f"tile{self.tile}"
-        choices = (group.choice for plan in self.plans.values() for group in plan.groups)
-        self.inexact = inexact_in(choices)
+        self.name = INT16 if self.in_integers else "tuned" if tuned else f"tile{self.tile}"
+
+    def plan(self, frames: int) -> Plan | None:
+        """Read when it is first needed, since a plan in integers is long."""
+        if frames in self._paths and frames not in self._plans:
+            self._plans[frames] = Plan.load(self._paths[frames])
+        return self._plans.get(frames)
+
+    @property
+    def plans(self) -> dict[int, Plan]:
+        return {size: plan for size in self._paths if (plan := self.plan(size))}
+
+    @property
+    def inexact(self) -> list[str]:
+        if self.in_integers:
+            return [FOLD_CONVS, INT16]
+        return inexact_in(group.choice for plan in self.plans.values() for group in plan.groups)
 
 
 class Store:
@@ -73,7 +101,7 @@ class Store:
         )
 
     def rewritten(self, frames: int, variant: Variant) -> Path:
-        plan = variant.plans.get(frames)
+        plan = variant.plan(frames)
 
         def build() -> Model:
             done = rewrite(self.bucket(frames), variant.tile, plan=plan)

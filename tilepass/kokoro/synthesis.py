@@ -13,6 +13,7 @@ from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array, Feeds, Staged, cpu_session, run
 from tilepass.speech.frontend import Utterance
 from tilepass.support.files import StrPath
+from tilepass.tuning.outcome import Precision
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,11 @@ class Synthesiser:
         tuned: bool,
         buckets: Iterable[int],
         model: StrPath | None,
+        precision: Precision = "fp16",
     ) -> None:
         self.speed = speed
         self.buckets = bucket_sizes(buckets)
-        self.variant = Variant(tile, tuned, self.buckets)
+        self.variant = Variant(tile, tuned, self.buckets, precision)
         found = find_voice(voice)
         self.voice, self.reader = found.table, KokoroFrontEnd(found, speed)
         self._read: dict[str, Utterance] = {}

@@ -50,6 +50,10 @@ def takes_16_bits(node: Node, graph: Graph) -> bool:
 
 def to_qdq(graph: Graph, ranges: Mapping[str, Range], weights: Callable[[Node], Weights]) -> Model:
     """Spends ``graph``. Raises Refusal if ``ranges`` lacks one of ``needs_range``."""
+    if unknown := [node for node in graph.nodes if not graph.type(node.output).dtype]:
+        raise Refusal(
+            f"the type of what {unknown[0].op} node {unknown[0].label!r} makes is unknown"
+        )
     if missing := [name for name in needs_range(graph) if unchunked(name) not in ranges]:
         raise Refusal(f"it has no range for the value {missing[0]!r}")
     writer = _Writer(graph, ranges)

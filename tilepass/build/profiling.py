@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from tilepass.build.framing import padding_of
-from tilepass.checks.feeds import FeedSource, _read_npz
+from tilepass.checks.feeds import FeedSource, read_npz
 from tilepass.chips import Chip, ChipSource, find_chip
 from tilepass.model.load import load
 from tilepass.pipeline.profile import with_snr
@@ -88,7 +88,7 @@ def _prepare(
 ) -> tuple[list[_Job], Chip]:
     runner = _Recorder(package, None if chip is None else find_chip(chip).name)
     if inputs is not None:
-        runner.run(inputs if isinstance(inputs, Mapping) else _read_npz(inputs))
+        runner.run(inputs if isinstance(inputs, Mapping) else read_npz(inputs))
     jobs = []
     for step in runner.package.npu_steps:
         for graph in step.graphs:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tilepass.build.stages import feeds_key, stage
-from tilepass.checks.feeds import FeedSource, _read_npz
+from tilepass.checks.feeds import FeedSource, read_npz
 from tilepass.chips import find_chip
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.package import MANIFEST, NpuStep, StaticGraph
@@ -96,7 +96,7 @@ def run(
     if output is not None:
         own = [runner.folder / name for name in (MANIFEST, *runner.package.files)]
         check_destination(output, own if isinstance(inputs, Mapping) else [inputs, *own])
-    result = runner.run(inputs if isinstance(inputs, Mapping) else _read_npz(inputs))
+    result = runner.run(inputs if isinstance(inputs, Mapping) else read_npz(inputs))
     if output is not None:
         write_bytes(output, _as_npz(result))
     summary = RunSummary(

@@ -29,7 +29,7 @@ _OVERRIDE_UP_TO = 1 << 16
 def read_feeds(source: FeedSource, model: Model) -> dict[str, Array]:
     """The arrays of an ``.npz`` file or a mapping, checked against the model's inputs."""
     origin = "--inputs" if isinstance(source, Mapping) else str(source)
-    feeds = dict(source) if isinstance(source, Mapping) else _read_npz(source)
+    feeds = dict(source) if isinstance(source, Mapping) else read_npz(source)
     if missing := [name for name in required_inputs(model.proto) if name not in feeds]:
         raise BadInput(
             f"{origin} has no array for input {missing[0]!r}. Save one under each input's name: "
@@ -54,7 +54,7 @@ def shapes_of(feeds: Feeds | None, stated: Shapes | None = None) -> Shapes:
     return {**{name: array.shape for name, array in (feeds or {}).items()}, **(stated or {})}
 
 
-def _read_npz(path: StrPath) -> dict[str, Array]:
+def read_npz(path: StrPath) -> dict[str, Array]:
     data = io.BytesIO(read_bytes(path))
     try:
         with zipfile.ZipFile(data) as archive:

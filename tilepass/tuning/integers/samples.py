@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilepass.checks.feeds import _read_npz, read_feeds
+from tilepass.checks.feeds import read_feeds, read_npz
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model
@@ -47,7 +47,7 @@ def read_samples(inputs: Inputs, model: Model, halve: bool = True) -> list[Sampl
     samples: dict[str, Sample] = {}
     for number, source in enumerate(sources):
         origin = f"Input {number + 1}" if isinstance(source, Mapping) else str(source)
-        arrays = dict(source) if isinstance(source, Mapping) else _read_npz(source)
+        arrays = dict(source) if isinstance(source, Mapping) else read_npz(source)
         arrays = {name: np.asarray(array) for name, array in arrays.items()}
         try:
             if padding:

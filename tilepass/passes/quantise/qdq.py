@@ -72,7 +72,7 @@ class _Writer:
         self.graph, self.ranges, self.builder = graph, ranges, Builder(graph)
         self.grids: dict[str, Grid] = {}
         self.aliases: dict[str, str] = {}
-        self._arrays: dict[object, str] = {}
+        self._planes: dict[object, list[str]] = {}
         self._parameters: dict[Grid, list[str]] = {}
         for value in graph.model.proto.graph.input:
             if _is_data(name := value.name, graph):
@@ -105,17 +105,16 @@ class _Writer:
         return self.aliases.get(name, name)
 
     def signed(self, part: Plane, stem: str) -> str:
-        arrays = (part.levels, part.steps, np.zeros_like(part.steps, part.levels.dtype))
-        inputs = [self._stored(array, stem) for array in arrays]
-        axis = {"axis": 0} if part.steps.ndim else {}
-        return self.builder.op("DequantizeLinear", inputs, f"{stem}/dq", "", **axis)
+        """Equal planes, as of every chunk of a Conv, are stored once.
 
-    def _stored(self, array: Array, stem: str) -> str:
-        """Equal arrays, such as the kernel of every chunk, are stored once."""
-        key = (array.dtype.str, array.shape, array.tobytes())
-        if key not in self._arrays:
-            self._arrays[key] = self.builder.constant(array, stem)
-        return self._arrays[key]
+        Equal levels with other steps are not: the compiler would use the first steps for all.
+        """
+        key = (part.levels.dtype.str, part.levels.shape, *(array.tobytes() for array in part))
+        if key not in self._planes:
+            arrays = (*part, np.zeros_like(part.steps, part.levels.dtype))
+            self._planes[key] = [self.builder.constant(array, stem) for array in arrays]
+        axis = {"axis": 0} if part.steps.ndim else {}
+        return self.builder.op("DequantizeLinear", self._planes[key], f"{stem}/dq", "", **axis)
 
     def bias(self, values: Array, steps: Array, stem: str) -> str:
         levels = np.clip(np.round(values.astype(np.float64) / steps), -(2**31), 2**31 - 1)

@@ -9,10 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PARTS_OF_DEV = ("hub", "qnn", "speech", "html", "tools")
-_NEEDED_BY = {
-    "qnn": "Qualcomm's compiler, which estimate, emulate, tune and build need",
-    "speech": "the sentence splitter, which speaking from text needs",
-}
+_NEEDED_BY = {"qnn": "Qualcomm's compiler, which estimate, emulate, tune and build need"}
 
 
 def python_of(folder: Path) -> Path:
@@ -37,15 +34,21 @@ def prepare(extras: str) -> Path:
     return python
 
 
-def install(python: Path, extras: str, *flags: str) -> None:
-    """Leaves out what has no wheel here. A marker cannot: none tells the version of glibc."""
+def lacking_here() -> dict[str, str]:
+    """The extras that have no wheel for this computer, each with the reason."""
     wheels = runpy.run_path(str(ROOT / "tilepass/support/wheels.py"))
     if reason := wheels["unsupported"]():
         sys.exit(reason)
-    lacking = wheels["lacking"]()
+    return wheels["lacking"]()
+
+
+def install(python: Path, extras: str, *flags: str) -> None:
+    """Leaves out what has no wheel here. A marker cannot: none tells the version of glibc."""
+    lacking = lacking_here()
     for extra, reason in lacking.items():
         print(f"Left out: {_NEEDED_BY[extra]}. {reason}", file=sys.stderr)
-    if extras == "dev" and "qnn" in lacking:
-        extras = ",".join(part for part in PARTS_OF_DEV if part != "qnn")
+    if "qnn" in lacking:
+        parts = PARTS_OF_DEV if extras == "dev" else extras.split(",")
+        extras = ",".join(part for part in parts if part != "qnn")
     pip = (python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
     run(*pip, *flags, "-e", f".[{extras}]" if extras else ".")

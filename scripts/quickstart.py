@@ -1,8 +1,20 @@
-"""Sets tilepass up, fetches Kokoro, and writes a tiled generator and the tuned buckets."""
+"""Sets tilepass up, rewrites Kokoro's generator, and builds a Piper voice into a package."""
 
-from environment import prepare, run
+import platform
+import sys
+
+from environment import lacking_here, prepare, run
+
+VOICE, PACKAGE = "en_US-ljspeech-medium", "out/ljspeech"
 
 if __name__ == "__main__":
-    tilepass = (prepare(""), "-m", "tilepass")
+    tilepass = (prepare("qnn,speech,html"), "-m", "tilepass")
     run(*tilepass, "kokoro", "export", "--tuned")
     run(*tilepass, "rewrite", "models/generator.onnx", "--tile", "16")
+    if "qnn" in lacking_here():
+        print("Left out: the package, since building one needs the compiler.", file=sys.stderr)
+        sys.exit()
+    emulates = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    quick = ("--budget", "60", "--precision", "fp16", *(() if emulates else ("--no-emulator",)))
+    run(*tilepass, "piper", "build", VOICE, "-o", PACKAGE, *quick)
+    run(*tilepass, "speak", PACKAGE, "This is a checked package.", "-o", "out/hello.wav")

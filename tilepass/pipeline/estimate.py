@@ -1,12 +1,14 @@
 """``tilepass estimate``."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tilepass.chips import DEFAULT_CHIP, Chip, ChipSource, find_chip
 from tilepass.model.dims import Shapes
 from tilepass.pipeline.workloads import Candidate, Models, candidates, tabulate
 from tilepass.support import children
 from tilepass.support.limits import COMPILE_SECONDS, check_seconds
+from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.compiler import estimate_setup, simulate
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results
@@ -28,13 +30,16 @@ def estimate(
     setup = estimate_setup(chip)
     found = candidates(models, shapes)
     measured = simulate_all(found, timeout, chip=chip)
-    return Results([tabulate(list(zip(found, measured, strict=True)))], setup)
+    table = tabulate(list(zip(found, measured, strict=True)))
+    notes = [f"{one.name}: {note}" for one in found if (note := stand_ins.note(one.model))]
+    return Results([replace(table, notes=[*table.notes, *notes])], setup)
 
 
 def simulate_all(
     found: Sequence[Candidate], timeout: float, both_chips: bool = True, chip: Chip = DEFAULT_CHIP
 ) -> list[Measurement]:
+    def measure(one: Candidate) -> Measurement:
+        return simulate(stand_ins.priceable(one.model), one.name, timeout, both_chips, chip)
+
     with children.pool(children.cores()) as pool:
-        return list(
-            pool.map(lambda one: simulate(one.model, one.name, timeout, both_chips, chip), found)
-        )
+        return list(pool.map(measure, found))

@@ -19,8 +19,6 @@ def unsupported() -> str | None:
 
 def lacking() -> dict[str, str]:
     """The extras that cannot be installed whole here, each with the cause and the way out."""
-    if _is_windows_on_arm():
-        return {"speech": "sentencex has no wheel here; with Rust, run: pip install sentencex"}
     elsewhere = "Do that step on x86-64 Linux with glibc 2.35 or later, as in Ubuntu 22.04."
     if platform.system() == "Darwin":
         return {"qnn": f"It has no build for macOS. {elsewhere}"}

@@ -9,13 +9,12 @@ from pathlib import Path
 from tilepass.build.assembly import Contents, assemble, write_manifest
 from tilepass.build.cases import WHOLE, Cases
 from tilepass.build.checking import run_checks
-from tilepass.build.graphs import Effort, Shipped, make_graphs, searched_sizes
+from tilepass.build.graphs import FEW_INPUTS, Effort, Shipped, make_graphs, searched_sizes
 from tilepass.build.parts import MIN_CPU_SNR_DB, NpuPart
 from tilepass.build.request import Settings
 from tilepass.checks.verification import MIN_SNR_DB
 from tilepass.runner.package import Check, HostStep, Package
-from tilepass.support.errors import CheckFailed
-from tilepass.targets.htp.binaries import DoesNotCompile
+from tilepass.support.errors import CheckFailed, TilepassError
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +37,17 @@ def first_to_pass(
         shutil.rmtree(folder)
         folder.mkdir()
         graphs = make_graphs(parts, effort, settings, cases.held_out)
-        package = _checked(folder, assemble(folder, contents, graphs), cases, settings)
+        unproven = any(g.is_integer and len(g.part.samples) < FEW_INPUTS for g in graphs)
+        own = replace(cases, emulator=cases.emulator + cases.louder) if unproven else cases
+        package = _checked(folder, assemble(folder, contents, graphs), own, settings)
         return Passed(package, graphs, notes)
 
     for effort in hopeful:
         try:
             return attempt(effort)
-        except (CheckFailed, DoesNotCompile) as error:
+        except TilepassError as error:
+            if isinstance(error.__cause__, OSError):  # A full disk is no fault of the graphs.
+                raise
             notes.append(f"The graphs tuned in {effort} were given up. {error}")
             log.warning("%s", notes[-1])
     return attempt(last)
@@ -53,7 +56,11 @@ def first_to_pass(
 def _efforts(parts: Sequence[NpuPart], settings: Settings) -> list[Effort]:
     if not (settings.search and searched_sizes(parts)):
         return ["untuned"]
-    return ["fp16", "untuned"]
+    if settings.insists_on_integers:
+        return ["int16"]
+    # Integers are chosen by their SNR in the emulator.
+    may_quantise = settings.precision is None and settings.emulate
+    return ["int16", "fp16", "untuned"] if may_quantise else ["fp16", "untuned"]
 
 
 def _checked(folder: Path, package: Package, cases: Cases, settings: Settings) -> Package:

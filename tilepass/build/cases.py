@@ -1,7 +1,7 @@
 """What a package is checked on: the user's inputs whole, and each NPU step at other lengths."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilepass.build.parts import NpuPart
 from tilepass.build.pieces import Piece
@@ -11,6 +11,7 @@ from tilepass.model.runtime import Feeds
 WHOLE = "model"
 MOST_EMULATED_WINDOWS = 4
 _SHORT = 8
+_LOUDER = 1.5
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,14 @@ class Case:
 
 @dataclass(frozen=True)
 class Cases:
-    """``held_out`` names the input that the emulator gets, and that calibration does without."""
+    """``held_out`` names the input that the emulator gets, and that calibration does without.
+
+    ``louder`` tries the headroom of integers that were calibrated on little.
+    """
 
     cpu: list[Case]
     emulator: list[Case]
+    louder: list[Case]
     held_out: str
     left_out: list[str]
 
@@ -52,7 +57,7 @@ def choose_cases(original: Piece, inputs: Mapping[str, Feeds], parts: Sequence[N
         cpu += _resized(part, held_out, _cpu_lengths(part))
         covered = part.frames[held_out] if cheap else 0
         emulator += _resized(part, held_out, _emulated_lengths(part, covered))
-    return Cases(cpu, emulator, held_out, left_out)
+    return Cases(cpu, emulator, [_louder(part, held_out) for part in parts], held_out, left_out)
 
 
 def _windows(part: NpuPart, label: str) -> int:
@@ -99,3 +104,12 @@ def _resized(part: NpuPart, label: str, lengths: set[int]) -> Iterator[Case]:
         feeds = excerpt(sample, part.lengths, start, frames)
         how = "repeated" if frames > total else "cut"
         yield Case(part.name, f"{label}, {how} to {frames}", feeds, piece)
+
+
+def _louder(part: NpuPart, label: str) -> Case:
+    (case,) = _resized(part, label, {min(part.frames[label], part.sizing.sizes[0])})
+    feeds = {
+        name: array * _LOUDER if array.dtype.kind == "f" and name in part.lengths else array
+        for name, array in case.feeds.items()
+    }
+    return replace(case, input=f"{case.input}, times {_LOUDER}", feeds=feeds)

@@ -12,6 +12,7 @@ from tilepass.model.dims import pin
 from tilepass.runner.package import NpuStep, Package
 from tilepass.support import children
 from tilepass.support.limits import COMPILE_SECONDS
+from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.compiler import compiler_version, simulate
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results, Row, Table
@@ -21,6 +22,7 @@ _LEAST_SECONDS = 120.0
 
 def estimate_graphs(graphs: Sequence[Shipped], chips: Sequence[Chip], budget: float) -> Results:
     """A table for each chip, with a row for each of ``graphs``."""
+    notes = dict.fromkeys(filter(None, (stand_ins.note(graph.model) for graph in graphs)))
     with children.pool(children.cores()) as pool:
         jobs = [
             [
@@ -35,7 +37,7 @@ def estimate_graphs(graphs: Sequence[Shipped], chips: Sequence[Chip], budget: fl
                 _row(graph, ours.result(), exported.result())
                 for graph, (ours, exported) in zip(graphs, pairs, strict=True)
             ]
-            tables.append(Table(str(chip), rows, [f"The time is {chip.whose_time}."]))
+            tables.append(Table(str(chip), rows, [f"The time is {chip.whose_time}.", *notes]))
     return Results(tables, {"compiler": compiler_version()})
 
 
@@ -63,7 +65,9 @@ def _workload(step: str, size: int) -> str:
 
 def _ours(graph: Shipped, chip: Chip) -> Measurement:
     name = f"{graph.stem} in {'int16' if graph.is_integer else 'fp16'}"
-    return simulate(graph.model, name, COMPILE_SECONDS, both_chips=False, chip=chip)
+    return simulate(
+        stand_ins.priceable(graph.model), name, COMPILE_SECONDS, both_chips=False, chip=chip
+    )
 
 
 def _exported(graph: Shipped, chip: Chip, budget: float) -> list[Measurement]:

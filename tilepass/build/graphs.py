@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
 from onnx import ModelProto
 
-from tilepass.build.framing import padding_of
 from tilepass.build.parts import NpuPart
-from tilepass.build.request import Calibrated, Settings
-from tilepass.build.samples import excerpt
-from tilepass.build.stages import stage
+from tilepass.build.request import Calibrated, Precision, Settings
+from tilepass.build.stages import feeds_key, stage
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.weights import fingerprint
@@ -23,8 +20,7 @@ from tilepass.tuning.tune import tune
 
 Effort = Literal["int16", "fp16", "untuned"]
 FEW_INPUTS = 4
-_MOST_WINDOWS = 16
-_FEWEST_WINDOWS = 3
+_MARGIN_DB, _MARGIN_OF_FEW_DB, _MARGIN_IF_ASKED_DB = 6.0, 10.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -99,56 +95,40 @@ def _replayed(part: NpuPart, size: int, held_out: str) -> Tuned:
 
 
 def _searched(
-    part: NpuPart, size: int, effort: Effort, settings: Settings, budget: float, held_out: str
+    part: NpuPart, size: int, precision: Precision, settings: Settings, budget: float, held_out: str
 ) -> Tuned:
-    bucket, chip = part.buckets[size], settings.tightest
-    windows = _windows(part, size, held_out)
+    bucket, chip, inputs = part.buckets[size], settings.tightest, _calibration(part, held_out)
+    in_integers = precision == "int16"
+    min_snr = settings.min_snr + (_margin(part, settings) if in_integers else 0)
 
     def search() -> Tuned:
         done = tune(
             bucket,
-            inputs=windows[0],
+            precision=precision,
+            inputs=inputs,
             budget=budget,
             inexact=True,
             chip=chip,
-            min_snr=settings.min_snr,
+            min_snr=min_snr,
             emulate=settings.emulate,
         )
         return Tuned(done.model, done.plan.to_json(), done.summary.why)
 
     # Chips that are timed alike and hold as much get the same plan.
-    kind_of_chip = (chip.timed_arch, chip.vtcm_mb, chip.fp16)
-    key = (
-        "tune",
-        fingerprint(bucket),
-        effort,
-        kind_of_chip,
-        budget,
-        settings.min_snr,
-        compiler_version(),
-    )
-    return stage(f"Tuning {part.name} at {size} frames in {effort}", key, Tuned, search)
+    setting = (precision, min_snr, budget, chip.timed_arch, chip.vtcm_mb, chip.fp16)
+    calibration = feeds_key(*inputs) if in_integers else None
+    key = ("tune", fingerprint(bucket), setting, calibration, compiler_version())
+    return stage(f"Tuning {part.name} at {size} frames in {precision}", key, Tuned, search)
+
+
+def _margin(part: NpuPart, settings: Settings) -> float:
+    """The error of integers does not fall with the signal, so a quieter input loses SNR."""
+    if settings.insists_on_integers:
+        return _MARGIN_IF_ASKED_DB
+    return _MARGIN_DB if len(part.samples) >= FEW_INPUTS else _MARGIN_OF_FEW_DB
 
 
 def _calibration(part: NpuPart, held_out: str) -> list[Feeds]:
     """Few inputs are all needed, and ``tune`` then holds out a part of them."""
     spare = held_out if len(part.samples) >= FEW_INPUTS else None
     return [sample for label, sample in part.samples.items() if label != spare]
-
-
-def _windows(part: NpuPart, size: int, held_out: str) -> list[Feeds]:
-    """Stretches of the inputs, as the bucket takes them. One input is split, to give several."""
-    labels = [label for label in part.samples if label != held_out]
-    labels = labels if len(labels) >= _FEWEST_WINDOWS else list(part.samples)
-    pieces = -(-_FEWEST_WINDOWS // len(labels))
-    places = []
-    for label in labels:
-        total = part.frames[label]
-        frames = min(max(total // pieces, part.timing.shortest), size)
-        places += [(label, start, frames) for start in range(0, total - frames + 1, frames)]
-    chosen = np.linspace(0, len(places) - 1, min(len(places), _MOST_WINDOWS)).round().astype(int)
-    padding = padding_of(part.buckets[size])
-    return [
-        padding.feeds(excerpt(part.samples[label], part.lengths, start, frames), frames)
-        for label, start, frames in (places[index] for index in chosen)
-    ]

@@ -86,6 +86,10 @@ class Settings:
             raise BadInput(f"The {self.tightest} has no fp16. Leave out --precision.")
 
     @property
+    def insists_on_integers(self) -> bool:
+        return self.precision == "int16" or not self.tightest.fp16
+
+    @property
     def tightest(self) -> Chip:
         """One plan serves every chip, so it is made for the one that can do least."""
         return min(self.chips, key=lambda chip: (chip.fp16, chip.vtcm_mb, chip.timed_arch))

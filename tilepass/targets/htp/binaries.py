@@ -21,10 +21,6 @@ BINARY = "context.bin"
 _IR_VERSION = 8  # The compiler stamps its own, which an app's older onnxruntime would refuse.
 
 
-class DoesNotCompile(OutsideFailure):
-    """The compiler refused a graph, or ran out of time or memory on it."""
-
-
 @dataclass(frozen=True)
 class Binaries:
     """Each of ``models`` expects ``binary`` beside it, as ``BINARY``. ``sdk`` is a version."""
@@ -52,16 +48,16 @@ def compile_binaries(graphs: Mapping[str, Model], chip: Chip) -> Binaries:
         except children.ChildFailed as error:
             name = next((name for name in graphs if not (out / name).exists()), [*graphs][-1])
             reason = explain(folder / children.LOG, graphs[name]) or error
-            raise DoesNotCompile(f"{name} does not compile for the {chip}: {reason}.") from error
+            raise OutsideFailure(f"{name} does not compile for the {chip}: {reason}.") from error
         binaries = list(out.glob("*.bin"))
         if len(binaries) != 1:
-            raise DoesNotCompile(f"The compiler wrote {len(binaries)} binaries instead of one.")
+            raise OutsideFailure(f"The compiler wrote {len(binaries)} binaries instead of one.")
         models = {name: ModelProto.FromString((out / name).read_bytes()) for name in graphs}
         binary = binaries[0].read_bytes()
         # A binary of several graphs cannot be loaded on x86, so at least look for each in it.
         for name, proto in models.items():
             if any(node.name.encode() not in binary for node in proto.graph.node):
-                raise DoesNotCompile(f"The compiler left {name} out of its binary.")
+                raise OutsideFailure(f"The compiler left {name} out of its binary.")
         sdks = [_tidy(model) for model in models.values()]
         return Binaries(models, binary, sdks[0])
 

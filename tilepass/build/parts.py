@@ -11,6 +11,7 @@ from tilepass.build.request import Stretch
 from tilepass.build.sizing import Sizing, choose_sizes
 from tilepass.build.stages import passes_revision, stage
 from tilepass.checks.execute import CannotRun, try_on_cpu
+from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
@@ -62,6 +63,7 @@ def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> Npu
         return _fixed(piece, stretch, samples)
     maker = cache(partial(BucketMaker, piece.model, symbol, None, next(iter(samples.values()))))
     timing = timing_of(piece, maker)
+    _check_shapes(piece, samples)
     frames = {label: _frames(sample, timing.lengths) for label, sample in samples.items()}
     sizing = choose_sizes(timing.reach, timing.shortest, list(frames.values()), stretch.sizes)
 
@@ -114,6 +116,18 @@ def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> NpuPart
     buckets = {1: repair(Graph(piece.model)).model}
     frames = dict.fromkeys(samples, 1)
     return NpuPart(piece, stretch, Timing({}, None, 1), samples, frames, sizing, buckets)
+
+
+def _check_shapes(piece: Piece, samples: Mapping[str, Feeds]) -> None:
+    for label, sample in samples.items():
+        for name, kind in required_inputs(piece.proto).items():
+            sizes = zip(kind.shape or (), sample[name].shape, strict=False)
+            if any(isinstance(dim, int) and dim != size for dim, size in sizes):
+                raise BadInput(
+                    f"With {label}, {name!r} has the shape {list(sample[name].shape)}, and the "
+                    f"NPU's piece takes {kind}. Give inputs that differ only in their length, "
+                    "each with a batch of one."
+                )
 
 
 def _frames(sample: Feeds, lengths: Mapping[str, Length]) -> int:

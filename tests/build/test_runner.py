@@ -13,6 +13,7 @@ import pytest
 from tests.helpers.packages import normed_feeds, snr_against, windowed_feeds
 from tilepass import BadInput, OutsideFailure
 from tilepass.runner import Runner, TooLong, sessions
+from tilepass.runner.reading import read_package
 from tilepass.runner.sessions import on_cpu
 
 
@@ -172,3 +173,9 @@ def test_the_runner_in_the_manual_works(windowed):
     assert snr_against(windowed.model, feeds, outputs) > 120
     for key in (*package, *package["steps"][0], *package["steps"][0]["graphs"][0]):
         assert f"`{key}`" in page
+
+
+def test_version_1_opens_whole(tmp_path):
+    sample = Path(__file__).parents[1] / "support/stored/tilepass.package.1.json"
+    shutil.copy(sample, tmp_path / "package.json")
+    assert json.loads(read_package(tmp_path).to_json()) == json.loads(sample.read_text("utf-8"))

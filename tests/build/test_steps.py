@@ -1,7 +1,12 @@
 """Models in several pieces, and the choice among graphs."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from tilepass.passes.quantise.quantise import Integers
+from tilepass.tuning.integers.carry import carry_over
 
 from tests.helpers import packages
 from tests.helpers.packages import normed_feeds, snr_against
@@ -14,6 +19,7 @@ from tilepass.build.streaming import _axes_after
 from tilepass.model.load import load
 from tilepass.model.weights import fingerprint
 from tilepass.passes.plan import Plan
+from tilepass.pipeline.rewrite import rewrite
 from tilepass.runner import Runner
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -84,3 +90,31 @@ def test_graphs_that_fail_a_check_give_way_to_plainer_ones(windowed, tmp_path, m
     assert outcome.steps[0].graphs[0].why == "Not tuned." and "given up" in outcome.notes[0]
     outputs = Runner(tmp_path / "p").run(windowed.feeds).outputs
     assert snr_against(windowed.model, windowed.feeds, outputs) > 120
+
+
+def test_integers_are_checked_louder_and_run_in_float_on_the_cpu(windowed, tmp_path, monkeypatch):
+    asked = {}
+
+    def tune(bucket, *, inputs, min_snr, **_):
+        """The shortest way to a real integer graph: the search has its own tests."""
+        asked["min_snr"] = min_snr
+        plan = carry_over(
+            replace(Plan.of("", "", {}, {}), fold_convs=8, integers=Integers({}, {})),
+            bucket,
+            inputs,
+        )
+        summary = SimpleNamespace(why="")
+        return SimpleNamespace(
+            model=rewrite(bucket, plan=plan, verify=False).model, plan=plan, summary=summary
+        )
+
+    monkeypatch.setattr(graphs, "tune", tune)
+    outcome = build(windowed.model, windowed.feeds, tmp_path / "p")
+    assert outcome.steps[0].graphs[0].precision == "int16" and asked == {"min_snr": 50}
+    assert outcome.checks[-1].input.endswith("times 1.5")
+    feeds = packages.windowed_feeds(150, seed=7)
+    on_cpu, emulated = (
+        snr_against(windowed.model, feeds, Runner(tmp_path / "p", on).run(feeds).outputs)
+        for on in ("cpu", "emulator")
+    )
+    assert on_cpu > 120 and 40 < emulated < 100

@@ -15,6 +15,7 @@ from tilepass.build.request import Settings
 from tilepass.checks.verification import MIN_SNR_DB
 from tilepass.runner.package import Check, HostStep, Package
 from tilepass.support.errors import CheckFailed, TilepassError
+from tilepass.support.interruption import check_interrupted
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +46,12 @@ def first_to_pass(
     for effort in hopeful:
         try:
             return attempt(effort)
-        except TilepassError as error:
-            if isinstance(error.__cause__, OSError):  # A full disk is no fault of the graphs.
+        except Exception as error:  # Even a fault of the search leaves plainer graphs to try.
+            check_interrupted()
+            if isinstance(error.__cause__ or error, OSError):  # A full disk does not.
                 raise
-            notes.append(f"The graphs tuned in {effort} were given up. {error}")
+            why = error if isinstance(error, TilepassError) else f"Please report this: {error!r}"
+            notes.append(f"The graphs tuned in {effort} were given up. {why}")
             log.warning("%s", notes[-1])
     return attempt(last)
 

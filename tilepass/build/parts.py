@@ -125,8 +125,7 @@ def _check_shapes(piece: Piece, samples: Mapping[str, Feeds]) -> None:
             if any(isinstance(dim, int) and dim != size for dim, size in sizes):
                 raise BadInput(
                     f"With {label}, {name!r} has the shape {list(sample[name].shape)}, and the "
-                    f"NPU's piece takes {kind}. Give inputs that differ only in their length, "
-                    "each with a batch of one."
+                    f"NPU's piece takes {kind}. Give inputs that differ only in their length."
                 )
 
 

@@ -5,8 +5,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from tilepass.passes.quantise.quantise import Integers
-from tilepass.tuning.integers.carry import carry_over
 
 from tests.helpers import packages
 from tests.helpers.packages import normed_feeds, snr_against
@@ -19,8 +17,10 @@ from tilepass.build.streaming import _axes_after
 from tilepass.model.load import load
 from tilepass.model.weights import fingerprint
 from tilepass.passes.plan import Plan
+from tilepass.passes.quantise.quantise import Integers
 from tilepass.pipeline.rewrite import rewrite
 from tilepass.runner import Runner
+from tilepass.tuning.integers.carry import carry_over
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

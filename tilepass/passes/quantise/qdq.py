@@ -92,13 +92,16 @@ class _Writer:
         levels = self.builder.op("QuantizeLinear", [value, *parameters], f"{stem}/q")
         return self.builder.op("DequantizeLinear", [levels, *parameters], f"{stem}/dq", out)
 
-    def operand(self, name: str) -> str:
+    def operand(self, name: str, symmetric: bool = False) -> str:
         """``name`` as a reader takes it. A float constant is quantised on first use."""
         is_float = self.graph.type(name).dtype == TensorProto.FLOAT
         if name not in self.grids and is_float and (array := self.graph.array(name)) is not None:
             if not np.isfinite(array).all():
                 raise Refusal(f"the constant {name!r} is not finite")
-            grid = self.grids[name] = Grid.over(array.min(initial=0), array.max(initial=0))
+            grid = Grid.over(array.min(initial=0), array.max(initial=0))
+            if symmetric:
+                grid = Grid(float(np.float32(np.abs(array).max() or 1) / (2**15 - 1)), 2**15)
+            self.grids[name] = grid
             inputs = [self.builder.constant(grid.levels(array), f"{name}/q")]
             inputs += self.parameters(grid)
             self.aliases[name] = self.builder.op("DequantizeLinear", inputs, f"{name}/dq")
@@ -126,6 +129,8 @@ class _Writer:
             self.grids[node.output] = self.grids[node.input(0)]
             return
         inputs = list(node.inputs)
+        if node.op == "LayerNormalization":  # Hexagon takes its scale on no other grid.
+            self.operand(node.input(1), symmetric=True)
         operands = 1 if node.op in _SETTINGS else 2 if node.op in _NORMS else len(inputs)
         inputs[:operands] = map(self.operand, inputs[:operands])
         if node.op in _NORMS and (shift := self.graph.array(node.input(2))) is not None:

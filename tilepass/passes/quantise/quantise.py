@@ -1,19 +1,18 @@
 """From a float model and its scales to the integer model. No data is needed."""
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
-from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.ops.table import Refusal
 from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.masks import drop_early_masks, masked_later, widen_masks
 from tilepass.passes.quantise.norms import Centres, native_norms
+from tilepass.passes.quantise.prepare import after
 from tilepass.passes.quantise.qdq import needs_range, to_qdq
 from tilepass.passes.quantise.scalings import scalings_as_convs
 from tilepass.passes.through.fold import Folded, fold_through
@@ -64,18 +63,13 @@ def masks_of(folded: Folded) -> set[str]:
 def arrange(prepared: Graph, rows: int, dense: Container[str], centres: Centres) -> Arranged:
     folded = fold_through(prepared, rows, dense)
     masks = masks_of(folded)
-    graph = _after(Graph(folded.model.copy()), lambda b: native_norms(b, masks, centres))
-    graph = _after(graph, scalings_as_convs)
-    graph = _after(graph, lambda b: drop_early_masks(b, masks))
+    graph = after(Graph(folded.model.copy()), lambda b: native_norms(b, masks, centres))
+    graph = after(graph, scalings_as_convs)
+    graph = after(graph, lambda b: drop_early_masks(b, masks))
     unread = masked_later(graph, masks)
-    graph = _after(graph, lambda b: widen_masks(b, masks))
+    graph = after(graph, lambda b: widen_masks(b, masks))
     copies = (f"{mask}/block" for mask in masks)
     return Arranged(graph, folded, masks.union(copies), unread)
-
-
-def _after(graph: Graph, rewrite: Callable[[Builder], Outcome]) -> Graph:
-    builder = Builder(graph)
-    return Graph(builder.finish(in_place=True)) if rewrite(builder).changed else graph
 
 
 def quantise(prepared: Graph, rows: int, integers: Integers) -> tuple[Model, Arranged]:

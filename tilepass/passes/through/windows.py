@@ -127,24 +127,39 @@ def _in_step(window: Window, node: Node, graph: Graph) -> Window:
 
 
 def trimming(name: str, graph: Graph) -> list[Node]:
-    """The Slices in time, one after another, that are all that reads ``name``."""
-    slices = []
-    while (reader := graph.sole_reader(name)) and reader.op == "Slice":
-        starts, ends, axes, steps = (
-            graph.ints(reader, key, position)
-            for position, key in enumerate(("starts", "ends", "axes", "steps"), 1)
-        )
-        if not (starts and ends and starts[0] >= 0 and axes in ([2], [-1]) and steps in ([], [1])):
-            break
-        slices.append(reader)
-        name = reader.output
-    return slices
+    """The nodes, one after another, that are all that reads ``name`` and only cut it in time.
+
+    A Pad at the end counts if the Slices after it take off all that it added.
+    """
+    nodes: list[Node] = []
+    left, count = known_size(graph.shape(name)[2:]), 0
+    while (reader := graph.sole_reader(name)) and (start := _start(reader, graph)) is not None:
+        nodes.append(reader)
+        name, left = reader.output, left - start
+        length = known_size(graph.shape(name)[2:])
+        left, count = min(left, length), len(nodes) if length <= left else count
+    return nodes[:count]
+
+
+def _start(node: Node, graph: Graph) -> int | None:
+    """Where the result of a Slice in time, or of a Pad at its end, starts in its input."""
+    if node.op == "Pad":
+        widths = None if node.input(3) else graph.ints(node, "pads", 1)
+        return 0 if widths and not any(widths[:-1]) else None
+    if node.op != "Slice":
+        return None
+    starts, ends, axes, steps = (
+        graph.ints(node, key, position)
+        for position, key in enumerate(("starts", "ends", "axes", "steps"), 1)
+    )
+    is_plain = ends and axes in ([2], [-1]) and steps in ([], [1])
+    return starts[0] if starts and starts[0] >= 0 and is_plain else None
 
 
 def _trimmed(name: str, graph: Graph) -> tuple[str, int]:
     """What is left of ``name`` after its trimming, and where that starts."""
     slices = trimming(name, graph)
-    skipped = sum((graph.ints(node, "starts", 1) or [0])[0] for node in slices)
+    skipped = sum(_start(node, graph) or 0 for node in slices)
     return slices[-1].output if slices else name, skipped
 
 

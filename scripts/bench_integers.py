@@ -1,0 +1,149 @@
+"""Estimates each integer model beside its alternatives, and emulates it on an unseen phrase.
+
+The decoders are tuned here. Kokoro's buckets replay their stored plans, and are emulated with
+voices that those were not calibrated on. A first run takes about four hours.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import alternatives
+from benchmarking import finish, parser, ratio
+from kokoro_samples import CALIBRATION, HELD_OUT, generator_feeds, waveform_listener
+from piper_decoder import FULL_WIDTH, MEDIUM, decoder_and_inputs
+from stock_quantiser import stock_w8a16
+
+import tilepass
+from tilepass.kokoro.defaults import BUCKETS
+from tilepass.kokoro.store import Store, Variant
+from tilepass.model.dims import pin
+from tilepass.model.load import Model, load
+from tilepass.model.runtime import Feeds
+from tilepass.pipeline.workloads import Candidate
+from tilepass.targets.grading import fastest_first
+from tilepass.targets.htp import stand_ins
+from tilepass.targets.htp.compiler import compiler_setup, simulate
+from tilepass.targets.htp.emulator import run_emulated
+from tilepass.targets.results import Results, Row, Table
+from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
+from tilepass.tuning.integers.samples import read_samples
+from tilepass.tuning.integers.scoring import Listener, Scorer
+
+FRAMES = 64
+EXPORT, STOCK, FP16 = "export in fp16", "stock w8a16", "tuned fp16"
+_UNSEEN_PHRASE = 9
+_NO_LIMIT = 7200
+
+
+class Workload(NamedTuple):
+    """``original`` takes the same inputs as ``ours``. Rivals are made when they are timed."""
+
+    title: str
+    frames: int
+    original: Model
+    ours: Model
+    rivals: dict[str, Callable[[], Model]]
+    unseen: Feeds
+    min_snr: float
+    notes: list[str]
+    listen: Listener | None = None
+
+
+def decoder(title: str, voice: str, phrases: int, budget: float) -> Workload:
+    model, latents = decoder_and_inputs(voice)
+    static, seen = pin(model, {"latent": (1, 192, FRAMES)}), latents[:phrases]
+    tuned = tilepass.tune(static, precision="int16", inputs=seen, min_snr=50, budget=budget)
+    rivals = {
+        EXPORT: lambda: static,
+        STOCK: lambda: stock_w8a16(static, [one.feeds for one in read_samples(seen, static)]),
+        FP16: lambda: tilepass.tune(static, budget=budget, emulate=False).result,
+    }
+    notes = [f"tune took {tuned.summary.seconds:.0f} s. {tuned.summary.why}", *tuned.summary.notes]
+    return Workload(title, FRAMES, static, tuned.result, rivals, latents[_UNSEEN_PHRASE], 50, notes)
+
+
+def kokoro(frames: int) -> Workload:
+    store = Store()
+    bucket = load(store.bucket(frames))
+
+    def stored(precision: str) -> Model:
+        return load(store.rewritten(frames, Variant(None, True, [frames], precision)))
+
+    def stock() -> Model:
+        samples = read_samples(list(generator_feeds(CALIBRATION[:2])), bucket)
+        return stock_w8a16(bucket, [sample.feeds for sample in samples])
+
+    rivals = {
+        EXPORT: lambda: alternatives.pinned(load(store.piece("generator")), frames),
+        STOCK: stock,
+        FP16: partial(stored, "fp16"),
+    }
+    (unseen,) = generator_feeds([HELD_OUT[frames]])
+    ours, listen = stored("int16"), waveform_listener(store)
+    return Workload("Kokoro's generator", frames, bucket, ours, rivals, unseen, 35, [], listen)
+
+
+def measure(work: Workload, rivals: list[str], timeout: float) -> Row:
+    samples = read_samples(work.unseen, work.original, halve=False)[:1]
+    outputs = run_emulated(work.ours, samples[0].feeds)
+    snr = Scorer(work.original, samples, work.listen).snr_db(outputs)
+    ours = simulate(stand_ins.priceable(work.ours), "int16", _NO_LIMIT, both_chips=False)
+    return Row(
+        workload=f"{work.frames} frames",
+        ours=replace(ours, snr_db={"waveform": snr}),
+        alternatives=[
+            simulate(stand_ins.priceable(work.rivals[name]()), name, timeout, both_chips=False)
+            for name in rivals
+        ],
+        flops=Candidate.of(work.title, work.original).flops,
+        frames=work.frames,
+        check="passed" if snr >= work.min_snr else "failed",
+    )
+
+
+def targets(name: str, work: Workload, row: Row) -> Iterator[tuple[str, bool]]:
+    ours, times = row.ours, {one.name: one.ms for one in row.alternatives}
+    snr, unpriced = ours.snr_db["waveform"], ours.unpriced_ops
+    yield f"{name} keeps {work.min_snr:g} dB in the emulator: {snr:.1f}", snr >= work.min_snr
+    trusted = unpriced is not None and unpriced <= TRUSTED_UNPRICED_OPS
+    yield f"{name} at most {TRUSTED_UNPRICED_OPS} unpriced ops: {unpriced}", trusted
+    if name == "piper":
+        gain = ratio(times.get(EXPORT), ours.ms)
+        yield f"{name} 6× faster than its export: {gain:.2f}×", gain >= 6
+    elif name == "hifigan":
+        gain = ratio(next((one.ms for one in fastest_first(row.alternatives)), None), ours.ms)
+        yield f"{name} 2× faster than its fastest alternative: {gain:.2f}×", gain >= 2
+    else:
+        per_frame = ratio(ours.ms, row.frames)
+        yield f"{name} at most 0.65 ms per frame: {per_frame:.3f}", per_frame <= 0.65
+
+
+def main() -> None:
+    names = ["piper", "hifigan", *(f"c{frames}" for frames in BUCKETS)]
+    options = parser(__doc__, "integers")
+    options.add_argument("--only", nargs="+", choices=names, default=names)
+    options.add_argument("--against", nargs="*", choices=[EXPORT, STOCK, FP16])
+    options.add_argument("--budget", type=float, default=1100, help="seconds for each tune")
+    options.add_argument("--timeout", type=float, default=900, help="for each rival's compile")
+    arguments = options.parse_args()
+    makers = {
+        "piper": partial(decoder, "Piper's decoder", MEDIUM, 9, arguments.budget),
+        "hifigan": partial(decoder, "HiFi-GAN V1", FULL_WIDTH, 7, arguments.budget),
+        **{f"c{frames}": partial(kokoro, frames) for frames in BUCKETS},
+    }
+    rivals = [EXPORT, STOCK, FP16] if arguments.against is None else arguments.against
+    tables: dict[str, Table] = {}
+    met: dict[str, bool] = {}
+    for name in arguments.only:
+        work = makers[name]()
+        row = measure(work, rivals, arguments.timeout)
+        notes = [*work.notes, *filter(None, [stand_ins.note(work.ours)])]
+        tables.setdefault(work.title, Table(work.title, [], notes)).rows.append(row)
+        met.update(targets(name, work, row))
+    finish(Results(list(tables.values()), compiler_setup()), arguments.output, met)
+
+
+if __name__ == "__main__":
+    main()

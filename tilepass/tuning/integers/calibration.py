@@ -26,6 +26,7 @@ _HEADROOM = 2.0
 _HEADROOM_OF_FEW = 3.0
 TIGHT_HEADROOM = 1.3
 FEW = 4
+_FEWEST_SAMPLES = 16  # The variance of fewer can be tiny, which would widen every range.
 _CENTRED_ON = 6
 _LOPSIDED = 4.0  # A mean of this many deviations costs a masked norm up to 4 bits.
 
@@ -120,19 +121,21 @@ def _times(ends: Range, factor: float) -> Range:
 
 
 def _other_lengths(graph: Graph, sample: Sample) -> list[Sample]:
-    """A bucket's shortest and longest input. What is computed from the masks peaks there."""
+    """A very short input and a full one. What is computed from the masks peaks there."""
     padding = Padding.of(graph.model)
     if padding is None or sample.length is None:
         return []
     lengths = (n for n in range(1, padding.size + 1) if _has_samples(padding, n))
     return [
         excerpt(sample.feeds, padding, sample.length, sample.length // 2, length)
-        for length in (next(lengths), padding.size)
+        for length in (next(lengths, padding.size), padding.size)
     ]
 
 
 def _has_samples(padding: Padding, length: int) -> bool:
-    return all(p.valid.at(length) > 0 for p in (padding.inputs | padding.masks).values())
+    return all(
+        p.valid.at(length) >= _FEWEST_SAMPLES for p in (padding.inputs | padding.masks).values()
+    )
 
 
 def clipping(

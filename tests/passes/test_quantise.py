@@ -1,0 +1,146 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import tilepass
+from tests.helpers import layers
+from tilepass.checks.compare import snr_db
+from tilepass.model.load import load
+from tilepass.model.padding import Padding
+from tilepass.passes.buckets.bucket import bucket
+from tilepass.passes.plan import Plan
+from tilepass.passes.quantise.prepare import prepare
+from tilepass.passes.quantise.quantise import Integers, quantise
+from tilepass.support.errors import BadInput
+from tilepass.targets.htp import stand_ins
+from tilepass.targets.htp.emulator import run_emulated
+from tilepass.tuning.integers.calibration import calibrate, clipping
+from tilepass.tuning.integers.carry import carry_over
+from tilepass.tuning.integers.samples import read_samples
+
+pytestmark = pytest.mark.usefixtures("in_process")
+EMPTY = Plan("", "", [], fold_convs=8, integers=Integers())
+
+
+def run(proto, feeds):
+    return onnxruntime.InferenceSession(proto.SerializeToString()).run(None, feeds)[0]
+
+
+def calibrated(proto, inputs):
+    model = load(proto)
+    graph = prepare(model)
+    return graph, *calibrate(graph, 8, read_samples(inputs, model))
+
+
+def snr_at(length, dynamic, static, runner=run):
+    (feeds,) = layers.noise(1, length, seed=length)
+    padded = Padding.of(load(static)).feeds(feeds, length)
+    return snr_db(run(dynamic, feeds), runner(static, padded)[..., :length])
+
+
+@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize("signal", [{}, {"gain": 2e-3, "bias": 1e-3}, {"bias": 10.0}])
+def test_the_masked_norm_is_exact_at_every_length(native, signal):
+    """Also where epsilon outweighs the variance, and where the mean dwarfs the deviation."""
+    dynamic = layers.adain(native=native, **signal)
+    _, arranged, scales = calibrated(bucket(dynamic, "frames", 128), layers.noise(4, 100))
+    ops = [node.op for node in arranged.graph.nodes]
+    assert (ops.count("InstanceNormalization"), ops.count("ReduceMean")) == (2, 1)
+    assert (ops.count("Cos"), ops.count("Sin")) == (1, 1)
+    assert scales.centres or signal.get("bias") != 10
+    assert min(snr_at(n, dynamic, arranged.graph.model.proto) for n in (9, 77, 127, 128)) > 90
+
+
+def test_a_masked_block_is_right_in_the_emulator_and_a_short_input_is_not_clipped():
+    dynamic = layers.adain(bias=3.0)
+    graph, _, scales = calibrated(bucket(dynamic, "frames", 256), layers.noise(4, 200))
+    model, _ = quantise(graph, 8, scales)
+
+    def emulated(_, feeds):
+        return next(iter(run_emulated(model, feeds).values()))
+
+    assert (
+        snr_at(150, dynamic, model.proto, emulated) > 50 and snr_at(16, dynamic, model.proto) > 40
+    )
+    timed = {node.op_type for node in stand_ins.priceable(model).proto.graph.node}
+    assert not timed & {"Sin", "Cos"} and "2 in all" in stand_ins.note(model)
+
+
+def test_each_kind_of_weights_is_as_accurate_in_the_emulator_as_it_should_be():
+    """One channel is nearly dead, and two scalings have equal levels but other steps."""
+    net = layers.Layers(8, 128)
+    x = net.op("Mul", net.conv("x", 8, 32, 1), np.linspace(1, 2, 32)[:, None])
+    x = net.op("Mul", net.op("LeakyRelu", x), np.linspace(3, 1, 32)[:, None])
+    kernel = net.random.standard_normal((32, 32, 11)) / 20
+    kernel[3] *= 1e-9
+    model = net.model(layer := net.op("Conv", x, kernel, pads=[15, 15], dilations=[3]))
+    graph, _, scales = calibrated(model, layers.noise(4, 128))
+    (feeds,), snrs = layers.noise(1, 128, seed=1), {}
+    for kind in ("8", "8+8", "16"):
+        integer, _ = quantise(graph, 8, replace(scales, weights={layer: kind}))
+        snrs[kind] = snr_db(run(model, feeds), run_emulated(integer, feeds)[layer])
+    assert 35 < snrs["8"] < 48 and min(snrs["8+8"], snrs["16"]) > 53
+
+
+def test_a_layer_norm_and_a_spelled_out_gelu_run_in_the_emulator():
+    net = layers.Layers(8, 64)
+    x = net.op("Transpose", net.conv("x", 8, 32, 7), perm=[0, 2, 1])
+    x = net.op("LayerNormalization", x, np.ones(32), np.zeros(32))
+    x = net.op("MatMul", x, net.random.standard_normal((32, 32)) / 6)
+    gate = net.op("Add", net.op("Erf", net.op("Div", x, 2**0.5)), 1.0)
+    model = net.model(y := net.op("Mul", net.op("Mul", x, gate), 0.5))
+    graph, _, scales = calibrated(model, layers.noise(4))
+    (feeds,) = layers.noise(1, seed=1)
+    assert snr_db(run(model, feeds), run_emulated(quantise(graph, 8, scales)[0], feeds)[y]) > 50
+
+
+def test_there_is_room_for_a_louder_input_and_clipping_past_it_is_found():
+    model = layers.hifigan(256, batch=2)
+    inputs = layers.noise(4, 256, batch=2)
+    graph, arranged, scales = calibrated(model, inputs)
+    louder, loudest = ({"x": inputs[0]["x"] * gain} for gain in (1.7, 5))
+    assert snr_db(run(model, louder), run(quantise(graph, 8, scales)[0].proto, louder)) > 60
+    found = [
+        clipping(arranged, scales.ranges, read_samples(f, load(model))) for f in (louder, loudest)
+    ]
+    assert not found[0] and "x" in [clipped.value for clipped in found[1]]
+
+
+def test_a_batch_of_two_in_a_bucket_is_quantised():
+    static = bucket(layers.hifigan("frames", batch=2), "frames", 64)
+    graph, _, scales = calibrated(static, layers.noise(4, 50, batch=2))
+    feeds = Padding.of(load(static)).feeds(layers.noise(1, 64, batch=2, seed=1)[0], 64)
+    assert snr_db(run(static, feeds), run(quantise(graph, 8, scales)[0].proto, feeds)) > 60
+
+
+def test_a_plan_carries_over_to_another_size_and_replays_from_its_file(cli):
+    dynamic = layers.adain()
+    onnx.save(bucket(dynamic, "frames", 96), "b.onnx")
+    carry_over(EMPTY, "b.onnx", layers.noise(4, 80)).save("p.json")
+    status, out, _ = cli("rewrite", "b.onnx", "--plan", "p.json", "-o", "q.onnx")
+    assert status == 0 and "fold-convs, int16" in out and "not verified" in out
+    onnx.checker.check_model("q.onnx", full_check=True)
+    assert snr_at(70, dynamic, onnx.load("q.onnx")) > 50
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ({"ranges": {}}, "no range for the value"),
+        ({"ranges": {"x": [1, -1]}}, "range of 'x'"),
+        ({"weights": {"nowhere": "8"}}, "no layer makes"),
+        ({"weights": {"conv0": "4"}}, "Invalid enum value '4'"),
+    ],
+)
+def test_a_damaged_plan_is_refused_with_the_cause(edit, message, tmp_path):
+    model = layers.hifigan()
+    fields = json.loads(carry_over(EMPTY, model, layers.noise(2)).to_json())
+    assert fields["version"] == 2
+    fields["integers"] |= edit
+    (tmp_path / "p.json").write_text(json.dumps(fields))
+    with pytest.raises(BadInput, match=message):
+        tilepass.rewrite(model, plan=tmp_path / "p.json")

@@ -1,0 +1,82 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import tilepass
+from tests.helpers import layers
+from tilepass.checks.compare import snr_db
+from tilepass.model.graph import Graph
+from tilepass.model.load import load
+from tilepass.passes.buckets.bucket import bucket
+from tilepass.passes.through.fold import fold_through
+
+
+def run(proto, feeds):
+    return onnxruntime.InferenceSession(proto.SerializeToString()).run(None, feeds)[0]
+
+
+def padded(mode, *fill):
+    def build(net):
+        x = net.op("Pad", "x", [0, 0, 5, 0, 0, 1], *fill, mode=mode)
+        return net.conv(x, 32, 4, 7, pads=[0, 0])
+
+    return build
+
+
+def trimmed(net):
+    x = net.conv("x", 32, 4, 8, op="ConvTranspose", strides=[4], pads=[0, 0])
+    x = net.op("Pad", x, [0, 0, 0, 0, 0, 28])
+    return net.op("Slice", x, [3], [1027], [2])
+
+
+WINDOWS = {
+    "pointwise": lambda net: net.conv("x", 32, 4, 1),
+    "long": lambda net: net.conv("x", 32, 4, 11),
+    "dilated": lambda net: net.conv("x", 32, 4, 7, dilation=5),
+    "whole blocks apart": lambda net: net.conv("x", 32, 4, 3, dilation=4),
+    "past the next row": lambda net: net.conv("x", 32, 4, 7, dilation=27),
+    "causal": lambda net: net.conv("x", 32, 4, 4, pads=[3, 0]),
+    "depthwise": lambda net: net.conv("x", 32, 32, 7, group=32),
+    "strided": lambda net: net.conv("x", 32, 4, 8, strides=[4], pads=[2, 2]),
+    "one channel": lambda net: net.conv("x", 32, 1, 7),
+    "transposed": lambda net: net.conv(
+        "x", 32, 4, 11, op="ConvTranspose", strides=[5], pads=[3, 3]
+    ),
+    "trimmed": trimmed,
+    "reflected": padded("reflect"),
+    "filled": padded("constant", 0.5),
+}
+
+
+@pytest.mark.parametrize("in_pieces", [False, True])
+@pytest.mark.parametrize("name", WINDOWS)
+def test_every_window_folds_and_keeps_its_result(name, in_pieces, monkeypatch):
+    net = layers.Layers(32, 256, batch=2)
+    model = net.model(WINDOWS[name](net))
+    graph = Graph(load(model))
+    if in_pieces:
+        monkeypatch.setattr("tilepass.passes.through.convs._CHUNK_SAMPLES", 6000)
+    folded = fold_through(graph, 8, graph.producer if in_pieces else ())
+    feeds = {"x": net.random.standard_normal((2, 32, 256), np.float32)}
+    assert len(folded.convs) == 1 and not folded.refused
+    assert snr_db(run(model, feeds), run(folded.model.proto, feeds)) > 120
+
+
+def test_a_bucket_is_reshaped_only_at_its_inputs_and_its_output(in_process):
+    done = tilepass.rewrite(bucket(layers.adain(), "frames", 64), fold_convs=True)
+    graph = Graph(done.result)
+    reshaped = {node.input(0) for node in graph.nodes if node.op == "Reshape"}
+    assert len(reshaped - graph.inputs) == 1 and graph.inputs <= reshaped
+    assert (done.summary.convs_folded, done.summary.inexact) == (4, ["fold-convs"])
+    assert done.summary.verification.snr_db > 100
+
+
+@pytest.mark.parametrize(
+    ("length", "folded", "reason"), [(62, 2, "not a multiple of 8"), ("T", 0, "is not fixed")]
+)
+def test_what_cannot_fold_stays_with_the_reason(length, folded, reason, cli, in_process):
+    onnx.save(layers.hifigan(length), "m.onnx")
+    status, out, _ = cli("rewrite", "m.onnx", "--fold-convs", "--json")
+    assert status == 0 and reason in out and "m.fold-convs.onnx" in out
+    assert f'"convs_folded": {folded}' in out

@@ -1,7 +1,6 @@
 """The values that a graph computes from its weights alone."""
 
 from onnx import GraphProto, ModelProto
-from onnx.reference import ReferenceEvaluator
 
 from tilepass.model.graph import Graph
 from tilepass.model.runtime import Array
@@ -15,6 +14,8 @@ def value_of(name: str, graph: Graph) -> Array | None:
     sources = graph.upstream([name])
     if name not in graph.weights or not graph.inputs.isdisjoint(sources):
         return None
+    from onnx.reference import ReferenceEvaluator  # Slow to import, and seldom needed.
+
     tensors = (tensor for own, tensor in graph.initializers.items() if own in sources)
     part = GraphProto(
         node=[node.proto for node in graph.nodes if not sources.isdisjoint(node.outputs)],

@@ -7,7 +7,6 @@ channels, and a Reshape that moves nothing.
 from collections.abc import Callable
 
 import numpy as np
-from onnx.reference import ReferenceEvaluator
 
 from tilepass.model.builder import Builder
 from tilepass.model.constants import value_of
@@ -72,6 +71,8 @@ def _interpolate(node: Node, factor: int, builder: Builder) -> None:
 
 def _pick(node: Node, builder: Builder) -> None:
     """Any other nearest Resize, as a Gather on each axis. The op itself says from where."""
+    from onnx.reference import ReferenceEvaluator  # Slow to import, and seldom needed.
+
     graph = builder.graph
     source, target = graph.type(node.input(0)), graph.type(node.output)
     parameters = {name: graph.array(name) for name in node.reads[1:]}

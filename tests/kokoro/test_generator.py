@@ -10,10 +10,11 @@ import pytest
 import tilepass
 from tests.helpers import oracle
 from tilepass.kokoro.export import export
-from tilepass.kokoro.store import Store
+from tilepass.kokoro.store import Store, tuned_plan
 from tilepass.kokoro.synthesis import Synthesiser
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
+from tilepass.model.weights import fingerprint
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +96,17 @@ def test_buckets_are_right_at_their_edges(folder, name, frames):
     (expected,) = oracle.outputs(folder / "generator.onnx", feeds)
     (actual,) = oracle.outputs(bucket, Padding.of(load(bucket)).feeds(feeds, frames))
     assert oracle.snr(expected, actual[..., : 120 * frames + 1]) > 100
+
+
+def test_the_integer_plans_fit_their_buckets_and_replay(folder, kokoro, cli):
+    for frames in (96, 128, 160):
+        plan = json.loads(tuned_plan(frames, "int16").read_bytes())
+        assert plan["fingerprint"] == fingerprint(load(folder / f"generator.c{frames}.onnx"))
+    flags = ["--buckets", "64", "--precision", "int16", "--model", kokoro, "-o", "out"]
+    assert cli("kokoro", "export", *flags)[0] == 2
+    assert cli("kokoro", "export", "--tuned", *flags)[0] == 0
+    ops = [node.op_type for node in onnx.load("out/generator.c64.int16.onnx").graph.node]
+    assert ops.count("InstanceNormalization") == 44 and "QuantizeLinear" in ops
 
 
 def test_a_damaged_piece_in_the_cache_is_made_again(kokoro):

@@ -3,8 +3,7 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from onnx import GraphProto, ModelProto
-
+from tilepass.model.cut import assemble
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.types import known_size
@@ -83,19 +82,6 @@ def _extract(chosen: set[Node], graph: Graph) -> Model:
     nodes.reverse()
     made = [name for node in nodes for name in node.outputs if name]
     given = sorted(needed.difference(made))
-    piece = GraphProto(
-        name="slice",
-        node=[node.proto for node in nodes],
-        initializer=[graph.initializers[name] for name in given if name in graph.initializers],
-        input=[graph.type(n).declare(n) for n in given if n not in graph.initializers],
-        output=[graph.type(name).declare(name) for name in made if name not in needed],
-    )
-    source = graph.model.proto
-    proto = ModelProto(
-        ir_version=max(source.ir_version, 4),
-        opset_import=source.opset_import,
-        functions=source.functions,
-        metadata_props=source.metadata_props,
-        graph=piece,
-    )
-    return Model(proto, graph.model.path)
+    inputs = {name: graph.type(name) for name in given if name not in graph.initializers}
+    outputs = {name: graph.type(name) for name in made if name not in needed}
+    return assemble(graph, nodes, inputs, outputs, "slice")

@@ -100,11 +100,11 @@ class IntegerSearch:
         run = max(self._cpu_seconds - 0.5, self._cpu_seconds / 10)
         return weight * run * len(self.layers) < self._left() / 2
 
-    def _simulate(self, model: Model, name: str) -> Measurement:
-        return simulate(stand_ins.priceable(model), name, self._left(), False, self.chip)
+    def _simulate(self, model: Model, name: str, share: float = 1) -> Measurement:
+        return simulate(stand_ins.priceable(model), name, share * self._left(), False, self.chip)
 
-    def _time_on(self, rows: int) -> Measurement:
-        return self._simulate(uncalibrated(self.graph, rows, self.usual), f"{rows} rows")
+    def _time_on(self, rows: int, share: float = 1) -> Measurement:
+        return self._simulate(uncalibrated(self.graph, rows, self.usual), f"{rows} rows", share)
 
     def _best_rows(self) -> int:
         """Other rows than the usual are tried only if the model compiles quickly."""
@@ -116,7 +116,7 @@ class IntegerSearch:
             raise Refusal(f"the model does not compile in integers: {first.reason}")
         if (first.compile_seconds or 0) > self._left() / 30:
             return DEFAULT_ROWS
-        is_faster = (self._time_on(_OTHER_ROWS).ms or inf) < first.ms * (1 - MIN_GAIN)
+        is_faster = (self._time_on(_OTHER_ROWS, share=0.1).ms or inf) < first.ms * (1 - MIN_GAIN)
         return _OTHER_ROWS if is_faster else DEFAULT_ROWS
 
     def trial(self, step: int) -> Trial:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tilepass.build.assembly import Contents, assemble, write_manifest
 from tilepass.build.cases import WHOLE, Cases
 from tilepass.build.checking import run_checks
-from tilepass.build.graphs import FEW_INPUTS, Effort, Shipped, make_graphs, searched_sizes
+from tilepass.build.graphs import Effort, Shipped, make_graphs, searched_sizes
 from tilepass.build.parts import MIN_CPU_SNR_DB, NpuPart
 from tilepass.build.request import Settings
 from tilepass.checks.verification import MIN_SNR_DB
@@ -18,6 +18,10 @@ from tilepass.support.errors import CheckFailed, TilepassError
 from tilepass.support.interruption import check_interrupted
 
 log = logging.getLogger(__name__)
+
+
+class _TooNoisy(CheckFailed):
+    """A check of the package fell short."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ def first_to_pass(
         shutil.rmtree(folder)
         folder.mkdir()
         graphs = make_graphs(parts, effort, settings, cases.held_out)
-        unproven = any(g.is_integer and len(g.part.samples) < FEW_INPUTS for g in graphs)
+        # The search may have bought its SNR with headroom, which only a louder input shows.
+        unproven = effort == "int16" and any(graph.is_integer for graph in graphs)
         own = replace(cases, emulator=cases.emulator + cases.louder) if unproven else cases
         package = _checked(folder, assemble(folder, contents, graphs), own, settings)
         return Passed(package, graphs, notes)
@@ -52,8 +57,16 @@ def first_to_pass(
                 raise
             why = error if isinstance(error, TilepassError) else f"Please report this: {error!r}"
             notes.append(f"The graphs tuned in {effort} were given up. {why}")
+            if effort == "int16" and isinstance(error, _TooNoisy):
+                notes[-1] += " Integers do better with ten or more varied inputs."
             log.warning("%s", notes[-1])
-    return attempt(last)
+    try:
+        return attempt(last)
+    except _TooNoisy as error:
+        raise CheckFailed(
+            f"{error} Nothing was written. Lower --min-snr, move the borders with --from and --to, "
+            "or find the cause with tilepass cut, bucket and emulate."
+        ) from error
 
 
 def _efforts(parts: Sequence[NpuPart], settings: Settings) -> list[Effort]:
@@ -94,12 +107,7 @@ def _require(check: Check, least: float) -> None:
     if check.snr_db >= least:
         return
     place = f"in the emulator for {check.chip}" if check.chip else "on the CPU"
-    way_out = (
-        "Lower --min-snr, or find the cause with tilepass cut, bucket and emulate."
-        if check.chip
-        else "Find the cause with tilepass cut and bucket, or move the borders: --from, --to."
-    )
-    raise CheckFailed(
+    raise _TooNoisy(
         f"On {check.input}, the package keeps {check.snr_db:.1f} dB {place}, and {least:g} are "
-        f"needed. {way_out}"
+        "needed."
     )

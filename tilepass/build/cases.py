@@ -28,7 +28,7 @@ class Case:
 class Cases:
     """``held_out`` names the input that the emulator gets, and that calibration does without.
 
-    ``louder`` tries the headroom of integers that were calibrated on little.
+    ``louder`` tries the headroom of integers.
     """
 
     cpu: list[Case]

@@ -1,7 +1,7 @@
 """The stage that turns each bucket into the graph that ships."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from onnx import ModelProto
@@ -19,7 +19,7 @@ from tilepass.targets.htp.precision import is_quantised
 from tilepass.tuning.tune import tune
 
 Effort = Literal["int16", "fp16", "untuned"]
-FEW_INPUTS = 4
+_FEW_INPUTS = 4
 _MARGIN_DB, _MARGIN_OF_FEW_DB, _MARGIN_IF_ASKED_DB = 6.0, 10.0, 2.0
 
 
@@ -83,8 +83,7 @@ def _replayed(part: NpuPart, size: int, held_out: str) -> Tuned:
         source = source.plan_for(bucket, _calibration(part, held_out))
     elif callable(source):
         source = source(bucket)
-    # replace() fills in the fields that a file of an earlier version lacks.
-    plan = source if isinstance(source, Plan) else replace(Plan.load(source))
+    plan = source if isinstance(source, Plan) else Plan.load(source)
 
     def replay() -> Tuned:
         done = rewrite(bucket, plan=source, verify=False)  # The package's checks follow.
@@ -125,10 +124,10 @@ def _margin(part: NpuPart, settings: Settings) -> float:
     """The error of integers does not fall with the signal, so a quieter input loses SNR."""
     if settings.insists_on_integers:
         return _MARGIN_IF_ASKED_DB
-    return _MARGIN_DB if len(part.samples) >= FEW_INPUTS else _MARGIN_OF_FEW_DB
+    return _MARGIN_DB if len(part.samples) >= _FEW_INPUTS else _MARGIN_OF_FEW_DB
 
 
 def _calibration(part: NpuPart, held_out: str) -> list[Feeds]:
     """Few inputs are all needed, and ``tune`` then holds out a part of them."""
-    spare = held_out if len(part.samples) >= FEW_INPUTS else None
+    spare = held_out if len(part.samples) >= _FEW_INPUTS else None
     return [sample for label, sample in part.samples.items() if label != spare]

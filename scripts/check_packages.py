@@ -13,7 +13,8 @@ from tilepass.build.build import MIN_SNR_DB, build
 from tilepass.build.running import run
 from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import run_on_cpu
-from tilepass.checks.lengths import any_length, feeds_at, open_symbols
+from tilepass.checks.lengths import feeds_at, open_symbols
+from tilepass.checks.time_dimension import any_length
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
 

@@ -17,6 +17,7 @@ from tilepass.passes.ops.table import (
     time_rule,
 )
 from tilepass.passes.through.convs import BLOCK_COLUMNS, FoldedConv
+from tilepass.passes.through.pads import long_reflection, reflect
 from tilepass.passes.through.windows import Window, window_of
 from tilepass.passes.views.fold import TIME_AXIS
 
@@ -167,6 +168,13 @@ class _Folder:
         return conv.convs
 
     def other(self, node: Node) -> None:
+        source, widths = node.input(0), long_reflection(node, self.graph, self.rows)
+        if widths and source in self.made_folded and not self._length(node.output) % self.rows:
+            self.forms[node.output] = reflect(
+                self.builder, node, self.forms[source], widths, self.rows
+            )
+            self.made_folded.add(node.output)
+            return
         positions = self._data_of(node)
         data = [node.inputs[position] for position in positions]
         if self._timed.isdisjoint(data) and self.made_folded.isdisjoint(data):

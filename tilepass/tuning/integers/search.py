@@ -181,7 +181,8 @@ class IntegerSearch:
 
     def run(self) -> Found:
         self._climb()
-        if self._should_try_more():
+        has_seen_enough = len({one.source for one in self.samples.calibration}) >= FEW
+        if self._should_try_more() and has_seen_enough:
             self.tight = True
             self._climb()
         if self._should_try_more():

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from typing import Any
 
 from tilepass.build.running import PatientRunner
 from tilepass.build.stages import feeds_key
@@ -41,20 +41,23 @@ class Estimated(Measured):
     """Times are the simulator's, so a repeat, which times the host, need not run a graph again."""
 
     source = "estimate"
-    _known: dict[tuple[str, str], Outputs]
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._known: dict[tuple[str, str], Outputs] = {}
 
     def npu_ms(self, call: Call) -> float | None:
         return call.estimated_ms
 
     def next_phrase(self) -> None:
-        self._known = {}
+        self._known.clear()
 
     def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
-        opened = cache(partial(super().open_npu, step, graph))
+        opened = super().open_npu(step, graph)
 
         def run(feeds: Feeds) -> Outputs:
             if (key := (graph.shipped, feeds_key(feeds))) not in self._known:
-                self._known[key] = opened()(feeds)
+                self._known[key] = opened(feeds)
             return self._known[key]
 
         return run
@@ -64,15 +67,19 @@ class OnHub(Measured):
     """A graph's windows, from the whole corpus, are the samples of one request."""
 
     source = "device"
-    _is_prepared = False
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._wanted: dict[str, dict[str, Feeds]] = defaultdict(dict)
+        self._known: dict[tuple[str, str], Outputs] = {}
+        self._times: dict[tuple[str, int | None], Measurement] = {}
+        self._is_prepared = False
 
     def prepare(self, corpus: Callable[[], object], send: Send) -> dict[str, str]:
         """Step by step, since each reads what the device made of the last. Gives the set-up."""
-        self._known: dict[tuple[str, str], Outputs] = {}
-        self._times: dict[tuple[str, int | None], Measurement] = {}
         setup: dict[str, str] = {}
         for step in self.package.npu_steps:
-            self._wanted: dict[str, dict[str, Feeds]] = defaultdict(dict)
+            self._wanted.clear()
             corpus()
             graphs = [graph for graph in step.graphs if graph.shipped in self._wanted]
             runs, setup = send(list(self._requests(step, graphs)))
@@ -97,7 +104,7 @@ class OnHub(Measured):
         return f"{measurement.name}: {measurement.reason}"
 
     def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
-        on_cpu = cache(partial(super().open_npu, step, graph))
+        on_cpu = super().open_npu(step, graph)
 
         def run(feeds: Feeds) -> Outputs:
             if known := self._known.get((graph.shipped, key := feeds_key(feeds))):
@@ -108,7 +115,7 @@ class OnHub(Measured):
                     "model does not repeat itself. Use --on estimate."
                 )
             self._wanted[graph.shipped][key] = feeds
-            return on_cpu()(feeds)
+            return on_cpu(feeds)
 
         return run
 

@@ -47,3 +47,10 @@ def test_the_borders_are_kokoros_and_the_package_speaks_from_its_own_data(asked,
 def test_a_stored_plan_carries_over_whole(kokoro):
     plan = stretches([64])[1].plans[64](load(Store().bucket(64)))
     assert plan.choices == tilepass.Plan.load(tuned_plan(64)).choices
+
+
+def test_an_integer_plan_keeps_its_ranges_under_the_stock_models_names(block):
+    stored, generator = tilepass.Plan.load(tuned_plan(64, "int16")), stretches([64], "int16")[1]
+    integers = generator.plans[64](load(block)).integers
+    assert list(integers.ranges.values()) == list(stored.integers.ranges.values())
+    assert set(generator.start) <= integers.ranges.keys() and generator.end[0] in integers.weights

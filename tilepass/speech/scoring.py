@@ -1,7 +1,9 @@
 """One phrase of a corpus through a package: its times, its audio, and the stock model's."""
 
+import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import median
 
@@ -43,7 +45,8 @@ def score(
     first, chunks = _take(phrase, speaker, place)
     takes = [first]
     while len(takes) <= repeats * _MOST_ROUNDS:
-        takes.append(_take(phrase, speaker, place)[0])
+        with _no_warnings():  # The first run gave them.
+            takes.append(_take(phrase, speaker, place)[0])
         host = Runs.of([take.host_ms for take in takes])
         npu = Runs.of([take.npu_ms or 0.0 for take in takes]) if first.npu_ms else None
         if len(takes) > repeats and not (host.doubt or (npu and npu.doubt)):
@@ -77,6 +80,17 @@ def score(
         reason=next(iter(reasons), None),
     )
     return Scored(result, waveform, expected)
+
+
+@contextmanager
+def _no_warnings() -> Iterator[None]:
+    logger = logging.getLogger("tilepass")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _take(phrase: Phrase, speaker: Speaker, place: Measured) -> tuple[Take, list[Chunk]]:

@@ -14,9 +14,9 @@ from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Padding
 from tilepass.model.save import check_output, save
 from tilepass.support.errors import BadInput
+from tilepass.support.extras import require
 from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_EMULATED_SNR_DB, TUNE_SECONDS, check_seconds
-from tilepass.targets.htp.compiler import compiler_version
 from tilepass.targets.htp.precision import check_precision, is_quantised
 from tilepass.targets.hub.device import check_target
 from tilepass.tuning.floats import tune_floats
@@ -64,7 +64,7 @@ def tune(
     if fresh and device is None:
         raise BadInput("--fresh is about a device. Add --profile.")
     chip = find_chip(chip)
-    compiler_version()
+    require("qnn")
     source = load(model)
     in_integers = _wants_integers(precision, source, chip, inputs, emulate)
     if min_snr is None:
@@ -92,10 +92,8 @@ def tune(
         tuned = tune_integers(job, split(samples))
     else:
         tuned = tune_floats(job, samples[0].feeds if samples else feeds, inexact, emulate)
-    result, summary = (
-        tuned.result,
-        replace(tuned.summary, seconds=round(time.monotonic() - start, 1)),
-    )
+    result, seconds = tuned.result, round(time.monotonic() - start, 1)
+    summary = replace(tuned.summary, seconds=seconds)
     if output is not None:
         result = save(result, output)
         tuned.plan.save(plan_path(output))

@@ -69,11 +69,8 @@ def drop_early_masks(builder: Builder, masks: Container[str]) -> Outcome:
 
     def match(node: Node, graph: Graph) -> str | None:
         is_needless = _masked(node, masks) and later.get(node.output) == node.input(1)
-        return (
-            node.input(0)
-            if is_needless and graph.shape(node.input(0)) == graph.shape(node.output)
-            else None
-        )
+        keeps_shape = graph.shape(node.input(0)) == graph.shape(node.output)
+        return node.input(0) if is_needless and keeps_shape else None
 
     def rewrite(node: Node, data: str, builder: Builder) -> None:
         builder.op("Identity", [data], f"{node.output}/unmasked", node.output)

@@ -181,8 +181,8 @@ class IntegerSearch:
 
     def run(self) -> Found:
         self._climb()
-        has_seen_enough = len({one.source for one in self.samples.calibration}) >= FEW
-        if self._should_try_more() and has_seen_enough:
+        inputs = len({sample.source for sample in self.samples.calibration})
+        if self._should_try_more() and inputs >= FEW:  # Fewer say too little about the peaks.
             self.tight = True
             self._climb()
         if self._should_try_more():

@@ -142,13 +142,7 @@ def inspect(
     shapes = options.parse_shapes(shape)
     with progress():
         found = tilepass.inspect(model, tile, fold=fold, rows=rows, shapes=shapes, chip=chip)
-    if json or everything:
-        present(found, json)
-        return
-    from tilepass.reports.overview import overview_blocks
-    from tilepass.reports.terminal import print_blocks
-
-    print_blocks(list(overview_blocks(found)))
+    present(replace(found, brief=not everything), json)
 
 
 def verify(

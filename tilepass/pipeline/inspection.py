@@ -73,6 +73,7 @@ class Inspection(Document):
     lost_fusions: list[Finding]
     work: list[Work] = field(default_factory=list)
     next_steps: list[NextStep] = field(default_factory=list)
+    brief: bool = False  # Whether it is shown on one screen. It holds everything either way.
 
 
 def findings(reasons: Iterable[tuple[Node, str]]) -> list[Finding]:

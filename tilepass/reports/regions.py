@@ -6,13 +6,18 @@ from collections.abc import Iterator
 from tilepass.pipeline.inspection import Finding, Inspection, RegionReport
 from tilepass.reports.blocks import Block, Cell, Chart, Grid, Heading, Text
 from tilepass.reports.figures import counted, on_chip_size
-from tilepass.reports.overview import next_step_blocks
+from tilepass.reports.overview import next_step_blocks, overview_blocks
 
 _NAMES_SHOWN = 2
 
 
 def inspection_blocks(found: Inspection) -> Iterator[Block]:
     regions = found.regions
+    if found.brief:
+        yield from overview_blocks(found)
+        if regions:
+            yield working_set_chart(regions, found.vtcm_bytes)
+        return
     yield Heading(f"{found.model} at {found.choice}: {counted(len(regions), 'region')}")
     if regions:
         rows: list[list[Cell]] = [

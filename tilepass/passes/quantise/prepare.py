@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from onnx import helper, numpy_helper, version_converter
-from onnx.reference import ReferenceEvaluator
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import RANDOM_OPS, Graph, Node
@@ -97,6 +96,8 @@ def _simplified(graph: Graph) -> Model:
         if not feeds or node.op in RANDOM_OPS or any(array is None for array in feeds.values()):
             builder.keep(node)
             continue
+        from onnx.reference import ReferenceEvaluator  # Slow to import, and seldom needed.
+
         results = ReferenceEvaluator(node.proto, opsets={"": graph.opset}).run(None, feeds)
         for name, result in zip(node.outputs, results, strict=True):
             known[name] = np.asarray(result)

@@ -35,8 +35,9 @@ def _pieces(message: Message) -> list[bytes]:
         if field.name == "graph":
             pieces += _framed(field.number, _pieces(value))
         elif field.name in ("node", "initializer"):
-            for item in value:
-                pieces += _framed(field.number, [_whole(item)])
+            tag = _tag(field.number)
+            for body in map(_whole, value):
+                pieces += (tag + _varint(len(body)), body)
         elif isinstance(value, bytes):  # Text that is not UTF-8 can be read, but not assigned.
             pieces += _framed(field.number, [value])
         else:
@@ -49,7 +50,11 @@ def _whole(message: Message) -> bytes:
 
 
 def _framed(number: int, body: list[bytes]) -> list[bytes]:
-    return [_varint(number << 3 | _LENGTH_DELIMITED) + _varint(sum(map(len, body))), *body]
+    return [_tag(number) + _varint(sum(map(len, body))), *body]
+
+
+def _tag(number: int) -> bytes:
+    return _varint(number << 3 | _LENGTH_DELIMITED)
 
 
 def _varint(number: int) -> bytes:

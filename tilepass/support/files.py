@@ -11,8 +11,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import psutil
-
 from tilepass.support.errors import BadInput
 from tilepass.support.interruption import check_interrupted
 
@@ -105,5 +103,11 @@ def _sweep_drafts(own: Path) -> None:
         match = _DRAFT.fullmatch(draft.name)
         with suppress(OSError):
             stale = now - draft.stat().st_mtime > _STALE_AFTER_SECONDS
-            if match and stale and not psutil.pid_exists(int(match[1])):
+            if match and stale and not _is_running(int(match[1])):
                 draft.unlink()
+
+
+def _is_running(pid: int) -> bool:
+    import psutil  # Slow to import, and seldom needed.
+
+    return bool(psutil.pid_exists(pid))

@@ -37,7 +37,7 @@ class Region:
         return self.members[0].node.output
 
     def largest(self, graph: Graph) -> TensorType:
-        types = (graph.type(name) for member in self.members for name, _ in member.tensors())
+        types = dict.fromkeys(graph.type(n) for member in self.members for n, _ in member.tensors())
         return max(types, key=lambda kind: (not kind.is_static, known_size(kind.shape or ())))
 
 

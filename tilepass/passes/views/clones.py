@@ -9,7 +9,7 @@ from tilepass.passes.analysis.regions import extent
 from tilepass.passes.marks import marked
 from tilepass.passes.ops.table import RULES, quantization, reduced_axes, reduction
 from tilepass.passes.views.fold import TIME_AXIS, folded_inputs
-from tilepass.passes.views.forms import Form, Forms
+from tilepass.passes.views.forms import WHOLE, Form, Forms
 from tilepass.passes.views.tile import scaled
 
 
@@ -39,7 +39,7 @@ class Clones:
         self._form = form(node.output, member.axis, keeps_time)
         self._role = "tile" if sizes else "fold"
         self._outputs: list[str] = []
-        if self._form != Form():
+        if self._form != WHOLE:
             forms.define(node.output, self._form, self._outputs)
 
     def emit(self, tile: int) -> None:
@@ -48,7 +48,7 @@ class Clones:
         if self._form.sizes and node.op in ("Reshape", "Expand"):
             inputs[1] = self._target_shape(inputs[1], self._form.sizes[tile])
         role = f"{self._role}{tile}" if self._form.sizes else self._role
-        output = node.output if self._form == Form() else builder.fresh(marked(node.output, role))
+        output = node.output if self._form == WHOLE else builder.fresh(marked(node.output, role))
         name = builder.fresh(marked(node.proto.name or f"{node.op}:{node.output}", role))
         clone = builder.clone(node, inputs, output, name)
         self._outputs.append(output)

@@ -35,9 +35,9 @@ class Forms:
         self._names[value, form] = names
 
     def get(self, value: str, form: Form = WHOLE) -> list[str]:
-        if form == WHOLE and value not in self._made_as:
-            return [value]
         made = self._made_as.get(value)
+        if form == (made or WHOLE):
+            return self._names[value, form] if made else [value]
         if made and made.sizes and (made.axis, made.sizes) == (form.axis, form.sizes):
             return self._refolded_tiles(value, made, form)
         if (value, form) not in self._names:
@@ -47,7 +47,8 @@ class Forms:
     def _refolded_tiles(self, value: str, made: Form, form: Form) -> list[str]:
         """Within a region, only the tiles up to the current one exist yet."""
         parts, names = self._names[value, made], self._names.setdefault((value, form), [])
-        names += [self._refold(value, parts[i], form, i, "") for i in range(len(names), len(parts))]
+        for tile in range(len(names), len(parts)):
+            names.append(self._refold(value, parts[tile], form, tile, ""))
         return names
 
     def _constant(self, value: str, form: Form) -> list[str] | None:

@@ -159,6 +159,13 @@ def two_axes() -> nn.Module:
     return vocoder(replicate, Block(stretch, nn.Conv2d(1, 1, (1, 9), padding=(0, 4))), nn.Mish())
 
 
+def adain() -> nn.Module:
+    def normalise(x: Tensor) -> Tensor:
+        return (x - x.mean(-1, keepdim=True)) / (x.std(-1, keepdim=True) + 1e-3)
+
+    return vocoder(nn.Upsample(scale_factor=4, mode="linear"), conv(WIDTH, WIDTH), Block(normalise))
+
+
 def codes() -> nn.Module:
     def look_up(x: Tensor, *books: nn.Module) -> Tensor:
         return sum(book(x[:, n]) for n, book in enumerate(books)).transpose(1, 2)
@@ -173,6 +180,7 @@ def families() -> Iterator[tuple[str, nn.Module, Tensor]]:
     for build in (melgan, bigvgan, wavenet, group_norm, shuffle, istft, convnext_v2, two_axes):
         yield build.__name__, build().eval(), mel
     yield "codes", codes().eval(), torch.randint(50, (1, 2, FRAMES))
+    yield "adain", adain().eval(), mel
 
 
 def main(folder: Path) -> None:

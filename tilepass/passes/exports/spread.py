@@ -76,11 +76,19 @@ def _spread(short: str, node: Node, builder: Builder, seen: Observed) -> bool:
     like = _measured(node, graph, seen)
     if like is None or _is_broadcast_anyway(node.output, graph, seen):
         return same(node, builder, short)
+    shape = [-1 if dim is None else 1 for dim in seen.dims(node.output) or ()]
+    zeros = zeros_along_time(like, shape, stem, builder, seen)
+    builder.op("Add", [zeros, short], stem, node.output)
+    return True
+
+
+def zeros_along_time(
+    like: str, shape: list[int], stem: str, builder: Builder, seen: Observed
+) -> str:
+    """As many zeros as ``like`` is long, in ``shape``, with no use of Shape."""
     axes = [axis for axis, dim in enumerate(seen.dims(like) or ()) if dim is not None]
     bounds = map(builder.ints, ([0] * len(axes), [1] * len(axes), axes))
     row = builder.op("Slice", [like, *bounds], stem) if axes else like
-    shape = builder.ints([-1 if dim is None else 1 for dim in seen.dims(node.output) or ()])
-    zero = builder.constant(np.zeros((), graph.type(like).numpy_dtype), "zero")
-    zeros = builder.op("Mul", [builder.op("Reshape", [row, shape], stem), zero], stem)
-    builder.op("Add", [zeros, short], stem, node.output)
-    return True
+    target = builder.ints(shape)
+    zero = builder.constant(np.zeros((), builder.graph.type(like).numpy_dtype), "zero")
+    return builder.op("Mul", [builder.op("Reshape", [row, target], stem), zero], stem)

@@ -14,7 +14,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.observed import Observed
 from tilepass.model.types import TensorType
-from tilepass.passes.exports import lengths, spread
+from tilepass.passes.exports import counts, lengths, spread, upsampling
 
 _SPELLINGS = {
     "Reshape": lengths.reshape,
@@ -27,6 +27,10 @@ _SPELLINGS = {
     "GroupNormalization": lengths.group_norm,
     "Expand": spread.expand,
     "Tile": spread.expand,
+    "Gather": upsampling.nearest,
+    "Transpose": upsampling.nearest,
+    "Add": upsampling.linear,
+    "Div": counts.division,
 }
 
 

@@ -32,6 +32,9 @@ _LABEL = re.compile(rf"(?<![\w.])({'|'.join(_BEFORE_A_NUMBER)})\. ?(?=\d)", re.I
 _SHORT = re.compile(rf"\b((?i:{'|'.join(_ANYWHERE)}))\b{_STOP}")
 _DAY = re.compile(r"\b(Mon|Tues?|Wed|Thu(?:rs?)?|Fri|Sat|Sun)\.(?=,| [a-z\d])")
 _NUMERAL = re.compile(rf"\b(?:((?i:{_NUMBERED}))|({_NAME})) ([IVX]++)\b(?!')")
+_HASH = re.compile(r"(?<![\w#])#(?=\d+\b)")
+_HEIGHT = re.compile(r"\b(\d)' ?(\d\d?)\"")
+_ALL_WEEK = re.compile(r"(?<![\w/])24/7(?![\w/])")
 _INITIAL = re.compile(r"(?<![\w.])([A-Z])\.(?= [A-Z])")
 
 
@@ -42,6 +45,8 @@ def written_out(text: str) -> str:
     text = _LABEL.sub(lambda m: f"{_BEFORE_A_NUMBER[m[1].lower()]} ", text)
     text = _SHORT.sub(lambda m: _ANYWHERE[m[1].lower()], text.replace(" vs. ", " vs "))
     text = _DAY.sub(lambda m: next(day for day in _DAYS if day.startswith(m[1])), text)
+    text = _HASH.sub("number ", _HEIGHT.sub(r"\1 foot \2", text))
+    text = _ALL_WEEK.sub(f"twenty{GLUE}four{GLUE}seven", text)
     return _NUMERAL.sub(_numeral, text)
 
 

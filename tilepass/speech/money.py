@@ -57,6 +57,8 @@ _AMOUNT = (
 )
 _MARK_FIRST = re.compile(rf"(?<!\w)(?P<minus>-)?(?P<mark>{_MARK}) ?{_AMOUNT}(?P<per>/(?=[a-z]))?")
 _MARK_LAST = re.compile(rf"(?<![\w.,])(?P<minus>-)?{_AMOUNT} ?(?P<mark>{_MARK})(?!\w)(?P<per>/)?")
+_ARTICLE = re.compile(r"\b[Aa]n? \Z")
+_NOUN = re.compile(r"[ -](?!(?:and|or|an?|per|for|in|on|to)\b)[^\W\d]")
 _WITH_DECIMAL_COMMA = re.compile(r"\d+(\.\d{3})*,\d\d?")
 
 
@@ -67,8 +69,16 @@ def with_money_said(text: str, say: Callable[[str], str]) -> str:
     return text
 
 
+def _describes_a_noun(money: re.Match[str]) -> bool:
+    before = _ARTICLE.search(money.string, max(money.start() - len("an "), 0), money.start())
+    return bool(before and _NOUN.match(money.string, money.end()))
+
+
 def _in_order(money: re.Match[str]) -> str:
     currency, amount = _BY_MARK[money["mark"]], _grouped(money["amount"])
+    if _describes_a_noun(money):  # A five dollar bill.
+        cent = currency.hundredth and (currency.hundredth[0],) * 2
+        currency = currency._replace(many=currency.one, hundredth=cent)
     whole, _, fraction = amount.partition(".")
     if money["scale"] or money["upto"]:
         scale = (money["scale"] or "").strip().lower()

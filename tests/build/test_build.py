@@ -38,10 +38,13 @@ def test_sizes_share_their_weights_and_one_binary(normed):
 
 
 def test_a_rerun_repeats_nothing_and_a_second_chip_only_its_own_work(windowed, copy, monkeypatch):
-    jobs, call = [], children.call
-    monkeypatch.setattr(
-        children, "call", lambda job, *a, **k: jobs.append(job.__name__) or call(job, *a, **k)
-    )
+    jobs, call = [], children.Child.call
+
+    def noted(child, job, *arguments, **settings):
+        jobs.append(job.__name__)
+        return call(child, job, *arguments, **settings)
+
+    monkeypatch.setattr(children.Child, "call", noted)
     build(windowed.model, windowed.feeds, copy, search=False)
     assert not jobs and not (copy / "data").exists()
     build(

@@ -4,14 +4,17 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
 from tests.helpers.packages import normed_feeds, snr_against, windowed_feeds
 from tilepass import BadInput, OutsideFailure
+from tilepass.build.running import PatientRunner
 from tilepass.runner import Runner, TooLong, sessions
 from tilepass.runner.reading import read_package
 from tilepass.runner.sessions import on_cpu
@@ -61,6 +64,15 @@ def test_the_emulator_runs_the_binary_itself(windowed, copy):
     assert 50 < snr_against(windowed.model, feeds, Runner(copy, "emulator").run(feeds).outputs) < 90
     with pytest.raises(BadInput, match="is missing"):
         Runner(copy, "cpu")
+
+
+def test_one_emulator_serves_every_window(windowed):
+    feeds, before = windowed_feeds(151), set(psutil.Process().children())
+    with closing(PatientRunner(windowed.path, "emulator")) as runner:
+        emulators = [set(psutil.Process().children()) - before for _ in runner.stream(feeds)]
+        assert len(emulators) > 2 and len(set.union(*emulators)) == 1
+        assert snr_against(windowed.model, feeds, runner.run(feeds).outputs) > 50
+    assert set(psutil.Process().children()) <= before
 
 
 def test_the_runner_imports_only_numpy_and_onnxruntime(windowed, tmp_path):

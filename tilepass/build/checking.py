@@ -1,6 +1,7 @@
 """Runs a draft of the package as an app would, and compares it with the original."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -39,15 +40,14 @@ class _Seeded(PatientRunner):
 def run_checks(
     folder: Path, cases: Sequence[Case], on: Literal["cpu", "emulator"], chip: str | None = None
 ) -> Iterator[Check]:
-    runner = _Seeded(folder, on, chip)
-    contents = _contents(runner.package, chip)
-    for case in cases:
-        title = f"Checking {case.input} " + (
-            f"in the emulator, for {chip}" if chip else "on the CPU"
-        )
-        key = ("check", on, chip, contents, case.scope, case.reference.key, feeds_key(case.feeds))
-        check = stage(title, key, Check, partial(_check, runner, case, on, chip))
-        yield replace(check, input=case.input)
+    place = f"in the emulator, for {chip}" if chip else "on the CPU"
+    with closing(_Seeded(folder, on, chip)) as runner:
+        setting = ("check", on, chip, _contents(runner.package, chip))
+        for case in cases:
+            key = (*setting, case.scope, case.reference.key, feeds_key(case.feeds))
+            work = partial(_check, runner, case, on, chip)
+            check = stage(f"Checking {case.input} {place}", key, Check, work)
+            yield replace(check, input=case.input)
 
 
 def _contents(package: Package, chip: str | None) -> list[object]:

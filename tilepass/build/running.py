@@ -1,11 +1,13 @@
 """``tilepass run``."""
 
 import io
+import weakref
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +25,8 @@ from tilepass.support.errors import OutsideFailure
 from tilepass.support.files import StrPath, check_destination, write_bytes
 from tilepass.support.limits import EMULATE_SECONDS
 from tilepass.targets.htp.compiler import compiler_version
+
+_held: dict[Path, Run] = {}  # In a child, its one open graph.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,25 +54,40 @@ class Ran:
 
 
 class PatientRunner(Runner):
-    """Emulates each window in a child process: cached, silent, and stopped by Ctrl-C."""
+    """Emulates each window in a child process: cached, silent, and stopped by Ctrl-C.
+
+    A step's child holds the graph that it ran last, since a compile can take longer than a run.
+    """
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self._children = {step.name: children.Child() for step in self.package.npu_steps}
+        for child in self._children.values():
+            weakref.finalize(self, child.close)
+
+    def close(self) -> None:
+        """Frees the emulator's memory now. A later run starts it again."""
+        for child in self._children.values():
+            child.close()
 
     def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
         if self.on != "emulator":
             return super().open_npu(step, graph)
         name = graph.compiled[self.chip] if self.uses_binary else graph.shipped
         weights = self.package.chips[self.chip].binary if self.uses_binary else self.package.weights
-        return partial(
-            self._emulated, name, [self.package.files[n].sha256 for n in (name, weights)]
-        )
+        digests = [self.package.files[one].sha256 for one in (name, weights)]
+        return partial(self._emulated, self._children[step.name], name, digests)
 
-    def _emulated(self, name: str, digests: list[str], feeds: Feeds) -> dict[str, Array]:
+    def _emulated(
+        self, child: children.Child, name: str, digests: list[str], feeds: Feeds
+    ) -> dict[str, Array]:
         options = self.package.chips[self.chip].options
 
         def emulate() -> dict[str, Array]:
             job = (_emulate, self.folder / name, options, feeds)
             with children.workspace() as folder:
                 try:
-                    return children.call(*job, folder=folder, seconds=EMULATE_SECONDS)
+                    return child.call(*job, folder=folder, seconds=EMULATE_SECONDS)
                 except children.ChildFailed as error:
                     raise OutsideFailure(f"Cannot emulate {name}: {error}") from error
 
@@ -115,7 +134,10 @@ def run(
 
 
 def _emulate(path: Path, options: Mapping[str, str], feeds: Feeds) -> dict[str, Array]:
-    return on_hexagon(path, options, real=False, shared=False)(feeds)
+    if path not in _held:
+        _held.clear()
+        _held[path] = on_hexagon(path, options, real=False, shared=False)
+    return _held[path](feeds)
 
 
 def _as_npz(result: Result) -> bytes:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -82,42 +82,74 @@ def call(
     function: Callable[..., T], *args: Any, folder: Path, seconds: float, memory: int | None = None
 ) -> T:
     """``function(*args)`` in a new process. What it prints goes to ``folder / LOG``."""
-    job, answer = folder / "job.pickle", folder / "answer.pickle"
-    job.write_bytes(pickle.dumps((function, args)))
-    answer.unlink(missing_ok=True)
-    command = [sys.executable, "-P", "-m", "tilepass.support.child_main", str(job), str(answer)]
-    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    # An exception from inside Popen can orphan the child. The watch asks often enough.
-    with uninterrupted(), (folder / LOG).open("wb") as log:
-        child = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            cwd=folder,
-            env={**os.environ, "PYTHONPATH": search_path},
-            start_new_session=True,
-        )
-        try:
-            _watch(child, seconds, memory or memory_limit())
-        finally:
-            child.kill()
-            child.wait()
-    if child.returncode != 0 or not answer.exists():
-        raise ChildFailed(f"its process ended with status {child.returncode}")
-    error, value = pickle.loads(answer.read_bytes())
-    if error is not None:
-        raise ChildFailed(error)
-    result: T = value
-    return result
+    with closing(Child()) as child:
+        return child.call(function, *args, folder=folder, seconds=seconds, memory=memory)
 
 
-def _watch(child: subprocess.Popen[bytes], seconds: float, memory: int) -> None:
+class Child:
+    """A process that takes one call after another, so that each can use what the last loaded."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def call(
+        self,
+        function: Callable[..., T],
+        *args: Any,
+        folder: Path,
+        seconds: float,
+        memory: int | None = None,
+    ) -> T:
+        """A call that fails ends the process, and the next starts another."""
+        job, answer = folder / "job.pickle", folder / "answer.pickle"
+        job.write_bytes(pickle.dumps((function, args)))
+        answer.unlink(missing_ok=True)
+        # An exception from inside Popen can orphan the child. The watch asks often enough.
+        with uninterrupted(), ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            _watch(self._ask(job, answer), answer, seconds, memory or memory_limit())
+            error, value = pickle.loads(answer.read_bytes())
+            if error is not None:
+                raise ChildFailed(error)
+            on_failure.pop_all()
+        result: T = value
+        return result
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            with uninterrupted(), process:
+                process.kill()
+
+    def _ask(self, job: Path, answer: Path) -> subprocess.Popen[bytes]:
+        if self._process and self._process.stdin and self._process.poll() is None:
+            self._process.stdin.write(pickle.dumps((str(job), str(answer))))
+            return self._process
+        self.close()
+        search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+        with (job.parent / LOG).open("wb") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "tilepass.support.child_main", str(job), str(answer)],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd=job.parent,
+                env={**os.environ, "PYTHONPATH": search_path},
+                start_new_session=True,
+            )
+        return self._process
+
+
+def _watch(child: subprocess.Popen[bytes], answer: Path, seconds: float, memory: int) -> None:
     deadline = time.monotonic() + seconds
     while True:
         with suppress(subprocess.TimeoutExpired):
-            child.wait(0.05)
+            child.wait(0.02)
+        if answer.exists():
             return
+        if child.returncode is not None:
+            raise ChildFailed(f"its process ended with status {child.returncode}")
         check_cancelled()
         if time.monotonic() > deadline:
             raise ChildTimedOut(f"it did not finish in {seconds:.0f} s")

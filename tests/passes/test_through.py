@@ -8,6 +8,7 @@ from tests.helpers import layers
 from tilepass.checks.compare import snr_db
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
+from tilepass.model.padding import Padding
 from tilepass.passes.buckets.bucket import bucket
 from tilepass.passes.through.fold import fold_through
 
@@ -70,6 +71,22 @@ def test_a_bucket_is_reshaped_only_at_its_inputs_and_its_output(in_process):
     assert len(reshaped - graph.inputs) == 1 and graph.inputs <= reshaped
     assert (done.summary.convs_folded, done.summary.inexact) == (4, ["fold-convs"])
     assert done.summary.verification.snr_db > 100
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_a_bucket_of_causal_convs_folds_and_is_right_when_padded(mode):
+    net, x = layers.Layers(8, "frames"), "x"
+    for _ in range(2):
+        x = net.op("Pad", net.op("Sigmoid", x), [0, 0, 2, 0, 0, 0], mode=mode)
+        x = net.conv(x, 8, 8, 3, pads=[0, 0])
+    model = net.model(net.conv(x, 8, 4, 3))
+    static = load(bucket(model, "frames", 128))
+    folded, padding = fold_through(Graph(static), 8), Padding.of(static)
+    assert len(folded.convs) == 3 and not folded.refused
+    for frames in (3, 77, 128):
+        (feeds,) = layers.noise(1, frames)
+        got = run(folded.model.proto, padding.feeds(feeds, frames))[..., :frames]
+        assert snr_db(run(model, feeds), got) > 120
 
 
 @pytest.mark.parametrize(

@@ -40,9 +40,18 @@ class Masking:
             # Masking what is squared, not the square, also keeps the padding small in fp16.
             is_square = node.output in needed and squared(node, self.graph)
             if step.kind == "reduces" or looks_past_end or is_square:
-                needed.add(node.input(0))
+                needed.add(self._before_causal_pad(node))
             needed.update(node.inputs[position] for position in self._harmless(node))
         return needed
+
+    def _before_causal_pad(self, node: Node) -> str:
+        """What to zero for ``node``. A mask between a Pad and its Conv would keep both unfolded."""
+        pad = self.graph.made_by(node.input(0), "Pad")
+        if pad is None or node.op != "Conv":
+            return node.input(0)
+        windows = [self.line.steps[one].window for one in (pad, node)]
+        is_causal = all(window and not window.end for window in windows)
+        return pad.input(0) if is_causal else node.input(0)
 
     def _harmless(self, node: Node) -> dict[int, float]:
         """What the padding of each input must hold, for the result to stay finite."""

@@ -1,6 +1,7 @@
 """What the benchmark scripts share: their arguments, their ending, and timing a process."""
 
 import argparse
+import compileall
 import logging
 import os
 import subprocess
@@ -9,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import tilepass
 from tilepass.reports.render import show
 from tilepass.targets.measurement import Measurement, Runs
 from tilepass.targets.results import Results
@@ -33,6 +35,8 @@ def finish(results: Results, output: Path, targets: Mapping[str, bool] | None = 
 
 def time_processes(commands: Mapping[str, Sequence[str | Path]], repeats: int) -> list[Measurement]:
     """Wall time and peak memory of whole Python processes. They take turns, to share any noise."""
+    # An install compiles the bytecode. A checkout may have none, or be kept from writing it.
+    compileall.compile_dir(Path(tilepass.__file__).parent, quiet=1)
     samples: dict[str, list[tuple[float, int]]] = {name: [] for name in commands}
     for _ in range(1 + repeats):
         for name, arguments in commands.items():

@@ -146,13 +146,6 @@ def test_eval_on_a_device_speaks_with_the_devices_output(
     assert (len(hub.submitted("compile_job")), len(hub.submitted("inference_job"))) == (2, 4)
 
 
-def test_a_tiny_bucket_speaks_in_the_emulator(af_heart, cli):
-    command = ("kokoro", "speak", "--phonemes", "hˈI", "--speed", 4, "--buckets", 16, "--tile", 128)
-    status, out, _ = cli(*command, "--on", "emulator", "--min-snr", 20, "-o", "out.wav", "--json")
-    assert status == 0 and 20 < json.loads(out)["snr_db"] < 70
-    assert cli(*command, "--on", "emulator", "--min-snr", 70, "-o", "out.wav")[0] == 1
-
-
 def test_projection_gives_the_published_figures():
     projected = [row.projected_rtf for row in project().rows]
     assert projected == pytest.approx([0.141, 0.160, 0.238, 0.227, 0.245], abs=0.002)

@@ -1,6 +1,5 @@
 """Kokoro's files: fetched from Hugging Face or given locally, and checked against the manifest."""
 
-import logging
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,7 +9,6 @@ from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.files import StrPath, read_failure, sha256_file
 
-log = logging.getLogger(__name__)
 MODEL_FILE = "onnx/model.onnx"
 
 
@@ -50,7 +48,6 @@ def fetch(name: str, way_out: str = "Check the connection, and run again.") -> P
 
 def model_file(local: StrPath | None = None) -> Path:
     if local is None:
-        log.info("Fetching Kokoro-82M (325 MB)")
         return fetch(MODEL_FILE, "Check the connection, or give a local copy with --model.")
     try:
         found = sha256_file(local)

@@ -1,7 +1,6 @@
 """A Piper voice: a model, and the JSON file that lies beside it."""
 
 import json
-import logging
 import re
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -13,7 +12,6 @@ from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, read_bytes
 from tilepass.support.text import decode
 
-log = logging.getLogger(__name__)
 REPOSITORY = "rhasspy/piper-voices"
 _HUB_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-([\w-]+)-(x_low|low|medium|high)")
 
@@ -92,7 +90,6 @@ def _from_hub(name: str) -> Voice:
     locale, family, speaker, quality = match.groups()
     file = f"{family}/{locale}/{speaker}/{quality}/{name}.onnx"
     way_out = "Check the name and the connection, or give the voice's .onnx file."
-    log.info("Fetching %s", name)
     config = _read_config(download(REPOSITORY, f"{file}.json", way_out))
     return Voice(name, download(REPOSITORY, file, way_out), config, True)
 

@@ -1,0 +1,23 @@
+import logging
+
+import huggingface_hub
+import pytest
+
+from tilepass.speech.hub import download
+
+REVISION = "a" * 40
+
+
+@pytest.mark.parametrize(
+    ("name", "again", "announced"),
+    [("kept.bin", False, False), ("kept.bin", True, True), ("new.bin", False, True)],
+)
+def test_only_a_real_download_is_announced(name, again, announced, tmp_path, monkeypatch, caplog):
+    snapshot = tmp_path / "models--some--voices" / "snapshots" / REVISION
+    snapshot.mkdir(parents=True)
+    (snapshot / "kept.bin").touch()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: snapshot / name)
+    with caplog.at_level(logging.INFO, "tilepass"):
+        download("some/voices", name, "", REVISION, again)
+    assert caplog.messages == [f"Fetching {name} from some/voices"] * announced

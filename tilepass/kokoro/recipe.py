@@ -13,7 +13,7 @@ from tilepass.kokoro import assets, defaults
 from tilepass.kokoro.audio import SAMPLE_RATE
 from tilepass.kokoro.frontend import KokoroFrontEnd
 from tilepass.kokoro.phonemes import vocabulary
-from tilepass.kokoro.stft import without_repeated_frames
+from tilepass.kokoro.source import with_quick_source
 from tilepass.kokoro.stretches import stretches
 from tilepass.kokoro.voices import Voice, find_voice
 from tilepass.model.load import load
@@ -53,7 +53,7 @@ def build(
     data = Data(SAMPLE_RATE, vocabulary(), names)
     files = {names[voice.name]: voice.table.astype("<f4").tobytes() for voice in found}
     return build_package(
-        without_repeated_frames(load(assets.model_file(model))),
+        with_quick_source(load(assets.model_file(model))),
         sample_feeds([KokoroFrontEnd(voice) for voice in found]),
         output,
         sizes=sizes or defaults.BUCKETS,

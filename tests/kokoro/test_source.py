@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from tilepass.checks.execute import exposing, run_on_cpu
+from tilepass.kokoro.pieces import cut_piece
+from tilepass.kokoro.source import with_quick_source
+from tilepass.model.load import load
+
+
+@pytest.fixture(scope="module")
+def source(kokoro):
+    return cut_piece(load(kokoro), "source")
+
+
+def pitch(frames):
+    """Voiced stretches, between unvoiced ones that hover about zero."""
+    random = np.random.default_rng(frames)
+    voiced = np.repeat(random.random(frames) < 0.7, 2)
+    f0 = np.where(voiced, random.uniform(60, 500, 2 * frames), random.normal(0, 3, 2 * frames))
+    return {"f0": f0.astype(np.float32).reshape(1, 1, -1)}
+
+
+@pytest.mark.parametrize("frames", [1, 7, 64, 161, 1000])
+def test_not_a_bit_of_the_harmonics_changes(source, frames):
+    (stock,), (quick,) = (
+        run_on_cpu(model, [pitch(frames)]) for model in (source, with_quick_source(source))
+    )
+    assert quick["harmonics"].shape == (1, 22, 120 * frames + 1)
+    assert quick["harmonics"].tobytes() == stock["harmonics"].tobytes()
+
+
+def test_the_phase_steps_are_not_computed_for_every_sample(source):
+    name = "/decoder/decoder/generator/m_source/l_sin_gen/Sub_output_0"
+    (values,) = run_on_cpu(exposing(with_quick_source(source), [name]), [pitch(7)])
+    assert values[name].shape == (1, 28, 9)

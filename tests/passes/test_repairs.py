@@ -109,6 +109,31 @@ def test_every_cure_is_right_in_the_emulator_where_the_originals_are_not():
     ).passed
 
 
+def depthwise(channels, op="Conv", **attributes):
+    def step(net, x):
+        weights = kernel(net, channels, 1, 3), net.weight(channels)
+        return net.op(op, x, *weights, group=channels, pads=[1, 1], **attributes)
+
+    return single(step, (1, channels, 8192))
+
+
+@pytest.mark.parametrize(
+    "model", [depthwise(33), depthwise(34, "ConvTranspose", strides=[2], output_padding=[1])]
+)
+def test_stray_depthwise_channels_are_right_once_repaired(model):
+    repaired = tilepass.rewrite(model, repair=True).model
+    assert not any("--repair" in found.reason for found in tilepass.inspect(repaired).hazards)
+    assert tilepass.emulate(repaired, min_snr=55).passed
+
+
+def test_only_stray_depthwise_channels_are_flagged():
+    assert [n for n in (2, 32, 33, 35, 64, 66) if tilepass.inspect(depthwise(n)).hazards] == [
+        33,
+        66,
+    ]
+    assert not tilepass.emulate(depthwise(33), min_snr=40).passed
+
+
 def test_two_axes_are_repeated():
     model = single(resize(1, 1, 2, 3, **NEAREST), (1, 4, 5, 6))
     assert tilepass.rewrite(model, repair=True).summary.verification.verdict == "bit-exact"

@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.passes.repairs import edge_pad, elementwise, pooling, short_conv, upsampling
+from tilepass.passes.repairs import (
+    depthwise,
+    edge_pad,
+    elementwise,
+    pooling,
+    short_conv,
+    upsampling,
+)
 
 
 class Hazard(NamedTuple):
@@ -46,6 +53,12 @@ HAZARDS = (
         "an AveragePool that counts its padding can give noise",
         pooling.counts_padding,
         pooling.convolve,
+    ),
+    Hazard(
+        "depthwise",
+        "a depthwise Conv with one or two channels past a multiple of 32 can get those wrong",
+        depthwise.has_stray_channels,
+        depthwise.fill_the_block,
     ),
     Hazard(
         "pow",

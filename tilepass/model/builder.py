@@ -137,7 +137,7 @@ class Builder:
         del graph.node[:]
         graph.node.extend(nodes)
         for items in (graph.initializer, graph.value_info):
-            _remove_named(items, gone)
+            remove_named(items, gone)
         graph.initializer.extend(constants)
         return model
 
@@ -164,11 +164,11 @@ class Builder:
 
 
 def set_attribute(node: NodeProto, name: str, value: Any) -> None:
-    _remove_named(node.attribute, {name})
+    remove_named(node.attribute, {name})
     node.attribute.append(helper.make_attribute(name, value))
 
 
-def _remove_named(items: Any, names: set[str]) -> None:
+def remove_named(items: Any, names: set[str]) -> None:
     """Sorting moves no weights, and takes one pass where deleting one by one takes many."""
     count = sum(item.name in names for item in items)
     if count:

@@ -3,9 +3,8 @@
 import numpy as np
 
 from tilepass.model.builder import Builder, set_attribute
-from tilepass.model.constants import value_of
 from tilepass.model.graph import Graph, Node
-from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.repairs.kernels import known_kernel
 
 _BLOCK = 32
 _STRAY = (1, 2)
@@ -23,10 +22,7 @@ def has_stray_channels(node: Node, graph: Graph) -> bool:
 def fill_the_block(node: Node, builder: Builder) -> None:
     channels = node.attribute("group", 1)
     extra = -channels % _BLOCK
-    arrays = [value_of(name, builder.graph) for name in node.inputs[1:] if name]
-    known = [array for array in arrays if array is not None]
-    if len(known) < len(arrays):
-        raise Refusal("its kernel is known only when the model runs; tilepass bucket may fix it")
+    known = [known_kernel(name, builder.graph) for name in node.inputs[1:] if name]
     weights = [
         builder.constant(np.pad(w, [(0, extra)] + [(0, 0)] * (w.ndim - 1)), f"{node.output}/filled")
         for w in known

@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 
 from tilepass.model.builder import Builder
-from tilepass.model.constants import value_of
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import known_size
@@ -20,6 +19,7 @@ from tilepass.passes.ops.windows import (
     resize_scales,
     transposed_convolution,
 )
+from tilepass.passes.repairs.kernels import known_kernel
 
 
 def is_resize(node: Node, graph: Graph) -> bool:
@@ -101,9 +101,7 @@ def is_grouped_or_dilated(node: Node, graph: Graph) -> bool:
 def replace_transposed(node: Node, builder: Builder) -> None:
     """Zeros between the samples, then a Conv with the kernel turned round."""
     graph, group = builder.graph, node.attribute("group", 1)
-    weights = value_of(node.input(1), graph)
-    if weights is None:
-        raise Refusal("its kernel is known only when the model runs; tilepass bucket may fix it")
+    weights = known_kernel(node.input(1), graph)
     rank = weights.ndim
     windows = [transposed_convolution(node, graph, axis) for axis in range(2, rank)]
 

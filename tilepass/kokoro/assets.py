@@ -1,5 +1,6 @@
 """Kokoro's files: fetched from Hugging Face or given locally, and checked against the manifest."""
 
+import logging
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,7 @@ from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.files import StrPath, read_failure, sha256_file
 
+log = logging.getLogger(__name__)
 MODEL_FILE = "onnx/model.onnx"
 
 

@@ -13,9 +13,9 @@ def download(
 ) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if again or not try_to_load_from_cache(repository, name, revision=revision):
-        log.info("Fetching %s from %s", name, repository)
     try:
+        if again or not try_to_load_from_cache(repository, name, revision=revision):
+            log.info("Fetching %s from %s", name, repository)
         return Path(hf_hub_download(repository, name, revision=revision, force_download=again))
     except Exception as error:  # The client raises those of its HTTP library too.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]

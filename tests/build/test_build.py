@@ -9,6 +9,7 @@ from tilepass.build import build as building
 from tilepass.build import parts
 from tilepass.build.build import build
 from tilepass.build.outcome import Build
+from tilepass.model.builder import set_attribute
 from tilepass.runner import Runner
 from tilepass.support import children
 
@@ -97,6 +98,16 @@ def test_a_wrong_reach_does_not_pass_the_checks(windowed, tmp_path, monkeypatch)
     monkeypatch.setattr(parts, "timing_of", lambda *a: replace(timing_of(*a), reach=(1, 1)))
     with pytest.raises(CheckFailed, match=r"repeated to 65.*on the CPU"):
         build(windowed.model, windowed.feeds, tmp_path / "p", search=False)
+
+
+def test_an_edit_is_checked_against_the_model_as_given(windowed, tmp_path):
+    def steeper(model):
+        edited = model.copy()
+        set_attribute(edited.proto.graph.node[1], "alpha", 0.5)
+        return edited
+
+    with pytest.raises(CheckFailed, match="on the CPU"):
+        build(windowed.model, windowed.feeds, tmp_path / "p", search=False, edit=steeper)
 
 
 @pytest.mark.parametrize(

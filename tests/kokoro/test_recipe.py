@@ -29,7 +29,7 @@ def asked(any_voice, cli, tmp_path, monkeypatch):
 
 
 def test_the_borders_are_kokoros_and_the_package_speaks_from_its_own_data(asked, tmp_path):
-    values = Graph(asked.model).producer.keys()
+    values = Graph(asked.edit(load(asked.model))).producer.keys()
     assert all({*one.start, *one.end} <= values for one in asked.stretches)
     assert [sorted(one.plans) for one in asked.stretches] == [[64, 96, 128, 160]] * 2
     assert len(asked.inputs) == len(SENTENCES) and not asked.optimize_host

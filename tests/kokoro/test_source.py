@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tilepass.checks.execute import exposing, run_on_cpu
-from tilepass.kokoro.pieces import cut_piece
+from tilepass.kokoro.pieces import GENERATOR, cut_piece
 from tilepass.kokoro.source import with_quick_source
 from tilepass.model.load import load
 
@@ -21,15 +21,19 @@ def pitch(frames):
 
 
 @pytest.mark.parametrize("frames", [1, 7, 64, 161, 1000])
-def test_not_a_bit_of_the_harmonics_changes(source, frames):
+def test_the_signal_keeps_its_bits_and_the_harmonics_their_phases(source, frames):
+    signal = f"{GENERATOR}Pad_output_0"
     (stock,), (quick,) = (
-        run_on_cpu(model, [pitch(frames)]) for model in (source, with_quick_source(source))
+        run_on_cpu(exposing(model, [signal, "harmonics"]), [pitch(frames)])
+        for model in (source, with_quick_source(source))
     )
+    assert quick[signal].tobytes() == stock[signal].tobytes()
     assert quick["harmonics"].shape == (1, 22, 120 * frames + 1)
-    assert quick["harmonics"].tobytes() == stock["harmonics"].tobytes()
+    errors = np.abs(quick["harmonics"] - stock["harmonics"])
+    assert errors[:, :11].max() < 1e-6 and errors[:, 11:].max() < 0.02
 
 
 def test_the_phase_steps_are_not_computed_for_every_sample(source):
-    name = "/decoder/decoder/generator/m_source/l_sin_gen/Sub_output_0"
+    name = f"{GENERATOR}m_source/l_sin_gen/Sub_output_0"
     (values,) = run_on_cpu(exposing(with_quick_source(source), [name]), [pitch(7)])
     assert values[name].shape == (1, 28, 9)

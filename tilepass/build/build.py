@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,11 +47,13 @@ def build(
     search: bool = True,
     emulate: bool = True,
     optimize_host: bool = True,
+    edit: Callable[[Model], Model] | None = None,
 ) -> Build:
     """Cut, bucket, tune, compile and check ``model``, and write the package at ``output``.
 
     Each of ``stretches`` is an NPU step; without any, there is one, which ``cut`` finds. ``sizes``
     serve those that have none. Without ``search``, a size that has no stored plan is not tuned.
+    ``edit`` changes the model before it is cut, and the checks still compare with ``model``.
     """
     start, target = time.monotonic(), Path(output)
     named = [chips] if isinstance(chips, str | Chip) else chips
@@ -75,7 +77,8 @@ def build(
     check_replaceable(target, [Path(f) for f in files if f and not isinstance(f, Mapping)])
     feeds, original = read_inputs(sources, source), _in_one_piece(source)
     with drafting(target) as folder:
-        pieces, values = cut_pieces(original, steps, feeds)
+        edited = _in_one_piece(edit(source)) if edit else original
+        pieces, values = cut_pieces(edited, steps, feeds)
         on_npu = [piece for piece in pieces if piece.on_npu]
         parts = [prepare(*pair, values) for pair in zip(on_npu, steps, strict=True)]
         cases = choose_cases(original, feeds, parts)

@@ -18,15 +18,15 @@ def _port(tensor: str, name: str, *shape: Dim, dtype: int = TensorProto.FLOAT) -
     return {tensor: Port(name, TensorType(dtype, shape))}
 
 
-_GENERATOR = "/decoder/decoder/generator/"
+GENERATOR = "/decoder/decoder/generator/"
 _IDS = _port("input_ids", "input_ids", 1, "tokens", dtype=TensorProto.INT64)
 _VOICE = _port("style", "voice", 1, 256)
 _SPEED = _port("speed", "speed", 1)
 _FEATURES = _port("/decoder/decoder/decode.3/Div_4_output_0", "features", 1, 512, "2*frames")
 _STYLE = _port("/decoder/Slice_output_0", "style", 1, 128)
 _F0 = _port("/decoder/decoder/Unsqueeze_output_0", "f0", 1, 1, "2*frames")
-_HARMONICS = _port(f"{_GENERATOR}Concat_3_output_0", "harmonics", 1, 22, "120*frames + 1")
-_SPECTRUM = _port(f"{_GENERATOR}conv_post/Conv_output_0", "spectrum", 1, 22, "120*frames + 1")
+_HARMONICS = _port(f"{GENERATOR}Concat_3_output_0", "harmonics", 1, 22, "120*frames + 1")
+_SPECTRUM = _port(f"{GENERATOR}conv_post/Conv_output_0", "spectrum", 1, 22, "120*frames + 1")
 _WAVEFORM = _port("waveform", "waveform", 1, "600*frames")
 
 PIECES = {

@@ -16,7 +16,6 @@ from tilepass.kokoro.phonemes import vocabulary
 from tilepass.kokoro.source import with_quick_source
 from tilepass.kokoro.stretches import stretches
 from tilepass.kokoro.voices import Voice, find_voice
-from tilepass.model.load import load
 from tilepass.runner import Runner
 from tilepass.speech.recipes import recipe_data
 from tilepass.speech.samples import sample_feeds
@@ -53,7 +52,7 @@ def build(
     data = Data(SAMPLE_RATE, vocabulary(), names)
     files = {names[voice.name]: voice.table.astype("<f4").tobytes() for voice in found}
     return build_package(
-        with_quick_source(load(assets.model_file(model))),
+        assets.model_file(model),
         sample_feeds([KokoroFrontEnd(voice) for voice in found]),
         output,
         sizes=sizes or defaults.BUCKETS,
@@ -61,6 +60,7 @@ def build(
         stretches=stretches(sizes or defaults.BUCKETS, settings.get("precision")),
         extras=Extras("kokoro", msgspec.to_builtins(data), files),
         optimize_host=False,  # One ulp in F0 can take the waveform to 25 dB.
+        edit=with_quick_source,
         **settings,
     )
 

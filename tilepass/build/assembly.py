@@ -12,7 +12,6 @@ from tilepass.build.framing import pad_model, trim_model, with_window_names
 from tilepass.build.graphs import Shipped
 from tilepass.build.pieces import Piece
 from tilepass.build.request import Extras
-from tilepass.build.stages import stage
 from tilepass.build.weights import save_sharing
 from tilepass.chips import Chip
 from tilepass.model.dims import required_inputs
@@ -33,6 +32,7 @@ from tilepass.runner.package import (
     Target,
     Tensor,
 )
+from tilepass.stages import stage
 from tilepass.support.files import read_bytes, sha256_file, write_bytes, write_pieces
 from tilepass.targets.htp.binaries import BINARY, Binaries, compile_binaries, provider_options
 from tilepass.targets.htp.compiler import compiler_version

@@ -9,13 +9,13 @@ from typing import Literal
 
 from tilepass.build.cases import WHOLE, Case
 from tilepass.build.running import PatientRunner
-from tilepass.build.stages import feeds_key, stage
 from tilepass.checks.compare import compare
 from tilepass.checks.execute import repeatable
 from tilepass.model.load import load
 from tilepass.model.staging import stage as lay_out
 from tilepass.runner.package import Check, HostStep, Package
 from tilepass.runner.runner import Run
+from tilepass.stages import feeds_key, stage
 from tilepass.support import children
 from tilepass.support.errors import CheckFailed
 from tilepass.targets.htp.compiler import compiler_version

@@ -8,12 +8,12 @@ from onnx import ModelProto
 
 from tilepass.build.parts import NpuPart
 from tilepass.build.request import Calibrated, Precision, Settings
-from tilepass.build.stages import feeds_key, stage
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.weights import fingerprint
 from tilepass.passes.plan import Plan
 from tilepass.pipeline.rewrite import rewrite
+from tilepass.stages import feeds_key, stage
 from tilepass.targets.htp.compiler import compiler_version
 from tilepass.targets.htp.precision import is_quantised
 from tilepass.tuning.tune import tune

@@ -9,7 +9,6 @@ from onnx import ModelProto
 from tilepass.build.pieces import Piece, Values
 from tilepass.build.request import Stretch
 from tilepass.build.sizing import Sizing, choose_sizes
-from tilepass.build.stages import passes_revision, stage
 from tilepass.checks.execute import CannotRun, try_on_cpu
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
@@ -19,6 +18,7 @@ from tilepass.passes.analysis.timeline import trace
 from tilepass.passes.repairs.repair import repair
 from tilepass.pipeline.bucket import BucketMaker
 from tilepass.runner.package import Length
+from tilepass.stages import stage
 from tilepass.support.errors import BadInput
 
 # In fp32 only the order of sums differs, which a model that ends in exp() still magnifies.
@@ -75,7 +75,6 @@ def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> Npu
             ("bucket", piece.key, size),
             ModelProto,
             lambda: maker().make(size, MIN_CPU_SNR_DB if is_checked else None).model,
-            passes_revision(),
         )
         return Model(proto)
 
@@ -102,7 +101,7 @@ def timing_of(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
         return Timing(lengths, maker().reach, tried[len(runs) - 1])
 
     title = f"Following time through {piece.name}"
-    return stage(title, ("timing", piece.key), Timing, find, passes_revision())
+    return stage(title, ("timing", piece.key), Timing, find)
 
 
 def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> NpuPart:

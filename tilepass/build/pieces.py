@@ -7,13 +7,13 @@ from functools import partial
 from onnx import ModelProto
 
 from tilepass.build.request import Stretch
-from tilepass.build.stages import feeds_key, passes_revision, stage
 from tilepass.checks.execute import CannotRun, run_on_cpu
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.weights import fingerprint
 from tilepass.pipeline.cut import Cutting, cut
+from tilepass.stages import feeds_key, stage
 from tilepass.support.errors import BadInput
 
 Values = dict[str, Array]
@@ -67,7 +67,7 @@ def cut_pieces(
         borders = (stretch.name, list(stretch.start), list(stretch.end))
         key = ("cut", rest.key, borders, after, feeds_key(example))
         make = partial(_cut, rest, stretch, example, after)
-        pieces[:0] = stage(f"Cutting {rest.name}", key, list[Piece], make, passes_revision())
+        pieces[:0] = stage(f"Cutting {rest.name}", key, list[Piece], make)
         after = f"before_{stretch.name}"
     for piece in pieces[: max(index for index, piece in enumerate(pieces) if piece.on_npu)]:
         made = piece.run(list(values.values()), f"Running {piece.name} on the inputs")

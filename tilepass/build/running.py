@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from tilepass.build.stages import feeds_key, stage
 from tilepass.checks.feeds import FeedSource, read_npz
 from tilepass.chips import find_chip
 from tilepass.runner import Call, Result, Runner
@@ -19,6 +18,7 @@ from tilepass.runner.package import MANIFEST, NpuStep, StaticGraph
 from tilepass.runner.results import Array, Feeds
 from tilepass.runner.runner import Place, Run
 from tilepass.runner.sessions import on_hexagon
+from tilepass.stages import feeds_key, stage
 from tilepass.support import children
 from tilepass.support.documents import Document
 from tilepass.support.errors import OutsideFailure

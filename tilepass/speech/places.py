@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tilepass.build.running import PatientRunner
-from tilepass.build.stages import feeds_key
 from tilepass.model.load import load
 from tilepass.model.runtime import Array, Feeds
 from tilepass.runner import Call
 from tilepass.runner.package import NpuStep, StaticGraph
 from tilepass.runner.runner import Run
+from tilepass.stages import feeds_key
 from tilepass.support.errors import OutsideFailure
 from tilepass.targets.hub.device import DeviceRun
 from tilepass.targets.hub.request import Request

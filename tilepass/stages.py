@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +14,6 @@ import msgspec
 import numpy as np
 from onnx import ModelProto
 
-from tilepass import __version__
 from tilepass.model.encoding import encode
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds, digests
@@ -21,39 +21,40 @@ from tilepass.support.cache import Entry, key_of, locked
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_SOURCE = Path(__file__).parent
+_LIBRARIES = ("numpy", "onnx", "onnxruntime")
 
 
 def stage(
-    title: str, key: Sequence[Any], kind: type[T], make: Callable[[], T], revision: str = ""
+    title: str, key: Sequence[Any], kind: type[T], make: Callable[[], T], code: str = "."
 ) -> T:
     """What ``make`` gives, from the cache if it is there. ``key`` opens with the stage's name.
 
-    A result of another ``revision`` is made again, in the same place. A stage with no ``title``
-    is part of another, and shows no progress.
+    A result that other code made is made again, in the same place. ``code`` narrows that to one
+    folder, for a stage whose key holds all else that it reads. A stage with no ``title`` is part
+    of another, and shows no progress.
     """
     level = logging.INFO if title else logging.DEBUG
-    entry = Entry(f"stages/{key[0]}", __version__, *key)
+    entry, current = Entry(f"stages/{key[0]}", *key), revision(code).encode()
     with locked(entry.path):
-        if stored := entry.read():
-            made_by, _, data = stored.partition(b"\n")
+        made_by, _, data = (entry.read() or b"").partition(b"\n")
+        if made_by == current:
             with suppress(msgspec.DecodeError):  # The result had other fields then.
-                if made_by.decode() == revision:
-                    result = msgspec.msgpack.decode(data, type=kind, dec_hook=_unpack)
-                    log.log(level, "%s: cached", title)
-                    return result
+                result = msgspec.msgpack.decode(data, type=kind, dec_hook=_unpack)
+                log.log(level, "%s: cached", title)
+                return result
         log.log(level, "%s", title)
         result = make()
-        entry.write(f"{revision}\n".encode() + msgspec.msgpack.encode(result, enc_hook=_pack))
+        entry.write(current + b"\n" + msgspec.msgpack.encode(result, enc_hook=_pack))
         return result
 
 
 @cache
-def passes_revision() -> str:
-    """Installs from git share a version number, but may cut and mask differently."""
-    root, digest = Path(__file__).parents[1], hashlib.sha256()
-    for folder in ("model", "passes", "pipeline"):
-        for file in sorted((root / folder).rglob("*.py")):
-            digest.update(file.read_bytes())
+def revision(folder: str = ".") -> str:
+    """Of the source in ``folder``, and the libraries. Installs from git share a version number."""
+    digest = hashlib.sha256(repr([version(name) for name in _LIBRARIES]).encode())
+    for file in sorted((_SOURCE / folder).rglob("*.py")):
+        digest.update(file.read_bytes())
     return digest.hexdigest()
 
 

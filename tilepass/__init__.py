@@ -1,11 +1,9 @@
 """Tile and fold the per-channel chains of ONNX models, and prove the result."""
 
 import os
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tilepass.moved import OldPaths
 from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure, TilepassError
 
 if TYPE_CHECKING:
@@ -25,7 +23,6 @@ if TYPE_CHECKING:
 
 # onnxruntime starts its telemetry uploader as it loads, before any call could turn it off.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-sys.meta_path.append(OldPaths())
 
 __version__ = "0.1.0"
 __all__ = [

@@ -17,8 +17,6 @@ from tilepass.pipeline.advice import next_steps, work_by_layer
 from tilepass.pipeline.inspection import Inspection, Kind, RegionReport, findings
 from tilepass.targets.htp.hazards import hazard
 
-__all__ = ["describe", "findings", "inspect"]
-
 
 def inspect(
     model: ModelSource,

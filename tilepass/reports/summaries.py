@@ -10,17 +10,9 @@ from tilepass.reports.figures import counted, decibels, number, size
 from tilepass.reports.integers import integer_blocks
 from tilepass.reports.performance import results_blocks, setup_text
 from tilepass.reports.regions import finding_blocks
-from tilepass.reports.rewriting import dry_run_blocks, inexact_facts, rewrite_blocks, verdict_text
+from tilepass.reports.rewriting import inexact_facts, verdict_text
 from tilepass.tuning.outcome import Tuning
 
-__all__ = [
-    "dry_run_blocks",
-    "emulation_blocks",
-    "rewrite_blocks",
-    "tuning_blocks",
-    "verdict_text",
-    "verification_blocks",
-]
 _TRIALS_SHOWN = 6
 
 

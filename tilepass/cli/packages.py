@@ -1,5 +1,8 @@
 """The verbs that make and run a package: build and run."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,7 +32,11 @@ Destination = Annotated[
 ]
 Chips = Annotated[
     list[str] | None,
-    Option("--chip", metavar="NAME", help="sm8550 by default. Repeat it for more chips."),
+    Option(
+        "--chip",
+        metavar="NAME",
+        help="sm8550 by default. Repeat it for more. 'none' builds for the CPU, with no compiler.",
+    ),
 ]
 OneChip = Annotated[
     str | None, Option("--chip", metavar="NAME", help="One of the package's. By default its first.")
@@ -48,21 +55,33 @@ Budget = Annotated[float, Option("--budget", metavar="SECONDS", help="Time for t
 NoEmulator = Annotated[
     bool, Option("--no-emulator", help="Check on the CPU only. The report says so.")
 ]
+Tile = Annotated[
+    int | None,
+    Option("--tile", metavar="N", help="Only tile, N channels at a time: no search, same bits."),
+]
+Like = Annotated[
+    Path | None,
+    Option("--like", metavar="PACKAGE", help="Take that package's schedules, and search nothing."),
+]
+Verb = Callable[..., None]
 On = Annotated[Place, Option("--on", help="Where the NPU's graphs run. There is no fallback.")]
 
 
 def build_arguments(
-    chip: list[str] | None,
-    precision: Precision | None,
-    min_snr: float,
-    sizes: str | None,
-    budget: float,
-    no_emulator: bool,
+    chip: Chips = None,
+    precision: PrecisionFlag = None,
+    min_snr: MinSnr = 40.0,
+    sizes: Sizes = None,
+    budget: Budget = limits.TUNE_SECONDS,
+    no_emulator: NoEmulator = False,
+    tile: Tile = None,
+    like: Like = None,
 ) -> dict[str, Any]:
     """The flags that every build shares, as the keywords of ``build``."""
     frames = () if sizes is None else options.sizes(sizes)
     if frames is None:
         raise BadInput(f"Cannot read --sizes {sizes!r}. Write 64,96, with sizes of 1 or more.")
+    optional = {"tile": tile, "like": like}
     return {
         "chips": chip or (),
         "precision": precision and precision.value,
@@ -70,34 +89,53 @@ def build_arguments(
         "sizes": frames,
         "budget": budget,
         "emulate": not no_emulator,
+        **{name: value for name, value in optional.items() if value is not None},
     }
 
 
+def with_build_flags(**defaults: Any) -> Callable[[Verb], Verb]:
+    """Give a verb the flags of ``build_arguments``. It gets their result as ``arguments``."""
+    flags = inspect.signature(build_arguments).parameters
+
+    def decorate(verb: Verb) -> Verb:
+        @functools.wraps(verb)
+        def command(**given: Any) -> None:
+            shared = {name: given.pop(name) for name in flags}
+            verb(arguments=build_arguments(**shared), **given)
+
+        parameters: list[inspect.Parameter] = []
+        for own in inspect.signature(verb).parameters.values():
+            for one in flags.values() if own.name == "arguments" else [own]:
+                default = defaults.get(one.name, one.default)
+                parameters.append(one.replace(kind=one.KEYWORD_ONLY, default=default))
+        # Typer reads a command's flags from these two.
+        vars(command)["__signature__"] = inspect.Signature(parameters)
+        command.__annotations__ = {one.name: one.annotation for one in parameters}
+        return command
+
+    return decorate
+
+
+@with_build_flags()
 def build(
     model: options.Model,
     inputs: Annotated[
         Path, Option(metavar="FEEDS", help="Real inputs: an .npz file, or a folder of them.")
     ],
     output: Destination,
-    chip: Chips = None,
-    precision: PrecisionFlag = None,
-    min_snr: MinSnr = 40.0,
-    sizes: Sizes = None,
-    budget: Budget = limits.TUNE_SECONDS,
+    arguments: dict[str, Any],
     start: Annotated[
         list[str] | None, Option("--from", metavar="VALUE", help="Where the NPU's piece begins.")
     ] = None,
     end: Annotated[
         list[str] | None, Option("--to", metavar="VALUE", help="Where the NPU's piece ends.")
     ] = None,
-    no_emulator: NoEmulator = False,
     json: options.Json = False,
 ) -> None:
     """Turn an exported model into a checked package that an app loads."""
     from tilepass.build.build import build as build_package
     from tilepass.build.request import Stretch
 
-    arguments = build_arguments(chip, precision, min_snr, sizes, budget, no_emulator)
     stretch = Stretch(start=start or (), end=end or ())
     with progress():
         outcome = build_package(model, inputs, output, stretches=[stretch], **arguments)

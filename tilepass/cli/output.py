@@ -3,15 +3,18 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
+from tilepass.support.progress import Timeline, clock, roughly
 from tilepass.support.text import printable
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.console import RenderableType
 
     from tilepass.support.documents import Document
+
+_BAR_WIDTH = 16
 
 
 def present(document: "Document", as_json: bool) -> None:
@@ -24,43 +27,93 @@ def present(document: "Document", as_json: bool) -> None:
 
 
 class _Display(logging.Handler):
-    """A spinner with the latest step on a terminal, and a line for each step elsewhere."""
+    """Shows warnings, and keeps track of the stages. A subclass shows them and their steps."""
 
-    def __init__(self, spinner: "Progress | None") -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._spinner, self._last = spinner, ""
+        self.timeline = Timeline()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = printable(record.getMessage())
         if record.levelno >= logging.WARNING:
             print(f"warning: {message}", file=sys.stderr)
-        elif self._spinner:
-            self._spinner.update(self._spinner.task_ids[0], description=message)
-        elif message != self._last:
+        elif event := getattr(record, "progress", None):
+            before = self.timeline.stage
+            self.timeline.apply(event)
+            if self.timeline.stage != before:
+                self.show_stage(message)
+        else:
+            self.show_step(message)
+
+    def show_stage(self, title: str) -> None:
+        raise NotImplementedError
+
+    def show_step(self, message: str) -> None:
+        raise NotImplementedError
+
+
+class _Lines(_Display):
+    """For a log: one line a stage. Work that names no stages gets one line for each step."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def show_stage(self, title: str) -> None:
+        print(f"[{clock(self.timeline.elapsed())}] {title}", file=sys.stderr)
+
+    def show_step(self, message: str) -> None:
+        if not self.timeline.stage and message not in self._shown:
+            self._shown.add(message)
             print(message, file=sys.stderr)
-        self._last = message
 
 
-def _spinner() -> "Progress":
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+class _Bar(_Display):
+    """For a terminal: a bar with the stage and the time left, and the latest step under it."""
 
-    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    spinner = Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    )
-    spinner.add_task("Starting", total=None)
-    return spinner
+    def __init__(self) -> None:
+        super().__init__()
+        self._stage, self._step = "", "Starting"
+
+    def show_stage(self, title: str) -> None:
+        self._stage, self._step = title, ""
+
+    def show_step(self, message: str) -> None:
+        self._step = message
+
+    def __rich__(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        elapsed, left = self.timeline.elapsed(), self.timeline.left()
+        total = None if left is None else elapsed + left
+        times = clock(elapsed) + ("" if left is None else f", {roughly(left)} left")
+        title, detail = (self._stage, self._step) if self._stage else (self._step, "")
+        line = Table.grid(padding=(0, 1))
+        line.add_column(width=_BAR_WIDTH)
+        line.add_column()
+        line.add_row(
+            ProgressBar(total, elapsed, width=_BAR_WIDTH),
+            Text(f"{times}  {title}", no_wrap=True, overflow="ellipsis"),
+        )
+        return Group(line, Text(detail, style="dim", no_wrap=True, overflow="ellipsis"))
 
 
 @contextmanager
 def progress() -> Iterator[None]:
-    spinner = _spinner() if sys.stderr.isatty() else None
-    logger, display = logging.getLogger("tilepass"), _Display(spinner)
-    logger.setLevel(logging.INFO)
-    logger.addHandler(display)
-    try:
-        with spinner or nullcontext():
-            yield
-    finally:
-        logger.removeHandler(display)
+    logger = logging.getLogger("tilepass")
+    with ExitStack() as stack:
+        display: _Display = _Lines()
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.live import Live
+
+            display = bar = _Bar()
+            console = Console(stderr=True)
+            stack.enter_context(Live(bar, console=console, transient=True, redirect_stdout=False))
+        logger.setLevel(logging.INFO)
+        logger.addHandler(display)
+        stack.callback(logger.removeHandler, display)
+        yield

@@ -61,6 +61,7 @@ CHIPS = {
     )
 }
 DEFAULT_CHIP = CHIPS["sm8550"]
+NO_CHIP = "none"  # As --chip, for a package that runs on the CPU alone.
 ChipSource = Chip | str
 
 

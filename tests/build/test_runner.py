@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,8 +13,9 @@ import pytest
 
 from tests.helpers.packages import normed_feeds, snr_against, windowed_feeds
 from tilepass import BadInput, OutsideFailure
-from tilepass.build.running import PatientRunner
+from tilepass.build.running import open_runner
 from tilepass.runner import Runner, TooLong, sessions
+from tilepass.runner.executors import in_process
 from tilepass.runner.reading import read_package
 from tilepass.runner.sessions import on_cpu
 
@@ -30,12 +30,11 @@ def test_windows_give_what_one_run_gives_at_every_length(windowed, copy):
 def test_the_first_part_comes_before_the_second_window_runs(windowed):
     ran = []
 
-    class Watched(Runner):
-        def open_npu(self, step, graph):
-            run = super().open_npu(step, graph)
-            return lambda feeds: ran.append(graph.size) or run(feeds)
+    def watched(model):
+        run = in_process(model)
+        return (lambda feeds: ran.append(model.graph.size) or run(feeds)) if model.graph else run
 
-    runner, feeds = Watched(windowed.path), windowed_feeds(300)
+    runner, feeds = Runner(windowed.path, executor=watched), windowed_feeds(300)
     parts = runner.stream(feeds)
     first = next(parts)
     assert ran == [64]
@@ -68,7 +67,7 @@ def test_the_emulator_runs_the_binary_itself(windowed, copy):
 
 def test_one_emulator_serves_every_window(windowed):
     feeds, before = windowed_feeds(151), set(psutil.Process().children())
-    with closing(PatientRunner(windowed.path, "emulator")) as runner:
+    with open_runner(windowed.path, "emulator") as runner:
         emulators = [set(psutil.Process().children()) - before for _ in runner.stream(feeds)]
         assert len(emulators) > 2 and len(set.union(*emulators)) == 1
         assert snr_against(windowed.model, feeds, runner.run(feeds).outputs) > 50
@@ -190,4 +189,7 @@ def test_the_runner_in_the_manual_works(windowed):
 def test_version_1_opens_whole(tmp_path):
     sample = Path(__file__).parents[1] / "support/stored/tilepass.package.1.json"
     shutil.copy(sample, tmp_path / "package.json")
-    assert json.loads(read_package(tmp_path).to_json()) == json.loads(sample.read_text("utf-8"))
+    read = json.loads(read_package(tmp_path).to_json())
+    for graph in (graph for step in read["steps"] for graph in step.get("graphs", ())):
+        assert graph.pop("untiled_model") is None
+    assert read == json.loads(sample.read_text("utf-8"))

@@ -81,8 +81,7 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         versions={
             "tilepass": __version__,
             "onnxruntime": version("onnxruntime"),
-            "onnxruntime-qnn": version("onnxruntime-qnn"),
-            "qairt": sdks[0],
+            **({"onnxruntime-qnn": version("onnxruntime-qnn"), "qairt": sdks[0]} if sdks else {}),
         },
         recipe=Recipe(extras.name, dict(extras.data)) if extras else None,
         files={
@@ -120,6 +119,8 @@ def _write_portable(folder: Path, graphs: Sequence[Shipped], renamed: Mapping[st
         models[folder / (integers or floats)] = renamed[graph.stem]
         if integers:
             models[folder / floats] = with_window_names(graph.float_model)
+        if getattr(graph, "untiled", None) is not None:
+            models[folder / _untiled_name(graph)] = with_window_names(graph.untiled)
         if graph.plan:
             write_bytes(folder / f"npu/{graph.stem}.plan.json", graph.plan.encode())
     save_sharing(models, folder / _WEIGHTS)
@@ -127,6 +128,10 @@ def _write_portable(folder: Path, graphs: Sequence[Shipped], renamed: Mapping[st
 
 def _portable_names(graph: Shipped) -> tuple[str, str | None]:
     return f"npu/{graph.stem}.onnx", f"npu/{graph.stem}.int16.onnx" if graph.is_integer else None
+
+
+def _untiled_name(graph: Shipped) -> str:
+    return f"npu/{graph.stem}.untiled.onnx"
 
 
 def _npu_step(folder: Path, graphs: Sequence[Shipped], chips: Sequence[Chip]) -> NpuStep:
@@ -145,6 +150,7 @@ def _npu_step(folder: Path, graphs: Sequence[Shipped], chips: Sequence[Chip]) ->
                 pad=_write(folder, f"host/{graph.stem}.pad.onnx", pad),
                 float_model=_portable_names(graph)[0],
                 integer_model=_portable_names(graph)[1],
+                untiled_model=getattr(graph, "untiled", None) and _untiled_name(graph),
                 compiled={chip.name: f"{chip.name}/{graph.stem}.onnx" for chip in chips},
             )
             for graph, pad in zip(graphs, pads, strict=True)

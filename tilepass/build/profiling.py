@@ -9,9 +9,9 @@ from tilepass.chips import Chip, ChipSource, find_chip
 from tilepass.model.load import load
 from tilepass.pipeline.profile import with_snr
 from tilepass.runner import Runner
-from tilepass.runner.package import NpuStep, StaticGraph
+from tilepass.runner.executors import ModelFile, Run, in_process
 from tilepass.runner.results import Array, Feeds
-from tilepass.runner.runner import Run
+from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
 from tilepass.support.limits import HUB_SECONDS, check_seconds
 from tilepass.targets.hub.device import run_on_device
@@ -27,24 +27,6 @@ class _Job:
     request: Request
     expected: list[dict[str, Array]]
     estimated_ms: float | None
-
-
-class _Recorder(Runner):
-    """Keeps the first window that each graph gets, and what the CPU makes of it."""
-
-    def __init__(self, package: StrPath, chip: str | None) -> None:
-        super().__init__(package, "cpu", chip)
-        self.seen: dict[str, tuple[Feeds, dict[str, Array]]] = {}
-
-    def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
-        run = super().open_npu(step, graph)
-
-        def recorded(feeds: Feeds) -> dict[str, Array]:
-            outputs = run(feeds)
-            self.seen.setdefault(graph.shipped, (feeds, outputs))
-            return outputs
-
-        return recorded
 
 
 def profile_package(
@@ -86,13 +68,31 @@ def preview_package(
 def _prepare(
     package: StrPath, inputs: FeedSource | None, chip: ChipSource | None
 ) -> tuple[list[_Job], Chip]:
-    runner = _Recorder(package, None if chip is None else find_chip(chip).name)
+    first: dict[str, tuple[Feeds, dict[str, Array]]] = {}
+
+    def recording(model: ModelFile) -> Run:
+        """Keeps the first window that each graph gets, and what the CPU makes of it."""
+        run = in_process(model)
+
+        def recorded(feeds: Feeds) -> dict[str, Array]:
+            outputs = run(feeds)
+            if model.graph:
+                first.setdefault(model.graph.shipped, (feeds, outputs))
+            return outputs
+
+        return recorded
+
+    runner = Runner(
+        package, "cpu", None if chip is None else find_chip(chip).name, executor=recording
+    )
+    if runner.chip is None:
+        raise BadInput(f"{package} was built with --chip none. Build it for the device's chip.")
     if inputs is not None:
         runner.run(inputs if isinstance(inputs, Mapping) else read_npz(inputs))
     jobs = []
     for step in runner.package.npu_steps:
         for graph in step.graphs:
-            seen = [runner.seen[graph.shipped]] if graph.shipped in runner.seen else []
+            seen = [first[graph.shipped]] if graph.shipped in first else []
             model, samples = load(runner.file(graph.shipped)), [feeds for feeds, _ in seen]
             request = Request(f"{step.name}, {graph.size} frames", model, samples)
             expected = [outputs for _, outputs in seen]

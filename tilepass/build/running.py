@@ -3,6 +3,7 @@
 import io
 import weakref
 import zipfile
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from tilepass.checks.feeds import FeedSource, read_npz
-from tilepass.chips import find_chip
+from tilepass.chips import NO_CHIP, find_chip
 from tilepass.runner import Call, Result, Runner
-from tilepass.runner.package import MANIFEST, NpuStep, StaticGraph
+from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
+from tilepass.runner.package import MANIFEST
 from tilepass.runner.results import Array, Feeds
-from tilepass.runner.runner import Place, Run
 from tilepass.runner.sessions import on_hexagon
 from tilepass.stages import feeds_key, stage
 from tilepass.support import children
@@ -37,13 +38,14 @@ class RunSummary(Document):
 
     package: str
     on: Place
-    chip: str
+    chip: str | None
     output: str | None = None
     shapes: dict[str, list[int]]
     host_seconds: float
     npu_seconds: float
     estimated_npu_ms: float | None
-    timed_on: str
+    timed_on: str | None
+    float_windows: int = 0
     calls: list[Call] = field(default_factory=list)
 
 
@@ -53,53 +55,42 @@ class Ran:
     summary: RunSummary
 
 
-class PatientRunner(Runner):
-    """Emulates each window in a child process: cached, silent, and stopped by Ctrl-C.
+def isolated() -> Executor:
+    """An executor that emulates each window in a child process: cached, silent, and stopped by
+    Ctrl-C. Whatever is not emulated runs in this process.
 
     A step's child holds the graph that it ran last, since a compile can take longer than a run.
     """
+    by_step: dict[str, children.Child] = defaultdict(children.Child)
 
-    def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        self._children = {step.name: children.Child() for step in self.package.npu_steps}
-        for child in self._children.values():
-            weakref.finalize(self, child.close)
+    def execute(model: ModelFile) -> Run:
+        if model.on != "emulator" or model.step is None:
+            return in_process(model)
+        child = by_step[model.step.name]
+        model.at_close(child.close)
+        run = partial(_emulated, child, model)
+        weakref.finalize(run, child.close)
+        return run
 
-    def close(self) -> None:
-        """Frees the emulator's memory now. A later run starts it again."""
-        for child in self._children.values():
-            child.close()
+    return execute
 
-    def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
-        if self.on != "emulator":
-            return super().open_npu(step, graph)
-        name = graph.compiled[self.chip] if self.uses_binary else graph.shipped
-        weights = self.package.chips[self.chip].binary if self.uses_binary else self.package.weights
-        digests = [self.package.files[one].sha256 for one in (name, weights)]
-        return partial(self._emulated, self._children[step.name], name, digests)
 
-    def _emulated(
-        self, child: children.Child, name: str, digests: list[str], feeds: Feeds
-    ) -> dict[str, Array]:
-        options = self.package.chips[self.chip].options
-
-        def emulate() -> dict[str, Array]:
-            job = (_emulate, self.folder / name, options, feeds)
-            with children.workspace() as folder:
-                try:
-                    return child.call(*job, folder=folder, seconds=EMULATE_SECONDS)
-                except children.ChildFailed as error:
-                    raise OutsideFailure(f"Cannot emulate {name}: {error}") from error
-
-        key = ("window", digests, options, compiler_version(), feeds_key(feeds))
-        return stage(f"Emulating a window of {name}", key, dict[str, Array], emulate)
+class PatientRunner(Runner):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments, executor=isolated())  # type: ignore[misc]
 
 
 def open_runner(
-    package: StrPath, on: Place = "cpu", chip: str | None = None, threads: int | None = None
+    package: StrPath,
+    on: Place = "cpu",
+    chip: str | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
 ) -> Runner:
     """A ``Runner`` for a command line. ``chip`` may be a marketing name."""
-    return PatientRunner(package, on, None if chip is None else find_chip(chip).name, threads)
+    if chip is not None and chip.lower() != NO_CHIP:
+        chip = find_chip(chip).name
+    return Runner(package, on, chip, threads, executor or isolated())
 
 
 def run(
@@ -111,11 +102,11 @@ def run(
     chip: str | None = None,
 ) -> Ran:
     """Run a package once, and write its outputs to an ``.npz`` if ``output`` is given."""
-    runner = open_runner(package, on, chip)
-    if output is not None:
-        own = [runner.folder / name for name in (MANIFEST, *runner.package.files)]
-        check_destination(output, own if isinstance(inputs, Mapping) else [inputs, *own])
-    result = runner.run(inputs if isinstance(inputs, Mapping) else read_npz(inputs))
+    with open_runner(package, on, chip) as runner:
+        if output is not None:
+            own = [runner.folder / name for name in (MANIFEST, *runner.package.files)]
+            check_destination(output, own if isinstance(inputs, Mapping) else [inputs, *own])
+        result = runner.run(inputs if isinstance(inputs, Mapping) else read_npz(inputs))
     if output is not None:
         write_bytes(output, _as_npz(result))
     summary = RunSummary(
@@ -127,10 +118,26 @@ def run(
         host_seconds=result.host_seconds,
         npu_seconds=result.npu_seconds,
         estimated_npu_ms=result.estimated_npu_ms,
-        timed_on=runner.package.chips[runner.chip].timed_on,
+        timed_on=runner.package.chips[runner.chip].timed_on if runner.chip else None,
+        float_windows=result.float_windows,
         calls=result.calls,
     )
     return Ran(result.outputs, summary)
+
+
+def _emulated(child: children.Child, model: ModelFile, feeds: Feeds) -> dict[str, Array]:
+    name = model.path.name
+
+    def emulate() -> dict[str, Array]:
+        job = (_emulate, model.path, model.options, feeds)
+        with children.workspace() as folder:
+            try:
+                return child.call(*job, folder=folder, seconds=EMULATE_SECONDS)
+            except children.ChildFailed as error:
+                raise OutsideFailure(f"Cannot emulate {name}: {error}") from error
+
+    key = ("window", model.digests, model.options, compiler_version(), feeds_key(feeds))
+    return stage(f"Emulating a window of {name}", key, dict[str, Array], emulate)
 
 
 def _emulate(path: Path, options: Mapping[str, str], feeds: Feeds) -> dict[str, Array]:

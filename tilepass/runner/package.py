@@ -47,12 +47,16 @@ class Overlap:
 
 @dataclass(frozen=True, kw_only=True)
 class StaticGraph:
-    """One size of an NPU step. ``compiled`` and ``estimated_ms`` are by chip."""
+    """One size of an NPU step. ``compiled`` and ``estimated_ms`` are by chip.
+
+    ``untiled_model`` is ``float_model`` before it was tiled, where the two should agree to the bit.
+    """
 
     size: int
     pad: str
     float_model: str
     integer_model: str | None = None
+    untiled_model: str | None = None
     compiled: dict[str, str]
     estimated_ms: dict[str, float] = field(default_factory=dict)
 
@@ -161,6 +165,7 @@ class Package:
             yield step.trim
             for graph in step.graphs:
                 yield from (graph.pad, graph.float_model, graph.shipped, *graph.compiled.values())
+                yield from filter(None, [graph.untiled_model])
 
     def to_json(self) -> str:
         fields = {"format": FORMAT, "version": VERSION, **asdict(self)}

@@ -42,7 +42,7 @@ def read_package(folder: Path) -> Package:
     return package
 
 
-def check_files(folder: Path, package: Package, needed: str) -> None:
+def check_files(folder: Path, package: Package, needed: str | None) -> None:
     """Of npu/ and the chips' folders, all but ``needed`` may have been left out of a copy."""
     optional = {"npu", *package.chips} - {needed}
     for name, expected in package.files.items():
@@ -71,8 +71,8 @@ def _check_inside(folder: Path, name: str) -> None:
 
 
 def _faults(package: Package) -> Iterator[str]:
-    if not (package.chips and package.npu_steps):
-        yield "it has no chip or no NPU step"
+    if not package.npu_steps:
+        yield "it has no NPU step"
     if package.stream and package.stream.step not in [step.name for step in package.npu_steps]:
         yield "its stream starts at no NPU step"
     yield from (f"{name} has no checksum" for name in package.paths() if name not in package.files)

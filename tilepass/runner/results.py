@@ -15,7 +15,8 @@ class Call:
     """One run of one model. ``seconds`` is wall time on this computer, without loading.
 
     For an NPU graph, ``frames`` are those that were kept of its ``size``, and ``estimated_ms`` is
-    the simulator's time for it.
+    the simulator's time for it. A ``fallback`` is a window that the NPU could not hold, and that
+    the host ran in float.
     """
 
     step: str
@@ -24,12 +25,18 @@ class Call:
     size: int | None = None
     frames: int | None = None
     estimated_ms: float | None = None
+    fallback: bool = False
 
 
 @dataclass(frozen=True)
 class Result:
     outputs: dict[str, Array]
     calls: list[Call]
+
+    @property
+    def float_windows(self) -> int:
+        """How many windows left the NPU's range, and so ran in float on the host."""
+        return sum(call.fallback for call in self.calls)
 
     @property
     def host_seconds(self) -> float:

@@ -2,21 +2,21 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Self, get_args
 
 import numpy as np
 
+from tilepass.chips import NO_CHIP
 from tilepass.runner import sessions
+from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
 from tilepass.runner.package import WINDOW_INPUT, HostStep, NpuStep, StaticGraph, Tensor
 from tilepass.runner.reading import check_files, read_package
 from tilepass.runner.results import Array, Call, Feeds, Result
 from tilepass.runner.windows import count_frames, windows
 from tilepass.support.errors import BadInput
-
-Place = Literal["cpu", "emulator", "npu"]
-Run = Callable[[Feeds], dict[str, Array]]
 
 
 class Runner:
@@ -24,6 +24,7 @@ class Runner:
 
     ``chip`` is a folder of the package: the first, unless it is to run on a real NPU, where a
     package for several needs the choice made. ``threads`` is for what runs on the CPU.
+    ``executor`` opens each model.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class Runner:
         on: Place = "cpu",
         chip: str | None = None,
         threads: int | None = None,
+        executor: Executor = in_process,
     ) -> None:
         if on not in get_args(Place):
             raise BadInput(f"Cannot run on {on!r}. Choose from: {', '.join(get_args(Place))}.")
@@ -43,7 +45,20 @@ class Runner:
         check_files(Path(path), self.package, self.chip if self.uses_binary else "npu")
         if on != "cpu":
             sessions.check_place(real=on == "npu")
+        self._executor, self._closing = executor, ExitStack()
         self._opened: dict[str, Run] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Frees every model now. A later run opens them again."""
+        while self._opened:
+            self._opened.popitem()  # The last first: a binary's graphs lean on the first one.
+        self._closing.close()
 
     def run(self, feeds: Feeds) -> Result:
         """The model's outputs, whole."""
@@ -88,7 +103,7 @@ class Runner:
             padded, padding = _timed(self._host(graph.pad), inputs | bounds)
             static, seconds = _timed(self._npu(step, graph), padded)
             outputs, trimming = _timed(self._host(step.trim), static | bounds)
-            kept, estimate = window.last - window.first, graph.estimated_ms.get(self.chip)
+            kept, estimate = window.last - window.first, graph.estimated_ms.get(self.chip or "")
             on_npu = Call(step.name, True, seconds, graph.size, kept, estimate)
             yield Result(outputs, [on_npu, Call(step.name, False, padding + trimming)])
 
@@ -110,18 +125,29 @@ class Runner:
         return self.folder / name
 
     def open_host(self, path: Path, optimize: bool) -> Run:
-        return sessions.on_cpu(path, self.threads, optimize)
+        return self._executor(
+            ModelFile(
+                path=path, at_close=self._closing.callback, threads=self.threads, optimize=optimize
+            )
+        )
 
     def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
-        """What runs one static graph. A subclass can run it elsewhere."""
-        if self.on == "cpu":
-            return sessions.on_cpu(self.folder / graph.float_model, self.threads)
-        return sessions.on_hexagon(
-            self.folder / (graph.compiled[self.chip] if self.uses_binary else graph.shipped),
-            self.package.chips[self.chip].options,
-            real=self.on == "npu",
+        name = graph.float_model if self.on == "cpu" else graph.shipped
+        weights = self.package.weights
+        if self.chip and self.uses_binary:
+            name, weights = graph.compiled[self.chip], self.package.chips[self.chip].binary
+        model = ModelFile(
+            path=self.folder / name,
+            at_close=self._closing.callback,
+            on=self.on,
+            threads=self.threads,
+            step=step,
+            graph=graph,
+            digests=(self.package.files[name].sha256, self.package.files[weights].sha256),
+            options=self.package.chips[self.chip].options if self.chip else {},
             shared=self.uses_binary and self.package.shares_weights,
         )
+        return self._executor(model)
 
     def _host(self, name: str, optimize: bool = True) -> Run:
         if name not in self._opened:
@@ -133,8 +159,15 @@ class Runner:
             self._opened[graph.shipped] = self.open_npu(step, graph)
         return self._opened[graph.shipped]
 
-    def _choose(self, chip: str | None) -> str:
+    def _choose(self, chip: str | None) -> str | None:
         chips = list(self.package.chips)
+        if not chips:
+            if self.on == "cpu" and (chip or NO_CHIP).lower() == NO_CHIP:
+                return None
+            raise BadInput(
+                "This package was built with --chip none, so it runs only on the CPU. Use --on "
+                "cpu and no --chip, or build it again for a chip."
+            )
         if chip is None and self.on == "npu" and len(chips) > 1:
             raise BadInput(f"This package is for {', '.join(chips)}. Name this one with --chip.")
         if chip is not None and chip.lower() not in chips:

@@ -14,7 +14,7 @@ from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.analysis.quantised import quantised_nodes
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.repairs.short_conv import may_be_short
-from tilepass.passes.repairs.table import HAZARDS, Hazard
+from tilepass.passes.repairs.table import EVERY_HAZARD, HAZARDS, Hazard
 from tilepass.support.errors import BadInput
 
 _SUSPECTS = {"Conv", "ConvTranspose", "Resize", "Pow"}
@@ -29,10 +29,15 @@ class Repaired:
     left: list[tuple[Node, str]] = field(default_factory=list)
 
 
-def repair(graph: Graph, shapes: Shapes | None = None, skip: Container[str] = ()) -> Repaired:
+def repair(
+    graph: Graph,
+    shapes: Shapes | None = None,
+    skip: Container[str] = (),
+    only: Container[str] = EVERY_HAZARD,
+) -> Repaired:
     """``shapes`` gives the lengths at which a dynamic model will be compiled.
 
-    ``skip`` names hazards to leave as they are.
+    The hazards named in ``only`` are repaired, unless ``skip`` names them too.
     """
     if graph.opset < OLDEST_OPSET:
         raise BadInput(f"Opset {graph.opset} is too old. Convert it to {OLDEST_OPSET} or later.")
@@ -42,7 +47,7 @@ def repair(graph: Graph, shapes: Shapes | None = None, skip: Container[str] = ()
         graph = Graph(Model(inliner.inline_local_functions(proto), graph.model.path))
     is_dynamic = not all(kind.is_static for kind in required_inputs(proto).values())
     sizes = resolve(proto, shapes, free=(1, 1)) if shapes and is_dynamic else None
-    for hazard in (one for one in HAZARDS if one.name not in skip):
+    for hazard in (one for one in HAZARDS if one.name in only and one.name not in skip):
         # Only this cure holds at every length, whichever length it was chosen for.
         view = graph.with_shapes(sizes) if sizes and hazard.name == "short-conv" else graph
         if model := _cure(hazard, view, done):

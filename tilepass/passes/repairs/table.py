@@ -85,6 +85,19 @@ HAZARDS = (
         elementwise.keep_apart,
     ),
 )
+EVERY_HAZARD = tuple(hazard.name for hazard in HAZARDS)
+# What a plan repairs if it names no hazards, as those before version 3 do not. It never grows.
+FIRST_HAZARDS = (
+    "resize",
+    "conv-transpose",
+    "edge-pad",
+    "average-pool",
+    "depthwise",
+    "pow",
+    "softplus",
+    "short-conv",
+    "conv-tanh",
+)
 
 
 def hazard_at(node: Node, graph: Graph) -> Hazard | None:

@@ -6,8 +6,7 @@ from onnx import TensorProto
 
 import tilepass
 from tests.helpers import cases
-from tilepass.checks.compare import compare, is_informative
-from tilepass.checks.coverage import blind_values
+from tilepass.checks.compare import blind_values, compare, is_informative
 from tilepass.checks.execute import repeatable
 from tilepass.model.load import load
 

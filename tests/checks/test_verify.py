@@ -8,7 +8,7 @@ from onnx import TensorProto, numpy_helper
 import tilepass
 from tests.helpers import cases, oracle
 from tilepass.checks.compare import compare, snr_db
-from tilepass.passes import tile
+from tilepass.passes.views import tile
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

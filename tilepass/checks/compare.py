@@ -1,5 +1,6 @@
 """Two values: are their bytes equal, how far apart are they, and could they have differed?"""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,10 @@ SNR_LIMIT_DB = 300.0  # Stands for infinity, which JSON cannot hold.
 
 @dataclass(frozen=True)
 class Difference:
-    """``max_abs_diff`` is None where no number says it: other shapes, text, a new NaN."""
+    """How far one value is from another.
+
+    ``max_abs_diff`` is None where no number says it: other shapes, text, a new NaN.
+    """
 
     equal: bool
     max_abs_diff: float | None
@@ -36,6 +40,20 @@ def snr_db(reference: Array, actual: Array) -> float:
 def is_informative(value: Any) -> bool:
     """All NaN, empty, or one number throughout would look the same after almost any fault."""
     return any(_varies(array) for array in _arrays(value))
+
+
+def blind_values(runs: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Those that are NaN, empty or constant in every run, and so can show no fault."""
+    return [name for name in runs[0] if _is_blind([run[name] for run in runs])]
+
+
+def _is_blind(values: list[Any]) -> bool:
+    first, *others = values
+    # One integer is often a length, which is rightly the same in every run.
+    if others and isinstance(first, np.ndarray) and first.size == 1 and first.dtype.kind in "fb":
+        finite = [value for value in values if is_informative(value)]
+        return all(compare(finite[0], value).equal for value in finite)
+    return not any(map(is_informative, values))
 
 
 def nan_share(value: Any) -> float:

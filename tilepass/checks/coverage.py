@@ -1,35 +1,17 @@
-"""Could a comparison have failed? Every difference between two models must show in some value.
-
-A value that is NaN, empty or constant in every run is blind: it shows nothing.
-"""
+"""Could a comparison have failed? Every difference between two models must show in some value."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
-
-import numpy as np
 
 from tilepass.checks.branches import Body, bodies_of, bodies_within
 from tilepass.checks.changes import Signatures
-from tilepass.checks.compare import compare, is_informative, nan_share
+from tilepass.checks.compare import blind_values as blind_values
+from tilepass.checks.compare import nan_share
 from tilepass.checks.execute import Outputs
 from tilepass.model.graph import Graph, Node
 from tilepass.model.walk import all_nodes
 
 _SHOWN = 3
-
-
-def blind_values(runs: Sequence[Outputs]) -> list[str]:
-    return [name for name in runs[0] if _is_blind([run[name] for run in runs])]
-
-
-def _is_blind(values: list[Any]) -> bool:
-    first, *others = values
-    # One integer is often a length, which is rightly the same in every run.
-    if others and isinstance(first, np.ndarray) and first.size == 1 and first.dtype.kind in "fb":
-        finite = [value for value in values if is_informative(value)]
-        return all(compare(finite[0], value).equal for value in finite)
-    return not any(map(is_informative, values))
 
 
 class Coverage:

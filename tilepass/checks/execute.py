@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 from zlib import crc32
 
+import numpy as np
 from onnx import NodeProto
 
 from tilepass.model.builder import set_attribute
@@ -36,6 +37,11 @@ def try_on_cpu(
     """The outputs, and the inner values in ``also``, for each of ``feeds`` until ``enough`` ran."""
     results = _in_child(run_each, exposing(model, also), feeds, enough)
     return [CannotRun(_brief(result)) if isinstance(result, str) else result for result in results]
+
+
+def gave_outputs(result: Outputs | CannotRun) -> TypeGuard[Outputs]:
+    """An input that is too short for a model makes it fail, or leaves an output empty."""
+    return not isinstance(result, CannotRun) and all(map(np.size, result.values()))
 
 
 def nodes_run(model: Model, feeds: Sequence[Feeds]) -> set[str]:

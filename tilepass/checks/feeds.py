@@ -29,14 +29,25 @@ _OVERRIDE_UP_TO = 1 << 16
 def read_feeds(source: FeedSource, model: Model) -> dict[str, Array]:
     """The arrays of an ``.npz`` file or a mapping, checked against the model's inputs."""
     origin = "--inputs" if isinstance(source, Mapping) else str(source)
-    feeds = dict(source) if isinstance(source, Mapping) else read_npz(source)
+    return checked_feeds(read_arrays(source), model, origin)
+
+
+def read_arrays(source: FeedSource) -> dict[str, Array]:
+    arrays = source if isinstance(source, Mapping) else read_npz(source)
+    return {name: np.asarray(array) for name, array in arrays.items()}
+
+
+def checked_feeds(feeds: Feeds, model: Model, origin: str) -> dict[str, Array]:
+    """Raises BadInput, naming ``origin``, unless the model takes ``feeds``."""
     if missing := [name for name in required_inputs(model.proto) if name not in feeds]:
         raise BadInput(
             f"{origin} has no array for input {missing[0]!r}. Save one under each input's name: "
             f"np.savez(file, {', '.join(f'{n}=...' for n in required_inputs(model.proto))})"
         )
-    feeds = {name: np.asarray(array) for name, array in feeds.items()}
-    bind(model.proto, shapes_of(feeds))
+    try:
+        bind(model.proto, shapes_of(feeds))
+    except BadInput as error:
+        raise BadInput(f"{origin}: {error}") from error
     for value in model.proto.graph.input:
         kind, array = TensorType.of(value), feeds.get(value.name)
         if array is None or not kind.dtype or array.dtype.kind in "SU":
@@ -46,7 +57,7 @@ def read_feeds(source: FeedSource, model: Model) -> dict[str, Array]:
                 f"{origin} gives {value.name!r} as {array.dtype}, but the model takes "
                 f"{kind.numpy_dtype}. Convert it with astype."
             )
-    return feeds
+    return dict(feeds)
 
 
 def shapes_of(feeds: Feeds | None, stated: Shapes | None = None) -> Shapes:

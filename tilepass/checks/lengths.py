@@ -3,9 +3,8 @@
 import re
 from collections.abc import Mapping
 
-import numpy as np
-
 from tilepass.checks.feeds import make_feeds
+from tilepass.checks.samples import resized
 from tilepass.model.dims import Shapes, evaluate, required_inputs, symbols_in
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
@@ -60,17 +59,7 @@ def feeds_at(graph: Graph, sizes: Mapping[str, int], example: Feeds | None, seed
     }
     if example is None:
         return make_feeds(graph, shapes, (1, 1), seed)
-    feeds, resized = {}, {}
-    for name, shape in shapes.items():
-        array = example[name]
-        for axis, (old, new) in enumerate(zip(array.shape, shape, strict=True)):
-            if old != new:
-                array, resized[old] = array.take(range(new), axis, mode="wrap"), new
-        feeds[name] = array
-    for name, array in feeds.items():  # An input that states another's length must follow it.
-        if "len" in name.lower() and array.size == 1 and array.item() in resized:
-            feeds[name] = np.full_like(array, resized[array.item()])
-    return feeds
+    return resized(example, shapes)
 
 
 def size_of(dim: Dim, sizes: Mapping[str, int]) -> int:

@@ -1,13 +1,10 @@
 """Compares a bucket with the model that it was made from, at several lengths."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from tilepass.checks.compare import compare
-from tilepass.checks.coverage import blind_values
-from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu, try_on_cpu
+from tilepass.checks.execute import CannotRun, Outputs, gave_outputs, run_on_cpu, try_on_cpu
+from tilepass.checks.judge import Gate, judge, recorded
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
@@ -15,6 +12,7 @@ from tilepass.model.runtime import Feeds
 
 log = logging.getLogger(__name__)
 _SHORTEST_TRIED_UP_TO = 64
+_ANY_LIKENESS_DB = 0.0  # The caller has a gate for each length.
 
 
 def snr_by_length(
@@ -31,14 +29,14 @@ def snr_by_length(
     expected |= _accepted(original.model, others, padding, feeds_of)
     if not expected:
         raise CannotRun(f"the original runs at no length up to {size}; raise --size")
-    if blind := [n for n in blind_values([*expected.values()]) if n not in original.weights]:
-        raise CannotRun(f"output {blind[0]!r} was NaN or constant; give real inputs with --inputs")
-    actual = run_on_cpu(bucket, [padding.feeds(feeds_of(n), n) for n in expected])
-    return {
-        n: min(compare(value, trimmed[name]).snr_db for name, value in expected[n].items())
-        for n, outputs in sorted(zip(expected, actual, strict=True), key=lambda pair: pair[0])
-        for trimmed in [padding.trim(outputs, n)]
-    }
+
+    def in_bucket(lengths: Sequence[int]) -> list[Outputs]:
+        runs = run_on_cpu(bucket, [padding.feeds(feeds_of(n), n) for n in lengths])
+        return [padding.trim(outputs, n) for outputs, n in zip(runs, lengths, strict=True)]
+
+    lengths, gate = sorted(expected), Gate(_ANY_LIKENESS_DB, may_be_blind=original.weights)
+    judgement = judge(recorded(expected[n] for n in lengths), in_bucket, lengths, gate)
+    return dict(zip(lengths, judgement.snr_by_sample, strict=True))
 
 
 def _accepted(
@@ -51,8 +49,4 @@ def _accepted(
     tensors = (padding.inputs | padding.masks | padding.outputs).values()
     lengths = [n for n in lengths if all(padded.valid.at(n) > 0 for padded in tensors)]
     results = try_on_cpu(model, [feeds_of(n) for n in lengths], enough=enough) if lengths else []
-    return {
-        n: result
-        for n, result in zip(lengths, results, strict=False)
-        if not isinstance(result, CannotRun) and all(map(np.size, result.values()))
-    }
+    return {n: result for n, result in zip(lengths, results, strict=False) if gave_outputs(result)}

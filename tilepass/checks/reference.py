@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from tilepass.checks.branches import Body, never_entered
-from tilepass.checks.compare import Difference, compare
 from tilepass.checks.coverage import Coverage, listed
 from tilepass.checks.divergence import first_difference
 from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu, try_on_cpu
 from tilepass.checks.feeds import make_feeds, other_defaults
+from tilepass.checks.judge import Blind, Gate, Judgement, judge, on_cpu, recorded
 from tilepass.checks.verification import Verdict, Verification
 from tilepass.model.dims import Shapes, required_inputs
 from tilepass.model.graph import Graph
@@ -27,7 +27,10 @@ _GIVE_FEEDS = "Give real inputs with --inputs, or sizes with --shape"
 
 
 class Reference:
-    """Raises CannotRun if the original does not run, or BadInput if the user chose its feeds."""
+    """The original's runs, on given or made-up feeds, to verify other graphs against.
+
+    Raises CannotRun if the original does not run, or BadInput if the user chose its feeds.
+    """
 
     def __init__(
         self,
@@ -67,23 +70,22 @@ class Reference:
                 self.outputs.append(result)
         return [result for result in results if isinstance(result, CannotRun)]
 
-    def judge(self, other: Graph, min_snr: float | None = None) -> Verification:
+    def verify(self, other: Graph, min_snr: float | None = None) -> Verification:
         """Compare the outputs, and the changed values that no telling output depends on."""
         coverage = Coverage(self.graph, other, self.outputs)
         watched = coverage.watched
         expected = run_on_cpu(self.graph.model, self.feeds, watched) if watched else self.outputs
         runs = [{name: list(array.shape) for name, array in one.items()} for one in self.feeds]
+        # What a blind value hides is asked below, of the graphs.
+        gate = Gate(min_snr, may_be_blind=expected[0].keys())
         try:
-            actual = run_on_cpu(other.model, self.feeds, watched)
+            judgement = judge(recorded(expected), on_cpu(other.model, watched), self.feeds, gate)
+        except Blind as blind:
+            judgement = blind.judgement
         except CannotRun as error:
             reason = f"the second model does not run where the first does: {error}"
             return Verification(verdict="differs", passed=False, runs=runs, reason=reason)
-        pairs = [
-            (name, compare(value, theirs[name]))
-            for run, theirs in zip(expected, actual, strict=True)
-            for name, value in run.items()
-        ]
-        result = replace(_summarise(pairs, min_snr), runs=runs)
+        result = replace(_summarise(judgement), runs=runs)
         if not result.passed:
             return result
         if len(coverage.blind) == len(self.outputs[0]):
@@ -117,11 +119,8 @@ class Reference:
         return result
 
     def repeats_itself(self) -> bool:
-        again = run_on_cpu(self.graph.model, self.feeds)
-        pairs = zip(self.outputs, again, strict=True)
-        return all(
-            compare(first[name], second[name]).equal for first, second in pairs for name in first
-        )
+        gate = Gate(may_be_blind=self.graph.outputs)
+        return judge(recorded(self.outputs), on_cpu(self.graph.model), self.feeds, gate).passed
 
 
 def interface_mismatch(one: Graph, other: Graph) -> str | None:
@@ -145,19 +144,19 @@ def _rounds(graph: Graph, shapes: Shapes, overridable: Iterable[str]) -> Iterato
         yield [first, second | other_defaults(graph, overridable), spare]
 
 
-def _summarise(pairs: list[tuple[str, Difference]], min_snr: float | None) -> Verification:
+def _summarise(judgement: Judgement) -> Verification:
+    pairs = [pair for run in judgement.runs for pair in run.items()]
     differing = {name: difference for name, difference in pairs if not difference.equal}
     gaps = [difference.max_abs_diff for _, difference in pairs]
-    snr = min(difference.snr_db for _, difference in pairs)
     verdict: Verdict = "bit-exact"
     if differing:
-        verdict = "close" if min_snr is not None and snr >= min_snr else "differs"
+        verdict = "close" if judgement.passed else "differs"
     mismatches = (f"{name}: {d.mismatch}" for name, d in differing.items() if d.mismatch)
     return Verification(
         verdict=verdict,
-        passed=verdict != "differs",
+        passed=judgement.passed,
         max_abs_diff=None if None in gaps else max(gap or 0.0 for gap in gaps),
-        snr_db=snr if differing else None,
+        snr_db=judgement.snr_db if differing else None,
         differing=list(differing),
         reason=next(mismatches, None),
     )

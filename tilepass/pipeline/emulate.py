@@ -1,11 +1,11 @@
 """``tilepass emulate``."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from tilepass.checks.compare import compare
-from tilepass.checks.coverage import blind_values
-from tilepass.checks.execute import CannotLoad, CannotRun, run_on_cpu
+from tilepass.checks.execute import CannotLoad, CannotRun
 from tilepass.checks.feeds import FeedSource, make_feeds, read_feeds, shapes_of
+from tilepass.checks.judge import Blind, Gate, judge, on_cpu
 from tilepass.checks.verification import Divergence
 from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
 from tilepass.model.dims import Shapes, pin
@@ -15,14 +15,14 @@ from tilepass.support.documents import Document
 from tilepass.support.errors import CheckFailed
 from tilepass.support.limits import EMULATE_SECONDS, MIN_EMULATED_SNR_DB, check_seconds
 from tilepass.targets.htp.compiler import compiler_setup
-from tilepass.targets.htp.emulator import run_emulated
+from tilepass.targets.htp.emulator import run_emulated_each
 from tilepass.targets.htp.losses import first_loss
 from tilepass.targets.htp.precision import check_precision, is_quantised
 
 
 @dataclass(frozen=True, kw_only=True)
 class Emulation(Document):
-    """``snr_db`` is by output. ``feeds`` is "given" or "random"."""
+    """The result of ``emulate``. ``snr_db`` is by output. ``feeds`` is "given" or "random"."""
 
     FORMAT = "tilepass.emulation"
 
@@ -54,16 +54,12 @@ def emulate(
     given = None if inputs is None else read_feeds(inputs, source)
     graph = Graph(pin(source, shapes_of(given, shapes)))
     feeds = given or make_feeds(graph, {}, (1, 1), seed=0)
+    emulator = partial(run_emulated_each, graph.model, seconds=timeout, chip=chip)
     try:
-        (expected,) = run_on_cpu(graph.model, [feeds])
-        emulated = run_emulated(graph.model, feeds, timeout, chip)
-        differences = {name: compare(value, emulated[name]) for name, value in expected.items()}
-        low = [name for name, difference in differences.items() if not difference.snr_db >= min_snr]
+        judgement = judge(on_cpu(graph.model), emulator, [feeds], Gate(min_snr, graph.weights))
+        low = judgement.failing
         loss = first_loss(graph, feeds, low, min_snr, timeout, chip) if low else None
-        blind = [name for name in blind_values([expected]) if name not in graph.weights]
-        if blind and not low:
-            raise CannotRun(f"output {blind[0]!r} was NaN, empty or one value throughout")
-    except CannotLoad as error:
+    except (CannotLoad, Blind) as error:
         raise CheckFailed(
             f"{source.name} gives no fp32 result to compare with: {error}."
         ) from error
@@ -74,9 +70,9 @@ def emulate(
         ) from error
     return Emulation(
         model=source.name,
-        passed=not low,
+        passed=judgement.passed,
         min_snr_db=min_snr,
-        snr_db={name: difference.snr_db for name, difference in differences.items()},
+        snr_db=judgement.snr_by_value,
         first_loss=loss,
         feeds="given" if given else "random",
         setup=setup,

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilepass.checks.compare import SNR_LIMIT_DB, snr_db
-from tilepass.checks.coverage import blind_values
 from tilepass.checks.execute import CannotLoad, CannotRun, Outputs, run_on_cpu
 from tilepass.checks.feeds import FeedSource, read_feeds, shapes_of
+from tilepass.checks.judge import Blind, Gate, judge, recorded
 from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
 from tilepass.model.dims import Shapes
+from tilepass.model.runtime import Array
 from tilepass.pipeline.workloads import Candidate, Models, candidates, load_all, tabulate
 from tilepass.support.errors import BadInput
 from tilepass.support.limits import HUB_SECONDS, check_seconds
@@ -82,13 +82,21 @@ def _on_cpu(request: Request) -> Sequence[Outputs]:
 def with_snr(run: DeviceRun, expected: Sequence[Outputs]) -> Measurement:
     if not run.outputs:
         return run.measurement
-    actual, blind = run.outputs[0], blind_values(expected)
-    snr = {
-        name: snr_db(value, actual[name]) if value.size == actual[name].size else -SNR_LIMIT_DB
-        for name, value in expected[0].items()
-    }
-    for name in blind:
+    actual = {name: _like(value, run.outputs[0][name]) for name, value in expected[0].items()}
+    try:
+        judgement = judge(recorded(expected[:1]), recorded([actual]), [run], Gate())
+    except Blind as blind:
+        judgement = blind.judgement
+    snr = judgement.snr_by_value
+    for name in judgement.blind:
         log.warning("Output %r is NaN, empty or constant on --inputs, so it proves nothing.", name)
-        if snr[name] == SNR_LIMIT_DB:
+        if name not in judgement.failing:
             del snr[name]
     return replace(run.measurement, snr_db=snr)
+
+
+def _like(expected: Array, actual: Array) -> Array:
+    """A device's output may come back in another shape, and with 32 bits for 64."""
+    if actual.size != expected.size:
+        return actual
+    return actual.reshape(expected.shape).astype(expected.dtype)

@@ -66,7 +66,7 @@ def _attempt(
         return Proven(model, dict(decisions), None)
     log.info("Checking %d rewritten regions", len(kept))
     inexact = any(decision.choice.inexact for decision in kept.values())
-    verification = reference.judge(Graph(model), MIN_SNR_DB if inexact else None)
+    verification = reference.verify(Graph(model), MIN_SNR_DB if inexact else None)
     return Proven(model, dict(decisions), verification)
 
 

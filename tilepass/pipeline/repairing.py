@@ -26,7 +26,7 @@ def check_against(
     log.info("Checking the result against %s", original.model.name)
     try:
         reference = Reference(original, shapes, given, original.inputs)
-        verification = reference.judge(Graph(result), None if exact else min_snr)
+        verification = reference.verify(Graph(result), None if exact else min_snr)
         if not verification.passed:
             kept = f"the result differs from it, at an SNR of {verification.snr_db or 0:.0f} dB"
             raise CannotRun(verification.reason or kept)

@@ -33,7 +33,7 @@ def verify(
         shared = {**_pinned_only_in(other, one), **(shapes or {})}
         reference = Reference(one, shared, given, one.inputs & other.inputs)
         log.info("Running %s", other.model.name)
-        result = reference.judge(other, min_snr)
+        result = reference.verify(other, min_snr)
     except CannotRun as error:
         reason = f"{one.model.name} does not run, so nothing was compared: {error}"
         return Verification(verdict="inconclusive", passed=False, reason=reason)

@@ -2,40 +2,50 @@
 
 from collections.abc import Callable, Sequence
 
-from tilepass.checks.compare import compare
-from tilepass.checks.coverage import blind_values
 from tilepass.checks.execute import Outputs, run_on_cpu
+from tilepass.checks.judge import Backend, Blind, Gate, Judgement, judge, recorded
+from tilepass.checks.samples import Sample
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
+from tilepass.model.runtime import Feeds
 from tilepass.support.errors import BadInput
-from tilepass.tuning.integers.samples import Sample
 
 # From a model's outputs to what is judged, such as the waveform that a spectrum becomes.
 Listener = Callable[[Outputs], Outputs]
 
 
 class Scorer:
-    """Padding is no part of any score."""
+    """The float original's outputs on some samples, to judge many candidates against.
+
+    Padding is no part of any score.
+    """
 
     def __init__(self, model: Model, samples: Sequence[Sample], listen: Listener | None) -> None:
         self.samples, self._listen, self._padding = samples, listen, Padding.of(model)
+        self._weights = Graph(model).weights
         runs = run_on_cpu(model, [sample.feeds for sample in samples])
-        self._expected = [self._heard(*pair) for pair in zip(runs, samples, strict=True)]
-        weights = Graph(model).weights
-        for run in self._expected:
-            if blind := [name for name in blind_values([run]) if name not in weights]:
-                raise BadInput(
-                    f"On one of --inputs the output {blind[0]!r} is NaN or constant, so no SNR "
-                    "can be taken. Give inputs from real use."
-                )
+        self._expected = list(map(self._heard, runs, samples))
+        for index, sample in enumerate(samples):
+            try:  # The original passes against itself, unless nothing could fail.
+                self.snr_db(runs[index], index)
+            except Blind as error:
+                raise BadInput(f"No SNR can be taken on {sample.source}: {error}.") from error
+
+    def judge(self, backend: Backend[Feeds], min_snr: float) -> Judgement:
+        def heard(samples: Sequence[Sample]) -> list[Outputs]:
+            return list(map(self._heard, backend([one.feeds for one in samples]), samples))
+
+        return judge(recorded(self._expected), heard, self.samples, Gate(min_snr, self._weights))
+
+    def snr_db(self, outputs: Outputs, index: int = 0) -> float:
+        """The worst of ``outputs``, which are of the sample at ``index``."""
+        sample = self.samples[index]
+        expected, heard = [self._expected[index]], [self._heard(outputs, sample)]
+        gate = Gate(may_be_blind=self._weights)
+        return judge(recorded(expected), recorded(heard), [sample], gate).snr_db
 
     def _heard(self, outputs: Outputs, sample: Sample) -> Outputs:
         if self._padding and sample.length:
             outputs = self._padding.trim(outputs, sample.length)
         return self._listen(outputs) if self._listen else outputs
-
-    def snr_db(self, outputs: Outputs, index: int = 0) -> float:
-        """The worst output's, for the sample at ``index``."""
-        heard = self._heard(outputs, self.samples[index])
-        return min(compare(v, heard[name]).snr_db for name, v in self._expected[index].items())

@@ -1,20 +1,14 @@
 """A package's folder appears whole or not at all, and replaces nothing but a package."""
 
 import json
-import os
-import re
-import secrets
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
-
 from tilepass.chips import CHIPS
 from tilepass.runner.package import FORMAT, MANIFEST
 from tilepass.support.errors import BadInput
-from tilepass.support.files import write_failure
+from tilepass.support.files import check_folder, draft_beside
 from tilepass.support.interruption import uninterrupted
 
 REPORT = "report.html"
@@ -23,10 +17,9 @@ _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def check_replaceable(output: Path, inputs: Iterable[Path] = ()) -> None:
+    check_folder(output)
     if not output.exists():
         return
-    if not output.is_dir():
-        raise BadInput(f"{output} is a file, and a package is a folder. Choose another with -o.")
     for path in (Path.cwd(), *inputs):
         if path.resolve().is_relative_to(output.resolve()):
             raise BadInput(f"A package at {output} would replace {path}. Choose another with -o.")
@@ -40,17 +33,9 @@ def check_replaceable(output: Path, inputs: Iterable[Path] = ()) -> None:
 @contextmanager
 def drafting(output: Path) -> Iterator[Path]:
     """An empty folder beside ``output``, which is removed unless it is published."""
-    target = output.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}-{secrets.token_hex(4)}.draft")
-    try:
-        _sweep(target)
-        draft.mkdir(parents=True)
+    with draft_beside(output.resolve()) as draft:
+        draft.mkdir()
         yield draft
-    except OSError as error:
-        raise write_failure(output, error) from error
-    finally:
-        with uninterrupted():
-            shutil.rmtree(draft, ignore_errors=True)
 
 
 def publish(draft: Path, output: Path) -> None:
@@ -65,7 +50,6 @@ def publish(draft: Path, output: Path) -> None:
             if old.exists():
                 old.rename(target)
             raise
-        shutil.rmtree(old, ignore_errors=True)
 
 
 def _strays(folder: Path) -> list[str]:
@@ -79,11 +63,3 @@ def _strays(folder: Path) -> list[str]:
         is_package = any(folder.glob("host/*.trim.onnx"))
         listed = {name for name in names if is_package and name.partition("/")[0] in _OURS}
     return [name for name in names if name not in listed]
-
-
-def _sweep(target: Path) -> None:
-    """Remove the drafts that killed builds of this package left."""
-    draft = re.compile(rf"\.{re.escape(target.name)}\.(\d{{1,9}})-[0-9a-f]{{8}}\.draft")
-    for path in target.parent.glob(".*.draft"):
-        if (match := draft.fullmatch(path.name)) and not psutil.pid_exists(int(match[1])):
-            shutil.rmtree(path, ignore_errors=True)

@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 from typing import Any, TypeVar
 
 import psutil
 
 from tilepass.support.files import write_failure
 from tilepass.support.interruption import Interrupted, check_interrupted, uninterrupted
+from tilepass.support.temporary import temporary_folder
 
 T = TypeVar("T")
 LOG = "child.log"
@@ -44,15 +45,9 @@ def memory_limit() -> int:
 
 @contextmanager
 def workspace() -> Iterator[Path]:
-    removal = ExitStack()
     try:
-        try:
-            with uninterrupted():
-                folder = removal.enter_context(TemporaryDirectory(prefix="tilepass-"))
-            yield Path(folder)
-        finally:
-            with uninterrupted():
-                removal.close()
+        with temporary_folder(Path(gettempdir())) as folder:
+            yield folder
     except OSError as error:
         raise write_failure("temporary files (TMPDIR moves them)", error) from error
 

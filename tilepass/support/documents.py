@@ -34,6 +34,14 @@ class Document:
         return cls.from_fields(parse(read_bytes(path), str(path)), str(path))
 
     @classmethod
+    def is_in(cls, path: StrPath) -> bool:
+        """Whether a file holds this format, as plain JSON: with comments, it is someone's work."""
+        try:
+            return bool(parse(read_bytes(path), str(path))["format"] == cls.FORMAT)
+        except BadInput:
+            return False
+
+    @classmethod
     def from_fields(cls, fields: dict[str, Any], origin: str) -> Self:
         found, version = fields["format"], fields["version"]
         if found != cls.FORMAT:
@@ -48,7 +56,7 @@ class Document:
     @classmethod
     def convert(cls, fields: dict[str, Any], origin: str) -> Self:
         try:
-            return msgspec.convert(fields, cls)
+            return msgspec.convert(fields, cls, str_keys=True)
         except msgspec.ValidationError as error:
             raise BadInput(f"{origin} is damaged: {error}. Make it again.") from error
 

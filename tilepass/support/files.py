@@ -4,19 +4,16 @@ import errno
 import hashlib
 import os
 import re
-import secrets
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from tilepass.support.errors import BadInput
 from tilepass.support.interruption import check_interrupted
+from tilepass.support.temporary import temporary_folder
 
 StrPath = str | os.PathLike[str]
-_DRAFT = re.compile(r"\.tilepass-(\d+)-[0-9a-f]{8}\.part")
-_STALE_AFTER_SECONDS = 3600
 
 
 def read_bytes(path: StrPath) -> bytes:
@@ -43,18 +40,13 @@ def write_failure(path: StrPath, error: OSError) -> BadInput:
 
 @contextmanager
 def draft_beside(path: Path) -> Iterator[Path]:
-    """A temporary name in the folder of ``path``, removed unless the caller renames it."""
+    """A name for a file or a folder, which is removed unless the caller renames it to ``path``."""
     check_interrupted()
-    draft = path.parent / f".tilepass-{os.getpid()}-{secrets.token_hex(4)}.part"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _sweep_drafts(draft)
-        yield draft
+        with temporary_folder(path.parent) as folder:
+            yield folder / "draft"
     except OSError as error:
         raise write_failure(path, error) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 @contextmanager
@@ -82,6 +74,7 @@ def write_pieces(path: StrPath, pieces: Iterable[bytes]) -> None:
 def check_destination(output: StrPath, inputs: Iterable[StrPath | None] = ()) -> None:
     """Refuse a destination that is an input, under any name, or is not a plain file."""
     target = Path(output)
+    _check_name(target)
     if not target.exists():
         return
     if not target.is_file():
@@ -91,23 +84,39 @@ def check_destination(output: StrPath, inputs: Iterable[StrPath | None] = ()) ->
             raise BadInput(f"The output {target} is the input {source}. Choose another with -o.")
 
 
+def check_suffix(path: StrPath, *suffixes: str) -> None:
+    """Refuse a name that promises another format. A name may promise none, as mktemp's do."""
+    suffix = Path(path).suffix.lower()
+    if re.fullmatch(r"\.[a-z][a-z0-9]{0,4}", suffix) and suffix not in suffixes:
+        raise BadInput(
+            f"{path} would not hold what its name says. End it in {' or '.join(suffixes)}."
+        )
+
+
+def check_folder(output: StrPath) -> None:
+    """Refuse a destination that cannot be a folder."""
+    target = Path(output)
+    _check_name(target)
+    if target.exists() and not target.is_dir():
+        raise BadInput(f"{target} is a file, and the output is a folder. Choose another with -o.")
+
+
+def check_ours(path: StrPath, is_ours: Callable[[Path], bool]) -> None:
+    """For a file whose name tilepass chose: it may replace only what ``is_ours`` recognises."""
+    target = Path(path)
+    check_destination(target)
+    if target.exists() and not is_ours(target):
+        raise BadInput(
+            f"{target} is in the way: it is not what an earlier run wrote there, and it would be "
+            "lost. Move it, or write elsewhere with -o."
+        )
+
+
+def _check_name(target: Path) -> None:
+    if target.parts[:1] == ("-",):
+        raise BadInput("This output cannot go to stdout. Give -o a name in place of '-'.")
+
+
 def safe_name(text: str, limit: int = 40) -> str:
     """A piece of a file name made from anyone's text."""
     return re.sub(r"[^A-Za-z0-9]+", "-", text)[:limit].strip("-") or "unnamed"
-
-
-def _sweep_drafts(own: Path) -> None:
-    """Remove what killed runs left. Age counts too: a shared folder may serve other hosts."""
-    now = time.time()
-    for draft in own.parent.glob(".tilepass-*.part"):
-        match = _DRAFT.fullmatch(draft.name)
-        with suppress(OSError):
-            stale = now - draft.stat().st_mtime > _STALE_AFTER_SECONDS
-            if match and stale and not _is_running(int(match[1])):
-                draft.unlink()
-
-
-def _is_running(pid: int) -> bool:
-    import psutil  # Slow to import, and seldom needed.
-
-    return bool(psutil.pid_exists(pid))

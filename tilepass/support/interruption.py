@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_SIGNALS = signal.SIGINT, signal.SIGTERM
+_SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _CLEAN_UP_SECONDS = 2
 _thread = threading.local()
 _requested_at: float | None = None

@@ -1,8 +1,10 @@
 """The document that ``build`` prints, and that report.html shows."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Self
 
+from tilepass.build.verdict import Verdict
 from tilepass.runner.package import Check, Overlap
 from tilepass.support.documents import Document
 from tilepass.targets.results import Results
@@ -10,14 +12,17 @@ from tilepass.targets.results import Results
 
 @dataclass(frozen=True)
 class GraphOutcome:
+    """One size of an NPU step. ``out_of_time`` is true if the budget cut its search short."""
+
     size: int
-    precision: Literal["fp16", "int16"]
+    precision: Literal["fp32", "fp16", "int16"]
     why: str
+    out_of_time: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class StepOutcome:
-    """``why`` gives the reasons for the step's borders and sizes."""
+    """One step of a package. ``why`` gives the reasons for its borders and sizes."""
 
     name: str
     on_npu: bool
@@ -29,7 +34,10 @@ class StepOutcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Build(Document):
-    """``bytes`` is by folder. ``notes`` say what was tried and given up."""
+    """The account of a build. ``bytes`` is by folder; ``notes`` say what was tried and given up.
+
+    ``example`` is a file of inputs to try the package on. The first release took no ``verdict``.
+    """
 
     FORMAT = "tilepass.build"
 
@@ -46,3 +54,11 @@ class Build(Document):
     bytes: dict[str, int]
     versions: dict[str, str]
     notes: list[str]
+    verdict: Verdict | None = None
+    speaks: bool = False
+    example: str | None = None
+
+    def portable(self) -> Self:
+        """For the page that travels with the package: it names no folder of this computer."""
+        example = self.example and Path(self.example).name
+        return replace(self, output=Path(self.output).resolve().name, example=example)

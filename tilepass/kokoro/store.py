@@ -9,7 +9,7 @@ from typing import get_args
 
 from tilepass import __version__
 from tilepass.kokoro import assets
-from tilepass.kokoro.defaults import BUCKETS
+from tilepass.kokoro.assets import tuned_plan as tuned_plan
 from tilepass.kokoro.pieces import cut_piece, make_bucket
 from tilepass.model.load import Model, load
 from tilepass.model.save import save
@@ -30,19 +30,6 @@ def bucket_sizes(sizes: Iterable[int]) -> list[int]:
     if not ordered or not 1 <= ordered[0] <= ordered[-1] <= _LARGEST_BUCKET:
         raise BadInput(f"--buckets needs sizes from 1 to {_LARGEST_BUCKET} frames, as in 64,96.")
     return ordered
-
-
-def tuned_plan(frames: int, precision: Precision = "fp16") -> Path:
-    kind, flags = (
-        ("tuned", "") if precision == "fp16" else (INT16, " --precision int16 --inputs FEEDS")
-    )
-    path = assets.data_folder() / "plans" / f"generator.c{frames}.{kind}.plan.json"
-    if not path.is_file():
-        raise BadInput(
-            f"No plan is stored for {frames} frames, only for {', '.join(map(str, BUCKETS))}. "
-            f"Export that bucket, and run: tilepass tune generator.c{frames}.onnx{flags}"
-        )
-    return path
 
 
 class Variant:

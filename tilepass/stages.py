@@ -4,11 +4,11 @@ import hashlib
 import io
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -25,27 +25,46 @@ _SOURCE = Path(__file__).parent
 _LIBRARIES = ("numpy", "onnx", "onnxruntime")
 
 
+class Slot(Generic[T]):
+    """Where the cache keeps one result of a ``kind``. ``key`` opens with its stage's name.
+
+    What other code stored there counts as absent. ``code`` narrows that to one folder, for a
+    stage whose key holds all else that it reads.
+    """
+
+    def __init__(self, key: Sequence[Any], kind: type[T], code: str = ".") -> None:
+        self._entry, self._kind = Entry(f"stages/{key[0]}", *key), kind
+        self._revision = revision(code).encode()
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self._entry.path)
+
+    def read(self) -> T | None:
+        made_by, _, data = (self._entry.read() or b"").partition(b"\n")
+        if made_by == self._revision:
+            with suppress(msgspec.DecodeError):  # The result had other fields then.
+                return msgspec.msgpack.decode(data, type=self._kind, dec_hook=_unpack)
+        return None
+
+    def write(self, result: T) -> None:
+        self._entry.write(self._revision + b"\n" + msgspec.msgpack.encode(result, enc_hook=_pack))
+
+
 def stage(
     title: str, key: Sequence[Any], kind: type[T], make: Callable[[], T], code: str = "."
 ) -> T:
-    """What ``make`` gives, from the cache if it is there. ``key`` opens with the stage's name.
+    """What ``make`` gives, from its ``Slot`` if it is there.
 
-    A result that other code made is made again, in the same place. ``code`` narrows that to one
-    folder, for a stage whose key holds all else that it reads. A stage with no ``title`` is part
-    of another, and shows no progress.
+    A stage with no ``title`` is part of another, and shows no progress.
     """
-    level = logging.INFO if title else logging.DEBUG
-    entry, current = Entry(f"stages/{key[0]}", *key), revision(code).encode()
-    with locked(entry.path):
-        made_by, _, data = (entry.read() or b"").partition(b"\n")
-        if made_by == current:
-            with suppress(msgspec.DecodeError):  # The result had other fields then.
-                result = msgspec.msgpack.decode(data, type=kind, dec_hook=_unpack)
-                log.log(level, "%s: cached", title)
-                return result
+    level, slot = logging.INFO if title else logging.DEBUG, Slot(key, kind, code)
+    with slot.locked():
+        if (result := slot.read()) is not None:
+            log.log(level, "%s: cached", title)
+            return result
         log.log(level, "%s", title)
         result = make()
-        entry.write(current + b"\n" + msgspec.msgpack.encode(result, enc_hook=_pack))
+        slot.write(result)
         return result
 
 

@@ -192,4 +192,5 @@ def test_version_1_opens_whole(tmp_path):
     read = json.loads(read_package(tmp_path).to_json())
     for graph in (graph for step in read["steps"] for graph in step.get("graphs", ())):
         assert graph.pop("untiled_model") is None
+    assert not any(check.pop("float_windows") for check in read["checks"])
     assert read == json.loads(sample.read_text("utf-8"))

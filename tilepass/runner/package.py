@@ -116,6 +116,7 @@ class Check:
     input: str
     frames: dict[str, int]
     windows: int
+    float_windows: int = 0
     snr_db: float
 
 

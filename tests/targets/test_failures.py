@@ -3,6 +3,7 @@
 import pytest
 
 from tests.helpers import cases
+from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.htp.failures import explain
@@ -18,7 +19,9 @@ def test_only_the_refused_node_is_named(op):
         x = net.op(op, x)
     else:
         x = net.op(op, x, net.weight(16, 16, 3), dilations=[2], pads=[2, 2])
-    reason = simulate(load(net.model(net.op("Tanh", x), SHAPE)), "m", 100).reason
+    reason = simulate(
+        load(net.model(net.op("Tanh", x), SHAPE)), "m", 100, True, DEFAULT_CHIP
+    ).reason
     assert f"does not take {op} node 'node_{x}':" in reason
 
 

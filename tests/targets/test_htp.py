@@ -31,8 +31,8 @@ def test_the_cache_answers_and_a_damaged_entry_is_rebuilt(cli, block, own_cache)
     first = cli("estimate", block, "--json")
     again = cli("estimate", block, "--json")
     assert "Compiling" in first[2] and "Compiling" not in again[2] and first[1] == again[1]
-    for entry in own_cache.glob("compiles/*"):
-        entry.write_bytes(entry.read_bytes().replace(b'"us":', b'"us":1'))
+    for entry in own_cache.glob("stages/compile/*"):
+        entry.write_bytes(entry.read_bytes().replace(b"low_us", b"low_ms"))
     _, out, err = cli("estimate", block, "--json")
     times = [json.loads(text)["tables"][0]["rows"][0]["ours"]["ms"] for text in (first[1], out)]
     assert "Compiling" in err and times[0] == times[1]

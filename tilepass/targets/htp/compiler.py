@@ -5,14 +5,12 @@ import time
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
-import msgspec
-
 from tilepass.chips import DEFAULT_CHIP, Chip
 from tilepass.model.load import Model
 from tilepass.model.staging import stage
 from tilepass.model.weights import fingerprint
+from tilepass.stages import Slot
 from tilepass.support import children
-from tilepass.support.cache import Entry, locked
 from tilepass.support.extras import require
 from tilepass.targets.htp import session
 from tilepass.targets.htp.failures import explain
@@ -21,11 +19,14 @@ from tilepass.targets.htp.precision import check_precision
 from tilepass.targets.measurement import Measurement, Status
 
 log = logging.getLogger(__name__)
-_RECORD_VERSION = 1
+# The only source that a cached compile or emulation depends on: its key holds the whole model.
+CODE = "targets/htp"
 
 
 @dataclass(frozen=True)
 class Compiled:
+    """The outcome of one compile, and the figures from its log and its profile."""
+
     status: Status
     seconds: float
     reason: str | None = None
@@ -99,19 +100,15 @@ def _compile(
 ) -> Compiled:
     soc = chip.timed_soc_model if timed else chip.soc_model
     options = session.options_for(chip, timed)
-    entry = Entry("compiles", _RECORD_VERSION, digest, soc, options, compiler_version())
-    with locked(entry.path):
-        if stored := entry.read():
-            compiled = msgspec.json.decode(stored, type=Compiled)
-            # A time-out answers only for a limit that is no longer.
-            too_soon = compiled.status == "timeout" and compiled.seconds < seconds
-            # Release 0.1 stored this message with the wrong nodes in it.
-            if not too_soon and not (compiled.reason or "").startswith("V73 does not take"):
-                return compiled
-        log.info("Compiling %s for %s", name, "time" if timed else "traffic")
-        compiled = _run_compiler(model, soc, chip, seconds)
-        if compiled.repeatable:
-            entry.write(msgspec.json.encode(compiled))
+    slot = Slot(("compile", digest, soc, options, compiler_version()), Compiled, CODE)
+    with slot.locked():
+        compiled = slot.read()
+        # A time-out answers only for a limit that is no longer.
+        if compiled is None or (compiled.status == "timeout" and compiled.seconds < seconds):
+            log.info("Compiling %s for %s", name, "time" if timed else "traffic")
+            compiled = _run_compiler(model, soc, chip, seconds)
+            if compiled.repeatable:
+                slot.write(compiled)
         return compiled
 
 

@@ -1,25 +1,22 @@
 """Runs a static model in Qualcomm's emulation of Hexagon's arithmetic. Results are cached."""
 
-import io
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
-
-import numpy as np
 
 from tilepass.checks.execute import Outputs, exposing
 from tilepass.chips import DEFAULT_CHIP, Chip
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
-from tilepass.model.runtime import Feeds, digests
+from tilepass.model.runtime import Array, Feeds
 from tilepass.model.staging import stage
 from tilepass.model.weights import fingerprint
+from tilepass.stages import Slot, feeds_key
 from tilepass.support import children
-from tilepass.support.cache import Entry, locked
 from tilepass.support.errors import OutsideFailure
 from tilepass.support.limits import EMULATE_SECONDS
 from tilepass.targets.htp import session
-from tilepass.targets.htp.compiler import compiler_version
+from tilepass.targets.htp.compiler import CODE, compiler_version
 from tilepass.targets.htp.failures import explain
 from tilepass.targets.htp.precision import check_precision
 
@@ -43,35 +40,22 @@ def run_emulated_each(
     chip: Chip = DEFAULT_CHIP,
 ) -> list[Outputs]:
     """The outputs for each of ``feeds``, from one compile, within ``seconds`` in all."""
-    setting = (session.options_for(chip), compiler_version())
-    chip_key = () if chip == DEFAULT_CHIP else (chip.soc_model,)
-    digest = fingerprint(model)
-    entries = [Entry("emulations", digest, digests(one), *setting, *chip_key) for one in feeds]
-    names = [value.name for value in model.proto.graph.output]
-    with locked(entries[0].path) if entries else nullcontext():
-        stored = [entry.read() for entry in entries]
-        results = {index: _unpacked(data, names) for index, data in enumerate(stored) if data}
-        if missing := [index for index in range(len(feeds)) if index not in results]:
-            emulated = _emulate(model, [feeds[index] for index in missing], seconds, chip)
-            for index, outputs in zip(missing, emulated, strict=True):
-                entries[index].write(_packed(outputs, names))
-                results[index] = outputs
-    return [results[index] for index in range(len(feeds))]
-
-
-def _packed(outputs: Outputs, names: list[str]) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, *(outputs[name] for name in names))
-    return buffer.getvalue()
-
-
-def _unpacked(data: bytes, names: list[str]) -> Outputs:
-    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-        return {name: arrays[f"arr_{index}"] for index, name in enumerate(names)}
+    key = ("emulation", fingerprint(model), chip.soc_model, session.options_for(chip))
+    slots = [
+        Slot((*key, compiler_version(), feeds_key(one)), dict[str, Array], CODE) for one in feeds
+    ]
+    with slots[0].locked() if slots else nullcontext():
+        results = {n: stored for n, slot in enumerate(slots) if (stored := slot.read())}
+        if missing := [n for n in range(len(feeds)) if n not in results]:
+            emulated = _emulate(model, [feeds[n] for n in missing], seconds, chip)
+            for n, outputs in zip(missing, emulated, strict=True):
+                slots[n].write(outputs)
+                results[n] = outputs
+    return [results[n] for n in range(len(feeds))]
 
 
 def emulate_inside(
-    graph: Graph, feeds: Feeds, names: Sequence[str], seconds: float, chip: Chip = DEFAULT_CHIP
+    graph: Graph, feeds: Feeds, names: Sequence[str], seconds: float, chip: Chip
 ) -> Outputs:
     """The inner values ``names``. They are too large to be worth caching."""
     model = exposing(graph.model, names)

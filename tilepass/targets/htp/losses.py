@@ -8,7 +8,7 @@ from tilepass.checks.compare import compare
 from tilepass.checks.divergence import side_by_side
 from tilepass.checks.execute import run_on_cpu
 from tilepass.checks.verification import Divergence
-from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.chips import Chip
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import FLOATS, FP16_MAX
@@ -24,7 +24,7 @@ def first_loss(
     outputs: list[str],
     min_snr: float,
     seconds: float,
-    chip: Chip = DEFAULT_CHIP,
+    chip: Chip,
 ) -> Divergence | None:
     """The first float value behind ``outputs`` that is below ``min_snr``."""
     log.info("Looking for the first tensor that falls below %g dB", min_snr)

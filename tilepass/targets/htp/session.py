@@ -4,8 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.chips import Chip
 from tilepass.model.runtime import Feeds, Staged, run
+
+PROVIDER = "QNNExecutionProvider"
+PROFILE_FILE = "profile.csv"
+CONTEXT_STEM = "context"
+_VERBOSE = 0
 
 
 def options_for(chip: Chip, timed: bool = False) -> dict[str, str]:
@@ -18,16 +23,7 @@ def options_for(chip: Chip, timed: bool = False) -> dict[str, str]:
     }
 
 
-PROVIDER = "QNNExecutionProvider"
-SM8550 = DEFAULT_CHIP.soc_model
-SIMULATED_V73 = DEFAULT_CHIP.timed_soc_model
-OPTIONS = options_for(DEFAULT_CHIP)
-PROFILE_FILE = "profile.csv"
-CONTEXT_STEM = "context"
-_VERBOSE = 0
-
-
-def compile_model(model: Staged, soc: str, folder: Path, chip: Chip = DEFAULT_CHIP) -> None:
+def compile_model(model: Staged, soc: str, folder: Path, chip: Chip) -> None:
     """Leave the context binary in ``folder``, and the profile if ``soc`` has a cycle model."""
     timed = soc == chip.timed_soc_model
     settings = {"soc_model": soc, **options_for(chip, timed)}
@@ -39,10 +35,6 @@ def compile_model(model: Staged, soc: str, folder: Path, chip: Chip = DEFAULT_CH
         "ep.context_file_path": str(folder / f"{CONTEXT_STEM}.onnx"),
     }
     open_session(model, settings, entries)
-
-
-def emulate_model(model: Staged, feeds: Feeds, chip: Chip = DEFAULT_CHIP) -> dict[str, Any]:
-    return emulate_each(model, [feeds], chip)[0]
 
 
 def emulate_each(model: Staged, feeds: Sequence[Feeds], chip: Chip) -> list[dict[str, Any]]:

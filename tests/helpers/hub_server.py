@@ -157,8 +157,11 @@ class Hub:
         job = self.jobs[id_]
         kind = job.WhichOneof("job")
         inner = getattr(job, kind)
+        reason = kind == "compile_job" and _repeated_ports(self.uploaded(inner.model.model_id))
         if kind in self.failing or (kind, inner.name) in self.failing:
-            inner.job_state, inner.failure_reason = pb.JOB_STATE_FAILED, "the graph is too large"
+            reason = "the graph is too large"
+        if reason:
+            inner.job_state, inner.failure_reason = pb.JOB_STATE_FAILED, reason
             job.available_artifacts[:] = [pb.JOB_ARTIFACT_TYPE_HUB_LOG]
         elif inner.job_state != pb.JOB_STATE_FAILED:
             inner.job_state = pb.JOB_STATE_CREATED if kind in self.stalled else pb.JOB_STATE_DONE
@@ -194,6 +197,13 @@ class Hub:
 def option(job, name):
     found = re.search(rf"{name}[ =]([^ ;]+)", job.options)
     return found and found[1]
+
+
+def _repeated_ports(model):
+    """The reason for which the service fails the compile of such a model."""
+    ports = {value.name for value in (*model.graph.input, *model.graph.output)}
+    repeated = sorted(ports.intersection(value.name for value in model.graph.value_info))
+    return repeated and f"{repeated} are in value_info and among the inputs or outputs"
 
 
 def _graph(job):

@@ -2,11 +2,13 @@
 
 import json
 
+import onnx
 import pytest
 
 import tilepass
 from tests.helpers import cases, oracle
 from tests.helpers.hub_server import CONTEXT_BYTES, option
+from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.targets.hub import device, route
 from tilepass.targets.hub.device import run_on_device
@@ -27,8 +29,8 @@ def request(length, name=None, samples=0):
     return Request(name or f"size {length}", load(model), feeds)
 
 
-def run(*lengths, seconds=60, **how):
-    return run_on_device([request(length) for length in lengths], None, seconds, **how)
+def run(*lengths, seconds=60, fresh=False, chip=DEFAULT_CHIP, **how):
+    return run_on_device([request(n) for n in lengths], None, seconds, fresh, chip, **how)
 
 
 def versions(hub):
@@ -83,7 +85,7 @@ def test_jobs_of_the_first_release_are_picked_up_but_never_compared_with_new_one
 def test_many_samples_still_leave_enough_warm_runs(hub):
     hub.times = lambda model: [9000] + [2000] * 999
     many = request(4, samples=60)
-    (plain, sampled), _ = run_on_device([request(5), many], None, 60)
+    (plain, sampled), _ = run_on_device([request(5), many], None, 60, False, DEFAULT_CHIP)
     assert [len(one.measurement.runs.warm) for one in (plain, sampled)] == [99, 19]
     assert sampled.measurement.ms == 2 and len(sampled.outputs) == 60
 
@@ -110,11 +112,11 @@ def test_linked_graphs_go_through_one_link_and_each_is_profiled(hub):
     requests = [request(4, "a; --b"), request(5, "a; --b", samples=1), request(6, "6")]
     for stalled, so_far in zip(KINDS, ([3, 0, 0], [3, 1, 0], [3, 1, 3]), strict=True):
         hub.stalled = {stalled}
-        runs, _ = run_on_device(requests, None, 1e-9, linked=True)
+        runs, _ = run_on_device(requests, None, 1e-9, False, DEFAULT_CHIP, linked=True)
         assert counts(hub) == so_far and {one.measurement.status for one in runs} == {"timeout"}
     hub.stalled = set()
     for fresh, profiles in ((False, 3), (True, 6)):
-        runs, _ = run_on_device(requests, None, 60, fresh, linked=True)
+        runs, _ = run_on_device(requests, None, 60, fresh, DEFAULT_CHIP, linked=True)
         assert [one.measurement.ms for one in runs] == [4, 5, 6] and counts(hub) == [3, 1, profiles]
     assert {one.measurement.context_bytes for one in runs} == {CONTEXT_BYTES}
     assert oracle.snr(-requests[1].samples[0]["x"], *runs[1].outputs[0].values()) > 60
@@ -138,3 +140,35 @@ def test_a_failure_among_linked_graphs_stops_only_what_needs_it(hub, failing, fa
     hub.failing = set()
     assert all(one.measurement.ms for one in run(4, 5, 6, linked=True)[0])
     assert counts(hub) == after
+
+
+def with_repeated_ports(length):
+    made = request(length)
+    graph = made.model.proto.graph
+    graph.value_info.extend([*graph.input, *graph.output])
+    return made
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_ports_that_value_info_repeats_are_not_uploaded(hub, linked):
+    requests = [with_repeated_ports(4), with_repeated_ports(5)]
+    runs, _ = run_on_device(requests, None, 60, False, DEFAULT_CHIP, linked=linked)
+    assert [one.measurement.status for one in runs] == ["ok", "ok"]
+    assert len(requests[0].model.proto.graph.value_info) == 2  # The caller's model is as it was.
+
+
+def test_such_ports_are_removed_beside_external_weights_too(hub, block):
+    model = onnx.load(block)
+    model.graph.value_info.extend(model.graph.output)
+    onnx.save(model, "apart.onnx", save_as_external_data=True, size_threshold=0)
+    assert tilepass.profile(["apart.onnx"]).tables[0].rows[0].ours.status == "ok"
+
+
+def test_an_upload_that_had_them_fails_and_is_not_picked_up(hub, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(route, "as_uploaded", lambda model: model)
+        earlier.setattr(route, "repeated_ports", lambda model: [])
+        (failed,), _ = run_on_device([with_repeated_ports(4)], None, 60, False, DEFAULT_CHIP)
+    assert "value_info" in failed.measurement.reason
+    (again,), _ = run_on_device([with_repeated_ports(4)], None, 60, False, DEFAULT_CHIP)
+    assert again.measurement.status == "ok"

@@ -88,7 +88,7 @@ class Account:
             return kind(f"AI Hub refused the request: {said}.")
         return OutsideFailure(f"AI Hub failed or cannot be reached: {said}. {_RESUME}")
 
-    def device(self, name: str | None, chip: Chip = DEFAULT_CHIP) -> Any:
+    def device(self, name: str | None, chip: Chip) -> Any:
         """The one device that every job of a call runs on: the chip's own, unless it is named."""
         name, core = chip.device if name is None else name, f"hexagon:v{chip.arch}"
         with self.talking():

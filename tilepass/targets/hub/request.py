@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from onnx import TensorProto
 
-from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.chips import Chip
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
@@ -32,10 +32,6 @@ def _link_options(chip: Chip) -> str:
 
 def profile_options(iterations: int) -> str:
     return f"--compute_unit npu --max_profiler_iterations {iterations}"
-
-
-LINK_OPTIONS = _link_options(DEFAULT_CHIP)
-PROFILE_OPTIONS = profile_options(ITERATIONS)
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,24 @@ class Request:
         }
 
 
-def compile_options(requests: Sequence[Request], chip: Chip = DEFAULT_CHIP) -> str:
+def repeated_ports(model: Model) -> list[str]:
+    """The inputs and outputs that ``value_info`` declares again. AI Hub compiles no such model."""
+    graph = model.proto.graph
+    ports = {value.name for value in (*graph.input, *graph.output)}
+    return [value.name for value in graph.value_info if value.name in ports]
+
+
+def as_uploaded(model: Model) -> Model:
+    if not (repeated := repeated_ports(model)):
+        return model
+    copy = model.copy()
+    del copy.proto.graph.value_info[:]
+    inner = (value for value in model.proto.graph.value_info if value.name not in repeated)
+    copy.proto.graph.value_info.extend(inner)
+    return copy
+
+
+def compile_options(requests: Sequence[Request], chip: Chip) -> str:
     """One string for all the models of a call, so that they are compared alike."""
     ports = inner = False
     for graph in (Graph(request.model) for request in requests):
@@ -80,6 +93,8 @@ def compile_options(requests: Sequence[Request], chip: Chip = DEFAULT_CHIP) -> s
 
 @dataclass(frozen=True)
 class Upload:
+    """The sizes and inputs of one model that a dry run would upload."""
+
     name: str
     model_bytes: int
     external_bytes: int
@@ -89,6 +104,8 @@ class Upload:
 
 @dataclass(frozen=True)
 class DryRun(Document):
+    """What a call would send to AI Hub."""
+
     FORMAT = "tilepass.dry-run"
 
     device: str
@@ -96,11 +113,11 @@ class DryRun(Document):
     uploads: list[Upload]
 
 
-def job_options(requests: Sequence[Request], chip: Chip = DEFAULT_CHIP) -> dict[str, str]:
+def job_options(requests: Sequence[Request], chip: Chip) -> dict[str, str]:
     return {
         "compile": compile_options(requests, chip),
         "link": _link_options(chip),
-        "profile": PROFILE_OPTIONS,
+        "profile": profile_options(ITERATIONS),
     }
 
 
@@ -126,13 +143,13 @@ def graph_names(requests: Sequence[Request]) -> list[str]:
 def dry_run(
     requests: Sequence[Request],
     device: str | None,
-    chip: Chip = DEFAULT_CHIP,
+    chip: Chip,
     qairt_version: str | None = None,
 ) -> DryRun:
     uploads = [
         Upload(
             request.name,
-            request.model.proto.ByteSize(),
+            as_uploaded(request.model).proto.ByteSize(),
             sum(file.stat().st_size for file in request.model.side_files()),
             sum(array.nbytes for arrays in request.dataset.values() for array in arrays),
             {name: str(kind) for name, kind in required_inputs(request.model.proto).items()},

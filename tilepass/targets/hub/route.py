@@ -13,14 +13,21 @@ from tilepass.support.cache import cache_root, key_of, locked
 from tilepass.support.files import safe_name, write_bytes
 from tilepass.targets.hub.account import Account, Gone
 from tilepass.targets.hub.record import read_record
-from tilepass.targets.hub.request import ITERATIONS, Request, own_options, with_version
+from tilepass.targets.hub.request import (
+    ITERATIONS,
+    Request,
+    as_uploaded,
+    own_options,
+    repeated_ports,
+    with_version,
+)
 
 log = logging.getLogger(__name__)
 _LOG_TAIL = 300
 
 
 class Route:
-    """``advance`` never waits, so the jobs of several models run side by side."""
+    """The jobs of one model. ``advance`` never waits, so several routes run side by side."""
 
     def __init__(
         self,
@@ -35,7 +42,9 @@ class Route:
         self._device, self._options = device, own_options(options, request, graph)
         digest = fingerprint(request.model)
         shared = [graph, group] if group else []
-        key = key_of(account.url, device.name, device.os, options, digest, *shared)
+        # The record of an upload that still had these must not be picked up.
+        removed = repeated_ports(request.model)
+        key = key_of(account.url, device.name, device.os, options, digest, *shared, *removed)
         self.path = cache_root() / "hub" / f"{key}.json"
         self._profile_key = f"profile {key_of([digests(sample) for sample in request.samples])}"
         if request.iterations != ITERATIONS:
@@ -148,7 +157,7 @@ class Route:
 
     def _upload(self) -> str:
         """Given only the .onnx file, the client would silently leave external weights behind."""
-        model = self.request.model
+        model = as_uploaded(self.request.model)
         with children.workspace() as folder:
             path = folder / f"{safe_name(Path(self.request.name).stem)}.onnx"
             save(model, path / "model.onnx" if model.side_files() else path)

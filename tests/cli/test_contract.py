@@ -37,7 +37,6 @@ def test_json_is_one_versioned_document_that_report_reads(cli, block):
         ["rewrite", block, "--fold"],
         ["inspect", block],
         ["verify", block, block],
-        ["kokoro", "project"],
     ):
         status, out, _ = cli(*command, "--json")
         assert (status, json.loads(out)["version"]) == (0, 1)
@@ -90,10 +89,13 @@ def test_inspect_shows_kinds_working_sets_refusals_hazards_and_lost_fusions(cli)
         ("Conv", 2, 1)
     ]
     brief, full = cli("inspect", "m.onnx")[1], cli("inspect", "m.onnx", "--all")[1]
-    assert "(over)" in brief and "tilepass tune m.onnx" in brief and brief.count("\n") < 30
+    assert "(over)" in brief and 0 < brief.find("tilepass build m.onnx") < brief.find(
+        "tilepass tune m.onnx"
+    )
+    assert brief.count("\n") < 30
     assert "it mixes channels" in full and "it mixes channels" not in brief
     small = json.loads(cli("inspect", "m.onnx", "--chip", "qcs6490", "--json")[1])
-    assert small["vtcm_bytes"] == 2 * 2**20 and "int16" in small["next_steps"][0]["command"]
+    assert small["vtcm_bytes"] == 2 * 2**20 and "int16" in small["next_steps"][1]["command"]
 
 
 BAD = {
@@ -136,7 +138,13 @@ BAD = {
     "kokoro export --buckets 64,x": "Cannot read --buckets",
     "kokoro export --buckets 48 --tuned": "No plan is stored",
     "kokoro export --model block.onnx": "not the file in the manifest",
-    "kokoro project --share 70": "from 0 to 1",
+    "rewrite block.onnx -o -": "stdout",
+    "bucket dynamic.onnx --size 8 -o -": "stdout",
+    "tune block.onnx -o -": "stdout",
+    "build block.onnx --inputs other.npz -o -": "stdout",
+    "speak block.onnx Hello -o a.wav": "tilepass build block.onnx",
+    "run block.onnx --inputs other.npz -o a.npz": "tilepass build block.onnx",
+    "eval en_US-john-medium": "tilepass piper build en_US-john-medium",
 }
 
 
@@ -166,12 +174,13 @@ def test_bad_input_gets_status_2_one_message_and_no_file(cli, block, command):
 
 @pytest.mark.parametrize("flags", [["--no-verify"], []])
 def test_a_full_disk_leaves_the_earlier_output(block, flags):
-    output = block.with_name("block.tile16.onnx")
+    output = block.with_name("out.onnx")
     output.write_text("earlier")
     child = tilepass_process(
         "rewrite",
         block,
         *flags,
+        *("-o", output),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)),
     )
     _, err = child.communicate()
@@ -200,7 +209,7 @@ def test_a_traceback_only_with_debug():
     assert "Traceback" in err
 
 
-@pytest.mark.parametrize("verb", [[], ["rewrite"], ["kokoro", "eval"]])
+@pytest.mark.parametrize("verb", [[], ["rewrite"], ["kokoro", "build"]])
 def test_help_imports_nothing_heavy(verb):
     child = tilepass_process(*verb, "--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     out, err = child.communicate()

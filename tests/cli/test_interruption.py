@@ -62,7 +62,7 @@ MOMENTS = {
             def __del__(self):
                 ctrl_c()
         while_importing('onnx', Doomed)""",
-    "as a folder is made": "around(tempfile, 'mkdtemp', after=ctrl_c)",
+    "as a folder is made": "around(os, 'mkdir', after=ctrl_c)",
     "as a folder is removed": "around(shutil, 'rmtree', before=ctrl_c)",
     "as a child starts": """
         import psutil

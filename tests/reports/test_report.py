@@ -168,7 +168,7 @@ def test_names_stay_text_in_markdown_pictures_and_terminals(tmp_path, hostile):
 
 def test_an_unknown_format_or_suffix_is_refused(tmp_path, hostile):
     (tmp_path / "x.json").write_text('{"format": "other", "version": 1}')
-    with pytest.raises(tilepass.BadInput, match="has no report"):
+    with pytest.raises(tilepass.BadInput, match="does not know"):
         tilepass.report(tmp_path / "x.json")
     with pytest.raises(tilepass.BadInput, match=r"\.md"):
         tilepass.report(hostile, tmp_path / "r.pdf")

@@ -1,10 +1,14 @@
 """The simulator's time for each graph, against the same piece as it was exported."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from tilepass.build.framing import padding_of
 from tilepass.build.graphs import Shipped
+from tilepass.build.parts import NpuPart
 from tilepass.build.samples import excerpt
 from tilepass.checks.feeds import shapes_of
 from tilepass.chips import Chip
@@ -17,27 +21,63 @@ from tilepass.targets.htp.compiler import compiler_version, simulate
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results, Row, Table
 
-_LEAST_SECONDS = 120.0
+# A piece as exported can take minutes to compile, and its time is only there to compare with.
+_EXPORTED_SECONDS = 60.0
+_MOST_WAIT_SECONDS = 5.0
+_LEFT_OUT = (
+    "The piece as exported takes too long to compile for a build to wait. "
+    "tilepass cut and tilepass estimate give its time."
+)
+_Exported = Mapping[tuple[str, Chip], Future[Measurement]]
+
+
+@contextmanager
+def estimating(
+    parts: Sequence[NpuPart], chips: Sequence[Chip]
+) -> Iterator[Callable[[Sequence[Shipped]], Results]]:
+    """Times the pieces as exported beside the block's own work, and stops when the block ends.
+
+    The function that it gives makes a table for each chip, with a row for each graph.
+    """
+    with children.pool(1) as background:
+        exported = {
+            (_workload(part.name, part.sizing.sizes[0]), chip): background.submit(
+                _as_exported, part, chip
+            )
+            for chip in chips
+            for part in parts
+            if chip.fp16
+        }
+        yield partial(_tables, chips, exported)
 
 
 def estimate_graphs(graphs: Sequence[Shipped], chips: Sequence[Chip], budget: float) -> Results:
-    """A table for each chip, with a row for each of ``graphs``."""
-    notes = dict.fromkeys(filter(None, (stand_ins.note(graph.model) for graph in graphs)))
+    with estimating(list({g.part.name: g.part for g in graphs}.values()), chips) as estimate:
+        return estimate(graphs)
+
+
+def _tables(chips: Sequence[Chip], exported: _Exported, graphs: Sequence[Shipped]) -> Results:
+    if not chips:
+        return Results([])
     with children.pool(children.cores()) as pool:
-        jobs = [
-            [
-                (pool.submit(_ours, graph, chip), pool.submit(_exported, graph, chip, budget))
-                for graph in graphs
-            ]
-            for chip in chips
+        jobs = {chip: [pool.submit(_ours, graph, chip) for graph in graphs] for chip in chips}
+        ours = {chip: [job.result() for job in jobs[chip]] for chip in chips}
+    wait(exported.values(), _MOST_WAIT_SECONDS)
+    in_time = {
+        key: [job.result()]
+        for key, job in exported.items()
+        if job.done() and job.result().status != "timeout"
+    }
+    notes = list(dict.fromkeys(filter(None, (stand_ins.note(graph.model) for graph in graphs))))
+    if len(in_time) < len(exported):
+        notes.append(_LEFT_OUT)
+    tables = []
+    for chip in chips:
+        rows = [
+            _row(graph, one, in_time.get((_workload(graph.part.name, graph.size), chip), []))
+            for graph, one in zip(graphs, ours[chip], strict=True)
         ]
-        tables = []
-        for chip, pairs in zip(chips, jobs, strict=True):
-            rows = [
-                _row(graph, ours.result(), exported.result())
-                for graph, (ours, exported) in zip(graphs, pairs, strict=True)
-            ]
-            tables.append(Table(str(chip), rows, [f"The time is {chip.whose_time}.", *notes]))
+        tables.append(Table(str(chip), rows, [f"The time is {chip.whose_time}.", *notes]))
     return Results(tables, {"compiler": compiler_version()})
 
 
@@ -70,14 +110,11 @@ def _ours(graph: Shipped, chip: Chip) -> Measurement:
     )
 
 
-def _exported(graph: Shipped, chip: Chip, budget: float) -> list[Measurement]:
-    """Only at a step's smallest size, since an untuned graph can take minutes to compile."""
-    part = graph.part
-    if not chip.fp16 or graph.size != part.sizing.sizes[0]:
-        return []
-    feeds = excerpt(next(iter(part.samples.values())), part.lengths, 0, graph.size)
-    static, seconds = pin(part.piece.model, shapes_of(feeds)), max(budget / 2, _LEAST_SECONDS)
-    return [simulate(static, "as exported", seconds, both_chips=False, chip=chip)]
+def _as_exported(part: NpuPart, chip: Chip) -> Measurement:
+    """Only at the step's smallest size."""
+    feeds = excerpt(next(iter(part.samples.values())), part.lengths, 0, part.sizing.sizes[0])
+    static = pin(part.piece.model, shapes_of(feeds))
+    return simulate(static, "as exported", _EXPORTED_SECONDS, both_chips=False, chip=chip)
 
 
 def _row(graph: Shipped, ours: Measurement, alternatives: list[Measurement]) -> Row:

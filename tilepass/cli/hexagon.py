@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 import tilepass
 from tilepass.chips import DEFAULT_CHIP, find_chip
-from tilepass.cli import gates, options
+from tilepass.cli import gates, options, paths
 from tilepass.cli.output import present, progress
 from tilepass.support import limits
 from tilepass.support.errors import BadInput
@@ -89,7 +89,7 @@ def tune(
     with progress():
         tuned = tilepass.tune(
             model,
-            output=output or model.parent / f"{model.stem}.tuned.onnx",
+            output=output or paths.beside(model, "tuned"),
             budget=budget,
             shapes=shapes,
             inputs=inputs,
@@ -129,13 +129,14 @@ def profile(
     gates.check_ratio(fail_below)
     shapes = options.parse_shapes(shape)
     shared: dict[str, Any] = {"device": device, "inputs": inputs, "qairt_version": qairt_version}
-    if any(model.is_dir() for model in models):
+    if any(model.is_dir() or paths.is_package(model) for model in models):
         from tilepass.build.profiling import preview_package, profile_package
 
         if len(models) > 1 or shapes or fail_below:
             raise BadInput("A package is profiled alone, without --shape or --fail-below.")
-        preview = partial(preview_package, models[0], chip=chip)
-        measure = partial(profile_package, models[0], chip=chip)
+        package = paths.a_package(models[0])
+        preview = partial(preview_package, package, chip=chip)
+        measure = partial(profile_package, package, chip=chip)
     else:
         shared |= {"shapes": shapes, "chip": DEFAULT_CHIP if chip is None else chip}
         preview = partial(tilepass.preview_profile, models)

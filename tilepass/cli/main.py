@@ -3,9 +3,10 @@
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from tilepass import __version__
 from tilepass.cli import hexagon, kokoro, packages, piper, preparing, rewriting, speech
@@ -14,8 +15,37 @@ from tilepass.support.interruption import interruptible, was_interrupted
 from tilepass.support.text import printable
 
 _INTERRUPTED = 130  # What Typer turns Ctrl-C into.
+_SECTIONS = {
+    "Start here": ("build", "piper", "kokoro", "run", "speak", "eval"),
+    "Look closer": ("inspect", "report", "profile"),
+    "One step at a time": ("cut", "bucket", "rewrite", "tune", "verify", "estimate", "emulate"),
+}
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+
+class _Verbs(TyperGroup):
+    """The list of verbs in --help, in sections."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in _SECTIONS.items():
+            rows = [(name, self.commands[name].get_short_help_str(limit=200)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        self.format_commands(ctx, formatter)
+        with formatter.section("Options"):
+            records = (option.get_help_record(ctx) for option in self.get_params(ctx))
+            formatter.write_dl(list(filter(None, records)))
+
+
+app = typer.Typer(
+    cls=_Verbs,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    epilog="Exit status: 0 done; 1 a check failed; 2 bad input or usage; 3 an outside part is "
+    "missing or failed.",
+)
 for verb in (
     packages.build,
     packages.run,
@@ -44,10 +74,12 @@ def about(
         bool, typer.Option("--debug", help="Show tracebacks. Works after a verb too.")
     ] = False,
 ) -> None:
-    """Tile and fold the per-channel chains of ONNX models for Hexagon NPUs, and prove the result.
+    """Compile an ONNX speech model into a checked package for a Hexagon NPU.
 
-    Exit status: 0 done; 1 a check failed; 2 bad input or usage; 3 an outside part is missing or
-    failed.
+    \b
+      tilepass piper build en_US-ljspeech-medium -o voice
+      tilepass speak voice "Good morning." -o hello.wav
+      tilepass build vocoder.onnx --inputs feeds.npz -o vocoder
     """
     if version:
         print(f"tilepass {__version__}")

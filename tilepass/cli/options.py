@@ -6,12 +6,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tilepass.cli import paths
 from tilepass.support.errors import BadInput
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX file.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX file.", callback=paths.a_model)]
 Models = Annotated[
     list[Path],
-    Argument(metavar="MODEL...", help="ONNX files. The last is graded against the others."),
+    Argument(
+        metavar="MODEL...",
+        help="ONNX files. The last is graded against the others.",
+        callback=paths.some_models,
+    ),
 ]
 Output = Annotated[Path | None, Option("--output", "-o", help="The file to write.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document, and nothing else.")]

@@ -21,9 +21,9 @@ def present(document: "Document", as_json: bool) -> None:
     if as_json:
         sys.stdout.buffer.write(document.to_json().encode())
         return
-    from tilepass.reports.render import show
+    from tilepass.reports.render import show_summary
 
-    show(document)
+    show_summary(document)
 
 
 class _Display(logging.Handler):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tilepass.cli import options
+from tilepass.cli import options, paths
 from tilepass.cli.output import present, progress
 from tilepass.support import limits
 from tilepass.support.errors import BadInput
@@ -26,7 +26,9 @@ class Place(StrEnum):
     npu = "npu"
 
 
-Package = Annotated[Path, Argument(metavar="PACKAGE", help="A folder that build wrote.")]
+Package = Annotated[
+    Path, Argument(metavar="PACKAGE", help="A folder that build wrote.", callback=paths.a_package)
+]
 Destination = Annotated[
     Path, Option("--output", "-o", metavar="PACKAGE", help="The folder to write.")
 ]

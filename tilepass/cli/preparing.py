@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import tilepass
-from tilepass.cli import options
+from tilepass.cli import options, paths
 from tilepass.cli.output import present, progress
 from tilepass.support.limits import MIN_BUCKET_SNR_DB
 
@@ -51,7 +51,7 @@ def bucket(
 ) -> None:
     """Make a model static, masked and repaired, for every length up to a size."""
     shapes = options.parse_shapes(shape)
-    output = output or model.parent / f"{model.stem}.c{size}.onnx"
+    output = output or paths.beside(model, f"c{size}")
     with progress():
         done = tilepass.make_bucket(
             model, size, dim=dim, shapes=shapes, inputs=inputs, min_snr=min_snr, output=output

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 import tilepass
 from tilepass.chips import DEFAULT_CHIP, find_chip
-from tilepass.cli import gates, options
+from tilepass.cli import gates, options, paths
 from tilepass.cli.output import present, progress
 from tilepass.support.errors import BadInput
 from tilepass.support.limits import HUB_SECONDS
@@ -72,7 +72,7 @@ def rewrite(
         first = [name for name, on in (("repaired", repair), ("fold-convs", fold_convs)) if on]
         alone = first and not any((tile, fold, rows and not fold_convs, conv_tiles, algebra))
         suffix = ".".join(first if alone else [*first, suffix])
-        output = output or model.parent / f"{model.stem}.{suffix}.onnx"
+        output = output or paths.beside(model, suffix)
         if profile:  # Whatever would stop the profile should do so before the long check.
             tilepass.preview_profile(model, shapes=shapes, inputs=inputs, chip=chip)
         if profile and not dry_run:
@@ -127,7 +127,7 @@ def rewrite(
 
 
 def inspect(
-    model: options.Model,
+    model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file, or a package.")],
     tile: options.Tile = None,
     fold: options.Fold = False,
     rows: options.Rows = None,
@@ -139,6 +139,11 @@ def inspect(
     ] = False,
 ) -> None:
     """Show where the work and the memory go, the hazards, and the next command."""
+    if paths.is_package(model):
+        from tilepass.reports.render import read
+
+        present(read(model), json)
+        return
     shapes = options.parse_shapes(shape)
     with progress():
         found = tilepass.inspect(model, tile, fold=fold, rows=rows, shapes=shapes, chip=chip)
@@ -146,8 +151,8 @@ def inspect(
 
 
 def verify(
-    a: Annotated[Path, Argument(help="The original.")],
-    b: Annotated[Path, Argument(help="The model to compare with it.")],
+    a: Annotated[Path, Argument(help="The original.", callback=paths.a_model)],
+    b: Annotated[Path, Argument(help="The model to compare with it.", callback=paths.a_model)],
     shape: options.Shape = None,
     inputs: options.Inputs = None,
     min_snr: Annotated[
@@ -165,13 +170,14 @@ def verify(
 
 def report(
     results: Annotated[
-        list[Path], Argument(metavar="RESULTS.json...", help="What --json printed.")
+        list[Path],
+        Argument(metavar="RESULTS.json...", help="What --json printed, a plan, or a package."),
     ],
     output: Annotated[
         Path | None, Option("--output", "-o", help="FILE.md, FILE.html or FILE.svg.")
     ] = None,
 ) -> None:
-    """Show saved results, or write them as Markdown or a self-contained page."""
+    """Show saved results or a package, or write them as Markdown or HTML."""
     from tilepass.reports.render import show
 
     if output is None:

@@ -38,6 +38,10 @@ def next_steps(graph: Graph, chip: Chip) -> list[NextStep]:
     model = graph.model
     file = quote(str(model.path)) if model.path else "MODEL"
     for_chip = "" if chip == DEFAULT_CHIP else f" --chip {chip.name}"
+    build = NextStep(
+        f"tilepass build {file} --inputs FEEDS.npz -o package{for_chip}",
+        "every step at once, to a checked package that an app loads",
+    )
     symbols, batches = open_symbols(model), batch_symbols(model, unless_alone=False)
     dims = (dim for kind in required_inputs(model.proto).values() for dim in kind.shape or [None])
     if None not in dims and set(symbols) <= set(batches):
@@ -47,7 +51,7 @@ def next_steps(graph: Graph, chip: Chip) -> list[NextStep]:
             return [NextStep(f"tilepass emulate {file} --inputs FEEDS.npz{for_chip}", why)]
         integers = "" if chip.fp16 else " --precision int16 --inputs FEEDS"
         why = "its length is fixed, so it can be repaired and tuned as it is"
-        return [NextStep(f"tilepass tune {file}{shape}{integers}{for_chip}", why)]
+        return [build, NextStep(f"tilepass tune {file}{shape}{integers}{for_chip}", why)]
     of_shapes = from_shapes_alone(graph)
     opaque = [
         n.op for n in graph.nodes if time_rule(n.op).kind == "opaque" and n.output not in of_shapes
@@ -64,5 +68,4 @@ def next_steps(graph: Graph, chip: Chip) -> list[NextStep]:
     else:
         why = "the NPU needs a fixed length"
         step = NextStep(f"tilepass bucket {file} --size {NOMINAL_SIZE}", why)
-    whole = f"tilepass build {file} --inputs FEEDS.npz -o package{for_chip}"
-    return [step, NextStep(whole, "every step at once, to a package that an app loads")]
+    return [build, step]

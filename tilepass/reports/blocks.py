@@ -12,7 +12,10 @@ NOTHING_RAN = "—"
 
 @dataclass(frozen=True)
 class Heading:
+    """A title. With a ``verdict``, it takes that verdict's colour."""
+
     text: str
+    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Numbers as text. What was not recorded is a dot, never a zero."""
 
+from math import floor
+
 from tilepass.checks.compare import SNR_LIMIT_DB
 from tilepass.reports.blocks import NOT_RECORDED
 from tilepass.targets.measurement import Source
@@ -45,6 +47,11 @@ def decibels(snr: float | None) -> str:
     if snr is not None and abs(snr) >= SNR_LIMIT_DB:
         return "no error" if snr > 0 else "NaN, infinite or all error"
     return number(snr, " dB", 1)
+
+
+def ratio(value: float) -> str:
+    """Rounded down: rounded up, 0.949 would read as level."""
+    return f"{floor(round(value * 100, 6)) / 100:.2f}×"
 
 
 def percent(share: float | None) -> str:

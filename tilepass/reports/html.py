@@ -13,6 +13,7 @@ from tilepass.reports.charts import as_svg
 from tilepass.support.errors import OutsideFailure
 
 log = logging.getLogger(__name__)
+_TONES = {"slower": "bad", "level": "level", "faster": "good", "reference only": "reference"}
 
 
 def as_html(blocks: Iterable[Block]) -> str:
@@ -24,6 +25,7 @@ def as_html(blocks: Iterable[Block]) -> str:
         blocks=list(blocks),
         kind=lambda item: type(item).__name__,
         lines_of=lines_of,
+        tones=_TONES,
         svg=_svg,
         sound=_sound,
     )

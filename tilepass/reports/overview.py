@@ -31,7 +31,7 @@ def overview_blocks(found: Inspection) -> Iterator[Block]:
 
 
 def next_step_blocks(found: Inspection) -> Iterator[Block]:
-    for label, step in zip(("Next", "Or"), found.next_steps, strict=False):
+    for label, step in zip(("Next", "Or, one step at a time"), found.next_steps, strict=False):
         yield Text(f"{label} ({step.why}):")
         yield Text(f"  {step.command}")
 

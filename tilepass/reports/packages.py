@@ -5,38 +5,64 @@ from collections.abc import Iterator
 from tilepass.build.outcome import Build, StepOutcome
 from tilepass.build.running import RunSummary
 from tilepass.reports.blocks import NOTHING_RAN, Block, Cell, Facts, Grid, Heading, Text
-from tilepass.reports.figures import counted, decibels, number, percent, size
-from tilepass.reports.performance import results_blocks
+from tilepass.reports.details import detail_blocks
+from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number, percent, size
+from tilepass.reports.performance import results_blocks, setup_text
+from tilepass.reports.verdict import verdict_blocks
 from tilepass.runner.package import Check
+from tilepass.targets.grading import grade
 
 _PLACES = {"cpu": "on the CPU, in fp32", "emulator": "in the emulator", "npu": "on the NPU"}
 
 
 def build_blocks(build: Build) -> Iterator[Block]:
-    yield Heading(f"{build.model}: what runs where")
+    yield from verdict_blocks(build)
+    yield Heading("What runs where")
     yield Grid(["Step", "On", "Nodes", "Frames"], list(map(_step_row, build.steps)), range(2, 3))
     for step in build.steps:
         yield from (Text(f"{step.name}: {why}") for why in step.why)
         yield from (Text(f"{step.name}, {one.size} frames: {one.why}") for one in step.graphs)
-    yield from (Text(note, warning=True) for note in build.notes)
-    yield from results_blocks(build.estimates)
+    yield from _estimate_blocks(build)
     yield Heading(f"Against the original: at least {build.min_snr_db:g} dB")
-    columns = ["On", "What ran", "Input", "Frames", "Windows", "SNR"]
-    yield Grid(columns, list(map(_check_row, build.checks)), range(3, 6))
-    yield Heading("Not checked")
-    yield from map(Text, build.not_checked)
+    yield from check_blocks(build.checks, build.not_checked)
     yield Heading("The package")
-    versions = build.versions
-    yield Facts(
-        {
-            "On disk": ", ".join(f"{name}/ {size(count)}" for name, count in build.bytes.items()),
-            "Streams": "yes, window by window" if build.streams else "no",
-            "An app needs": f"QNN runtime {versions['qairt']}, and onnxruntime's QNN provider "
-            f"{versions['onnxruntime-qnn']}",
-            "Took": number(build.seconds, " s"),
-            "Wrote": build.output,
-        }
-    )
+    facts = {
+        "On disk": ", ".join(f"{name}/ {size(count)}" for name, count in build.bytes.items()),
+        "Streams": "yes, window by window" if build.streams else "no",
+        **runtime_facts(build.versions),
+        "Took": number(build.seconds, " s"),
+    }
+    yield Facts(facts)
+
+
+def check_blocks(checks: list[Check], not_checked: list[str]) -> Iterator[Block]:
+    columns = ["On", "What ran", "Input", "Frames", "Windows", "SNR"]
+    yield Grid(columns, list(map(_check_row, checks)), range(3, 6))
+    if not_checked:
+        yield Heading("Not checked")
+        yield from map(Text, not_checked)
+
+
+def runtime_facts(versions: dict[str, str]) -> dict[str, str]:
+    if "qairt" not in versions:
+        return {}
+    provider = f"onnxruntime's QNN provider {versions['onnxruntime-qnn']}"
+    return {"An app needs": f"QNN runtime {versions['qairt']}, and {provider}"}
+
+
+def _estimate_blocks(build: Build) -> Iterator[Block]:
+    """The graphs alone. They are graded only where that agrees with the whole model's verdict."""
+    tables = build.estimates.tables
+    grades = {grade(row).verdict for table in tables for row in table.rows}
+    if build.verdict and build.verdict.pays and "faster" in grades and "slower" not in grades:
+        yield from results_blocks(build.estimates)
+        return
+    for table in tables:
+        yield Heading(f"The NPU's graphs alone, on the {table.title}")
+        yield from detail_blocks(table.rows)
+        yield from map(Text, [SOURCE_NOTES["estimate"], *table.notes])
+    if build.estimates.setup:
+        yield setup_text(build.estimates.setup)
 
 
 def _step_row(step: StepOutcome) -> list[Cell]:

@@ -1,7 +1,6 @@
 """Graded tables: on each workload, how do we compare with the fastest alternative?"""
 
 from collections.abc import Iterator
-from math import floor
 
 from tilepass.reports.blocks import (
     NOT_RECORDED,
@@ -14,7 +13,7 @@ from tilepass.reports.blocks import (
     Text,
 )
 from tilepass.reports.details import detail_blocks
-from tilepass.reports.figures import SOURCE_NOTES, TIME_HEADINGS, counted, number, percent
+from tilepass.reports.figures import SOURCE_NOTES, TIME_HEADINGS, counted, number, percent, ratio
 from tilepass.reports.trends import trend_charts
 from tilepass.targets.grading import fastest_first, grade
 from tilepass.targets.measurement import Measurement, Source
@@ -71,11 +70,10 @@ def _ordered(row: Row, source: Source) -> list[Measurement]:
 
 
 def _ratio(row: Row) -> Graded:
-    verdict, ratio = grade(row)
-    if ratio is None:
+    verdict, gain = grade(row)
+    if gain is None:
         return Graded(NOTHING_RAN if verdict == "no alternative" else NOT_RECORDED, verdict)
-    shown = floor(round(ratio * 100, 6)) / 100  # Rounded up, 0.949 would read as level.
-    return Graded(f"{_SIGNS[verdict]} {shown:.2f}× {verdict}", verdict)
+    return Graded(f"{_SIGNS[verdict]} {ratio(gain)} {verdict}", verdict)
 
 
 def _named(one: Measurement, source: Source) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from shlex import quote
 
 from tilepass.model.dims import formula
-from tilepass.model.padding import Length
+from tilepass.model.padding import Length, Padding
 from tilepass.pipeline.bucket import Bucketing
 from tilepass.pipeline.cut import Cutting
 from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text
@@ -32,13 +32,7 @@ def cut_blocks(done: Cutting) -> Iterator[Block]:
 def bucket_blocks(done: Bucketing) -> Iterator[Block]:
     padding = done.padding
     yield Heading(f"{done.model} as a bucket for up to {padding.size} {padding.symbol}")
-    groups = {"input": padding.inputs, "mask": padding.masks, "output": padding.outputs}
-    rows: list[list[Cell]] = [
-        [name, role, _valid(padded.valid, padding.symbol), str(padded.axis), f"{padded.size:,}"]
-        for role, tensors in groups.items()
-        for name, padded in tensors.items()
-    ]
-    yield Grid(["Tensor", "Role", "Valid samples", "Axis", "Padded to"], rows, range(3, 5))
+    yield padding_grid(padding)
     yield from finding_blocks("Repaired", done.repairs)
     yield from finding_blocks("Not repaired", done.unrepaired)
     facts = {"Reach": "not bounded, so longer inputs cannot run in windows"}
@@ -51,6 +45,16 @@ def bucket_blocks(done: Bucketing) -> Iterator[Block]:
         facts |= {"Wrote": done.output, "Next": f"tilepass tune {quote(done.output)}"}
     yield Facts(facts)
     yield from map(Text, done.notes)
+
+
+def padding_grid(padding: Padding) -> Grid:
+    groups = {"input": padding.inputs, "mask": padding.masks, "output": padding.outputs}
+    rows: list[list[Cell]] = [
+        [name, role, _valid(padded.valid, padding.symbol), str(padded.axis), f"{padded.size:,}"]
+        for role, tensors in groups.items()
+        for name, padded in tensors.items()
+    ]
+    return Grid(["Tensor", "Role", "Valid samples", "Axis", "Padded to"], rows, range(3, 5))
 
 
 def _closeness(snr_db: float) -> str:

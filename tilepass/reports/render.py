@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
+from pkgutil import resolve_name
+from shlex import quote
 from typing import Any
 
 from tilepass.reports.blocks import Block, Chart
@@ -10,11 +12,14 @@ from tilepass.reports.charts import as_svg
 from tilepass.reports.layouts import CORPORA, LAYOUTS, document_class, layout_of
 from tilepass.reports.markdown import as_markdown
 from tilepass.reports.terminal import as_text, print_blocks
+from tilepass.runner.package import MANIFEST
 from tilepass.support.documents import Document, parse
+from tilepass.support.edited import parse_edited
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, check_destination, read_bytes, write_bytes
 
 Source = StrPath | Document
+_SUMMARIES = {"tilepass.build": "tilepass.reports.verdict:verdict_blocks"}
 
 
 def report(sources: Source | Sequence[Source], output: StrPath | None = None) -> str:
@@ -23,10 +28,10 @@ def report(sources: Source | Sequence[Source], output: StrPath | None = None) ->
     blocks = [block for item in items for block in _blocks(item)]
     if output is None:
         return as_text(blocks)
+    check_destination(output, [item for item in items if not isinstance(item, Document)])
     writer = _WRITERS.get(Path(output).suffix.lower())
     if writer is None:
         raise BadInput(f"Cannot tell a format from {output}. End it in .md, .html or .svg.")
-    check_destination(output, [item for item in items if not isinstance(item, Document)])
     text = writer(blocks)
     write_bytes(output, text.encode(errors="replace"))
     return text
@@ -36,8 +41,14 @@ def show(*sources: Source) -> None:
     print_blocks([block for source in sources for block in _blocks(source)])
 
 
+def show_summary(document: Document) -> None:
+    """What a verb ends with. A build shows only its verdict: the rest is in its report.html."""
+    summary = _SUMMARIES.get(document.FORMAT)
+    print_blocks(resolve_name(summary)(document) if summary else _blocks(document))
+
+
 def _blocks(source: Source) -> Iterable[Block]:
-    document = source if isinstance(source, Document) else _read(source)
+    document = source if isinstance(source, Document) else read(source)
     layout = layout_of(document.FORMAT)
     if document.FORMAT in CORPORA:
         return layout(document, _wav_folder(document, source))
@@ -52,12 +63,22 @@ def _wav_folder(corpus: Any, source: Source) -> Path:
     return next((folder for folder in folders if (folder / wav).is_file()), folders[0])
 
 
-def _read(path: StrPath) -> Document:
-    fields = parse(read_bytes(path), str(path))
+def read(source: StrPath) -> Document:
+    """A stored document, or the manifest of a package."""
+    path = Path(source)
+    if (path / MANIFEST).is_file():
+        path /= MANIFEST
+    data = read_bytes(path)
+    if data.startswith(b"\x08"):  # Every ONNX file opens with its IR version.
+        raise BadInput(
+            f"{path} is a model, not valid JSON. Use: tilepass inspect {quote(str(path))}"
+        )
+    may_be_edited = b"tilepass.plan" in data
+    fields = (parse_edited if may_be_edited else parse)(data, str(path))
     if fields["format"] not in LAYOUTS:
         raise BadInput(
-            f"{path} holds {fields['format']}, which has no report. "
-            "Give what --json prints for a verb."
+            f"{path} holds {fields['format']}, which this tilepass does not know. "
+            "Give a file that tilepass wrote, or upgrade tilepass."
         )
     return document_class(fields["format"]).from_fields(fields, str(path))
 

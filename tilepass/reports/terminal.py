@@ -1,6 +1,7 @@
 """Blocks on a terminal. Charts are left out."""
 
 import io
+import textwrap
 from collections.abc import Iterable
 
 from rich import box
@@ -12,6 +13,7 @@ from tilepass.reports.blocks import Block, Cell, Facts, Graded, Grid, Heading, T
 from tilepass.support.text import printable
 
 _COLOURS = {"slower": "red", "level": "yellow", "faster": "green", "reference only": "blue"}
+_NARROWEST = 20
 _UNWRAPPED = 10_000  # A pipe has no width, and a wrapped name is hard to search for.
 
 
@@ -21,15 +23,13 @@ def print_blocks(blocks: Iterable[Block], console: Console | None = None) -> Non
         console.width = _UNWRAPPED
     for index, block in enumerate(blocks):
         if isinstance(block, Heading):
-            console.print(Styled("\n" * bool(index) + printable(block.text), "bold"))
+            style = f"bold {_COLOURS.get(block.verdict or '', '')}"
+            console.print(Styled("\n" * bool(index) + printable(block.text), style))
         elif isinstance(block, Text):
             sign, style = ("⚠ ", "bold red") if block.warning else ("", "")
             console.print(Styled(sign + printable(block.text), style))
         elif isinstance(block, Facts):
-            width = max(map(len, block.pairs))
-            for key, value in block.pairs.items():
-                line = Styled.assemble((f"{key:<{width}}  ", "dim"), printable(value))
-                console.print(line, soft_wrap=True)
+            _print_facts(block, console)
         elif isinstance(block, Grid):
             console.print(_table(block))
 
@@ -38,6 +38,17 @@ def as_text(blocks: Iterable[Block]) -> str:
     buffer = io.StringIO()
     print_blocks(blocks, Console(file=buffer, force_terminal=False))
     return buffer.getvalue()
+
+
+def _print_facts(facts: Facts, console: Console) -> None:
+    width = max(map(len, facts.pairs)) + 2
+    for key, value in facts.pairs.items():
+        lines = [printable(value)]
+        if not value.startswith("tilepass "):  # A command stays on one line, to be copied.
+            room = max(console.width - width, _NARROWEST)
+            lines = textwrap.wrap(lines[0], room, break_long_words=False, break_on_hyphens=False)
+        text = f"\n{' ' * width}".join(lines)
+        console.print(Styled.assemble((key.ljust(width), "dim"), text), soft_wrap=True)
 
 
 def _table(grid: Grid) -> Table:

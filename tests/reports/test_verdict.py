@@ -1,0 +1,80 @@
+"""The verdict that opens a build's summary and its report."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import tilepass
+from tilepass.build.outcome import Build
+from tilepass.build.verdict import Verdict
+from tilepass.targets.measurement import Runs
+
+STORED = Build.load(Path(__file__).parents[1] / "support/stored/tilepass.build.1.json")
+
+
+def built(original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, **changes):
+    verdict = Verdict(
+        input="a.npz",
+        threads=2,
+        original=Runs.of([original] * 5),
+        host=Runs.of([host] * 5),
+        chip=chip,
+        npu_ms=npu,
+        windows=1,
+        frames=64,
+        kept_frames=kept,
+    )
+    (table,) = STORED.estimates.tables
+    row = table.rows[0]
+    row = replace(row, alternatives=[replace(row.alternatives[0], ms=row.ours.ms * graph_gain)])
+    estimates = replace(STORED.estimates, tables=[replace(table, rows=[row])])
+    return replace(STORED, verdict=verdict, estimates=estimates, **changes)
+
+
+def test_a_package_that_pays_opens_with_both_times_the_accuracy_and_the_next_command():
+    lines = tilepass.report(built(300, 90, 10.0, example="my feeds.npz")).splitlines()
+    assert lines[0] == "vocoder.onnx: ▲ 3.00× faster as a package (projection)"
+    assert lines[1].startswith("Original  300 ms on this CPU")
+    assert "100 ms, a projection: 90.0 ms on this CPU + 10.0 ms estimated" in lines[2]
+    assert "emulator" in lines[3]
+    assert lines[5].endswith("tilepass run vocoder --inputs 'my feeds.npz' -o out.npz")
+
+
+@pytest.mark.parametrize(
+    ("build", "why", "remedy"),
+    [
+        (built(100, 90, 1), "the host takes 90%", "--from and --to"),
+        (built(100, 10, 190), "needs 190 ms", "--precision int16"),
+        (built(100, 10, 190, kept=16), "75% of that goes on padding", "--sizes"),
+        (built(0.1, 0.2, 0.01), "too little work", "run the original on the CPU"),
+    ],
+)
+def test_a_package_that_does_not_pay_says_why_and_what_to_try(build, why, remedy):
+    headline, *rest = tilepass.report(build).splitlines()
+    facts = dict(line.split(None, 1) for line in rest[:7])
+    assert "does not pay" in headline and why in facts["Why"] and remedy in facts["Try"]
+
+
+@pytest.mark.parametrize("graph_gain", [0.5, 4])
+@pytest.mark.parametrize("npu", [10, 85, 400, None])
+@pytest.mark.parametrize("suffix", [".md", ".html"])
+def test_no_report_contradicts_its_verdict(graph_gain, npu, suffix, tmp_path):
+    text = tilepass.report(built(100, 10, npu, graph_gain), tmp_path / f"r{suffix}")
+    assert ("faster" in text, "▲" in text, "slower" in text) == (npu == 10, npu == 10, npu == 400)
+    assert "check passed" not in text or npu == 10
+
+
+def test_a_search_that_ran_out_of_time_says_so():
+    steps = [
+        replace(step, graphs=[replace(graph, out_of_time=True) for graph in step.graphs])
+        for step in STORED.steps
+    ]
+    assert "ran out of time" in tilepass.report(built(300, 90, 10, steps=steps))
+    assert "ran out of time" not in tilepass.report(built(300, 90, 10))
+
+
+def test_without_a_chip_both_times_are_the_cpu_s():
+    text = tilepass.report(built(100, 120, 0.0, chip=None, speaks=True)).split("\n\n")[0]
+    assert "1.20× the original's time" in text and "projection" not in text
+    assert "tilepass speak vocoder" in text

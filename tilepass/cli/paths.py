@@ -1,0 +1,84 @@
+"""Paths on the command line: a package where a model belongs, the reverse, and default outputs."""
+
+import re
+from functools import partial
+from pathlib import Path
+from shlex import quote
+
+from typer import Context
+
+from tilepass.support.errors import BadInput
+from tilepass.support.files import check_ours
+
+_MANIFEST = "package.json"  # Not imported from the runner, which loads numpy.
+_PIPER_VOICE = re.compile(r"[a-z]{2,3}_[A-Z]{2}-\w+-(x_low|low|medium|high)")
+_BUILT_ALREADY = "It is built already. To run it: tilepass run {} --inputs FEEDS.npz -o out.npz"
+_FOR_A_PACKAGE = {
+    "estimate": "For its estimated times: tilepass report {}",
+    "emulate": "To emulate it: tilepass run {} --inputs FEEDS.npz -o out.npz --on emulator",
+    "verify": "Its build compared it with the original. For those checks: tilepass report {}",
+}
+
+
+def is_package(path: Path) -> bool:
+    return (path / _MANIFEST).is_file() or (path.name == _MANIFEST and path.is_file())
+
+
+def a_model(context: Context, path: Path) -> Path:
+    if is_package(path):
+        package = quote(str(a_package(path)))
+        way_out = _FOR_A_PACKAGE.get(context.info_name or "", _BUILT_ALREADY).format(package)
+        raise BadInput(
+            f"{path} is a package, and {context.info_name} takes an ONNX model. {way_out}"
+        )
+    return path
+
+
+def some_models(context: Context, paths: list[Path]) -> list[Path]:
+    return [a_model(context, path) for path in paths]
+
+
+def a_package(path: Path) -> Path:
+    """The package's folder, which its package.json names too."""
+    if is_package(path):
+        return path if path.is_dir() else path.parent
+    typed = quote(str(path))
+    if Path(f"{path}.json").is_file() or (_PIPER_VOICE.fullmatch(path.name) and not path.exists()):
+        raise BadInput(
+            f"{path} is a Piper voice, not a package. "
+            f"Build one first: tilepass piper build {typed} -o PACKAGE"
+        )
+    if path.suffix.lower() == ".onnx" and path.is_file():
+        raise BadInput(
+            f"{path} is a model, not a package. Build one first: tilepass build {typed} "
+            "--inputs FEEDS.npz -o PACKAGE (to speak, use piper build or kokoro build)"
+        )
+    return path
+
+
+def beside(model: Path, suffix: str) -> Path:
+    """The output of a verb that was given no -o. It replaces only an earlier result."""
+    output = model.parent / f"{model.stem}.{suffix}.onnx"
+    check_ours(output, partial(_is_result, model))
+    return output
+
+
+def _is_result(source: Path, path: Path) -> bool:
+    """Most passes leave their mark in a model. The others leave most of its weights alone."""
+    from tilepass.model.load import load
+    from tilepass.model.padding import Padding
+    from tilepass.model.weights import fingerprint, to_array
+    from tilepass.passes.marks import marked
+
+    original = load(source)
+    try:
+        found = load(path)
+    except BadInput:
+        return False
+    if Padding.of(found) or any(marked("", "") in node.name for node in found.proto.graph.node):
+        return True
+    ours, theirs = (
+        {hash(to_array(tensor, model).tobytes()) for tensor in model.proto.graph.initializer}
+        for model in (original, found)
+    )
+    return len(ours & theirs) > len(ours) / 2 or fingerprint(found) == fingerprint(original)

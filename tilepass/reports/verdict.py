@@ -1,0 +1,128 @@
+"""The first lines of a build's report: whether the package pays, and what to do next."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from shlex import quote
+
+from tilepass.build.destination import REPORT
+from tilepass.build.outcome import Build, GraphOutcome
+from tilepass.build.verdict import LEAST_GAIN, Verdict
+from tilepass.reports.blocks import Block, Facts, Heading, Text
+from tilepass.reports.figures import counted, decibels, number, percent, ratio
+from tilepass.targets.measurement import Runs
+
+_LEVEL_FROM = 0.95
+_TINY_MS = 1.0
+_LEAST_FILL = 0.6
+
+
+def verdict_blocks(build: Build) -> Iterator[Block]:
+    verdict = build.verdict
+    facts = _times(build, verdict) if verdict else {}
+    facts["Accuracy"] = _accuracy(build)
+    if verdict and verdict.chip and verdict.gain and not verdict.pays:
+        facts["Why"], facts["Try"] = _cause_and_remedy(build, verdict)
+    if cut_short := [str(graph.size) for graph in _graphs(build) if graph.out_of_time]:
+        facts["Search"] = (
+            f"ran out of time at {', '.join(cut_short)} frames, so a better plan may exist. "
+            "Build again with a larger --budget; finished work is reused"
+        )
+    facts["Wrote"] = f"{build.output}, with the details in {Path(build.output) / REPORT}"
+    facts["Next"] = _next_command(build)
+    yield _headline(build.model, verdict)
+    yield Facts(facts)
+    yield from (Text(note, warning=True) for note in build.notes)
+
+
+def _headline(model: str, verdict: Verdict | None) -> Heading:
+    if verdict is None or verdict.gain is None:
+        return Heading(f"{model}: built and checked; the whole model's time is not known")
+    gain = verdict.gain
+    if verdict.chip and verdict.pays:
+        return Heading(f"{model}: ▲ {ratio(gain)} faster as a package (projection)", "faster")
+    is_slower = gain < _LEVEL_FROM
+    if not verdict.chip:
+        share = f"{1 / gain:.2f}× the original's time"
+        return Heading(f"{model}: a package for the CPU alone, which takes {share}")
+    if is_slower:
+        outcome = f"it is {ratio(1 / gain)} slower than the original on this CPU"
+    else:
+        outcome = f"it takes {percent(1 / gain)} of the original's time on this CPU"
+    return Heading(
+        f"{model}: this package does not pay: {outcome} (projection)",
+        "slower" if is_slower else "level",
+    )
+
+
+def _times(build: Build, verdict: Verdict) -> dict[str, str]:
+    original = (
+        f"{number(verdict.original_ms, ' ms')} on this CPU{_doubt(verdict.original)}, "
+        f"for {verdict.input}, on {counted(verdict.threads, 'thread')}"
+    )
+    host = f"{number(verdict.host_ms, ' ms')} on this CPU{_doubt(verdict.host)}"
+    if not verdict.chip:
+        return {"Original": original, "Package": host}
+    precisions = " and ".join(dict.fromkeys(graph.precision for graph in _graphs(build)))
+    npu = f"on the {verdict.chip.upper()}'s NPU, in {precisions}"
+    if verdict.npu_ms is None:
+        return {"Original": original, "Package": f"{host}; the simulator gave no time {npu}"}
+    whole, estimate = number(verdict.package_ms, " ms"), number(verdict.npu_ms, " ms")
+    return {
+        "Original": original,
+        "Package": f"{whole}, a projection: {host} + {estimate} estimated {npu}",
+    }
+
+
+def _doubt(runs: Runs) -> str:
+    return " (a rough figure)" if runs.doubt else ""
+
+
+def _accuracy(build: Build) -> str:
+    emulated = [check for check in build.checks if check.on == "emulator"]
+    worst = min((check.snr_db for check in emulated or build.checks), default=None)
+    closeness = f"{decibels(worst)} at worst against the original"
+    if emulated:
+        return f"{closeness}, in the NPU's emulator ({build.min_snr_db:g} dB needed)"
+    return f"{closeness}, on the CPU" + (
+        "; the NPU's arithmetic is not checked" * bool(build.chips)
+    )
+
+
+def _cause_and_remedy(build: Build, verdict: Verdict) -> tuple[str, str]:
+    on_npu = sum(step.nodes for step in build.steps if step.on_npu)
+    nodes = sum(step.nodes for step in build.steps)
+    placed = f"The NPU gets {on_npu:,} of {counted(nodes, 'node')}"
+    as_it_is = "run the original on the CPU"
+    if verdict.original_ms < _TINY_MS:
+        return (
+            f"{placed}, and the model does too little work to repay handing it over",
+            f"longer inputs, if real ones are longer; or {as_it_is}",
+        )
+    if verdict.host_ms * LEAST_GAIN > verdict.original_ms:
+        share = percent(verdict.host_ms / verdict.original_ms)
+        return (
+            f"{placed}, and what stays on the host takes {share} of the original's time",
+            f"moving the borders with --from and --to (the report says what set them); "
+            f"or {as_it_is}",
+        )
+    cause = f"{placed}, and needs {number(verdict.npu_ms, ' ms')} for them"
+    remedies = []
+    if verdict.kept_frames < _LEAST_FILL * verdict.frames:
+        cause += f"; {percent(1 - verdict.kept_frames / verdict.frames)} of that goes on padding"
+        remedies.append(f"--sizes that fit {counted(verdict.kept_frames, 'frame')} better")
+    if any(graph.precision != "int16" for graph in _graphs(build)):
+        remedies.append("--precision int16, with ten or more varied inputs")
+    else:
+        remedies.append("a lower --min-snr, which admits more 8-bit weights")
+    return cause, "; ".join([*remedies, f"or {as_it_is}"])
+
+
+def _next_command(build: Build) -> str:
+    package = quote(f"./{build.output}" if build.output.startswith("-") else build.output)
+    if build.speaks:
+        return f'tilepass speak {package} "Good morning." -o hello.wav'
+    return f"tilepass run {package} --inputs {quote(build.example or 'FEEDS.npz')} -o out.npz"
+
+
+def _graphs(build: Build) -> list[GraphOutcome]:
+    return [graph for step in build.steps for graph in step.graphs]

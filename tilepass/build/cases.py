@@ -1,34 +1,54 @@
-"""What a package is checked on: the user's inputs whole, and each NPU step at other lengths."""
+"""What a package is checked on: the user's inputs, and longer, shorter and louder ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
 
 from tilepass.build.parts import NpuPart
 from tilepass.build.pieces import Piece
-from tilepass.build.samples import excerpt, loudest_start
+from tilepass.checks.feeds import shapes_of
+from tilepass.checks.lengths import batch_symbols, feeds_at, named
+from tilepass.checks.samples import excerpt
+from tilepass.model.dims import bind
+from tilepass.model.graph import Graph
+from tilepass.model.padding import Padding
 from tilepass.model.runtime import Feeds
+from tilepass.support.errors import BadInput
 
 WHOLE = "model"
 MOST_EMULATED_WINDOWS = 4
+_WINDOWS_WITH_A_SEAM = 2
 _SHORT = 8
 _LOUDER = 1.5
+# The long case has this many frames, or else as many as so much arithmetic pays for.
+_LONG_FRAMES = 4096
+_LONG_FLOPS = 50e9
 
 
 @dataclass(frozen=True)
 class Case:
-    """``scope`` is ``WHOLE`` or a step's name. ``reference`` says what is right."""
+    """One run of a package, or of the one step that ``scope`` names, and what it must equal.
+
+    ``reference`` is the user's model, or its untouched nodes between that step's borders.
+    ``is_given`` says that ``feeds`` are one of the user's inputs as it came.
+    """
 
     scope: str
     input: str
     feeds: Feeds
     reference: Piece
+    is_given: bool = False
 
 
 @dataclass(frozen=True)
 class Cases:
-    """``held_out`` names the input that the emulator gets, and that calibration does without.
+    """All the cases of a build, and in ``left_out`` what they do not cover.
 
-    ``louder`` tries the headroom of integers.
+    ``held_out`` names the input that the emulator gets, and that calibration does without.
+    ``louder`` are for the emulator too: they leave the range of integers on purpose.
     """
 
     cpu: list[Case]
@@ -39,33 +59,54 @@ class Cases:
 
 
 def choose_cases(original: Piece, inputs: Mapping[str, Feeds], parts: Sequence[NpuPart]) -> Cases:
-    fitting = [label for label in inputs if all(_windows(part, label) for part in parts)]
-    labels = sorted(fitting or inputs, key=parts[-1].frames.__getitem__)
-    cheap = [n for n in fitting if all(_windows(p, n) <= MOST_EMULATED_WINDOWS for p in parts)]
-    held_out = [label for label in labels if label in cheap or not cheap][len(cheap) // 2]
-    spread = dict.fromkeys((held_out, labels[0], labels[-1]) if fitting else ())
-    cpu = [Case(WHOLE, label, inputs[label], original) for label in spread]
-    emulator, left_out = cpu[:1] if cheap else [], []
-    if not fitting:
+    by_length = sorted(inputs, key=parts[-1].frames.__getitem__)
+    windows = {
+        label: max(_windows(part, label) for part in parts)
+        for label in by_length
+        if all(_fits(part, label) for part in parts)
+    }
+    held_out = _held_out(windows) if windows else by_length[0]
+    is_cheap = held_out in windows and windows[held_out] <= MOST_EMULATED_WINDOWS
+    cpu, emulator, left_out = [], [], []
+    if windows:
+        fitting = list(windows)
+        for label in dict.fromkeys((held_out, fitting[0], fitting[-1])):
+            cpu.append(Case(WHOLE, label, inputs[label], original, is_given=True))
+    else:
         left_out.append("The whole model: every input is longer than the largest size.")
-    elif not cheap:
+    if is_cheap:
+        emulator.append(cpu[0])
+    elif windows:
         left_out.append(
             "The whole model in the emulator: every input takes more than "
             f"{MOST_EMULATED_WINDOWS} windows. Its NPU steps were emulated alone."
         )
     for part in parts:
-        cpu += _resized(part, held_out, _cpu_lengths(part))
-        covered = part.frames[held_out] if cheap else 0
-        emulator += _resized(part, held_out, _emulated_lengths(part, covered))
+        cpu += _excerpts(part, held_out, sorted(_cpu_lengths(part)))
+        covered = part.frames[held_out] if is_cheap else None
+        # The longest first, so that the cores end at about the same time.
+        lengths = sorted(_emulated_lengths(part, covered), reverse=True)
+        emulator += _excerpts(part, held_out, lengths)
+    if windows:
+        cpu += _longer(cpu[0], parts)
     return Cases(cpu, emulator, [_louder(part, held_out) for part in parts], held_out, left_out)
 
 
+def _held_out(windows: Mapping[str, int]) -> str:
+    """Every window costs the emulator seconds, and two show all that more would."""
+    with_one_seam = [label for label in windows if windows[label] == _WINDOWS_WITH_A_SEAM]
+    cheapest = [label for label in windows if windows[label] == min(windows.values())]
+    candidates = with_one_seam or cheapest
+    return candidates[len(candidates) // 2]
+
+
+def _fits(part: NpuPart, label: str) -> bool:
+    return part.sizing.overlap is not None or part.frames[label] <= part.sizing.sizes[-1]
+
+
 def _windows(part: NpuPart, label: str) -> int:
-    """How many the input takes; 0 if it does not fit."""
     beyond = part.frames[label] - part.sizing.sizes[-1]
-    if beyond <= 0:
-        return 1
-    return 1 - (-beyond // _hop(part)) if part.sizing.overlap else 0
+    return 1 if beyond <= 0 else 1 + -(-beyond // _hop(part))
 
 
 def _hop(part: NpuPart) -> int:
@@ -78,38 +119,78 @@ def _short(part: NpuPart) -> int:
 
 
 def _cpu_lengths(part: NpuPart) -> set[int]:
-    """Every size full, and with windows the least and a good deal past one."""
+    """The least, a short one, every size full, and with windows a little and a lot past one."""
     sizes = part.sizing.sizes
-    if part.sizing.overlap is None:
-        return {_short(part), *sizes}
-    past = {sizes[-1] + 1, sizes[-1] + 2 * _hop(part) + _hop(part) // 3}
-    return {part.timing.shortest, _short(part), *sizes, *past}
+    lengths = {part.timing.shortest, _short(part), *sizes}
+    if part.sizing.overlap:
+        lengths |= {sizes[-1] + 1, sizes[-1] + 2 * _hop(part) + _hop(part) // 3}
+    return lengths
 
 
-def _emulated_lengths(part: NpuPart, covered: int) -> set[int]:
+def _emulated_lengths(part: NpuPart, covered: int | None) -> set[int]:
     """A short one, a seam, and every graph, but nothing that ``covered`` frames already show."""
     sizes = part.sizing.sizes
+    seen = set() if covered is None else {covered}
     lengths = {_short(part)}
-    if part.sizing.overlap and covered <= sizes[-1]:
+    if part.sizing.overlap and max(seen, default=0) <= sizes[-1]:
         lengths.add(sizes[-1] + _hop(part))
-    used = {next((size for size in sizes if size >= n), sizes[-1]) for n in (*lengths, covered)}
-    return lengths | (set(sizes) - used)
+    used = {next((size for size in sizes if size >= n), sizes[-1]) for n in lengths | seen}
+    return (lengths | (set(sizes) - used)) - seen
 
 
-def _resized(part: NpuPart, label: str, lengths: set[int]) -> Iterator[Case]:
-    piece, sample, total = part.piece, part.samples[label], part.frames[label]
-    (outputs,) = piece.run([sample])
-    for frames in sorted(lengths):
-        start = loudest_start(outputs, part.lengths, total, frames)
-        feeds = excerpt(sample, part.lengths, start, frames)
+def _excerpts(part: NpuPart, label: str, lengths: Sequence[int]) -> Iterator[Case]:
+    reference, sample, total = part.piece, part.samples[label], part.frames[label]
+    energy = _energy_by_frame(part, label)
+    for frames in lengths:
+        # The SNR of a pause would say nothing, so a short excerpt is the loudest.
+        start = np.convolve(energy, np.ones(frames), "valid").argmax() if frames < total else 0
+        feeds = excerpt(sample, part.lengths, int(start), frames)
         how = "repeated" if frames > total else "cut"
-        yield Case(part.name, f"{label}, {how} to {frames}", feeds, piece)
+        yield Case(part.name, f"{label}, {how} to {frames}", feeds, reference)
+
+
+def _energy_by_frame(part: NpuPart, label: str) -> list[float]:
+    (outputs,) = part.piece.run([part.samples[label]])
+    name = next((name for name in outputs if name in part.lengths), None)
+    if name is None:
+        return [0.0] * part.frames[label]
+    values = np.moveaxis(np.nan_to_num(outputs[name].astype(float)), part.lengths[name].axis, 0)
+    return [np.square(frame).sum() for frame in np.array_split(values, part.frames[label])]
 
 
 def _louder(part: NpuPart, label: str) -> Case:
-    (case,) = _resized(part, label, {min(part.frames[label], part.sizing.sizes[0])})
+    (case,) = _excerpts(part, label, [min(part.frames[label], part.sizing.sizes[0])])
     feeds = {
-        name: array * _LOUDER if array.dtype.kind == "f" and name in part.lengths else array
+        name: array * _LOUDER if array.dtype.kind == "f" else array
         for name, array in case.feeds.items()
     }
     return replace(case, input=f"{case.input}, times {_LOUDER}", feeds=feeds)
+
+
+def _longer(case: Case, parts: Sequence[NpuPart]) -> list[Case]:
+    """The whole model on an input repeated many times, or none if the model takes no such input.
+
+    It shows what a model does only past some length, on the host as well.
+    """
+    shapes = shapes_of(case.reference.read(case.feeds))
+    model = named(case.reference.model, shapes)
+    sizes, batch = bind(model.proto, shapes), batch_symbols(model)
+    in_time = [symbol for symbol, size in sizes.items() if size > 1 and symbol not in batch]
+    times = min(_most_repeats(part, case.input) for part in parts)
+    while in_time and times > 1:
+        longer = sizes | {symbol: times * sizes[symbol] for symbol in in_time}
+        feeds = feeds_at(Graph(model), longer, case.feeds, seed=0)
+        with suppress(BadInput):  # The original may have a limit, such as a table of positions.
+            case.reference.run([feeds])
+            return [Case(WHOLE, f"{case.input}, {times} times over", feeds, case.reference)]
+        times //= 2
+    return []
+
+
+def _most_repeats(part: NpuPart, label: str) -> int:
+    largest, frames = part.sizing.sizes[-1], part.frames[label]
+    if part.sizing.overlap is None:
+        return largest // frames
+    padding = Padding.of(part.buckets[largest])
+    affordable = largest * _LONG_FLOPS // padding.flops if padding and padding.flops else inf
+    return max(int(min(_LONG_FRAMES, affordable)) // frames, 2)

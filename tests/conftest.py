@@ -2,6 +2,7 @@ import contextlib
 import os
 import platform
 import socket
+import threading
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -66,9 +67,10 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def in_process(monkeypatch):
     """Runs CPU checks without a child process, whose start takes far longer than a tiny model."""
+    one_at_a_time = threading.Lock()
 
     def call(function, *arguments, folder, seconds):
-        with contextlib.chdir(folder):
+        with one_at_a_time, contextlib.chdir(folder):
             try:
                 return function(*arguments)
             except Exception as error:

@@ -82,7 +82,7 @@ def _check_row(check: Check) -> list[Cell]:
         "the whole model" if check.scope == "model" else f"step {check.scope}",
         check.input,
         ", ".join(f"{frames:,}" for frames in check.frames.values()),
-        str(check.windows),
+        str(check.windows) + (f" ({check.float_windows} in float)" if check.float_windows else ""),
         decibels(check.snr_db),
     ]
 

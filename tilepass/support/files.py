@@ -94,18 +94,24 @@ def check_suffix(path: StrPath, *suffixes: str) -> None:
 
 
 def check_folder(output: StrPath) -> None:
-    """Refuse a destination that cannot be a folder."""
+    """Refuse a name at which no folder can be, or one that cannot be written into."""
     target = Path(output)
     _check_name(target)
-    if target.exists() and not target.is_dir():
-        raise BadInput(f"{target} is a file, and the output is a folder. Choose another with -o.")
+    nearest = next(one for one in (target, *target.absolute().parents) if os.path.lexists(one))
+    if not nearest.is_dir():
+        raise BadInput(f"{nearest} is a file, and a folder is needed. Choose another with -o.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise BadInput(f"Cannot write into {nearest}. Choose another folder with -o.")
 
 
 def check_ours(path: StrPath, is_ours: Callable[[Path], bool]) -> None:
-    """For a file whose name tilepass chose: it may replace only what ``is_ours`` recognises."""
+    """For a file whose name tilepass chose: it replaces nothing but what ``is_ours`` knows."""
     target = Path(path)
+    check_folder(target.parent)
     check_destination(target)
-    if target.exists() and not is_ours(target):
+    if not os.path.lexists(target):
+        return
+    if not target.is_file() or (target.stat().st_size and not is_ours(target)):
         raise BadInput(
             f"{target} is in the way: it is not what an earlier run wrote there, and it would be "
             "lost. Move it, or write elsewhere with -o."

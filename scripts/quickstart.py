@@ -1,4 +1,4 @@
-"""Sets tilepass up, rewrites Kokoro's generator, and builds a Piper voice into a package."""
+"""Sets tilepass up, builds a Piper voice into a package, and speaks through it."""
 
 import platform
 import sys
@@ -9,12 +9,12 @@ VOICE, PACKAGE = "en_US-ljspeech-medium", "out/ljspeech"
 
 if __name__ == "__main__":
     tilepass = (prepare("qnn,speech,html"), "-m", "tilepass")
-    run(*tilepass, "kokoro", "export", "--tuned")
-    run(*tilepass, "rewrite", "models/generator.onnx", "--tile", "16")
+    flags = []
     if "qnn" in lacking_here():
-        print("Left out: the package, since building one needs the compiler.", file=sys.stderr)
-        sys.exit()
-    emulates = (sys.platform, platform.machine()) == ("linux", "x86_64")
-    quick = ("--budget", "60", "--precision", "fp16", *(() if emulates else ("--no-emulator",)))
-    run(*tilepass, "piper", "build", VOICE, "-o", PACKAGE, *quick)
+        print("Without the compiler, the package is for the CPU alone.", file=sys.stderr)
+        flags = ["--chip", "none"]
+    elif (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        print("Without the emulator, the package is in fp16.", file=sys.stderr)
+        flags = ["--no-emulator"]
+    run(*tilepass, "piper", "build", VOICE, "-o", PACKAGE, *flags)
     run(*tilepass, "speak", PACKAGE, "This is a checked package.", "-o", "out/hello.wav")

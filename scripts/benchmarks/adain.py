@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-import alternatives
-from benchmarking import finish, parser
-from synthetic import separate_chains
-
 import tilepass
-from tilepass.kokoro.store import Store
-from tilepass.model.load import Model, load
+from benchmarks import alternatives
+from benchmarks.measuring import Outcome
+from benchmarks.synthetic import separate_chains
+from tilepass.chips import DEFAULT_CHIP
+from tilepass.kokoro.export import Parts
+from tilepass.model.load import Model
 from tilepass.pipeline.estimate import simulate_all
 from tilepass.pipeline.workloads import Candidate, tabulate
 from tilepass.support.limits import COMPILE_SECONDS
@@ -26,7 +26,9 @@ def table(title: str, workload: str, models: dict[int | None, Model], check: Che
         )
         for tile, model in models.items()
     ]
-    measured = list(zip(found, simulate_all(found, COMPILE_SECONDS), strict=True))
+    measured = list(
+        zip(found, simulate_all(found, COMPILE_SECONDS, True, DEFAULT_CHIP), strict=True)
+    )
     return replace(tabulate(measured, check), title=title)
 
 
@@ -39,20 +41,15 @@ def tiled_table(title: str, workload: str, whole: Model) -> Table:
     return table(title, workload, models, "passed" if exact else "failed")
 
 
-def main() -> None:
-    arguments = parser(__doc__, "adain").parse_args()
+def run() -> Outcome:
     shape = f"float32[1,{CHANNELS},{LENGTH}]"
     apart = {
         tile: Model(separate_chains(CHANNELS, LENGTH, tile or CHANNELS)) for tile in (None, *TILES)
     }
-    generator = alternatives.pinned(load(Store().piece("generator")), FRAMES)
+    generator = alternatives.pinned(Parts().piece("generator"), FRAMES)
     tables = [
         table("AdaIN at tile 16, as separate chains", shape, apart, None),
         tiled_table("AdaIN at tile 16, with Split and Concat", shape, apart[None]),
         tiled_table("The generator at tile 16", f"{FRAMES} frames, float32", generator),
     ]
-    finish(Results(tables, compiler_setup()), arguments.output)
-
-
-if __name__ == "__main__":
-    main()
+    return Results(tables, compiler_setup(DEFAULT_CHIP)), {}

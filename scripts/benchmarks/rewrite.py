@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarking import finish, load_and_save, parser, ratio, tilepass_rewrite, time_processes
-
+from benchmarks.measuring import Outcome, load_and_save, ratio, tilepass_rewrite, time_processes
 from tilepass.kokoro.assets import model_file
 from tilepass.targets.host import host_setup
 from tilepass.targets.results import Results, Row, Table
@@ -26,8 +25,7 @@ def measure(workload: str, source: Path, folder: Path, with_slim: bool) -> Row:
     return Row(workload=workload, ours=ours, alternatives=others)
 
 
-def main() -> None:
-    arguments = parser(__doc__, "rewrite").parse_args()
+def run() -> Outcome:
     with TemporaryDirectory() as name:
         folder = Path(name)
         # In a process of its own, since the timed ones inherit this one's peak memory.
@@ -50,8 +48,4 @@ def main() -> None:
     speed_up = ratio(whole.alternatives[1].ms, whole.ours.ms)
     targets[f"faster than onnxslim: {speed_up:.2f}×"] = speed_up > 1
     results = Results([Table("Rewriting Kokoro", [generator, whole])], host_setup())
-    finish(results, arguments.output, targets)
-
-
-if __name__ == "__main__":
-    main()
+    return results, targets

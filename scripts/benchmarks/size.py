@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarking import finish, load_and_save, parser, ratio, tilepass_rewrite, time_processes
-
+from benchmarks.measuring import Outcome, load_and_save, ratio, tilepass_rewrite, time_processes
 from tilepass.targets.host import host_setup
 from tilepass.targets.results import Results, Row, Table
 
@@ -31,8 +30,7 @@ def measure(size: str, folder: Path) -> Row:
     return replace(row, check="failed" if verified.returncode else "passed")
 
 
-def main() -> None:
-    arguments = parser(__doc__, "size").parse_args()
+def run() -> Outcome:
     with TemporaryDirectory() as folder:
         *rows, large = (
             measure(size, Path(folder)) for size in ("2500", "25000", "250000", "large")
@@ -47,8 +45,4 @@ def main() -> None:
         "the large model is bit-exact": large.check == "passed",
     }
     tables = [Table("Many nodes", rows), Table("Above 2 GB", [large])]
-    finish(Results(tables, host_setup()), arguments.output, targets)
-
-
-if __name__ == "__main__":
-    main()
+    return Results(tables, host_setup()), targets

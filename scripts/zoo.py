@@ -1,18 +1,30 @@
-"""Exports narrow vocoders of many kinds, with random weights, by both of PyTorch's exporters.
+"""Fills a folder with models to try tilepass on. Needs torch, onnxscript and transformers.
 
-Usage: python scripts/export_vocoders.py FOLDER. Needs torch and onnxscript.
+python scripts/zoo.py FOLDER [vocoders] [images] [published]
+
+The vocoders and the image networks have random weights, and come from both of PyTorch's
+exporters. The published models are other people's, as downloaded.
 """
 
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
+from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
 
 MELS, WIDTH, FRAMES = 20, 32, 32
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+PUBLISHED = {
+    "kokoro": (KOKORO, "onnx/model.onnx"),
+    "kokoro_quantized": (KOKORO, "onnx/model_quantized.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+}
 
 
 def conv(
@@ -183,24 +195,101 @@ def families() -> Iterator[tuple[str, nn.Module, Tensor]]:
     yield "adain", adain().eval(), mel
 
 
-def main(folder: Path) -> None:
-    torch.manual_seed(0)
-    folder.mkdir(parents=True, exist_ok=True)
-    ways = {
-        "script": {"dynamic_axes": {"x": {0: "batch", 2: "frames"}}, "opset_version": 17},
-        "dynamo": {
-            "dynamic_shapes": ({2: torch.export.Dim("frames", min=8, max=4096)},),
-            "external_data": False,
-        },
-    }
-    for name, net, example in families():
-        for way, options in ways.items():
-            path = folder / f"{name}.{way}.onnx"
-            names = {"input_names": ["x"], "output_names": ["y"]}
-            torch.onnx.export(
-                net, (example,), path, dynamo=way == "dynamo", verbose=False, **names, **options
-            )
+class StyleDecoder(nn.Module):
+    """AdaIN between two feature maps, then a decoder, after Huang and Belongie (2017)."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            *(nn.ReflectionPad2d(1), nn.Conv2d(128, 64, 3), nn.ReLU(), nn.Upsample(scale_factor=2)),
+            *(nn.ReflectionPad2d(1), nn.Conv2d(64, 3, 3)),
+        )
+
+    def forward(self, content: Tensor, style: Tensor) -> Tensor:
+        def statistics(x: Tensor) -> tuple[Tensor, Tensor]:
+            rows = x.flatten(2)
+            return rows.mean(2)[..., None, None], (rows.var(2) + 1e-5).sqrt()[..., None, None]
+
+        (mean, deviation), (shift, scale) = statistics(content), statistics(style)
+        return self.layers((content - mean) / deviation * scale + shift)
+
+
+class ImageBlock(nn.Module):
+    """Two Convs round GroupNorm and SiLU, FiLM, or squeeze-and-excite."""
+
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.kind = kind
+        self.first, self.last = nn.Conv2d(64, 64, 3, padding=1), nn.Conv2d(64, 64, 3, padding=1)
+        self.norm, self.film = nn.GroupNorm(8, 64), nn.Linear(16, 128)
+        self.excite = nn.Sequential(
+            nn.Conv2d(64, 8, 1), nn.ReLU(), nn.Conv2d(8, 64, 1), nn.Sigmoid()
+        )
+        for parameter in self.norm.parameters():
+            nn.init.normal_(parameter)
+
+    def forward(self, x: Tensor, condition: Tensor | None = None) -> Tensor:
+        y = self.first(x)
+        if self.kind == "group_norm":
+            y = functional.silu(self.norm(y))
+        elif self.kind == "film":
+            gamma, beta = self.film(condition)[..., None, None].chunk(2, 1)
+            y = torch.relu(y * (1 + gamma) + beta)
+        else:
+            y = functional.silu(y)
+            y = y * self.excite(y.mean((2, 3), keepdim=True))
+        return x + self.last(y)
+
+
+def resnet() -> nn.Module:
+    from transformers import ResNetConfig, ResNetModel
+
+    config = ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
+    return Block(lambda image, net: net(image).pooler_output.flatten(1), ResNetModel(config))
+
+
+def export(net: nn.Module, example: tuple[Tensor, ...], stem: Path, **ways: dict) -> None:
+    for way, options in ways.items():
+        path = f"{stem}.{way}.onnx"
+        torch.onnx.export(
+            net.eval(), example, path, dynamo=way == "dynamo", verbose=False, **options
+        )
+
+
+def vocoders(folder: Path) -> None:
+    names = {"input_names": ["x"], "output_names": ["y"]}
+    script = {"dynamic_axes": {"x": {0: "batch", 2: "frames"}}, "opset_version": 17}
+    frames = torch.export.Dim("frames", min=8, max=4096)
+    dynamo = {"dynamic_shapes": ({2: frames},), "external_data": False}
+    for name, net, example in families():
+        export(net, (example,), folder / name, script=script | names, dynamo=dynamo | names)
+
+
+def images(folder: Path) -> None:
+    maps, features = torch.randn(2, 64, 24, 20), (2, 128, 24, 20)
+    networks = {
+        "resnet18": (resnet(), (torch.randn(2, 3, 224, 224),)),
+        "style_decoder": (StyleDecoder(), (torch.randn(features), torch.randn(features))),
+        "group_norm": (ImageBlock("group_norm"), (maps,)),
+        "film": (ImageBlock("film"), (maps, torch.randn(2, 16))),
+        "squeeze_and_excite": (ImageBlock("squeeze"), (maps,)),
+    }
+    for name, (net, example) in networks.items():
+        export(net, example, folder / name, script={}, dynamo={})
+
+
+def published(folder: Path) -> None:
+    for name, place in PUBLISHED.items():
+        shutil.copyfile(hf_hub_download(*place), folder / f"{name}.onnx")
+
+
+KINDS = {"vocoders": vocoders, "images": images, "published": published}
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= KINDS.keys():
+        sys.exit(__doc__)
+    for kind in sys.argv[2:] or KINDS:
+        torch.manual_seed(0)
+        destination = Path(sys.argv[1], kind)
+        destination.mkdir(parents=True, exist_ok=True)
+        KINDS[kind](destination)

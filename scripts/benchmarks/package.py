@@ -6,6 +6,7 @@ simulator's. Needs Linux.
 
 import re
 import time
+from argparse import ArgumentParser
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.measuring import Outcome, ratio
 from tilepass.runner import Runner
 from tilepass.runner.sessions import on_cpu
 from tilepass.runner.windows import windows
@@ -43,32 +45,29 @@ def measure(model: Path, feeds: Path) -> tuple[list[float], int]:
     return times, int(peak[1]) * 1024
 
 
-def main() -> None:
-    # Imported here, so that they do not count towards the memory of what is measured.
-    from benchmarking import finish, parser, ratio
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("original", type=Path, help="the model")
+    parser.add_argument("package", type=Path, help="built from it, with no --from or --to")
+    parser.add_argument("--inputs", type=Path, required=True, help="of the usual length")
 
-    from tilepass.build.pieces import Piece, cut_pieces
-    from tilepass.build.request import Stretch
-    from tilepass.build.samples import excerpt, read_inputs
+
+def run(original: Path, package: Path, inputs: Path) -> Outcome:
+    # Imported here, so that they do not count towards the memory of what is measured.
+    import tilepass
     from tilepass.checks.compare import snr_db
+    from tilepass.checks.samples import excerpt
     from tilepass.model.load import load
     from tilepass.model.save import save
-    from tilepass.model.weights import fingerprint, self_contained
     from tilepass.runner.windows import count_frames
     from tilepass.targets.host import host_setup
     from tilepass.targets.measurement import Measurement, Runs
     from tilepass.targets.results import Results, Row, Table
 
-    arguments = parser(__doc__, "package")
-    arguments.add_argument("model", type=Path, help="the original")
-    arguments.add_argument("package", type=Path, help="built from it, with no --from or --to")
-    arguments.add_argument("--inputs", type=Path, required=True, help="of the usual length")
-    given = arguments.parse_args()
-    model, runner = load(given.model), Runner(given.package)
-    inputs, step = read_inputs([given.inputs], model), runner.package.npu_steps[0]
-    original = Piece(model.name, self_contained(model), fingerprint(model))
-    pieces, traced = cut_pieces(original, [Stretch()], inputs)
-    (values,) = traced.values()
+    model, runner = load(original), Runner(package)
+    step, given = runner.package.npu_steps[0], dict(np.load(inputs))
+    pieces = tilepass.cut(model, inputs=given).pieces
+    before = [one for one in runner.package.steps if one.name == "before"]
+    values = given | (runner.run_step(before[0], given).outputs if before else {})
     sample = {name: values[name] for name in step.inputs}
     lengths = {name: tensor.length for name, tensor in step.inputs.items() if tensor.length}
     usual, rows = count_frames(step, sample), []
@@ -88,14 +87,14 @@ def main() -> None:
 
     with TemporaryDirectory() as name:
         piece, file = Path(name, "piece.onnx"), Path(name, "feeds.npz")
-        save(next(one for one in pieces if one.on_npu).model, piece)
+        save(pieces["npu"], piece)
         for frames in (usual, 10 * usual):
             np.savez(file, **(feeds := excerpt(sample, lengths, 0, frames)))
             outputs = runner.run_step(step, feeds).outputs
             snr = min(snr_db(array, outputs[n]) for n, array in on_cpu(piece)(feeds).items())
             row = Row(
                 workload=f"{frames:,} frames, float32",
-                ours=measured("in windows", given.package, file),
+                ours=measured("in windows", package, file),
                 alternatives=[measured("the piece as exported, in one run", piece, file)],
                 check="passed" if snr >= 90 else "failed",
             )
@@ -113,8 +112,4 @@ def main() -> None:
         f"in {len(ran)} windows": overlap <= MOST_OVERLAP,
         "windows give what one run gives": all(row.check == "passed" for row in rows),
     }
-    finish(Results([Table(model.name, rows)], host_setup()), given.output, targets)
-
-
-if __name__ == "__main__":
-    main()
+    return Results([Table(model.name, rows)], host_setup()), targets

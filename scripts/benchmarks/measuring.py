@@ -1,8 +1,6 @@
-"""What the benchmark scripts share: their arguments, their ending, and timing a process."""
+"""What the benchmarks share."""
 
-import argparse
 import compileall
-import logging
 import os
 import subprocess
 import sys
@@ -11,26 +9,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import tilepass
-from tilepass.reports.render import show
 from tilepass.targets.measurement import Measurement, Runs
 from tilepass.targets.results import Results
 
-
-def parser(description: str | None, name: str) -> argparse.ArgumentParser:
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("tilepass.targets").setLevel(logging.INFO)
-    arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("-o", "--output", type=Path, default=Path("out", f"{name}.json"))
-    return arguments
-
-
-def finish(results: Results, output: Path, targets: Mapping[str, bool] | None = None) -> None:
-    """Save and show the results, and exit 1 if a target was missed."""
-    results.save(output)
-    show(results)
-    for target, met in (targets or {}).items():
-        print("met:   " if met else "MISSED:", target)
-    sys.exit(0 if all((targets or {}).values()) else 1)
+# The results, and whether each target was met.
+Outcome = tuple[Results, dict[str, bool]]
 
 
 def time_processes(commands: Mapping[str, Sequence[str | Path]], repeats: int) -> list[Measurement]:

@@ -1,16 +1,17 @@
 """Estimates each tuned bucket beside its alternatives. A first run takes about three hours."""
 
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import alternatives
-from benchmarking import finish, parser, ratio
-
 import tilepass
+from benchmarks import alternatives
+from benchmarks.measuring import Outcome, ratio
 from tilepass.checks.verification import MIN_SNR_DB
+from tilepass.chips import DEFAULT_CHIP
 from tilepass.kokoro.defaults import BUCKETS
-from tilepass.kokoro.store import Store, Variant
-from tilepass.model.load import Model, load
+from tilepass.kokoro.export import Parts
+from tilepass.model.load import Model
 from tilepass.pipeline.estimate import simulate_all
 from tilepass.pipeline.workloads import Candidate
 from tilepass.targets.grading import fastest_first
@@ -31,21 +32,21 @@ BESIDE: dict[str, Callable[[Model, int], Model]] = {
 }
 
 
-def measure(store: Store, frames: int, timeout: float, beside_timeout: float) -> Row:
-    tuned = load(store.rewritten(frames, Variant(None, True, [frames])))
-    generator = load(store.piece("generator"))
+def measure(parts: Parts, frames: int, timeout: float, beside_timeout: float) -> Row:
+    tuned = parts.tuned(frames)
+    generator = parts.piece("generator")
     candidate = Candidate.of("tuned", tuned)
     rivals, beside = (
         [Candidate.of(name, make(generator, frames)) for name, make in makers.items()]
         for makers in (ALTERNATIVES, BESIDE)
     )
-    ours, *others = simulate_all([candidate, *rivals], timeout)
-    close = tilepass.verify(store.bucket(frames), tuned, min_snr=MIN_SNR_DB).passed
+    ours, *others = simulate_all([candidate, *rivals], timeout, True, DEFAULT_CHIP)
+    close = tilepass.verify(parts.bucket(frames), tuned, min_snr=MIN_SNR_DB).passed
     return Row(
         workload=f"c{frames}, float32",
         ours=ours,
         alternatives=others,
-        beside=simulate_all(beside, beside_timeout),
+        beside=simulate_all(beside, beside_timeout, True, DEFAULT_CHIP),
         flops=candidate.flops,
         frames=frames,
         check="passed" if close else "failed",
@@ -66,19 +67,14 @@ def targets(row: Row) -> Iterator[tuple[str, bool]]:
         yield f"{name} 4.4× faster than pinned: {gain:.2f}×", gain >= 4.4
 
 
-def main() -> None:
-    options = parser(__doc__, "buckets")
-    options.add_argument("--timeout", type=float, default=600, help="seconds for each compile")
-    options.add_argument("--beside-timeout", type=float, default=240, help="for those not graded")
-    options.add_argument("--buckets", type=int, nargs="+", default=BUCKETS)
-    arguments, store = options.parse_args(), Store()
-    rows = [
-        measure(store, frames, arguments.timeout, arguments.beside_timeout)
-        for frames in arguments.buckets
-    ]
-    results = Results([Table("Kokoro's generator, tuned", rows)], compiler_setup())
-    finish(results, arguments.output, dict(pair for row in rows for pair in targets(row)))
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--timeout", type=float, default=600, help="seconds for each compile")
+    parser.add_argument("--beside-timeout", type=float, default=240, help="for those not graded")
+    parser.add_argument("--buckets", type=int, nargs="+", default=BUCKETS)
 
 
-if __name__ == "__main__":
-    main()
+def run(timeout: float, beside_timeout: float, buckets: list[int]) -> Outcome:
+    parts = Parts()
+    rows = [measure(parts, frames, timeout, beside_timeout) for frames in buckets]
+    results = Results([Table("Kokoro's generator, tuned", rows)], compiler_setup(DEFAULT_CHIP))
+    return results, dict(pair for row in rows for pair in targets(row))

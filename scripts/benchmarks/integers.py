@@ -4,22 +4,24 @@ The decoders are tuned here. Kokoro's buckets replay their stored plans, and are
 voices that those were not calibrated on. A first run takes about four hours.
 """
 
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import alternatives
-from benchmarking import finish, parser, ratio
 from kokoro_samples import CALIBRATION, HELD_OUT, generator_feeds, waveform_listener
 from piper_decoder import FULL_WIDTH, MEDIUM, decoder_and_inputs
-from stock_quantiser import stock_w8a16
 
 import tilepass
+from benchmarks import alternatives
+from benchmarks.measuring import Outcome, ratio
+from benchmarks.stock_quantiser import stock_w8a16
+from tilepass.chips import DEFAULT_CHIP
 from tilepass.kokoro.defaults import BUCKETS
-from tilepass.kokoro.store import Store, Variant
+from tilepass.kokoro.export import Parts
 from tilepass.model.dims import pin
-from tilepass.model.load import Model, load
+from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.pipeline.workloads import Candidate
 from tilepass.targets.grading import fastest_first
@@ -65,36 +67,33 @@ def decoder(title: str, voice: str, phrases: int, budget: float) -> Workload:
 
 
 def kokoro(frames: int) -> Workload:
-    store = Store()
-    bucket = load(store.bucket(frames))
-
-    def stored(precision: str) -> Model:
-        return load(store.rewritten(frames, Variant(None, True, [frames], precision)))
+    parts = Parts()
+    bucket = parts.bucket(frames)
 
     def stock() -> Model:
         samples = read_samples(list(generator_feeds(CALIBRATION[:2])), bucket)
         return stock_w8a16(bucket, [sample.feeds for sample in samples])
 
     rivals = {
-        EXPORT: lambda: alternatives.pinned(load(store.piece("generator")), frames),
+        EXPORT: lambda: alternatives.pinned(parts.piece("generator"), frames),
         STOCK: stock,
-        FP16: partial(stored, "fp16"),
+        FP16: partial(parts.tuned, frames),
     }
     (unseen,) = generator_feeds([HELD_OUT[frames]])
-    ours, listen = stored("int16"), waveform_listener(store)
+    ours, listen = parts.tuned(frames, "int16"), waveform_listener(parts)
     return Workload("Kokoro's generator", frames, bucket, ours, rivals, unseen, 35, [], listen)
 
 
 def measure(work: Workload, rivals: list[str], timeout: float) -> Row:
     samples = read_samples(work.unseen, work.original, halve=False)[:1]
-    outputs = run_emulated(work.ours, samples[0].feeds)
+    outputs = run_emulated(work.ours, samples[0].feeds, _NO_LIMIT, DEFAULT_CHIP)
     snr = Scorer(work.original, samples, work.listen).snr_db(outputs)
-    ours = simulate(stand_ins.priceable(work.ours), "int16", _NO_LIMIT, both_chips=False)
+    ours = simulate(stand_ins.priceable(work.ours), "int16", _NO_LIMIT, False, DEFAULT_CHIP)
     return Row(
         workload=f"{work.frames} frames",
         ours=replace(ours, snr_db={"waveform": snr}),
         alternatives=[
-            simulate(stand_ins.priceable(work.rivals[name]()), name, timeout, both_chips=False)
+            simulate(stand_ins.priceable(work.rivals[name]()), name, timeout, False, DEFAULT_CHIP)
             for name in rivals
         ],
         flops=Candidate.of(work.title, work.original).flops,
@@ -120,30 +119,27 @@ def targets(name: str, work: Workload, row: Row) -> Iterator[tuple[str, bool]]:
         yield f"{name} at most 0.65 ms per frame: {per_frame:.3f}", per_frame <= 0.65
 
 
-def main() -> None:
+def add_arguments(parser: ArgumentParser) -> None:
     names = ["piper", "hifigan", *(f"c{frames}" for frames in BUCKETS)]
-    options = parser(__doc__, "integers")
-    options.add_argument("--only", nargs="+", choices=names, default=names)
-    options.add_argument("--against", nargs="*", choices=[EXPORT, STOCK, FP16])
-    options.add_argument("--budget", type=float, default=1100, help="seconds for each tune")
-    options.add_argument("--timeout", type=float, default=900, help="for each rival's compile")
-    arguments = options.parse_args()
+    rivals = [EXPORT, STOCK, FP16]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--against", nargs="*", choices=rivals, default=rivals)
+    parser.add_argument("--budget", type=float, default=1100, help="seconds for each tune")
+    parser.add_argument("--timeout", type=float, default=900, help="for each rival's compile")
+
+
+def run(only: list[str], against: list[str], budget: float, timeout: float) -> Outcome:
     makers = {
-        "piper": partial(decoder, "Piper's decoder", MEDIUM, 9, arguments.budget),
-        "hifigan": partial(decoder, "HiFi-GAN V1", FULL_WIDTH, 7, arguments.budget),
+        "piper": partial(decoder, "Piper's decoder", MEDIUM, 9, budget),
+        "hifigan": partial(decoder, "HiFi-GAN V1", FULL_WIDTH, 7, budget),
         **{f"c{frames}": partial(kokoro, frames) for frames in BUCKETS},
     }
-    rivals = [EXPORT, STOCK, FP16] if arguments.against is None else arguments.against
     tables: dict[str, Table] = {}
     met: dict[str, bool] = {}
-    for name in arguments.only:
+    for name in only:
         work = makers[name]()
-        row = measure(work, rivals, arguments.timeout)
+        row = measure(work, against, timeout)
         notes = [*work.notes, *filter(None, [stand_ins.note(work.ours)])]
         tables.setdefault(work.title, Table(work.title, [], notes)).rows.append(row)
         met.update(targets(name, work, row))
-    finish(Results(list(tables.values()), compiler_setup()), arguments.output, met)
-
-
-if __name__ == "__main__":
-    main()
+    return Results(list(tables.values()), compiler_setup(DEFAULT_CHIP)), met

@@ -1,0 +1,50 @@
+"""Runs one benchmark, saves and shows its results, and exits 1 if it misses a target."""
+
+import argparse
+import logging
+import sys
+from importlib import import_module
+from pathlib import Path
+
+NAMES = {
+    "adain": "tiling on a lone AdaIN, and inside Kokoro's generator",
+    "buckets": "Kokoro's tuned fp16 buckets beside their alternatives",
+    "build": "the time of piper build, against an earlier revision",
+    "integers": "int16 models beside their alternatives",
+    "package": "a package's time and memory at ten times the length",
+    "rewrite": "the time and memory of rewrite on Kokoro",
+    "size": "rewrite on 250,000 nodes, and on more than 2 GB",
+    "speech": "packages of one model on the built-in corpus",
+}
+
+
+def main() -> None:
+    listing = "\n".join(f"  {name:<10}{about}" for name, about in NAMES.items())
+    chooser = argparse.ArgumentParser(
+        description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    chooser.add_argument("name", choices=NAMES, metavar="NAME", help="NAME --help has its flags")
+    name = chooser.parse_args(sys.argv[1:2]).name
+    # Only this one is imported: a process that it times inherits this one's peak memory.
+    benchmark = import_module(f"benchmarks.{name}")
+    parser = argparse.ArgumentParser(f"bench.py {name}", description=benchmark.__doc__)
+    parser.add_argument("-o", "--output", type=Path, default=Path("out", f"{name}.json"))
+    if hasattr(benchmark, "add_arguments"):
+        benchmark.add_arguments(parser)
+    settings = vars(parser.parse_args(sys.argv[2:]))
+    output = settings.pop("output")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("tilepass.targets").setLevel(logging.INFO)
+    results, targets = benchmark.run(**settings)
+
+    from tilepass.reports.render import show
+
+    results.save(output)
+    show(results)
+    for target, met in targets.items():
+        print("met:   " if met else "MISSED:", target)
+    sys.exit(0 if all(targets.values()) else 1)
+
+
+if __name__ == "__main__":
+    main()

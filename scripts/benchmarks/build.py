@@ -1,0 +1,76 @@
+"""Times piper build with an empty cache and no flags: an earlier revision, then this checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from argparse import ArgumentParser
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.measuring import Outcome
+from tilepass.piper.voices import find_voice
+from tilepass.targets.host import host_setup
+from tilepass.targets.measurement import Measurement
+from tilepass.targets.results import Results, Row, Table
+
+ROOT = Path(__file__).resolve().parents[2]
+MOST_OF_THE_EARLIER_TIME = 0.4
+MIN_SNR_DB = 40
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("voice", nargs="?", default="en_US-john-medium")
+    parser.add_argument("--against", default="bcfe61d", metavar="REVISION")
+
+
+def check_out(revision: str, folder: Path) -> Path:
+    archive = folder / "source.zip"
+    subprocess.run(["git", "archive", "-o", archive, revision], cwd=ROOT, check=True)
+    shutil.unpack_archive(archive, folder / "source")
+    return folder / "source"
+
+
+def timed_build(name: str, source: Path, voice: Path) -> Measurement:
+    """With the code in ``source``, and the libraries that are installed here."""
+    print(f"Building with {name}", file=sys.stderr)
+    with TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "tilepass", "piper", "build", voice, "-o", "out", "--json"]
+        environment = os.environ | {"PYTHONPATH": str(source), "TILEPASS_CACHE": f"{folder}/cache"}
+        start = time.perf_counter()
+        build = json.loads(subprocess.check_output(command, cwd=folder, env=environment))
+        seconds = time.perf_counter() - start
+    precisions = {graph["precision"] for step in build["steps"] for graph in step["graphs"]}
+    emulated = [check["snr_db"] for check in build["checks"] if check["on"] == "emulator"]
+    return Measurement(
+        name=name,
+        source="cpu",
+        ms=seconds * 1000,
+        snr_db={"emulator": min(emulated)},
+        details={"precision": " and ".join(sorted(precisions))},
+    )
+
+
+def run(voice: str, against: str) -> Outcome:
+    model = find_voice(voice).model.absolute()  # The download is not timed.
+    with TemporaryDirectory() as folder:
+        earlier = timed_build(against, check_out(against, Path(folder)), model)
+    ours = timed_build("this checkout", ROOT, model)
+    share, snr, precision = ours.ms / earlier.ms, ours.snr_db["emulator"], ours.details["precision"]
+    row = Row(
+        workload=voice,
+        ours=ours,
+        alternatives=[earlier],
+        check="passed" if snr >= MIN_SNR_DB else "failed",
+    )
+    table = Table("piper build", [row], ["Each time here is one run, with an empty cache."])
+    times = f"{ours.ms / 1000:.0f} s / {earlier.ms / 1000:.0f} s = {share:.2f}"
+    return Results([table], host_setup()), {
+        f"at most {MOST_OF_THE_EARLIER_TIME} of the time of {against}: {times}": (
+            share <= MOST_OF_THE_EARLIER_TIME
+        ),
+        f"in int16: {precision}": precision == "int16",
+        f"keeps {MIN_SNR_DB} dB in the emulator: {snr:.1f}": snr >= MIN_SNR_DB,
+    }

@@ -5,10 +5,11 @@ The two share no phrase and no voice.
 
 from collections.abc import Iterable, Iterator
 
-from tilepass.checks.execute import Outputs
-from tilepass.kokoro.store import Store
-from tilepass.kokoro.synthesis import Synthesiser
-from tilepass.model.runtime import Feeds, Staged, cpu_session, run
+from tilepass.checks.execute import Outputs, run_on_cpu
+from tilepass.kokoro.export import Parts
+from tilepass.kokoro.frontend import KokoroFrontEnd
+from tilepass.kokoro.voices import find_voice
+from tilepass.model.runtime import Feeds
 from tilepass.speech.corpus import read_corpus
 from tilepass.tuning.integers.scoring import Listener
 
@@ -36,21 +37,24 @@ HELD_OUT: dict[int, Take] = {
     128: ("af_sarah", 6, 1.0),
     160: ("bm_fable", 8, 1.0),
 }
-_NEVER_SPLIT = 1000
 
 
-def generator_feeds(takes: Iterable[Take]) -> Iterator[Feeds]:
-    phrases = read_corpus()
+def generator_feeds(parts: Parts, takes: Iterable[Take]) -> Iterator[Feeds]:
+    phrases, inputs = read_corpus(), []
     for voice, number, speed in takes:
-        speaker = Synthesiser(voice, speed, None, False, [_NEVER_SPLIT], None)
-        (part,) = speaker.parts(phrases[number].phonemes)
-        yield part.feeds["generator"]
+        feeds = dict(KokoroFrontEnd(find_voice(voice), speed).feeds(phrases[number].phonemes))
+        feeds["voice"] = feeds.pop("style")
+        inputs.append(feeds)
+    fronts = run_on_cpu(parts.piece("front"), inputs)
+    sources = run_on_cpu(parts.piece("source"), [{"f0": front["f0"]} for front in fronts])
+    for front, source in zip(fronts, sources, strict=True):
+        yield {"features": front["features"], "style": front["style"], **source}
 
 
-def waveform_listener(store: Store) -> Listener:
-    tail = cpu_session(Staged(store.piece("tail")))
+def waveform_listener(parts: Parts) -> Listener:
+    tail = parts.piece("tail")
 
     def listen(spectrum: Outputs) -> Outputs:
-        return run(tail, spectrum)
+        return run_on_cpu(tail, [spectrum])[0]
 
     return listen

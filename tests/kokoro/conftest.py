@@ -1,38 +1,19 @@
-"""The real model. In CI a test that cannot get it fails; elsewhere it is skipped."""
-
-import os
+"""The real model, which a test fails without, and a made-up voice."""
 
 import numpy as np
 import pytest
 
-from tilepass import OutsideFailure
-from tilepass.kokoro import assets, voices
-
-
-def unavailable(error):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+from tilepass.kokoro import assets
 
 
 @pytest.fixture(scope="session")
 def kokoro():
-    try:
-        return assets.model_file()
-    except OutsideFailure as error:
-        return unavailable(error)
+    return assets.model_file()
 
 
 @pytest.fixture(scope="session")
-def af_heart(kokoro):
-    try:
-        voices.load_voice("af_heart")
-    except OutsideFailure as error:
-        unavailable(error)
-    return "af_heart"
-
-
-@pytest.fixture(scope="session")
-def any_voice(kokoro, tmp_path_factory):
-    """A made-up voice. Exactness must not depend on whose it is."""
+def any_voice(tmp_path_factory):
+    """Exactness must not depend on whose voice it is, and not every hub serves the real ones."""
     path = tmp_path_factory.mktemp("voices") / "made_up.bin"
     np.random.default_rng(0).normal(0, 0.1, (510, 256)).astype("<f4").tofile(path)
     return path

@@ -1,7 +1,7 @@
 """The main job, on the real model."""
 
 import json
-import os
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,9 +9,10 @@ import pytest
 
 import tilepass
 from tests.helpers import oracle
+from tilepass.kokoro.assets import tuned_plan
 from tilepass.kokoro.export import export
-from tilepass.kokoro.store import Store, tuned_plan
-from tilepass.kokoro.synthesis import Synthesiser
+from tilepass.kokoro.frontend import KokoroFrontEnd
+from tilepass.kokoro.voices import find_voice
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
 from tilepass.model.weights import fingerprint
@@ -71,12 +72,15 @@ def test_the_whole_model_is_bit_exact_too(kokoro):
     )
 
 
-def test_the_pieces_are_the_stock_model(kokoro, any_voice):
-    synthesiser = Synthesiser(any_voice, 1.3, 16, False, [160], None)
-    (part,) = synthesiser.parts("hˈɛlO")
-    feeds = dict(part.feeds["front"])
-    feeds["style"] = feeds.pop("voice")
-    assert oracle.outputs(kokoro, feeds)[0].tobytes() == synthesiser.stock_waveform(part).tobytes()
+def test_the_pieces_are_the_stock_model(folder, kokoro, any_voice):
+    feeds = KokoroFrontEnd(find_voice(any_voice), 1.3).feeds("hˈɛlO")
+    front = {"input_ids": feeds["input_ids"], "voice": feeds["style"], "speed": feeds["speed"]}
+    features, style, f0 = oracle.outputs(folder / "front.onnx", front)
+    (harmonics,) = oracle.outputs(folder / "source.onnx", {"f0": f0})
+    inputs = {"features": features, "style": style, "harmonics": harmonics}
+    (spectrum,) = oracle.outputs(folder / "generator.onnx", inputs)
+    (waveform,) = oracle.outputs(folder / "tail.onnx", {"spectrum": spectrum})
+    assert oracle.outputs(kokoro, feeds)[0].tobytes() == waveform.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -109,8 +113,13 @@ def test_the_integer_plans_fit_their_buckets_and_replay(folder, kokoro, cli):
     assert ops.count("InstanceNormalization") == 44 and "QuantizeLinear" in ops
 
 
-def test_a_damaged_piece_in_the_cache_is_made_again(kokoro):
-    path = Store().piece("tail")
-    sound = path.read_bytes()
-    os.truncate(path, 100)
-    assert Store().piece("tail").read_bytes() == sound
+def test_an_export_replaces_its_own_files_and_no_others(folder, cli):
+    Path("models").mkdir()
+    Path("models/tail.onnx").write_bytes((folder / "tail.onnx").read_bytes())
+    Path("models/source.onnx").write_text("mine")
+    status, _, err = cli("kokoro", "export")
+    assert status == 2 and "source.onnx is in the way" in err
+    assert {file.name for file in Path("models").iterdir()} == {"source.onnx", "tail.onnx"}
+    assert Path("models/source.onnx").read_text() == "mine"
+    Path("models/source.onnx").unlink()
+    assert cli("kokoro", "export")[0] == 0

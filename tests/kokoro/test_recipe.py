@@ -6,7 +6,8 @@ import pytest
 
 import tilepass
 from tilepass.kokoro import recipe
-from tilepass.kokoro.store import Store, tuned_plan
+from tilepass.kokoro.assets import tuned_plan
+from tilepass.kokoro.export import Parts
 from tilepass.kokoro.stretches import stretches
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
@@ -45,7 +46,7 @@ def test_the_borders_are_kokoros_and_the_package_speaks_from_its_own_data(asked,
 
 
 def test_a_stored_plan_carries_over_whole(kokoro):
-    plan = stretches([64])[1].plans[64](load(Store().bucket(64)))
+    plan = stretches([64])[1].plans[64](Parts().bucket(64))
     assert plan.choices == tilepass.Plan.load(tuned_plan(64)).choices
 
 

@@ -1,12 +1,14 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import tilepass
 from tilepass.runner import Runner
-from tilepass.speech import scoring
+from tilepass.speech import places, scoring
 from tilepass.speech.evaluate import evaluate
+from tilepass.speech.evaluation import Statistics
 from tilepass.targets import measurement
 
 LONG = "We met Dr. Lee, and then we all went back home."
@@ -35,21 +37,18 @@ def test_an_estimate_adds_the_simulators_time_for_each_window(package, corpus, c
 
 
 def test_the_hosts_time_leaves_out_the_graphs(package, corpus, tmp_path, monkeypatch):
-    clock, open_npu = [0.0], Runner.open_npu
+    clock = [0.0]
 
     def now():
         clock[0] += 1e-6
         return clock[0]
 
-    def a_second_each(*arguments):
-        def run(feeds, inner=open_npu(*arguments)):  # noqa: B008
-            clock[0] += 1
-            return inner(feeds)
-
-        return run
+    def a_second_each(place, step, graph, run, feeds):
+        clock[0] += 1
+        return run(feeds)
 
     monkeypatch.setattr(scoring.time, "perf_counter", now)
-    monkeypatch.setattr(Runner, "open_npu", a_second_each)
+    monkeypatch.setattr(places.Measured, "run_graph", a_second_each)
     result = evaluate(package, corpus, folder=tmp_path)
     long = result.phrases[1]
     assert result.source == result.npu_source == "cpu"
@@ -80,3 +79,77 @@ def test_a_phrase_that_cannot_be_read_stops_the_run_at_once(package, cli):
     Path("bad.txt").write_text("Fine.\n天气\n", "utf-8")
     status, _, err = cli("eval", package, "bad.txt")
     assert status == 2 and "line 2" in err and not Path("eval").exists()
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("results.json", '{"accuracy": 0.9}'),
+        ("results.json", '{"format": "tilepass.results", "version": 1, "phrases": []}'),
+        ("results.json", "not JSON"),
+        ("001-b-Yes-b.wav", "a recording"),
+        ("stock/001-b-Yes-b.wav", "a recording"),
+        ("stock", "a list of goods"),
+    ],
+)
+def test_a_users_file_is_never_replaced(package, corpus, cli, name, content):
+    Path("eval", name).parent.mkdir(parents=True)
+    Path("eval", name).write_text(content)
+    status, _, err = cli("eval", package, corpus, "--keep-stock")
+    assert status == 2 and str(Path("eval", name)) in err
+    assert contents("eval") == {Path("eval", name): content.encode()}
+
+
+def test_a_rerun_replaces_what_any_earlier_run_wrote_unless_it_was_edited(package, corpus, cli):
+    Path("other.txt").write_text("No.")
+    for phrases, speed in ((corpus, 1), ("other.txt", 1), (corpus, 2)):
+        assert cli("eval", package, phrases, "--speed", speed, "--keep-stock")[0] == 0
+    assert len(contents("eval")) == 7
+    Path("eval/001-No.wav").write_text("edited")
+    before = contents("eval")
+    assert cli("eval", package, "other.txt")[0] == 2 and contents("eval") == before
+
+
+def test_a_folder_from_the_first_release_is_written_again(package, cli):
+    stored = Path(__file__).parents[1] / "support/stored/tilepass.package-evaluation.1.json"
+    Path("eval").mkdir()
+    shutil.copy(stored, "eval/results.json")
+    Path("eval/001-Thank-you.wav").write_text("earlier")
+    Path("one.txt").write_text("Thank you.")
+    assert cli("eval", package, "one.txt")[0] == 0
+    assert Path("eval/001-Thank-you.wav").read_bytes().startswith(b"RIFF")
+
+
+def test_an_interrupted_run_leaves_the_last_one_whole(package, corpus, cli, monkeypatch):
+    assert cli("eval", package, corpus)[0] == 0
+    before, score = contents("eval"), scoring.PhraseScorer.score
+
+    def interrupted(scorer, phrase):
+        if phrase.text == LONG:
+            raise KeyboardInterrupt
+        return score(scorer, phrase)
+
+    monkeypatch.setattr(scoring.PhraseScorer, "score", interrupted)
+    assert cli("eval", package, corpus, "--voice", "bo")[0] == 2 and contents("eval") == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--on", "projection"], "only for Kokoro"),
+        (["--share", 0.5], "Add --on projection"),
+        (["--min-snr", "nan"], "--min-snr"),
+        (["-o", "-"], "stdout"),
+    ],
+)
+def test_flags_that_cannot_apply_are_refused(package, cli, flags, message):
+    status, _, err = cli("eval", package, *flags)
+    assert status == 2 and message in err and not list(Path().iterdir())
+
+
+def test_corpus_statistics():
+    assert Statistics.of([1, 2, 3, 4, 10]) == Statistics(5, 4, 3, pytest.approx(8.8))

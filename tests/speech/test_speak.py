@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 import wave
 from dataclasses import replace
 from pathlib import Path
@@ -7,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tilepass import BadInput
 from tilepass.model.runtime import Staged, cpu_session, run
 from tilepass.runner import TooLong
 from tilepass.speech.speak import open_speaker
+from tilepass.speech.splitting import halves
 
 TEXT = "We met Dr. Lee, and then we all went back home. Pay $45."
 
@@ -35,6 +39,28 @@ def test_the_wav_is_what_the_stock_model_says(package, tiny_voice, cli):
     cli("speak", package, TEXT, "--voice", "bo", "-o", "noisy.wav")
     same = [np.array_equal(samples("a.wav"), samples(f"{n}.wav")) for n in ("b", "ann", "noisy")]
     assert same == [True, False, False]
+
+
+def test_a_pipe_gets_the_same_wav_and_stderr_the_summary(package, cli):
+    command = ["speak", str(package), TEXT, "--noise", "0", "-o"]
+    assert cli(*command, "./-.wav")[0] == 0
+    piped = subprocess.run([sys.executable, "-m", "tilepass", *command, "-"], capture_output=True)
+    assert piped.returncode == 0 and piped.stdout == Path("-.wav").read_bytes()
+    assert b"standard output" in piped.stderr and not Path("-").exists()
+
+
+@pytest.mark.parametrize("name", ["out.mp3", "out.FLAC", "out.wav.gz", "notes.txt"])
+def test_a_name_that_promises_another_format_is_refused(package, cli, name):
+    status, _, err = cli("speak", package, "Hi", "-o", name)
+    assert status == 2 and "End it in .wav" in err and not Path(name).exists()
+
+
+def test_where_a_phrase_is_cut():
+    assert halves("a. b c, d e f") == ("a.", "b c, d e f")
+    assert halves("a b c, d e f g h.") == ("a b c,", "d e f g h.")
+    assert halves("aa bb cc dd.") == ("aa bb", "cc dd.")
+    with pytest.raises(BadInput, match="no place to split"):
+        halves("aaaa.")
 
 
 def test_audio_comes_before_the_rest_of_the_text_is_phonemized(package):

@@ -1,6 +1,7 @@
 """The verbs that speak through a package: speak and eval."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from tilepass.cli.output import present, progress
 from tilepass.speech import defaults
 from tilepass.support import limits
 from tilepass.support.errors import BadInput, CheckFailed
-from tilepass.support.files import check_destination, read_bytes
+from tilepass.support.files import read_bytes
 from tilepass.support.text import decode
 
 Voice = Annotated[
@@ -23,7 +24,9 @@ Speed = Annotated[float, Option(help="The rate of speech.")]
 
 def speak(
     package: packages.Package,
-    output: Annotated[Path, Option("--output", "-o", metavar="OUT.wav", help="The file to write.")],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="OUT.wav", help="The file to write; - is stdout.")
+    ],
     text: Annotated[str | None, Argument(help="What to say. Needs the speech extra.")] = None,
     file: Annotated[
         Path | None, Option(metavar="TEXT.txt", help="Read the text from a file; - is stdin.")
@@ -39,12 +42,13 @@ def speak(
     json: options.Json = False,
 ) -> None:
     """Speak through a Kokoro or Piper package, into a WAV."""
+    from tilepass.speech.audio import check_output
     from tilepass.speech.speak import speak
 
     if file is not None:
         if text is not None:
             raise BadInput("Give either a text or --file.")
-        check_destination(output, [file])
+        check_output(output, [file])
         text = decode(sys.stdin.buffer.read() if str(file) == "-" else read_bytes(file), str(file))
     with progress():
         summary = speak(
@@ -58,7 +62,8 @@ def speak(
             on=on.value,
             chip=chip,
         )
-    present(summary, json)
+    with redirect_stdout(sys.stderr if output == defaults.STDOUT else sys.stdout):
+        present(summary, json)
 
 
 def evaluate(
@@ -89,6 +94,12 @@ def evaluate(
     keep_stock: Annotated[
         bool, Option("--keep-stock", help="Write the stock model's audio too, into DIR/stock.")
     ] = False,
+    speed_up: Annotated[
+        float, Option(help="For a projection: the gain on the tileable share.")
+    ] = defaults.SPEED_UP,
+    share: Annotated[
+        float, Option(help="For a projection: the share of the time that is tileable.")
+    ] = 1.0,
     json: options.Json = False,
 ) -> None:
     """Run a corpus through a package: real-time factor, first audio, SNR, and WAVs."""
@@ -112,6 +123,8 @@ def evaluate(
             fresh=fresh,
             model=model,
             keep_stock=keep_stock,
+            speed_up=speed_up,
+            share=share,
         )
     present(result, json)
     if result.failures:

@@ -21,8 +21,7 @@ from tilepass.pipeline.rewrite import rewrite
 from tilepass.stages import stage
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, CheckFailed
-from tilepass.support.files import StrPath, sha256_file
-from tilepass.support.folders import check_folder, check_no_loss
+from tilepass.support.files import StrPath, check_folder, check_ours, sha256_file
 from tilepass.support.progress import track
 
 _LARGEST_BUCKET = 4800  # Two minutes of speech.
@@ -110,7 +109,7 @@ def export(
     # come first, so that a refusal leaves the folder as it was.
     for path in track("Exporting", sorted(makers, key=Path.exists, reverse=True)):
         made = Model(makers[path]().proto)
-        check_no_loss([path], partial(_holds, made))
+        check_ours(path, partial(_holds, made))
         save(made, path)
     return Export([str(path) for path in makers], parts.inexact)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tilepass.kokoro.audio import SAMPLE_RATE
+from tilepass.kokoro.defaults import SAMPLE_RATE
 from tilepass.kokoro.phonemes import KokoroReader
 from tilepass.kokoro.voices import Voice
 from tilepass.model.runtime import Feeds
@@ -12,6 +12,8 @@ from tilepass.speech.frontend import FrontEnd, check_speed
 
 
 class KokoroFrontEnd(KokoroReader, FrontEnd):
+    """One Kokoro voice at one speed."""
+
     sample_rate = SAMPLE_RATE
     most_phonemes = 510
 
@@ -20,11 +22,11 @@ class KokoroFrontEnd(KokoroReader, FrontEnd):
     ) -> None:
         check_speed(speed)
         super().__init__(voice.name, ids)
-        self._table, self._speed = voice.table, speed
+        self._voice, self._speed = voice, speed
 
     def feeds(self, phonemes: str) -> Feeds:
         return {
             "input_ids": np.array([self.token_ids(phonemes)], np.int64),
-            "style": self._table[len(phonemes) - 1][None],
+            "style": self._voice.table[len(phonemes) - 1][None],
             "speed": np.array([self._speed], np.float32),
         }

@@ -10,17 +10,31 @@ from tilepass.build.build import build as build_package
 from tilepass.build.outcome import Build
 from tilepass.build.request import Extras
 from tilepass.kokoro import assets, defaults
-from tilepass.kokoro.audio import SAMPLE_RATE
 from tilepass.kokoro.frontend import KokoroFrontEnd
 from tilepass.kokoro.phonemes import vocabulary
 from tilepass.kokoro.source import with_quick_source
 from tilepass.kokoro.stretches import stretches
 from tilepass.kokoro.voices import Voice, find_voice
 from tilepass.runner import Runner
+from tilepass.speech.projection import PublishedTimes
 from tilepass.speech.recipes import recipe_data
 from tilepass.speech.samples import sample_feeds
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, safe_name
+
+_PUBLISHER = "MansfieldPlumbing/Kokoro-Hexagon, on a Galaxy S23 (V73) with QAIRT 2.46"
+PUBLISHED = PublishedTimes(
+    step="generator",
+    ms_per_frame={64: 5.35, 96: 6.10, 128: 9.04, 160: 8.63},
+    frame_ms=25.0,
+    mean_rtf=0.372,
+    publisher=_PUBLISHER,
+    warning="Do not rely on this projection. The gain of 1.52× was measured on one chain, and "
+    "MansfieldPlumbing/Kokoro-Hexagon has since found none in a real resblock on the device: "
+    "278.7 ms in 16-channel tiles, against 280.4 ms untiled.",
+    comparison=f"Published mean RTF on devices: 0.372 from {_PUBLISHER}; 0.29 from another app, on "
+    "the faster V75. Their corpora and chips differ from these, so they are not like for like.",
+)
 
 
 class Data(msgspec.Struct):
@@ -49,7 +63,7 @@ def build(
     names = {voice.name: f"voices/{_file_name(voice)}" for voice in found}
     if len(set(names.values())) < len(found):
         raise BadInput("Two voices have the same name. Give each once, or rename a file.")
-    data = Data(SAMPLE_RATE, vocabulary(), names)
+    data = Data(defaults.SAMPLE_RATE, vocabulary(), names)
     files = {names[voice.name]: voice.table.astype("<f4").tobytes() for voice in found}
     return build_package(
         assets.model_file(model),
@@ -74,7 +88,7 @@ def front_end(runner: Runner, voice: str | None, speed: float, noise: float) -> 
     data = recipe_data(runner, Data)
     name = next(iter(data.voices), defaults.VOICE) if voice is None else voice
     if name in data.voices:
-        chosen = find_voice(runner.file(f"data/{data.voices[name]}"))._replace(name=name)
+        chosen = Voice(name, find_voice(runner.file(f"data/{data.voices[name]}")).table)
     else:
         chosen = find_voice(name)
     return KokoroFrontEnd(chosen, speed, data.vocabulary)

@@ -3,8 +3,8 @@
 import os
 import re
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,18 +18,24 @@ _LARGEST_VALUE = 100  # Real voices stay below 3; other data read as floats does
 _SUFFIXES = (".bin", ".npy", ".pt", ".npz")
 
 
-class Voice(NamedTuple):
-    name: str
-    table: Array
+class Voice:
+    """A named table of style vectors. Without a ``table``, it is fetched when first needed."""
 
+    def __init__(self, name: str, table: Array | None = None) -> None:
+        self.name, self._given = name, table
 
-def load_voice(voice: StrPath) -> Array:
-    return find_voice(voice).table
+    @cached_property
+    def table(self) -> Array:
+        return _read(_download(self.name)).table if self._given is None else self._given
 
 
 def find_voice(voice: StrPath) -> Voice:
     """From FILE or FILE:NAME; or by name, from TILEPASS_VOICES or else from the hub."""
-    path, name = _locate(str(voice))
+    found = _locate(str(voice))
+    return _read(*found) if found else Voice(str(voice))
+
+
+def _read(path: Path, name: str | None = None) -> Voice:
     try:
         readers = voices_in(path)
         if name is None and len(readers) == 1:
@@ -58,7 +64,8 @@ def _as_table(array: Array) -> Array:
     return np.ascontiguousarray(table, np.float32)
 
 
-def _locate(voice: str) -> tuple[Path, str | None]:
+def _locate(voice: str) -> tuple[Path, str | None] | None:
+    """The file, and the name within it. None for a name that only the hub can have."""
     if Path(voice).is_file():
         return Path(voice), None
     file, _, name = voice.rpartition(":")
@@ -67,11 +74,14 @@ def _locate(voice: str) -> tuple[Path, str | None]:
     if not re.fullmatch(r"[A-Za-z0-9_-]+", voice):
         return Path(voice), None
     home = os.environ.get("TILEPASS_VOICES")
-    if home and (found := _search(Path(home), voice)):
-        return found
-    searched = f" ({home} has no {voice}.bin)" if home else ""
+    return _search(Path(home), voice) if home else None
+
+
+def _download(name: str) -> Path:
+    home = os.environ.get("TILEPASS_VOICES")
+    searched = f" ({home} has no {name}.bin)" if home else ""
     way_out = f"Check the name, give --voice a file, or set TILEPASS_VOICES to a folder{searched}."
-    return assets.download(f"voices/{voice}.bin", way_out), None
+    return assets.download(f"voices/{name}.bin", way_out)
 
 
 def _search(home: Path, name: str) -> tuple[Path, str | None] | None:

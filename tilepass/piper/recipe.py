@@ -16,10 +16,11 @@ from tilepass.piper.voices import Config, Voice, find_voice
 from tilepass.runner import Runner
 from tilepass.speech.recipes import recipe_data
 from tilepass.speech.samples import sample_feeds
-from tilepass.support.cache import Entry
+from tilepass.stages import Slot
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, read_failure, sha256_file
 
+PUBLISHED = None
 _SPEAKERS_SAMPLED = 4
 
 
@@ -42,8 +43,7 @@ def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
     feeds = sample_feeds(fronts)
     _check_inputs(model, found, set(feeds[0]))
     data = Data(found.name, found.from_hub, _digest(found.model), msgspec.to_builtins(found.config))
-    # The package names no folder of this computer, so the cache remembers it for eval.
-    Entry("stock", data.sha256).write(bytes(found.model.resolve()))
+    _last_seen(data).write(bytes(found.model.resolve()))
     extras = Extras("piper", msgspec.to_builtins(data))
     return build_package(model, feeds, output, extras=extras, **settings)
 
@@ -60,7 +60,7 @@ def stock_model(runner: Runner, local: StrPath | None) -> Path:
     data = recipe_data(runner, Data)
     if local is None and data.from_hub:
         local = find_voice(data.voice).model
-    path = Path(local or os.fsdecode(Entry("stock", data.sha256).read() or b""))
+    path = Path(local or os.fsdecode(_last_seen(data).read() or b""))
     if local is None and not path.is_file():
         raise BadInput(f"The SNR is taken against {data.voice}.onnx. Give that file with --model.")
     if _digest(path) != data.sha256:
@@ -68,6 +68,11 @@ def stock_model(runner: Runner, local: StrPath | None) -> Path:
             f"{path} is not the model that this package was built from. Give that with --model."
         )
     return path
+
+
+def _last_seen(data: Data) -> Slot[bytes]:
+    """The stock model's path. A package names no folder of this computer, so the cache does."""
+    return Slot(("stock", data.sha256), bytes, code="piper")
 
 
 def _digest(path: Path) -> str:

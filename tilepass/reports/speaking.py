@@ -1,12 +1,14 @@
 """What speak and eval report. A corpus has a row for each phrase, and its statistics below."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tilepass.reports.blocks import NOT_RECORDED, Audio, Block, Cell, Facts, Grid, Heading, Text
 from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number
 from tilepass.reports.performance import setup_text
-from tilepass.speech.evaluation import PackageEvaluation, PhraseScore
+from tilepass.speech.defaults import STDOUT
+from tilepass.speech.evaluation import PackageEvaluation, PhraseScore, Statistics
+from tilepass.speech.projection import Projection
 from tilepass.speech.speak import PackageSpeech
 
 _ON_THIS_NPU = "Source: device. Measured on this computer's NPU, with the transfers."
@@ -14,19 +16,21 @@ _ON_THIS_NPU = "Source: device. Measured on this computer's NPU, with the transf
 
 def speech_blocks(result: PackageSpeech) -> Iterator[Block]:
     parts = counted(len(result.parts), "part")
-    yield Facts(
-        {
-            "Spoke": f"{result.seconds:.2f} s in {parts}, on the {result.on}",
-            "Voice": f"{result.voice}, at {result.sample_rate:,} Hz",
-            "Wrote": result.output,
-        }
-    )
+    facts = {
+        "Spoke": f"{result.seconds:.2f} s in {parts}, on the {result.on}",
+        "Voice": f"{result.voice}, at {result.sample_rate:,} Hz",
+        **_float_windows(result.float_windows),
+        "Wrote": "to standard output" if result.output == STDOUT else result.output,
+    }
+    yield Facts(facts)
 
 
 def evaluation_blocks(result: PackageEvaluation, folder: Path) -> Iterator[Block]:
     outcome = "❌ check failed" if result.failures else "✅ check passed"
     phrases = counted(len(result.phrases), "phrase")
     yield Heading(f"{Path(result.package).name}, on {result.on}: {phrases}, {outcome}")
+    yield Facts(_verdict(result))
+    yield from (Text(failure, warning=True) for failure in result.failures)
     names = {
         "host_rtf": f"Host RTF ({result.host_source})",
         "npu_rtf": f"NPU RTF ({result.npu_source})",
@@ -36,20 +40,89 @@ def evaluation_blocks(result: PackageEvaluation, folder: Path) -> Iterator[Block
     }
     rows = [_row(phrase, list(names), folder) for phrase in result.phrases]
     yield Grid(["Phrase", "Length", *names.values(), "Audio"], rows, range(1, 7))
-    rows = [
-        [title, str(one.count), *(_cell(name, x) for x in (one.mean, one.median, one.p95))]
+    yield statistics_grid(
+        (title, name, result.statistics[name])
         for name, title in names.items()
-        if (one := result.statistics.get(name))
-    ]
-    columns = ["Corpus statistics", "Phrases", "Mean", "Median", "95th percentile"]
-    yield Grid(columns, rows, range(1, 5))
-    yield from (Text(failure, warning=True) for failure in result.failures)
+        if name in result.statistics
+    )
     yield Text("The host is this computer, measured from the text on, as a median of warm runs.")
     yield Text(f"NPU: {_ON_THIS_NPU if result.on == 'npu' else SOURCE_NOTES[result.npu_source]}")
     reasons = {phrase.reason for phrase in result.phrases if phrase.reason}
     yield from (Text(f"{NOT_RECORDED} {reason}.") for reason in sorted(reasons))
+    if result.projection:
+        yield from projection_blocks(result.projection)
     yield from map(Text, result.notes)
     yield setup_text({"voice": result.voice, "speed": f"{result.speed:g}", **result.setup})
+
+
+def projection_blocks(result: Projection) -> Iterator[Block]:
+    yield Heading(f"Projection: {result.speed_up:g}× on {result.share:.0%} of the time")
+    rows: list[list[Cell]] = [
+        [
+            row.name,
+            number(row.ms_per_frame),
+            number(row.rtf, digits=3),
+            number(row.projected_ms_per_frame),
+            number(row.projected_rtf, digits=3),
+        ]
+        for row in result.rows
+    ]
+    given, projected = (
+        ["Given ms per frame", "Given RTF"],
+        ["Projected ms per frame", "Projected RTF"],
+    )
+    yield Grid(["Workload", *given, *projected], rows, range(1, 5))
+    yield Text(f"{SOURCE_NOTES['projection']} It starts from {result.origin}.")
+
+
+def statistics_grid(figures: Iterable[tuple[str, str, Statistics]]) -> Grid:
+    """A row for each title, with the name of its figure and its statistics."""
+    rows: list[list[Cell]] = [
+        [title, str(one.count), *(_cell(name, x) for x in (one.mean, one.median, one.p95))]
+        for title, name, one in figures
+    ]
+    columns = ["Corpus statistics", "Phrases", "Mean", "Median", "95th percentile"]
+    return Grid(columns, rows, range(1, 5))
+
+
+def audio_cell(wav: str | None, folder: Path) -> Cell:
+    return Audio(folder / Path(wav).name) if wav else NOT_RECORDED
+
+
+def _verdict(result: PackageEvaluation) -> dict[str, str]:
+    lowest = min((phrase.snr_db for phrase in result.phrases), default=None)
+    return {
+        "Speed": _speed(result),
+        "Accuracy": f"{decibels(lowest)} at worst against the stock model, on the "
+        f"{result.heard_on}; {result.min_snr_db:g} dB are needed",
+        **_tiling(result.phrases),
+        **_float_windows(sum(phrase.float_windows for phrase in result.phrases)),
+    }
+
+
+def _speed(result: PackageEvaluation) -> str:
+    if not (rtf := result.statistics.get("rtf")):
+        return f"not recorded: {next((one.reason for one in result.phrases if one.reason), None)}"
+    pace = "faster" if rtf.mean < 1 else "slower"
+    timed = "" if rtf.count == len(result.phrases) else f" over {counted(rtf.count, 'phrase')}"
+    mean = _cell("rtf", rtf.mean)
+    return (
+        f"{pace} than real time: a mean RTF of {mean}{timed}, from text to sound ({result.source})"
+    )
+
+
+def _tiling(phrases: list[PhraseScore]) -> dict[str, str]:
+    verdicts = []
+    for step in sorted({step for phrase in phrases for step in phrase.bit_exact}, reverse=True):
+        wrong = sum(not phrase.bit_exact.get(step, True) for phrase in phrases)
+        verdict = f"differs on {counted(wrong, 'phrase')}" if wrong else "is bit-exact"
+        verdicts.append(f"the tiled {'graph' if step == 'npu' else step} {verdict}")
+    return {"Tiling": f"{', and '.join(verdicts)}, against the untiled"} if verdicts else {}
+
+
+def _float_windows(count: int) -> dict[str, str]:
+    windows = counted(count, "window")
+    return {"In float": f"{windows} left the NPU's range, and ran on the host"} if count else {}
 
 
 def _row(phrase: PhraseScore, figures: list[str], folder: Path) -> list[Cell]:
@@ -57,7 +130,7 @@ def _row(phrase: PhraseScore, figures: list[str], folder: Path) -> list[Cell]:
         phrase.text,
         number(phrase.audio_seconds, " s"),
         *(_cell(name, getattr(phrase, name)) for name in figures),
-        Audio(folder / Path(phrase.wav).name) if phrase.wav else NOT_RECORDED,
+        audio_cell(phrase.wav, folder),
     ]
 
 

@@ -1,34 +1,40 @@
 """``tilepass eval``."""
 
 import logging
+import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
+from tilepass.build.running import open_runner
+from tilepass.checks.judge import Blind
 from tilepass.chips import Chip, find_chip
-from tilepass.model.runtime import Array, Feeds, Staged, cpu_session, run
+from tilepass.runner import Runner
+from tilepass.runner.reading import read_package
 from tilepass.speech import defaults
-from tilepass.speech.audio import write_parts
+from tilepass.speech.audio import write_wav
 from tilepass.speech.corpus import Phrase, read_corpus
-from tilepass.speech.evaluation import PackageEvaluation, PhraseScore, Statistics
-from tilepass.speech.places import Estimated, Measured, OnHub, Send
+from tilepass.speech.evaluation import PackageEvaluation, PhraseScore, statistics_of
+from tilepass.speech.folder import RESULTS, STOCK, check_replaceable, publish
+from tilepass.speech.places import Estimated, Measured, OnHub, Projected, Send
+from tilepass.speech.projection import PublishedTimes, project, remaining_time
 from tilepass.speech.recipes import recipe_of
-from tilepass.speech.scoring import score
+from tilepass.speech.scoring import PhraseScorer
 from tilepass.speech.speaker import Speaker
+from tilepass.speech.tiling import TilingCheck
 from tilepass.support import limits
-from tilepass.support.errors import BadInput
-from tilepass.support.files import StrPath, check_destination, safe_name
+from tilepass.support.errors import BadInput, CheckFailed
+from tilepass.support.files import StrPath, draft_beside, safe_name, sha256_file
+from tilepass.support.progress import begin, track
 from tilepass.targets.host import host_setup
 from tilepass.targets.hub.device import check_target, run_on_device
 from tilepass.targets.measurement import MIN_WARM_RUNS
 
 log = logging.getLogger(__name__)
-RESULTS_FILE = "results.json"
-STOCK_FOLDER = "stock"
-_FIGURES = ("rtf", "host_rtf", "npu_rtf", "first_audio_ms", "snr_db")
+_HEARD_ON = {"estimate": "cpu", "projection": "cpu", "hub": "device"}
 
 
 def evaluate(
@@ -49,87 +55,106 @@ def evaluate(
     fresh: bool = False,
     model: StrPath | None = None,
     keep_stock: bool = False,
+    speed_up: float = defaults.SPEED_UP,
+    share: float = 1.0,
 ) -> PackageEvaluation:
     """Run a corpus, and leave a WAV for each phrase and ``results.json`` in ``folder``.
 
     A model's own noise is turned off, so that it can be compared. ``model`` is a local copy of
     the stock model, and ``keep_stock`` writes its audio too.
     """
-    _check_flags(on, repeats, threads, timeout)
-    out = Path(folder)
-    check_destination(out / RESULTS_FILE, [corpus])
-    place = _open(package, on, chip, threads)
-    recipe = recipe_of(place)
-    name = None if voice is None else str(voice)
-    speaker = Speaker(place, recipe.front_end(place, name, speed, noise=0))
-    phrases = _phrases(corpus, speaker)
-    stock = _stock(recipe.stock_model(place, model))
-    setup = host_setup() | {"host threads": str(threads), "chip": place.chip}
-    notes = []
-    if isinstance(place, OnHub):
-        send = _to_hub(find_chip(place.chip), device, qairt_version, timeout, fresh)
-        setup |= place.prepare(lambda: _run_through(phrases, speaker), send)
-        off_npu = (one for one in place.measurements if one.off_npu_layers)
-        notes += [
-            f"⚠ {one.name}: {len(one.off_npu_layers)} layers LEFT THE NPU." for one in off_npu
-        ]
-    elif isinstance(place, Estimated):
-        setup["simulated"] = place.package.chips[place.chip].timed_on
-    heard_on = {"estimate": "cpu", "hub": "device"}.get(on, on)
-    if heard_on == "cpu":
-        notes.append("The audio is from the float graphs. --on emulator checks the NPU's own.")
+    out, heard_on = Path(folder), _HEARD_ON.get(on, on)
     if min_snr is None:
         min_snr = defaults.MIN_CPU_SNR_DB if heard_on == "cpu" else limits.MIN_EMULATED_SNR_DB
-    scores = []
-    for number, phrase in enumerate(phrases, 1):
-        log.info("Phrase %d of %d: %s", number, len(phrases), phrase.text[:60])
-        with _blamed_on(phrase):
-            scored = score(phrase, speaker, place, stock, repeats)
-        wav = f"{number:03}-{safe_name(phrase.text)}.wav"
-        write_parts(out / wav, [scored.waveform], speaker.front.sample_rate)
-        if keep_stock:
-            write_parts(out / STOCK_FOLDER / wav, [scored.stock], speaker.front.sample_rate)
-        scores.append(replace(scored.score, wav=wav))
-    assert place.package.recipe
-    evaluation = PackageEvaluation(
-        package=str(package),
-        recipe=place.package.recipe.name,
-        on=on,
-        heard_on=heard_on,
-        npu_source=place.source,
-        source=place.source if on in ("cpu", "npu") else "projection",
-        voice=speaker.front.voice,
-        speed=speed,
-        folder=str(folder),
-        min_snr_db=min_snr,
-        phrases=scores,
-        statistics=_statistics(scores),
-        failures=[
-            f"{one.text!r} is below {min_snr:g} dB against the stock model on the {heard_on}."
-            for one in scores
-            if not one.snr_db >= min_snr
-        ],
-        notes=notes,
-        setup=setup,
-    )
-    evaluation.save(out / RESULTS_FILE)
+    _check_flags(on, repeats, threads, timeout, min_snr)
+    place = _place(package, on, speed_up, share)
+    tiling = TilingCheck(place.execute)
+    runs_on = on if on == "emulator" or on == "npu" else "cpu"
+    with open_runner(package, runs_on, chip, threads, tiling.execute) as runner:
+        recipe = recipe_of(runner.package, package)
+        name = None if voice is None else str(voice)
+        speaker = Speaker(runner, recipe.front_end(runner, name, speed, noise=0))
+        phrases = _phrases(corpus, speaker)
+        wavs = [f"{n:03}-{safe_name(phrase.text)}.wav" for n, phrase in enumerate(phrases, 1)]
+        written = wavs + [f"{STOCK}/{wav}" for wav in wavs if keep_stock]
+        check_replaceable(out, written)
+        setup = _setup(runner, place)
+        if isinstance(place, OnHub):
+            send = _to_hub(find_chip(setup["chip"]), device, qairt_version, timeout, fresh)
+
+        # Every argument has been checked, so downloads may begin.
+        scorer = PhraseScorer(speaker, place, tiling, recipe.stock_model(runner, model), repeats)
+        if isinstance(place, OnHub):
+            begin("Running on AI Hub")
+            setup |= place.prepare(runner, lambda: _run_through(phrases, speaker), send)
+        with draft_beside(out / RESULTS) as draft:
+            scores = _score(scorer, dict(zip(wavs, phrases, strict=True)), draft, keep_stock)
+            files = check_replaceable(out, written)  # The user may have been at work meanwhile.
+            published = recipe.PUBLISHED
+            assert runner.package.recipe
+            evaluation = PackageEvaluation(
+                package=str(package),
+                recipe=runner.package.recipe.name,
+                on=on,
+                heard_on=heard_on,
+                npu_source=place.source,
+                source=place.source if on in ("cpu", "npu") else "projection",
+                voice=speaker.front.voice,
+                speed=speed,
+                folder=str(folder),
+                min_snr_db=min_snr,
+                phrases=scores,
+                statistics=statistics_of(scores),
+                failures=list(_failures(scores, min_snr, heard_on)),
+                notes=list(_notes(runner, place, heard_on, published)),
+                setup=setup,
+                projection=project(published, speed_up, share)
+                if published and on == "projection"
+                else None,
+                files=files | {name: sha256_file(draft / name) for name in written},
+            )
+            evaluation.save(draft / RESULTS)
+            publish(draft, out, written)
     return evaluation
 
 
-def _check_flags(on: str, repeats: int, threads: int, timeout: float) -> None:
+def _check_flags(on: str, repeats: int, threads: int, timeout: float, min_snr: float) -> None:
     if on not in get_args(defaults.Target):
         raise BadInput(f"--on must be one of {', '.join(get_args(defaults.Target))}, not {on!r}.")
     if repeats < MIN_WARM_RUNS:
         raise BadInput(f"--repeats must be at least {MIN_WARM_RUNS}, not {repeats}.")
     if not 1 <= threads <= 256:
         raise BadInput(f"--threads must be from 1 to 256, not {threads}.")
+    if not math.isfinite(min_snr):
+        raise BadInput(f"--min-snr must be a number of decibels, not {min_snr}.")
     limits.check_seconds("--timeout", timeout)
 
 
-def _open(package: StrPath, on: defaults.Target, chip: str | None, threads: int) -> Measured:
-    kind = {"estimate": Estimated, "emulator": Estimated, "hub": OnHub}.get(on, Measured)
-    name = chip and find_chip(chip).name
-    return kind(package, "cpu" if on == "estimate" or on == "hub" else on, name, threads)
+def _place(path: StrPath, on: defaults.Target, speed_up: float, share: float) -> Measured:
+    package = read_package(Path(path))
+    if on == "projection":
+        if not (published := recipe_of(package, path).PUBLISHED):
+            raise BadInput("Device times have been published only for Kokoro. Use --on estimate.")
+        return Projected(published, remaining_time(speed_up, share), package.npu_steps)
+    if (speed_up, share) != (defaults.SPEED_UP, 1.0):
+        raise BadInput("--speed-up and --share scale published times. Add --on projection.")
+    if on != "cpu" and not package.chips:
+        raise BadInput(
+            f"{path} was built with --chip none, so it has nothing for --on {on}. "
+            "Use --on cpu, or build it again for a chip."
+        )
+    if on == "hub":
+        return OnHub()
+    if on in ("estimate", "emulator"):
+        return Estimated()
+    return Measured("device" if on == "npu" else "cpu")
+
+
+def _setup(runner: Runner, place: Measured) -> dict[str, str]:
+    setup = host_setup() | {"host threads": str(runner.threads), "chip": runner.chip or "none"}
+    if runner.chip and place.source == "estimate":
+        setup["simulated"] = runner.package.chips[runner.chip].timed_on
+    return setup
 
 
 def _to_hub(chip: Chip, device: str | None, qairt: str | None, seconds: float, fresh: bool) -> Send:
@@ -156,6 +181,11 @@ def _phrases(corpus: StrPath | None, speaker: Speaker) -> list[Phrase]:
 def _blamed_on(phrase: Phrase) -> Iterator[None]:
     try:
         yield
+    except Blind as error:
+        raise CheckFailed(
+            f"{phrase.place}: the model gives only silence or NaN, so no check could fail. "
+            "Check the voice and the phrase."
+        ) from error
     except BadInput as error:
         raise BadInput(f"{phrase.place}: {error}") from error
 
@@ -166,12 +196,39 @@ def _run_through(phrases: list[Phrase], speaker: Speaker) -> None:
             deque(speaker.chunks(speaker.utterances(*phrase.either)), maxlen=0)
 
 
-def _stock(model: Path) -> Callable[[Feeds], Array]:
-    session = cpu_session(Staged(model))
-    return lambda feeds: next(iter(run(session, feeds).values())).ravel()
+def _score(
+    scorer: PhraseScorer, by_wav: dict[str, Phrase], folder: Path, keep_stock: bool
+) -> list[PhraseScore]:
+    scores, rate = [], scorer.speaker.front.sample_rate
+    for wav, phrase in track("Speaking and timing the corpus", list(by_wav.items())):
+        log.info("%s", phrase.text[:60])
+        with _blamed_on(phrase):
+            scored = scorer.score(phrase)
+        write_wav(folder / wav, [scored.waveform], rate)
+        if keep_stock:
+            write_wav(folder / STOCK / wav, [scored.stock], rate)
+        scores.append(replace(scored.score, wav=wav))
+    return scores
 
 
-def _statistics(scores: list[PhraseScore]) -> dict[str, Statistics]:
-    figures = {name: [getattr(one, name) for one in scores] for name in _FIGURES}
-    recorded = {name: [x for x in values if x is not None] for name, values in figures.items()}
-    return {name: Statistics.of(values) for name, values in recorded.items() if values}
+def _failures(scores: list[PhraseScore], min_snr: float, heard_on: str) -> Iterator[str]:
+    for one in scores:
+        for step in (step for step, is_exact in one.bit_exact.items() if not is_exact):
+            yield f"On {one.text!r}, the tiled {step} differs from the untiled one."
+        if one.snr_db < min_snr:
+            yield f"{one.text!r} is below {min_snr:g} dB against the stock model on the {heard_on}."
+
+
+def _notes(
+    runner: Runner, place: Measured, heard_on: str, published: PublishedTimes | None
+) -> Iterator[str]:
+    if runner.chip and heard_on == "cpu":
+        yield "The audio is from the float graphs. --on emulator checks the NPU's own."
+    if published and isinstance(place, Projected):
+        yield f"Only the {published.step} has published times. All else is timed as the host's."
+        yield published.warning
+    if isinstance(place, OnHub):
+        for one in (one for one in place.measurements if one.off_npu_layers):
+            yield f"⚠ {one.name}: {len(one.off_npu_layers)} layers LEFT THE NPU."
+        if published:
+            yield published.comparison

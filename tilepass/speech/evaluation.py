@@ -7,13 +7,16 @@ from typing import Self
 import numpy as np
 
 from tilepass.speech.defaults import Target
+from tilepass.speech.projection import Projection
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Source
+
+_FIGURES = ("rtf", "host_rtf", "npu_rtf", "first_audio_ms", "snr_db")
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Over the ``count`` phrases that have a figure."""
+    """A summary of one figure, over the ``count`` phrases that have it."""
 
     count: int
     mean: float
@@ -28,10 +31,11 @@ class Statistics:
 
 @dataclass(frozen=True, kw_only=True)
 class PhraseScore:
-    """None means not recorded, and ``reason`` says why. ``wav`` lies beside the document.
+    """One phrase's figures. None means not recorded, and ``reason`` says why.
 
     ``host_ms`` runs from the text to the samples, less the NPU's graphs. ``sizes`` are those of
-    the graphs that ran, and ``snr_db`` is against the stock model in fp32.
+    the graphs that ran, and ``snr_db`` is against the stock model in fp32. ``bit_exact`` has a
+    verdict for each step that was only tiled. ``wav`` lies beside the document.
     """
 
     text: str
@@ -48,13 +52,23 @@ class PhraseScore:
     rtf: float | None
     reason: str | None
     wav: str | None = None
+    float_windows: int = 0
+    bit_exact: dict[str, bool] = field(default_factory=dict)
+
+
+def statistics_of(scores: list[PhraseScore]) -> dict[str, Statistics]:
+    figures = {name: [getattr(one, name) for one in scores] for name in _FIGURES}
+    recorded = {name: [x for x in values if x is not None] for name, values in figures.items()}
+    return {name: Statistics.of(values) for name, values in recorded.items() if values}
 
 
 @dataclass(frozen=True, kw_only=True)
 class PackageEvaluation(Document):
-    """``source`` is that of ``rtf`` and ``first_audio_ms``, which add the host and the NPU.
+    """A corpus through a package. ``heard_on`` is where the audio was made.
 
-    ``statistics`` is keyed by the phrases' fields. ``heard_on`` is where the audio was made.
+    ``source`` is that of ``rtf`` and ``first_audio_ms``, which add the host and the NPU.
+    ``statistics`` is keyed by the phrases' fields. ``files`` has the checksum of each WAV that
+    this run or an earlier one left in the folder.
     """
 
     FORMAT = "tilepass.package-evaluation"
@@ -75,3 +89,5 @@ class PackageEvaluation(Document):
     failures: list[str]
     notes: list[str] = field(default_factory=list)
     setup: dict[str, str] = field(default_factory=dict)
+    projection: Projection | None = None
+    files: dict[str, str] = field(default_factory=dict)

@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import partial
 
-from tilepass.build.running import PatientRunner
+from tilepass.build.running import isolated
 from tilepass.model.load import load
 from tilepass.model.runtime import Array, Feeds
-from tilepass.runner import Call
+from tilepass.runner import Call, Runner
+from tilepass.runner.executors import ModelFile, Run
 from tilepass.runner.package import NpuStep, StaticGraph
-from tilepass.runner.runner import Run
+from tilepass.speech.projection import PublishedTimes
 from tilepass.stages import feeds_key
-from tilepass.support.errors import OutsideFailure
+from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.targets.hub.device import DeviceRun
 from tilepass.targets.hub.request import Request
 from tilepass.targets.measurement import Measurement, Source
@@ -20,12 +21,28 @@ Outputs = dict[str, Array]
 Send = Callable[[list[Request]], tuple[list[DeviceRun], dict[str, str]]]
 
 
-class Measured(PatientRunner):
-    """The graphs are timed where they run: on this computer's CPU, or on its NPU."""
+class Measured:
+    """A place whose graphs are timed where they run: on this computer's CPU, or on its NPU.
 
-    @property
-    def source(self) -> Source:
-        return "device" if self.on == "npu" else "cpu"
+    ``execute`` is the runner's executor. Each other place changes how a graph runs, or its time.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._open = isolated()
+
+    def execute(self, model: ModelFile) -> Run:
+        run = self._open(model)
+        if model.step is None or model.graph is None:
+            return run
+        return partial(self.run_graph, model.step, model.graph, run)
+
+    def run_graph(self, step: NpuStep, graph: StaticGraph, run: Run, feeds: Feeds) -> Outputs:
+        return run(feeds)
+
+    def on_npu(self, call: Call) -> bool:
+        """Whether the call's time is the NPU's. All other time is the host's."""
+        return call.on_npu
 
     def npu_ms(self, call: Call) -> float | None:
         return 1000 * call.seconds
@@ -38,13 +55,16 @@ class Measured(PatientRunner):
 
 
 class Estimated(Measured):
-    """Times are the simulator's, so a repeat, which times the host, need not run a graph again."""
+    """A place with the simulator's times. A repeat times the host, so it runs no graph again."""
 
-    source = "estimate"
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, source: Source = "estimate") -> None:
+        super().__init__(source)
         self._known: dict[tuple[str, str], Outputs] = {}
+
+    def run_graph(self, step: NpuStep, graph: StaticGraph, run: Run, feeds: Feeds) -> Outputs:
+        if (key := (graph.shipped, feeds_key(feeds))) not in self._known:
+            self._known[key] = run(feeds)
+        return self._known[key]
 
     def npu_ms(self, call: Call) -> float | None:
         return call.estimated_ms
@@ -52,37 +72,51 @@ class Estimated(Measured):
     def next_phrase(self) -> None:
         self._known.clear()
 
-    def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
-        opened = super().open_npu(step, graph)
 
-        def run(feeds: Feeds) -> Outputs:
-            if (key := (graph.shipped, feeds_key(feeds))) not in self._known:
-                self._known[key] = opened(feeds)
-            return self._known[key]
+class Projected(Estimated):
+    """A place with published times, of which ``left`` remains. Other steps count as the host's."""
 
-        return run
+    def __init__(self, times: PublishedTimes, left: float, steps: Iterable[NpuStep]) -> None:
+        super().__init__("projection")
+        self._times, self._left = times, left
+        sizes = {graph.size for step in steps if step.name == times.step for graph in step.graphs}
+        if unknown := sizes - times.ms_per_frame.keys():
+            raise BadInput(
+                f"No time has been published for {min(unknown)} frames. Build the package with "
+                f"--sizes from {','.join(map(str, times.ms_per_frame))}, or use another --on."
+            )
+
+    def run_graph(self, step: NpuStep, graph: StaticGraph, run: Run, feeds: Feeds) -> Outputs:
+        if step.name != self._times.step:
+            return run(feeds)
+        return super().run_graph(step, graph, run, feeds)
+
+    def on_npu(self, call: Call) -> bool:
+        return call.on_npu and call.step == self._times.step
+
+    def npu_ms(self, call: Call) -> float | None:
+        assert call.size
+        return self._times.ms_per_frame[call.size] * call.size * self._left
 
 
 class OnHub(Measured):
-    """A graph's windows, from the whole corpus, are the samples of one request."""
+    """A device of AI Hub. A graph's windows, from the whole corpus, make one request."""
 
-    source = "device"
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self) -> None:
+        super().__init__("device")
         self._wanted: dict[str, dict[str, Feeds]] = defaultdict(dict)
         self._known: dict[tuple[str, str], Outputs] = {}
         self._times: dict[tuple[str, int | None], Measurement] = {}
         self._is_prepared = False
 
-    def prepare(self, corpus: Callable[[], object], send: Send) -> dict[str, str]:
+    def prepare(self, runner: Runner, corpus: Callable[[], object], send: Send) -> dict[str, str]:
         """Step by step, since each reads what the device made of the last. Gives the set-up."""
         setup: dict[str, str] = {}
-        for step in self.package.npu_steps:
+        for step in runner.package.npu_steps:
             self._wanted.clear()
             corpus()
             graphs = [graph for graph in step.graphs if graph.shipped in self._wanted]
-            runs, setup = send(list(self._requests(step, graphs)))
+            runs, setup = send([self._request(runner, step, graph) for graph in graphs])
             for graph, run in zip(graphs, runs, strict=True):
                 if run.measurement.status != "ok":
                     raise OutsideFailure(f"{run.measurement.name}: {run.measurement.reason}.")
@@ -96,6 +130,17 @@ class OnHub(Measured):
     def measurements(self) -> list[Measurement]:
         return list(self._times.values())
 
+    def run_graph(self, step: NpuStep, graph: StaticGraph, run: Run, feeds: Feeds) -> Outputs:
+        if known := self._known.get((graph.shipped, key := feeds_key(feeds))):
+            return known
+        if self._is_prepared:
+            raise OutsideFailure(
+                f"The host gave {step.name} other inputs than the device was sent, so this "
+                "model does not repeat itself. Use --on estimate."
+            )
+        self._wanted[graph.shipped][key] = feeds
+        return run(feeds)
+
     def npu_ms(self, call: Call) -> float | None:
         return self._times[call.step, call.size].ms
 
@@ -103,23 +148,6 @@ class OnHub(Measured):
         measurement = self._times[call.step, call.size]
         return f"{measurement.name}: {measurement.reason}"
 
-    def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
-        on_cpu = super().open_npu(step, graph)
-
-        def run(feeds: Feeds) -> Outputs:
-            if known := self._known.get((graph.shipped, key := feeds_key(feeds))):
-                return known
-            if self._is_prepared:
-                raise OutsideFailure(
-                    f"The host gave {step.name} other inputs than the device was sent, so this "
-                    "model does not repeat itself. Use --on estimate."
-                )
-            self._wanted[graph.shipped][key] = feeds
-            return on_cpu(feeds)
-
-        return run
-
-    def _requests(self, step: NpuStep, graphs: Iterable[StaticGraph]) -> Iterable[Request]:
-        for graph in graphs:
-            samples = list(self._wanted[graph.shipped].values())
-            yield Request(f"{step.name}.{graph.size}.onnx", load(self.file(graph.shipped)), samples)
+    def _request(self, runner: Runner, step: NpuStep, graph: StaticGraph) -> Request:
+        samples = list(self._wanted[graph.shipped].values())
+        return Request(f"{step.name}.{graph.size}.onnx", load(runner.file(graph.shipped)), samples)

@@ -7,7 +7,9 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from tilepass.runner import Runner
+from tilepass.runner.package import Package
 from tilepass.speech.frontend import FrontEnd
+from tilepass.speech.projection import PublishedTimes
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
 
@@ -19,18 +21,23 @@ _MODULES = {"kokoro": "tilepass.kokoro.recipe", "piper": "tilepass.piper.recipe"
 class Recipe(Protocol):
     """What a recipe's module has."""
 
+    PUBLISHED: PublishedTimes | None
+
     def front_end(self, runner: Runner, voice: str | None, speed: float, noise: float) -> FrontEnd:
-        """From what the build left in the package. No ``voice`` means the package's first."""
+        """From what the build left in the package. No ``voice`` means the package's first.
+
+        It downloads nothing before it is asked for feeds, so that a text can be checked first.
+        """
 
     def stock_model(self, runner: Runner, local: StrPath | None) -> Path:
         """The model that the package was built from."""
 
 
-def recipe_of(runner: Runner) -> Recipe:
-    recipe = runner.package.recipe
+def recipe_of(package: Package, folder: StrPath) -> Recipe:
+    recipe = package.recipe
     if recipe is None or recipe.name not in _MODULES:
         raise BadInput(
-            f"{runner.folder} has no way from text to its inputs that this tilepass knows. Give it "
+            f"{folder} has no way from text to its inputs that this tilepass knows. Give it "
             "arrays with tilepass run, or build one with tilepass kokoro build or piper build."
         )
     module: Recipe = import_module(_MODULES[recipe.name])

@@ -2,20 +2,22 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 import numpy as np
 
-from tilepass.checks.compare import SNR_LIMIT_DB, is_informative, snr_db
-from tilepass.model.runtime import Array, Feeds
+from tilepass.checks.judge import Gate, judge, recorded
+from tilepass.model.runtime import Array, Staged, cpu_session, run
 from tilepass.runner import Call
 from tilepass.speech.corpus import Phrase
 from tilepass.speech.evaluation import PhraseScore
 from tilepass.speech.places import Measured
 from tilepass.speech.speaker import Chunk, Speaker
+from tilepass.speech.tiling import TilingCheck
 from tilepass.targets.measurement import Runs
 
 _MOST_ROUNDS = 3
@@ -23,7 +25,7 @@ _MOST_ROUNDS = 3
 
 @dataclass(frozen=True)
 class Take:
-    """One timed run. The host's time is all the time that was not spent in an NPU graph."""
+    """One timed run. The host's time is all that was not the NPU's, so float windows count."""
 
     host_ms: float
     npu_ms: float | None
@@ -32,54 +34,98 @@ class Take:
 
 @dataclass(frozen=True)
 class Scored:
+    """A phrase's figures, with the package's audio and the stock model's."""
+
     score: PhraseScore
     waveform: Array
     stock: Array
 
 
-def score(
-    phrase: Phrase, speaker: Speaker, place: Measured, stock: Callable[[Feeds], Array], repeats: int
-) -> Scored:
-    """One run to warm up, then ``repeats``; and while those are too scattered, some more."""
-    place.next_phrase()
-    first, chunks = _take(phrase, speaker, place)
-    takes = [first]
-    while len(takes) <= repeats * _MOST_ROUNDS:
-        with _no_warnings():  # The first run gave them.
-            takes.append(_take(phrase, speaker, place)[0])
-        host = Runs.of([take.host_ms for take in takes])
-        npu = Runs.of([take.npu_ms or 0.0 for take in takes]) if first.npu_ms else None
-        if len(takes) > repeats and not (host.doubt or (npu and npu.doubt)):
-            break
-    parts = [chunk.phonemes for chunk in chunks if chunk.phonemes]
-    waveform = np.concatenate([chunk.samples for chunk in chunks])
-    expected = np.concatenate([stock(speaker.front.feeds(part)) for part in parts])
-    is_comparable = expected.shape == waveform.shape and is_informative(expected)
-    calls, seconds = _npu_calls(chunks), len(waveform) / speaker.front.sample_rate
-    npu_ms = npu.ms if npu else None
-    total = None if host.ms is None or npu_ms is None else host.ms + npu_ms
-    reasons = [place.why_untimed(call) for call in calls if place.npu_ms(call) is None]
-    reasons += [f"{n}: {r.doubt}" for n, r in (("host", host), ("NPU", npu)) if r and r.doubt]
+class PhraseScorer:
+    """Times phrases at one place, and compares them with the ``stock`` model."""
 
-    def rtf(ms: float | None) -> float | None:
-        return ms and ms / 1000 / seconds
+    def __init__(
+        self, speaker: Speaker, place: Measured, tiling: TilingCheck, stock: Path, repeats: int
+    ) -> None:
+        self.speaker, self._place, self._tiling = speaker, place, tiling
+        self._stock, self._repeats = cpu_session(Staged(stock)), repeats
 
-    result = PhraseScore(
-        text=phrase.text or phrase.phonemes,
-        phonemes=" ".join(parts),
-        audio_seconds=seconds,
-        sizes=[call.size for call in calls if call.size],
-        snr_db=snr_db(expected, waveform) if is_comparable else -SNR_LIMIT_DB,
-        host_ms=host.ms,
-        host_spread=host.spread,
-        npu_ms=npu_ms,
-        first_audio_ms=total and median(take.first_audio_ms or 0.0 for take in takes[1:]),
-        host_rtf=rtf(host.ms),
-        npu_rtf=rtf(npu_ms),
-        rtf=rtf(total),
-        reason=next(iter(reasons), None),
-    )
-    return Scored(result, waveform, expected)
+    def score(self, phrase: Phrase) -> Scored:
+        self._place.next_phrase()
+        self._tiling.next_phrase()
+        first, chunks = self._take(phrase)
+        takes, runs = self._repeated(phrase, first)
+        parts = [chunk.phonemes for chunk in chunks if chunk.phonemes]
+        waveform = np.concatenate([chunk.samples for chunk in chunks])
+        stock = np.concatenate([self._stock_audio(part) for part in parts])
+        judgement = judge(
+            recorded([{"audio": stock}]), recorded([{"audio": waveform}]), [phrase], Gate()
+        )
+        calls, seconds = self._npu_calls(chunks), len(waveform) / self.speaker.front.sample_rate
+        host_ms = runs["host"].ms
+        npu_ms = runs["NPU"].ms if "NPU" in runs else first.npu_ms
+        total = None if host_ms is None or npu_ms is None else host_ms + npu_ms
+        reasons = [self._place.why_untimed(c) for c in calls if self._place.npu_ms(c) is None]
+        reasons += [f"{name}: {one.doubt}" for name, one in runs.items() if one.doubt]
+
+        def rtf(ms: float | None) -> float | None:
+            return ms and ms / 1000 / seconds
+
+        result = PhraseScore(
+            text=phrase.text or phrase.phonemes,
+            phonemes=" ".join(parts),
+            audio_seconds=seconds,
+            sizes=[size for chunk in chunks for size in chunk.sizes],
+            float_windows=sum(chunk.float_windows for chunk in chunks),
+            snr_db=judgement.snr_db,
+            bit_exact=self._tiling.bit_exact(self.speaker.runner),
+            host_ms=host_ms,
+            host_spread=runs["host"].spread,
+            npu_ms=npu_ms,
+            first_audio_ms=total and median(take.first_audio_ms or 0.0 for take in takes),
+            host_rtf=rtf(host_ms),
+            npu_rtf=rtf(npu_ms),
+            rtf=rtf(total),
+            reason=next(iter(reasons), None),
+        )
+        return Scored(result, waveform, stock)
+
+    def _repeated(self, phrase: Phrase, first: Take) -> tuple[list[Take], dict[str, Runs]]:
+        """The warm runs: ``repeats`` of them and, while those are too scattered, some more."""
+        takes: list[Take] = []
+        for _ in range(self._repeats * _MOST_ROUNDS):
+            with _no_warnings():  # The first run gave them.
+                takes.append(self._take(phrase)[0])
+            runs = {"host": Runs.of([take.host_ms for take in (first, *takes)])}
+            if first.npu_ms:
+                runs["NPU"] = Runs.of([take.npu_ms or 0.0 for take in (first, *takes)])
+            if len(takes) >= self._repeats and not any(one.doubt for one in runs.values()):
+                break
+        return takes, runs
+
+    def _take(self, phrase: Phrase) -> tuple[Take, list[Chunk]]:
+        start, chunks, ends = time.perf_counter(), [], []
+        for chunk in self.speaker.chunks(self.speaker.utterances(*phrase.either)):
+            chunks.append(chunk)
+            ends.append(time.perf_counter())
+
+        def until(count: int) -> tuple[float, float | None]:
+            calls = self._npu_calls(chunks[:count])
+            host = 1000 * (ends[count - 1] - start - sum(call.seconds for call in calls))
+            times = [self._place.npu_ms(call) for call in calls]
+            return host, None if None in times else sum(filter(None, times))
+
+        early_host, early_npu = until(1)
+        first_audio = None if early_npu is None else early_host + early_npu
+        return Take(*until(len(chunks)), first_audio), chunks
+
+    def _npu_calls(self, chunks: Iterable[Chunk]) -> list[Call]:
+        return [call for chunk in chunks for call in chunk.calls if self._place.on_npu(call)]
+
+    def _stock_audio(self, phonemes: str) -> Array:
+        outputs = run(self._stock, self.speaker.front.feeds(phonemes))
+        audio: Array = next(iter(outputs.values()))
+        return audio.ravel()
 
 
 @contextmanager
@@ -91,23 +137,3 @@ def _no_warnings() -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
-
-
-def _take(phrase: Phrase, speaker: Speaker, place: Measured) -> tuple[Take, list[Chunk]]:
-    start, chunks, ends = time.perf_counter(), [], []
-    for chunk in speaker.chunks(speaker.utterances(*phrase.either)):
-        chunks.append(chunk)
-        ends.append(time.perf_counter())
-
-    def until(count: int) -> tuple[float, float | None]:
-        calls = _npu_calls(chunks[:count])
-        host = 1000 * (ends[count - 1] - start - sum(call.seconds for call in calls))
-        times = [place.npu_ms(call) for call in calls]
-        return host, None if None in times else sum(filter(None, times))
-
-    early_host, early_npu = until(1)
-    return Take(*until(len(chunks)), early_npu and early_host + early_npu), chunks
-
-
-def _npu_calls(chunks: Iterable[Chunk]) -> list[Call]:
-    return [call for chunk in chunks for call in chunk.calls if call.on_npu]

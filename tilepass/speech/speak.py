@@ -1,20 +1,18 @@
 """``tilepass speak``."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tilepass.build.running import open_runner
 from tilepass.model.runtime import Array
+from tilepass.runner.executors import Place
 from tilepass.runner.package import MANIFEST
-from tilepass.runner.runner import Place
-from tilepass.speech.audio import write_parts
+from tilepass.speech.audio import check_output, write_wav
 from tilepass.speech.recipes import recipe_of
 from tilepass.speech.speaker import Speaker
 from tilepass.support.documents import Document
-from tilepass.support.files import StrPath, check_destination
-
-log = logging.getLogger(__name__)
+from tilepass.support.files import StrPath
+from tilepass.support.progress import track
 
 
 @dataclass
@@ -28,6 +26,8 @@ class SpokenPart:
 
 @dataclass(frozen=True, kw_only=True)
 class PackageSpeech(Document):
+    """What was spoken. ``float_windows`` left the NPU's range, and so ran on the host."""
+
     FORMAT = "tilepass.package-speech"
 
     package: str
@@ -37,6 +37,7 @@ class PackageSpeech(Document):
     sample_rate: int
     seconds: float
     parts: list[SpokenPart]
+    float_windows: int = 0
 
 
 def open_speaker(
@@ -51,7 +52,7 @@ def open_speaker(
     """For a program that plays the audio as it comes: ``s.chunks(s.front.read(text))``."""
     runner = open_runner(package, on, chip)
     name = None if voice is None else str(voice)
-    return Speaker(runner, recipe_of(runner).front_end(runner, name, speed, noise))
+    return Speaker(runner, recipe_of(runner.package, package).front_end(runner, name, speed, noise))
 
 
 def speak(
@@ -66,23 +67,30 @@ def speak(
     on: Place = "cpu",
     chip: str | None = None,
 ) -> PackageSpeech:
-    """Say ``text`` or ``phonemes`` into a WAV file. Only one part is in memory at a time."""
+    """Say ``text`` or ``phonemes`` into a WAV file, or to standard output if ``output`` is "-".
+
+    Only one part's audio is in memory at a time.
+    """
     speaker = open_speaker(package, voice=voice, speed=speed, noise=noise, on=on, chip=chip)
     runner, rate = speaker.runner, speaker.front.sample_rate
     own = [runner.folder / name for name in (MANIFEST, *runner.package.files)]
-    check_destination(output, [voice, str(voice).rpartition(":")[0], *own])
-    utterances, parts = speaker.utterances(text, phonemes), list[SpokenPart]()
+    check_output(output, [voice, str(voice).rpartition(":")[0], *own])
+    # All is read now, so that a bad sentence stops the run before any download or slow work.
+    utterances = list(speaker.utterances(text, phonemes))
+    parts, float_windows = list[SpokenPart](), 0
 
     def audio() -> Iterator[Array]:
-        for chunk in speaker.chunks(utterances):
+        nonlocal float_windows
+        for chunk in speaker.chunks(track("Speaking", utterances)):
             if chunk.phonemes:
                 parts.append(SpokenPart(chunk.phonemes))
-                log.info("Speaking part %d", len(parts))
             parts[-1].samples += len(chunk.samples)
-            parts[-1].sizes += [call.size for call in chunk.calls if call.size]
+            parts[-1].sizes += chunk.sizes
+            float_windows += chunk.float_windows
             yield chunk.samples
 
-    write_parts(output, audio(), rate)
+    with runner:
+        write_wav(output, audio(), rate)
     return PackageSpeech(
         package=str(package),
         output=str(output),
@@ -91,4 +99,5 @@ def speak(
         sample_rate=rate,
         seconds=sum(part.samples for part in parts) / rate,
         parts=parts,
+        float_windows=float_windows,
     )

@@ -21,8 +21,18 @@ class Chunk:
     phonemes: str
     calls: list[Call]
 
+    @property
+    def sizes(self) -> list[int]:
+        return [call.size for call in self.calls if call.on_npu and call.size]
+
+    @property
+    def float_windows(self) -> int:
+        return sum(call.fallback for call in self.calls)
+
 
 class Speaker:
+    """Speaks through ``runner``. What is too long for one run is cut in halves."""
+
     def __init__(self, runner: Runner, front: FrontEnd) -> None:
         self.runner, self.front = runner, front
 

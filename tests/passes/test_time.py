@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, given, settings
 import tilepass
 from tests.helpers import cases, oracle, timed_graphs
 from tilepass.passes.ops import table
+from tilepass.passes.ops.channels import unary
+from tilepass.passes.ops.rule import Rule
 from tilepass.pipeline.bucket import BucketMaker
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -77,7 +79,7 @@ def test_one_row_is_all_that_a_new_op_takes(monkeypatch):
     with pytest.raises(tilepass.BadInput, match="HardSigmoid"):
         tilepass.make_bucket(model, 32)
 
-    row = table.Rule("activation", table.unary, time=table.POINTWISE)
+    row = Rule("activation", unary, table.POINTWISE)
     monkeypatch.setitem(table.RULES, "HardSigmoid", row)
     assert tilepass.rewrite(model, 16).summary.regions_rewritten == 1
     assert set(tilepass.cut(model).pieces) == {"npu"}

@@ -17,7 +17,7 @@ from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 from tilepass.passes.algebra.operands import data_and_channel_operand, data_and_small
 from tilepass.passes.algebra.ranges import largest
 from tilepass.passes.algebra.square import squared
-from tilepass.passes.ops.table import Refusal
+from tilepass.passes.ops.rule import Refusal
 
 
 class Snake(NamedTuple):

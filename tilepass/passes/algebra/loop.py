@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.passes.ops.table import Refusal
+from tilepass.passes.ops.rule import Refusal
 
 Match = TypeVar("Match")
 

@@ -9,7 +9,7 @@ from tilepass.model.types import FP16_MAX
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 from tilepass.passes.algebra.operands import data_and_channel_operand
 from tilepass.passes.algebra.ranges import largest, largest_inverse
-from tilepass.passes.ops.table import Refusal
+from tilepass.passes.ops.rule import Refusal
 
 _FP16_SMALLEST_NORMAL = 2.0**-14
 

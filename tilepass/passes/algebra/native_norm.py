@@ -19,7 +19,8 @@ from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 from tilepass.passes.algebra.operands import data_and_channel_operand, data_and_small
 from tilepass.passes.algebra.square import squared
 from tilepass.passes.analysis.regions import extent
-from tilepass.passes.ops.table import Refusal, reduced_axes
+from tilepass.passes.ops.channels import reduced_axes
+from tilepass.passes.ops.rule import Refusal
 
 
 class Norm(NamedTuple):

@@ -10,16 +10,10 @@ import numpy as np
 from tilepass.model.graph import Graph
 from tilepass.model.padding import Padding
 from tilepass.passes.algebra.square import squared
+from tilepass.passes.ops.table import rule_of
 
 ORDINARY_GAIN = 16.0  # Assumed of a factor that is computed at run time, without a division.
 _DEPTH = 12
-_NEVER_NEGATIVE = frozenset(
-    {"Abs", "Relu", "Exp", "Sigmoid", "Softplus", "ReduceL1", "ReduceL2", "ReduceSumSquare"}
-)
-_WITHIN_THEIR_INPUT = frozenset(
-    {"ReduceMean", "ReduceMax", "ReduceMin", "GlobalAveragePool", "GlobalMaxPool"}
-    | {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Expand", "Transpose"}
-)
 
 
 def largest(name: str, graph: Graph, depth: int = _DEPTH) -> float:
@@ -30,7 +24,7 @@ def largest(name: str, graph: Graph, depth: int = _DEPTH) -> float:
     if node is None or not depth:
         return ORDINARY_GAIN
     first, second = node.input(0), node.input(1)
-    if node.op in _WITHIN_THEIR_INPUT or node.op in ("Neg", "Abs", "Cast"):
+    if rule_of(node.op).values.no_larger_than_input:
         return largest(first, graph, depth - 1)
     if node.op == "Sqrt":
         return sqrt(largest(first, graph, depth - 1))
@@ -61,7 +55,7 @@ def _least(name: str, graph: Graph, depth: int) -> float:
     if node is None:
         padding = Padding.of(graph.model)
         return 0 if padding and name in padding.masks else -inf
-    if node.op in _NEVER_NEGATIVE or squared(node, graph):
+    if rule_of(node.op).values.never_negative or squared(node, graph):
         return 0
     if not depth:
         return -inf
@@ -69,7 +63,7 @@ def _least(name: str, graph: Graph, depth: int) -> float:
     def least(operand: str) -> float:
         return _least(operand, graph, depth - 1)
 
-    if node.op in _WITHIN_THEIR_INPUT:
+    if rule_of(node.op).values.no_lower_than_input:
         return least(node.input(0))
     if node.op == "Sqrt":
         return sqrt(max(least(node.input(0)), 0))

@@ -6,7 +6,7 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import FLOATS
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
-from tilepass.passes.ops.table import Refusal
+from tilepass.passes.ops.rule import Refusal
 
 
 def squared(node: Node | None, graph: Graph) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tilepass.model.graph import Graph
 from tilepass.passes.analysis.regions import analyse
 from tilepass.passes.marks import role_of, unmarked
+from tilepass.passes.ops.table import rule_of
 from tilepass.support.sets import DisjointSets
 
 
@@ -19,7 +20,7 @@ def region_finder(graph: Graph) -> Callable[[str], str | None]:
             if role_of(source):
                 joined.join(node.output, source.output)
     names: dict[str, str] = {}
-    for node in sorted(rewritten, key=lambda node: node.op in ("Split", "Concat", "Reshape")):
+    for node in sorted(rewritten, key=lambda node: bool(rule_of(node.op).moves)):
         region_of[node] = names.setdefault(joined.find(node.output), unmarked(node.output))
     known = {_plain(node.label): region_of.get(node) for node in graph.nodes}
 

@@ -6,7 +6,8 @@ from tilepass.model.graph import Graph, Node
 from tilepass.passes.algebra.operands import data_and_small, is_per_channel
 from tilepass.passes.algebra.square import squared
 from tilepass.passes.analysis.regions import Region
-from tilepass.passes.ops.table import RULES, reduction
+from tilepass.passes.ops.channels import reduction
+from tilepass.passes.ops.table import rule_of
 
 _FROM_ROOT_TO_VARIANCE = 5
 
@@ -39,7 +40,7 @@ def _normalises(node: Node, inside: set[Node], graph: Graph) -> bool:
         source = graph.producer.get(name)
         if source is None or source not in inside:
             return False
-        if RULES[source.op].split is reduction:
+        if rule_of(source.op).split is reduction:
             return has_root
         has_root |= source.op == "Sqrt"
         name = min(source.reads, key=lambda operand: operand in graph.weights)

@@ -7,24 +7,15 @@ from enum import Enum, auto
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import Shape
 from tilepass.passes.marks import role_of
-from tilepass.passes.ops.table import (
-    RULES,
-    Refusal,
-    broadcasting,
-    channel_rule,
-    reduced_axes,
-    reduction,
-)
+from tilepass.passes.ops.channels import broadcasting, reduced_axes, reduction
+from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.ops.table import rule_of
 from tilepass.support.sets import DisjointSets
-
-_CHANNELS_FIRST_OPS = frozenset(
-    {"Conv", "ConvTranspose", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool"}
-    | {"GlobalAveragePool", "GlobalMaxPool"}
-    | {"InstanceNormalization", "BatchNormalization", "GroupNormalization"}
-)
 
 
 class Clue(Enum):
+    """A sign of where a tensor has its channels."""
+
     REWRITTEN_FIRST = auto()
     REWRITTEN_LAST = auto()
     CONVOLUTION = auto()
@@ -55,9 +46,9 @@ def channels_last_tensors(graph: Graph) -> set[str]:
         ]
         if not bulk:
             continue
-        rule = channel_rule(node.op)
+        rule = rule_of(node.op)
         for name in bulk:
-            sets.join(name, bulk[0] if rule and not rule.glue else name)
+            sets.join(name, bulk[0] if rule.split and not rule.moves else name)
         clues = _clues(node, graph, graph.shape(bulk[0]))
         found += [(name, clue) for clue in clues for name in bulk]
     pooled: dict[str, set[Clue]] = defaultdict(set)
@@ -69,25 +60,25 @@ def channels_last_tensors(graph: Graph) -> set[str]:
 
 def _clues(node: Node, graph: Graph, shape: Shape) -> list[Clue]:
     last = len(shape) - 1
-    role = role_of(node)
-    if role and not node.op.startswith("Conv"):
+    role, rule = role_of(node), rule_of(node.op)
+    if role and not rule.is_convolution:
         if role not in ("split", "concat"):
             return [] if role == "tile" else [Clue.REWRITTEN_FIRST]
         return [Clue.REWRITTEN_LAST if node.attribute("axis") == last else Clue.REWRITTEN_FIRST]
     ungroups = node.op == "Reshape" and graph.made_by(node.input(0), "InstanceNormalization")
-    if node.op in _CHANNELS_FIRST_OPS or ungroups:
+    if rule.channels == "first" or ungroups:
         return [Clue.CONVOLUTION]
-    if node.op in ("MatMul", "MatMulInteger") and node.input(1) in graph.weights:
+    if rule.channels == "last" and node.input(1) in graph.weights:
         return [Clue.LINEAR_LAYER]
-    if channel_rule(node.op) is None:
+    if rule.split is None:
         return []
     clues = []
     if not isinstance(shape[1], int) and isinstance(shape[last], int):
         clues.append(Clue.ONLY_LAST_IS_FIXED)
-    if RULES[node.op].split is reduction:
+    if rule.split is reduction:
         with suppress(Refusal):
             clues += [Clue.REDUCES_LAST] * (last in reduced_axes(node, graph))
-    elif RULES[node.op].split is broadcasting:
+    elif rule.split is broadcasting:
         for name in node.inputs:
             own = graph.shape(name)
             along = {len(shape) - len(own) + a for a, dim in enumerate(own) if dim != 1} - {0}

@@ -10,7 +10,8 @@ from tilepass.model.types import FLOATS
 from tilepass.passes.analysis.layout import channels_last_tensors, is_bulk
 from tilepass.passes.analysis.quantised import WHY_LEFT, quantised_nodes
 from tilepass.passes.marks import role_of
-from tilepass.passes.ops.table import RULES, Axes, Refusal, why_no_rule
+from tilepass.passes.ops.rule import Axes, Refusal
+from tilepass.passes.ops.table import rule_of
 
 OLDEST_OPSET = 11
 _SPLITTABLE = FLOATS | {
@@ -50,7 +51,7 @@ def find_members(graph: Graph) -> tuple[Members, dict[Node, str]]:
     members: Members = {}
     refusals: dict[Node, str] = {}
     for node in graph.nodes:
-        if node.output in graph.weights or node.op in ("Shape", "Size"):
+        if node.output in graph.weights or rule_of(node.op).reads_only_shape:
             continue
         types = [graph.type(name) for name in (*node.reads, node.output)]
         bulk = any(kind.shape is None or is_bulk(kind.shape) for kind in types)
@@ -63,7 +64,7 @@ def find_members(graph: Graph) -> tuple[Members, dict[Node, str]]:
         except Refusal as refusal:
             if bulk:
                 refusals[node] = str(refusal)
-    for member in _loose_glue(members):
+    for member in _loose_moves(members):
         refusals[member.node] = "it only rearranges data, at the edge of a chain"
     return members, refusals
 
@@ -71,9 +72,9 @@ def find_members(graph: Graph) -> tuple[Members, dict[Node, str]]:
 def _admit(node: Node, graph: Graph, members: Members, last: set[str]) -> Member:
     if role_of(node):
         raise Refusal("it comes from an earlier rewrite; start from the original model")
-    rule = RULES.get(node.op)
-    if rule is None or rule.split is None:
-        raise Refusal(why_no_rule(node.op))
+    rule = rule_of(node.op)
+    if rule.split is None:
+        raise Refusal(rule.why_whole)
     if graph.opset < OLDEST_OPSET:
         raise Refusal(
             f"opset {graph.opset} is too old; convert the model to {OLDEST_OPSET} or later"
@@ -105,7 +106,7 @@ def _admit(node: Node, graph: Graph, members: Members, last: set[str]) -> Member
             continue
         grows_bulk = axis == usual and is_bulk(shape) and any(member.split_inputs())
         continues = any(fits(name, own) for name, own in member.split_inputs())
-        if is_bulk(shape) and not rule.glue and len(shape) >= len(graph.shape(node.input(0))):
+        if is_bulk(shape) and not rule.moves and len(shape) >= len(graph.shape(node.input(0))):
             continues = grows_bulk
         if continues:
             _check_tensors(member, graph)
@@ -124,15 +125,15 @@ def _check_tensors(member: Member, graph: Graph) -> None:
             raise Refusal("it has one channel, or no elements")
 
 
-def _loose_glue(members: Members) -> list[Member]:
+def _loose_moves(members: Members) -> list[Member]:
     """Remove and return the shape changes that do not lie between two members."""
     loose = []
     for name, member in list(members.items()):
-        if RULES[member.node.op].glue and not any(tiled_sources(member, members)):
+        if rule_of(member.node.op).moves and not any(tiled_sources(member, members)):
             loose.append(members.pop(name))
     read: set[str] = set()
     for name, member in reversed(list(members.items())):
-        if RULES[member.node.op].glue and name not in read:
+        if rule_of(member.node.op).moves and name not in read:
             loose.append(members.pop(name))
         else:
             read.update(tiled_sources(member, members))

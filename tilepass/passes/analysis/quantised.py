@@ -5,12 +5,12 @@ nothing stands between them. So no pass may put a node there.
 """
 
 from tilepass.model.graph import Graph, Node
+from tilepass.passes.ops.table import rule_of
 
 WHY_LEFT = (
     "it is quantised, and must stay next to its QuantizeLinear and DequantizeLinear; "
     "rewrite the float model, and quantise the result"
 )
-_FUSED_INTO_THE_QUANTISER = ("Relu", "Clip")
 
 
 def is_quantiser(node: Node) -> bool:
@@ -46,7 +46,7 @@ def _quantisers_after(node: Node, graph: Graph) -> list[Node]:
     for reader in (reader for name in node.outputs for reader in graph.readers(name)):
         if is_quantiser(reader):
             found.append(reader)
-        elif reader.op in _FUSED_INTO_THE_QUANTISER:
+        elif rule_of(reader.op).integers.only_clips:
             last = list(filter(is_quantiser, graph.readers(reader.output)))
             found += [reader, *last] if last else []
     return found

@@ -11,15 +11,16 @@ from math import gcd
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import TensorType, known_size
 from tilepass.passes.analysis.members import Member, Members, find_members, tiled_sources
+from tilepass.passes.ops.table import rule_of
 from tilepass.support.sets import DisjointSets
-
-# One node, but several passes over the data.
-_WORTH_TILING_ALONE = ("InstanceNormalization", "GroupNormalization")
 
 
 @dataclass(eq=False)
 class Chain:
-    """``granule`` is the fewest channels a tile can hold: one, or one group of a group norm."""
+    """The nodes that tiles can flow through.
+
+    ``granule`` is the fewest channels a tile can hold: one, or one group of a group norm.
+    """
 
     members: list[Member]
     channels: int
@@ -28,6 +29,8 @@ class Chain:
 
 @dataclass(eq=False)
 class Region:
+    """A part of a chain that can run tile after tile."""
+
     chain: Chain
     members: list[Member] = field(default_factory=list)
 
@@ -43,6 +46,8 @@ class Region:
 
 @dataclass(frozen=True)
 class Analysis:
+    """The regions of a graph, and why each other node on bulk data is in none."""
+
     graph: Graph
     regions: list[Region]
     refusals: dict[Node, str]
@@ -63,7 +68,7 @@ def analyse(graph: Graph) -> Analysis:
         linked[same_chain.find(name)].append(member)
     regions: dict[str, Region] = {}
     for group in linked.values():
-        if len(group) == 1 and group[0].node.op not in _WORTH_TILING_ALONE:
+        if len(group) == 1 and not rule_of(group[0].node.op).tiles_alone:
             refusals[group[0].node] = "a lone node is no chain"
             continue
         chain = _chain(group, graph)

@@ -6,11 +6,9 @@ from tilepass.model.dims import evaluate, required_inputs, symbols_in
 from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Length
 from tilepass.passes.ops.rule import Refusal, Step, Time, Times
-from tilepass.passes.ops.table import time_rule
-from tilepass.passes.ops.windows import pad_widths
+from tilepass.passes.ops.table import rule_of
 from tilepass.support.errors import BadInput
 
-__all__ = ["Time", "Timeline", "follow", "length_after", "pad_widths", "step_of", "trace"]
 _REFUSALS_SHOWN = 3
 
 
@@ -29,7 +27,9 @@ class Timeline:
         if not self.refusals:
             return self
         # Arithmetic on a length is at fault only through the node that uses its result.
-        ranked = sorted(self.refusals.items(), key=lambda pair: pair[0].op in ("Shape", "Size"))
+        ranked = sorted(
+            self.refusals.items(), key=lambda pair: rule_of(pair[0].op).reads_only_shape
+        )
         faults = [f"{node.op} node {node.label!r}: {why}" for node, why in ranked]
         raise BadInput(
             f"Cannot mask {'; nor '.join(faults[:_REFUSALS_SHOWN])}. "
@@ -39,7 +39,7 @@ class Timeline:
 
 def step_of(node: Node, graph: Graph, times: Times) -> Step:
     """Raises Refusal where time cannot be followed through ``node``."""
-    return time_rule(node.op).follow(node, graph, times)
+    return rule_of(node.op).time.follow(node, graph, times)
 
 
 def follow(graph: Graph, symbol: str) -> Timeline:
@@ -53,7 +53,7 @@ def follow(graph: Graph, symbol: str) -> Timeline:
                 line.steps[node] = step = step_of(node, graph, line.times)
             except Refusal as refusal:
                 line.refusals[node] = str(refusal)
-                if node.op not in ("Shape", "Size"):
+                if not rule_of(node.op).reads_only_shape:
                     lost.update(node.outputs)
                 continue
             if step.time:

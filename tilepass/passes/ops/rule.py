@@ -1,7 +1,7 @@
-"""What a row of the op table holds: how an op treats channels, and how it treats time."""
+"""What a row of the op table holds: how an op treats channels, time, values and integers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tilepass.model.graph import Graph, Node
@@ -17,6 +17,8 @@ class Refusal(Exception):
 
 
 class Time(NamedTuple):
+    """The time axis of a tensor, and how many of its samples are valid."""
+
     axis: int
     length: Length
 
@@ -59,9 +61,10 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class TimeRule:
-    """``follow`` gives a node's step from the times of its inputs, or raises Refusal.
+    """How an op treats time.
 
-    A node's own kind may be milder than its op's: a mean over channels is pointwise in time.
+    ``follow`` gives a node's step from the times of its inputs, or raises Refusal. A node's own
+    kind may be milder than its op's: a mean over channels is pointwise in time.
     """
 
     kind: TimeKind
@@ -70,21 +73,79 @@ class TimeRule:
     keeps_zero: Literal["first", "any", "all"] | None = None
     # For each input, a value that keeps the result finite, or None if any value does.
     harmless: tuple[float | None, ...] = ()
+    # It divides by the number of samples, and so must not count the padding.
+    averages: bool = False
+
+
+class ValueRange(NamedTuple):
+    """What is known of an op's results before any run. "Input" is its first input."""
+
+    never_negative: bool = False
+    no_lower_than_input: bool = False
+    no_larger_than_input: bool = False  # In magnitude.
+    periodic: bool = False
+
+
+class IntegerForm(NamedTuple):
+    """How an op runs in integers.
+
+    ``output`` says where its result's scale and zero point come from, or gives them.
+    """
+
+    output: Literal["calibration", "inputs"] | tuple[float, int] = "calibration"
+    # How many inputs, from the first, are data. The others are settings, and stay float.
+    operands: int | None = None
+    # The input after those is a bias of 32 bits.
+    has_bias: bool = False
+    # A compiler merges it into the QuantizeLinear after it.
+    only_clips: bool = False
+    # The op of equal cost that is timed in its place, if the simulator has no price for it.
+    timed_as: str | None = None
 
 
 @dataclass(frozen=True)
 class Rule:
-    """``split`` takes the output's channel axis, and gives each input's axis to split, or None
-    to share it. It raises Refusal where no split is right, and is None if none ever is.
+    """One row of the op table: all that is known about an op.
+
+    ``split`` takes the output's channel axis, and gives each input's axis to split, or None
+    to share it. It raises Refusal where no split is right. If none ever is, it is None, and
+    ``why_whole`` has the reason.
     """
 
     family: str
     split: Callable[[Node, Graph, int], Axes] | None
+    time: TimeRule
+    why_whole: str = "no rule covers this op"
     folds: bool = True
     # onnxruntime's last bits depend on where an element lies within 16 bytes.
     by_position: bool = False
-    # Only rearranges, so it is worth tiling only between two nodes that compute.
-    glue: bool = False
-    # If left out, an elementwise op is pointwise, and any other is opaque.
-    time: TimeRule | None = None
+    # It makes several passes over the data, so it is worth tiling with no neighbour.
+    tiles_alone: bool = False
+    # Where it expects the channels: on axis 1, or on the last.
+    channels: Literal["first", "last"] | None = None
+    # It computes nothing. Its result has its input's elements in their order, or copies of some.
+    moves: Literal["in order", "copies"] | None = None
+    # With constant operands it is a scale or a shift, which a Conv before it can take in.
+    affine: bool = False
+    # For each element of its result. Layers, pools and reductions are counted from their shapes.
+    flops: int = 1
+    values: ValueRange = field(default_factory=ValueRange)
+    integers: IntegerForm = field(default_factory=IntegerForm)
     compiles: bool = True
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.family == "convolution"
+
+    @property
+    def is_layer(self) -> bool:
+        """Whether it multiplies by a matrix of float weights."""
+        return self.family in ("convolution", "linear layer")
+
+    @property
+    def reads_only_shape(self) -> bool:
+        return self.family == "size"
+
+    @property
+    def has_subgraph(self) -> bool:
+        return self.family == "control flow"

@@ -33,11 +33,3 @@ class Grid(NamedTuple):
 
 def hull(ranges: list[Range]) -> Range:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
-
-
-_SIGNED_UNIT = Grid(2.0**-15, 2**15)
-# Hexagon requires these grids of Tanh and Sigmoid. The others have a known range.
-FIXED = {
-    **dict.fromkeys(("Tanh", "Sin", "Cos"), _SIGNED_UNIT),
-    **dict.fromkeys(("Sigmoid", "Softmax"), Grid(2.0**-16, 0)),
-}

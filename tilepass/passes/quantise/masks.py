@@ -9,7 +9,7 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import known_size
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
-from tilepass.passes.ops.table import RULES, time_rule
+from tilepass.passes.ops.table import rule_of
 from tilepass.passes.through.convs import BLOCK_CHANNELS
 
 
@@ -48,7 +48,7 @@ def masked_later(graph: Graph, masks: Container[str]) -> dict[str, str]:
     def fate(reader: Node, name: str) -> str | None:
         if _masked(reader, masks):
             return reader.input(1)
-        is_pointwise = time_rule(reader.op).kind == "pointwise" and RULES[reader.op].folds
+        is_pointwise = rule_of(reader.op).time.kind == "pointwise" and rule_of(reader.op).folds
         is_pointwise |= reader.op == "Conv" and set(graph.shape(reader.input(1))[2:]) == {1}
         same_shape = graph.shape(reader.output) == graph.shape(name)
         return found.get(reader.output) if is_pointwise and same_shape else None

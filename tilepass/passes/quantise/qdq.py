@@ -13,27 +13,22 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array
-from tilepass.passes.ops.table import RULES, Refusal, time_rule
-from tilepass.passes.quantise.grids import FIXED, Grid, Range, hull
+from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.ops.table import rule_of
+from tilepass.passes.quantise.grids import Grid, Range, hull
 from tilepass.passes.quantise.kernels import Plane, Weights, finest_steps, fits_8_bits, plane
 from tilepass.passes.through.convs import unchunked
 from tilepass.passes.through.windows import DENSE_TAPS
 
-_NORMS = ("InstanceNormalization", "LayerNormalization")
-_SETTINGS = ("Clip", "Resize", "Pad")  # Their other float inputs are settings, not data.
-
-
-def _only_moves(node: Node) -> bool:
-    return time_rule(node.op).kind == "rearranges" or node.op in ("Identity", "Slice", "Pad")
-
 
 def is_product(node: Node) -> bool:
-    return node.op in RULES and RULES[node.op].family in ("convolution", "linear layer")
+    return rule_of(node.op).is_layer
 
 
 def needs_range(graph: Graph) -> list[str]:
     """The values whose grids come from calibration."""
-    made = (n for x in graph.nodes if not (_only_moves(x) or x.op in FIXED) for n in x.outputs)
+    nodes = (node for node in graph.nodes if rule_of(node.op).integers.output == "calibration")
+    made = (name for node in nodes for name in node.outputs)
     names = (*(value.name for value in graph.model.proto.graph.input), *made)
     return [name for name in names if _is_data(name, graph)]
 
@@ -128,12 +123,11 @@ class _Writer:
             self.aliases[node.output] = self.operand(node.input(0))
             self.grids[node.output] = self.grids[node.input(0)]
             return
-        inputs = list(node.inputs)
+        inputs, form = list(node.inputs), rule_of(node.op).integers
         if node.op == "LayerNormalization":  # Hexagon takes its scale on no other grid.
             self.operand(node.input(1), symmetric=True)
-        operands = 1 if node.op in _SETTINGS else 2 if node.op in _NORMS else len(inputs)
-        inputs[:operands] = map(self.operand, inputs[:operands])
-        if node.op in _NORMS and (shift := self.graph.array(node.input(2))) is not None:
+        inputs[: form.operands] = map(self.operand, inputs[: form.operands])
+        if form.has_bias and (shift := self.graph.array(node.input(2))) is not None:
             step = self.grids[node.input(0)].step * self.grids[node.input(1)].step
             step = max(step, np.abs(shift).max() / 2**30)
             inputs[2] = self.bias(shift, np.array(step, np.float32), node.output)
@@ -151,8 +145,11 @@ class _Writer:
             return Grid(
                 float(np.float32(step * factor if node.op == "Mul" else step / factor)), zero
             )
-        if not _only_moves(node):
-            return FIXED.get(node.op) or Grid.over(*self.ranges[name])
+        output = rule_of(node.op).integers.output
+        if isinstance(output, tuple):
+            return Grid(*output)
+        if output == "calibration":
+            return Grid.over(*self.ranges[name])
         grids = {self.grids[read] for read in node.reads if read in self.grids}
         ends = [grid.range for grid in grids]
         if node.op == "Pad" and (fill := self.graph.scalar(node.input(2))):

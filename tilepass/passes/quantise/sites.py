@@ -7,7 +7,8 @@ from typing import NamedTuple
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.algebra.operands import data_and_channel_operand
 from tilepass.passes.algebra.square import squared
-from tilepass.passes.ops.table import Refusal, reduced_axes
+from tilepass.passes.ops.channels import reduced_axes
+from tilepass.passes.ops.rule import Refusal
 
 
 class Site(NamedTuple):

@@ -16,7 +16,7 @@ from tilepass.model.runtime import Array
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 from tilepass.passes.algebra.operands import data_and_channel_operand
 from tilepass.passes.algebra.square import squared
-from tilepass.passes.ops.table import Refusal
+from tilepass.passes.ops.rule import Refusal
 
 # A column of the kernel is divided by alpha, and the rounding of its channel grows to match.
 _SMALLEST_ALPHA = 0.1

@@ -5,17 +5,20 @@ import numpy as np
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.algebra.square import squared
+from tilepass.passes.ops.table import rule_of
 
 _TANH_IS_ONE_FROM = 20  # In every float type, so the Clip changes no bit.
-# The compiler merges these into the Conv before them, or sees through them.
-_MERGED = ("Mul", "Add", "Sub", "Div", "BatchNormalization")
-_SEEN_THROUGH = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Cast", "Dropout")
+_COMPILED_AWAY = ("Cast", "Dropout")
 
 
 def fuses_with_conv(node: Node, graph: Graph) -> bool:
+    """The compiler merges scales and shifts into the Conv, and sees through changes of shape."""
     source = graph.producer.get(node.input(0)) if node.op == "Tanh" else None
-    while source is not None and source.op in (*_MERGED, *_SEEN_THROUGH):
-        operands = source.reads if source.op in _MERGED else source.reads[:1]
+    while source is not None:
+        rule = rule_of(source.op)
+        if not (rule.affine or rule.moves == "in order" or source.op in _COMPILED_AWAY):
+            break
+        operands = source.reads if rule.affine else source.reads[:1]
         data = [name for name in operands if name not in graph.weights]
         source = graph.producer.get(data[0]) if len(data) == 1 else None
     return source is not None and source.op == "Conv"

@@ -8,14 +8,9 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.types import FLOATS, known_size
 from tilepass.passes.marks import marked
-from tilepass.passes.ops.table import (
-    RULES,
-    Refusal,
-    broadcasting,
-    reduced_axes,
-    reduction,
-    time_rule,
-)
+from tilepass.passes.ops.channels import broadcasting, reduced_axes, reduction
+from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.ops.table import rule_of
 from tilepass.passes.through.convs import BLOCK_COLUMNS, FoldedConv
 from tilepass.passes.through.pads import long_reflection, reflect
 from tilepass.passes.through.windows import Window, window_of
@@ -59,7 +54,7 @@ def fold_through(graph: Graph, rows: int, dense: Container[str] = ()) -> Folded:
 
 
 def is_window(node: Node) -> bool:
-    return node.op in RULES and RULES[node.op].family == "convolution"
+    return rule_of(node.op).is_convolution
 
 
 def foldable_window(node: Node, graph: Graph, rows: int) -> Window:
@@ -119,13 +114,12 @@ class _Folder:
 
     def _data_of(self, node: Node) -> list[int]:
         """The positions of the inputs that gain an axis. Empty if the node cannot fold."""
-        graph, rule = self.graph, RULES.get(node.op)
-        if rule is None or rule.split is None or not rule.folds or len(node.outputs) != 1:
+        graph, rule = self.graph, rule_of(node.op)
+        if rule.split is None or not rule.folds or len(node.outputs) != 1:
             return []
         if not all(graph.type(name).is_static for name in (*node.reads, node.output)):
             return []
-        kind = time_rule(node.op).kind
-        if kind not in ("pointwise", "reduces") or len(graph.shape(node.output)) != 3:
+        if rule.time.kind not in ("pointwise", "reduces") or len(graph.shape(node.output)) != 3:
             return []
         try:
             rule.split(node, graph, 1)
@@ -189,5 +183,5 @@ class _Folder:
         self.forms[node.output] = self.builder.fresh(f"{node.output}/tp.rows")
         self.made_folded.add(node.output)
         clone = self.builder.clone(node, inputs, self.forms[node.output])
-        if RULES[node.op].split is reduction:
+        if rule_of(node.op).split is reduction:
             self.builder.set_axes(clone, [TIME_AXIS, TIME_AXIS + 1])

@@ -8,7 +8,7 @@ import numpy as np
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import known_size
-from tilepass.passes.ops.table import Refusal
+from tilepass.passes.ops.rule import Refusal
 
 # Past this many taps, or with any dilation, Hexagon takes a slower kernel that is also wrong
 # for 16-bit weights.

@@ -7,7 +7,8 @@ from tilepass.passes.algebra.square import as_product
 from tilepass.passes.analysis.members import Member
 from tilepass.passes.analysis.regions import extent
 from tilepass.passes.marks import marked
-from tilepass.passes.ops.table import RULES, quantization, reduced_axes, reduction
+from tilepass.passes.ops.channels import quantization, reduced_axes, reduction
+from tilepass.passes.ops.table import rule_of
 from tilepass.passes.views.fold import TIME_AXIS, folded_inputs
 from tilepass.passes.views.forms import WHOLE, Form, Forms
 from tilepass.passes.views.tile import scaled
@@ -59,7 +60,7 @@ class Clones:
             set_attribute(clone, "num_groups", groups[tile])
         if not self._is_folded:
             return
-        split = RULES[node.op].split
+        split = rule_of(node.op).split
         if split is reduction and reduced_axes(node, builder.graph):
             builder.set_axes(clone, [TIME_AXIS, TIME_AXIS + 1])
         elif split is quantization and node.attribute("axis", 1) < 0:

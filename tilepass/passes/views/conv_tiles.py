@@ -4,12 +4,13 @@ from tilepass.model.graph import Graph
 from tilepass.passes.analysis.members import Member
 from tilepass.passes.analysis.quantised import is_dequantiser
 from tilepass.passes.marks import role_of
+from tilepass.passes.ops.table import rule_of
 
 
 def conv_member(name: str, sizes: tuple[int, ...], graph: Graph) -> Member | None:
     """The convolution that makes ``name``, as a node that runs once for each of ``sizes``."""
     node = graph.producer.get(name)
-    if node is None or node.op not in ("Conv", "ConvTranspose") or role_of(node):
+    if node is None or not rule_of(node.op).is_convolution or role_of(node):
         return None
     # With one output channel onnxruntime takes another kernel, which sums in another order.
     if node.attribute("group", 1) != 1 or min(sizes) == 1:

@@ -5,14 +5,9 @@ from tilepass.model.types import Shape, known_size
 from tilepass.passes.analysis.layout import is_bulk
 from tilepass.passes.analysis.members import Member
 from tilepass.passes.analysis.regions import Chain
-from tilepass.passes.ops.table import (
-    RULES,
-    Refusal,
-    broadcasting,
-    quantization,
-    reduced_axes,
-    reduction,
-)
+from tilepass.passes.ops.channels import broadcasting, quantization, reduced_axes, reduction
+from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.ops.table import rule_of
 
 DEFAULT_ROWS = 8
 TIME_AXIS = 2
@@ -25,7 +20,7 @@ def folded_shape(shape: Shape, rows: int) -> Shape:
 
 def folded_inputs(member: Member, graph: Graph) -> list[int]:
     """The positions of the inputs that gain an axis. Empty if the node runs as it is."""
-    node, rule = member.node, RULES[member.node.op]
+    node, rule = member.node, rule_of(member.node.op)
     operands = node.inputs if rule.split is broadcasting else node.inputs[:1]
     shapes = [graph.shape(name) for name in operands]
     if not rule.folds or all(len(shape) != 3 for shape in shapes):
@@ -42,16 +37,16 @@ def check_folding(chain: Chain, rows: int, graph: Graph) -> None:
                 raise Refusal("its data has rows already; only [N,C,T] is folded")
             if is_bulk(shape) and axis != 1:
                 raise Refusal("its channels are last; only [N,C,T] is folded")
-            if is_bulk(shape) and not RULES[node.op].folds:
+            if is_bulk(shape) and not rule_of(node.op).folds:
                 raise Refusal(f"{node.op} needs its time axis in one piece")
         positions = folded_inputs(member, graph)
         for position in positions:
             _check_length(graph.shape(node.inputs[position]), rows)
-        if positions and RULES[node.op].split is quantization:
+        if positions and rule_of(node.op).split is quantization:
             per_axis = graph.shape(node.input(1)) not in ((), (1,))
             if per_axis and node.attribute("axis", 1) % 3 == TIME_AXIS:
                 raise Refusal(f"the scales of {node.op} run along time")
-        if positions and RULES[node.op].split is reduction:
+        if positions and rule_of(node.op).split is reduction:
             axes = reduced_axes(node, graph)
             if axes not in ([], [TIME_AXIS]):
                 raise Refusal(f"{node.op} reduces over the batch")

@@ -6,7 +6,9 @@ from tilepass.model.graph import Graph
 from tilepass.model.types import known_size
 from tilepass.passes.analysis.members import Member
 from tilepass.passes.analysis.regions import Chain, extent
-from tilepass.passes.ops.table import RULES, Refusal, reduced_axes
+from tilepass.passes.ops.channels import reduced_axes
+from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.ops.table import rule_of
 
 DEFAULT_TILE = 16
 _LANES = 4  # Floats in the 16 bytes within which onnxruntime's kernels depend on position.
@@ -30,7 +32,7 @@ def check_tiling(chain: Chain, tile: int, graph: Graph) -> None:
     if len(sizes) < 2:
         raise Refusal(f"its {chain.channels} channels fit in one tile; try a smaller --tile")
     for member in chain.members:
-        if RULES[member.node.op].by_position:
+        if rule_of(member.node.op).by_position:
             _check_positions(member, sizes, graph)
         if _takes_another_path(member, sizes, graph):
             raise Refusal(

@@ -57,6 +57,18 @@ def test_a_speaker_goes_by_name_before_number(speaker, number):
     assert front_end(speaker, **SPEAKERS).feeds("a")["sid"].tolist() == [number]
 
 
+def test_the_voices_default_speaker_is_ours():
+    assert front_end(**SPEAKERS, default_speaker_id=1).feeds("a")["sid"].tolist() == [1]
+    assert front_end(0, **SPEAKERS, default_speaker_id=1).feeds("a")["sid"].tolist() == [0]
+    with pytest.raises(BadInput, match="default_speaker_id"):
+        front_end(**SPEAKERS, default_speaker_id=3)
+
+
+def test_an_american_voice_reads_american_dates_whatever_espeak_calls_it():
+    front = front_end(espeak={"voice": "en"}, language={"code": "en_US"})
+    assert front.read_whole("03/04/2021").words.startswith("march")
+
+
 def test_an_unknown_speaker_is_refused():
     with pytest.raises(BadInput, match="from 0 to 2, or a name: ann, bo"):
         front_end("3", **SPEAKERS)

@@ -36,7 +36,7 @@ def said(text, language="en-us"):
         ("Sat. at 2.0.1", "Saturday at two point zero point one"),
         ("Wait--no - ٣ cats", "Wait — no — three cats"),
         ("He sat in the sun. They were wed.", "He sat in the sun. | They were wed."),
-        ("A wrapped\nline\n\nA paragraph", "A wrapped line | A paragraph"),
+        ("A wrapped\nline\n\nA paragraph", "A wrapped line. | A paragraph."),
         ("The aﬃx, \x1b[32mｇｏ\x1b[0m", "The affix, go"),
         ("See [the map](https://a.b/c).", "See the map."),
         ("Ask [Dr. 5](/fˈIv. ˈO/) now.", "Ask [Dr. 5](/fˈIv. ˈO/) now."),
@@ -49,10 +49,6 @@ def test_how_it_is_said(written, spoken):
 def test_a_british_date_has_its_day_first():
     assert said("03/04/2021").startswith("march fourth")
     assert said("03/04/2021", "en-gb").startswith("april third")
-
-
-def test_another_language_is_only_cut_into_sentences():
-    assert said("Es kostet 5 €. Gut.", "de") == "Es kostet 5 €. | Gut."
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from tilepass.kokoro import assets
-from tilepass.speech.espeak import TIE
+from tilepass.speech.espeak import TIE, ipa_of
 from tilepass.speech.frontend import Reader, Utterance, check_symbols
 from tilepass.speech.splitting import is_spoken as is_spoken
 from tilepass.support.files import read_bytes
@@ -60,6 +60,12 @@ class KokoroReader(Reader):
                     self.voice,
                 )
             yield utterance
+
+    def phonemes(self, words: str) -> str:
+        return " ".join(super().phonemes(words).split())
+
+    def ipa(self, words: str, following: str = "") -> str:
+        return ipa_of(words, self.language, following)
 
     def symbols(self, ipa: str) -> str:
         table = _SYMBOLS[self.language]

@@ -7,23 +7,26 @@ import unicodedata
 import numpy as np
 
 from tilepass.model.runtime import Feeds
+from tilepass.piper.phonemizer import Phonemizer
 from tilepass.piper.voices import Config
 from tilepass.speech.alphabets import scripts_of
-from tilepass.speech.espeak import TIE
 from tilepass.speech.frontend import FrontEnd, check_speed, check_symbols
 from tilepass.support.errors import BadInput
 
 log = logging.getLogger(__name__)
-_START, _BETWEEN, _END = "^", "_", "$"
-# Voices were trained on what eSpeak keeps of punctuation: one mark where a clause ends.
-_UNHEARD = re.compile(f'["“”{TIE}]')
-_PAUSES = str.maketrans("—…()", ";.  ")
-_MARKS = re.compile(r" *+([.!?:;,])[.!?:;, ]*+")
+_START, _PAD, _END = "^", "_", "$"
+# A pinyin voice is padded after a syllable's tone and after a pause, not after every symbol.
+_PINYIN_PADDED = set("12345。？！.?!—…、，：；,:; ")
+_PINYIN_WITHOUT_INITIAL = re.compile("(?<![a-zØ])(?=[aeo])")
+_DECOMPOSED = ("espeak", "text")  # The kinds of voice for which an accent is a symbol of its own.
+# Scripts that a language is written in, though its own name does not show them.
+_MORE_SCRIPTS = {"ja": {"HIRAGANA", "KATAKANA", "HALFWIDTH"}, "sr": {"CYRILLIC"}}
+_LEADING_MARKS = re.compile(r"^(?:[.,!?:;]*+(?: |$))+")
 _SPEAKERS_LISTED = 12
 
 
 class PiperFrontEnd(FrontEnd):
-    """``noise`` scales the voice's own randomness; at 0 every run gives the same audio."""
+    """A Piper voice's front end. ``noise`` scales its randomness; at 0 every run is the same."""
 
     most_phonemes = 600  # The encoder's attention grows with the square of this.
 
@@ -39,9 +42,9 @@ class PiperFrontEnd(FrontEnd):
             raise BadInput(f"--noise must be from 0 to 2, not {noise}.")
         self._config, self._ids = config, config.phoneme_id_map
         self.sample_rate = config.audio.sample_rate
-        self.language = config.espeak.voice.lower()
-        native = config.language.name_native
-        self.scripts = scripts_of(native) if native or self.language.startswith("en") else None
+        self._kind, self._phonemize = config.phoneme_type, Phonemizer(config)
+        self.language, self.scripts = _language_of(config), _scripts_of(config)
+        self.reads_digits = self._kind not in ("text", "hebrew")
         self.voice, self._speaker = _find_speaker(config, speaker)
         given = config.inference
         self._scales = [
@@ -49,48 +52,55 @@ class PiperFrontEnd(FrontEnd):
             given.length_scale / speed,
             given.noise_w * noise,
         ]
-        symbols = sorted(self._ids, key=len, reverse=True)  # Some voices have ids for diphthongs.
-        self._symbol = re.compile("|".join(map(re.escape, filter(None, symbols))))
-        self._known = set("".join(symbols)) - {_START, _BETWEEN, _END}
+        # Piper's trainer gives ids to diphthongs that the voice never learnt, unless it names them.
+        clusters = ["".join(cluster) for cluster in config.vowel_clusters or ()]
+        symbols = [s for s in self._ids if len(s) == 1 or s in clusters or self._kind == "pinyin"]
+        self._symbol = re.compile("|".join(map(re.escape, sorted(symbols, key=len, reverse=True))))
+        self._known = set("".join(symbols)) - {_START, _PAD, _END}
 
-    def phonemes(self, words: str) -> str:
-        kind = self._config.phoneme_type
-        if kind == "text":
-            return self._known_of(" ".join(words.split()), fold_case=True)
-        if kind != "espeak":
-            raise BadInput(f"This voice has {kind} phonemes, not eSpeak's. Give --phonemes.")
-        return unicodedata.normalize("NFD", super().phonemes(words)).lstrip(", ")
+    def ipa(self, words: str, following: str = "") -> str:
+        # After markup, the library would drop the marks that come before the next word.
+        rest = _LEADING_MARKS.sub("", words)
+        before = words.removesuffix(rest)
+        if not rest:
+            return before
+        return before + self._phonemize(rest.rstrip()) + " " * rest.endswith(" ")
 
     def symbols(self, ipa: str) -> str:
-        paused = _UNHEARD.sub("", ipa).translate(_PAUSES)
-        return self._known_of(_MARKS.sub(lambda marks: f"{marks[1]} ", paused))
-
-    def _known_of(self, text: str, fold_case: bool = False) -> str:
-        swaps = self._config.phoneme_map
-        symbols = [s for old in unicodedata.normalize("NFD", text) for s in swaps.get(old, [old])]
-        if fold_case:
-            symbols = [s if s in self._known else s.casefold() for s in symbols]
-        if lost := {s for s in symbols if s not in self._known and s.isalnum()}:
-            log.warning(
-                "This voice has no sound for %s, so it is left out.", ", ".join(sorted(lost))
-            )
-        return "".join(symbol for symbol in symbols if symbol in self._known)
+        if self._kind == "text":  # Most were trained on small letters, and lack the capitals.
+            ipa = "".join(s if s in self._known else s.casefold() for s in ipa)
+        if lost := ", ".join(sorted({s for s in ipa if s not in self._known and s.isalnum()})):
+            if self._kind == "text":
+                raise BadInput(f"This voice has no sound for {lost}. Write it in its own letters.")
+            log.warning("This voice has no sound for %s, so it is left out, as Piper does.", lost)
+        return "".join(symbol for symbol in ipa if symbol in self._known)
 
     def checked(self, phonemes: str) -> str:
-        tidy = " ".join(unicodedata.normalize("NFD", phonemes).split())
+        tidy = " ".join(phonemes.split())
+        if self._kind in _DECOMPOSED:
+            tidy = unicodedata.normalize("NFD", tidy)
+        elif self._kind == "pinyin":
+            tidy = _PINYIN_WITHOUT_INITIAL.sub("Ø", tidy)
         check_symbols(tidy, self._known, "This voice", "Use those of its phoneme_id_map")
         return tidy
 
     def sample(self, english: str) -> str:
-        if self._config.phoneme_type == "espeak":
+        if self._kind == "espeak":
             return super().sample(english)
         # Such a voice may have no symbol for these letters, so each stands for one of its own.
         letters = sorted(filter(str.isalpha, self._ids))
         return "".join(letters[ord(c) % len(letters)] for c in english) if letters else english
 
+    def _ids_of(self, phonemes: str) -> list[int]:
+        """Not the library's function, since ``--phonemes`` must work without the library."""
+        marks = []
+        for symbol in (_START, *self._symbol.findall(phonemes)):
+            is_padded = self._kind != "pinyin" or symbol in _PINYIN_PADDED
+            marks += [symbol, _PAD] if is_padded else [symbol]
+        return [index for mark in (*marks, _END) for index in self._ids[mark]]
+
     def feeds(self, phonemes: str) -> Feeds:
-        marks = [m for s in (_START, *self._symbol.findall(phonemes)) for m in (s, _BETWEEN)]
-        ids = [index for mark in (*marks, _END) for index in self._ids[mark]]
+        ids = self._ids_of(phonemes)
         feeds: Feeds = {
             "input": np.array([ids], np.int64),
             "input_lengths": np.array([len(ids)], np.int64),
@@ -101,13 +111,28 @@ class PiperFrontEnd(FrontEnd):
         return {**feeds, "sid": np.array([self._speaker], np.int64)}
 
 
+def _language_of(config: Config) -> str:
+    """What its text is written in. Some American voices name eSpeak's British "en"."""
+    voice = config.espeak.voice.lower().partition("+")[0]
+    code = config.language.code.lower().replace("_", "-")
+    return code if code and (voice == "en" or config.phoneme_type != "espeak") else voice
+
+
+def _scripts_of(config: Config) -> set[str] | None:
+    """None where the JSON file does not tell."""
+    family, native = _language_of(config).partition("-")[0], config.language.name_native
+    if not native and family != "en":
+        return None
+    return scripts_of(native) | _MORE_SCRIPTS.get(family, set())
+
+
 def _find_speaker(config: Config, speaker: str | int | None) -> tuple[str, int]:
     """By name or, where no speaker has that name, by number."""
     names = {number: name for name, number in config.speaker_id_map.items()}
     if isinstance(speaker, str) and speaker in config.speaker_id_map:
         return speaker, config.speaker_id_map[speaker]
     if not isinstance(speaker, str) or (speaker.isdecimal() and int(speaker) < config.num_speakers):
-        number = int(speaker or 0)
+        number = config.default_speaker_id if speaker is None else int(speaker)
         return names.get(number, str(number)), number
     if config.num_speakers == 1:
         raise BadInput(

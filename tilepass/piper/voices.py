@@ -25,6 +25,7 @@ class Espeak(msgspec.Struct):
 
 
 class Language(msgspec.Struct):
+    code: str = ""
     name_native: str = ""
 
 
@@ -43,9 +44,14 @@ class Config(msgspec.Struct):
     language: Language = msgspec.field(default_factory=Language)
     inference: Inference = msgspec.field(default_factory=Inference)
     phoneme_type: str = "espeak"
-    phoneme_map: dict[str, list[str]] = {}
+    vowel_clusters: list[list[str]] | None = None
     num_speakers: Annotated[int, msgspec.Meta(ge=1)] = 1
     speaker_id_map: dict[str, int] = {}
+    default_speaker_id: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+    def __post_init__(self) -> None:
+        # Some published voices have the name of Piper's enum: "PhonemeType.ESPEAK".
+        self.phoneme_type = self.phoneme_type.removeprefix("PhonemeType.").lower()
 
     @classmethod
     def of(cls, fields: Any, origin: str) -> Self:
@@ -55,11 +61,13 @@ class Config(msgspec.Struct):
             raise _not_a_config(origin, error) from error
         if missing := [mark for mark in "^_$" if mark not in config.phoneme_id_map]:
             raise _not_a_config(origin, f"its phoneme_id_map lacks {missing[0]!r}")
+        if 1 < config.num_speakers <= config.default_speaker_id:
+            raise _not_a_config(origin, "its default_speaker_id is not below num_speakers")
         return config
 
 
 class Voice(NamedTuple):
-    """``name`` is the one on the hub, or the file's."""
+    """A voice that was found. ``name`` is the one on the hub, or the file's."""
 
     name: str
     model: Path

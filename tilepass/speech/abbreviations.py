@@ -1,4 +1,4 @@
-"""English short forms that depend on their neighbours, or that NeMo and eSpeak both misread."""
+"""Short forms: the English ones in full, and the others without a stop that ends no sentence."""
 
 import re
 
@@ -35,7 +35,43 @@ _NUMERAL = re.compile(rf"\b(?:((?i:{_NUMBERED}))|({_NAME})) ([IVX]++)\b(?!')")
 _HASH = re.compile(r"(?<![\w#])#(?=\d+\b)")
 _HEIGHT = re.compile(r"\b(\d)' ?(\d\d?)\"")
 _ALL_WEEK = re.compile(r"(?<![\w/])24/7(?![\w/])")
+_WITH = re.compile(r"(?<![\w/])w/(o)?(?= )")
 _INITIAL = re.compile(r"(?<![\w.])([A-Z])\.(?= [A-Z])")
+
+_DOTTED = re.compile(r"(?<![\w.])(?:[^\W\d]\. ?){1,4}[^\W\d]\.(?: (?P<next>\w))?")
+_FIRST_INITIAL = re.compile(r"(?:^|(?<=[.!?] )|(?<= )(?=M))([A-ZА-Я])\.(?= [^\W\d])")
+_GERMAN_ORDINAL = re.compile(r"\b((?i:[aiv]o?m|zu[mr]|de[mnrs]|die|das) \d{1,3}\. )(\w)")
+_INNER_STOP = re.compile(r"\b(\d{1,2}|[^\W\d]{1,4})\. (?=(\w))(\w(?=[^\W\d]))?")
+
+
+def without_false_stops(text: str, language: str) -> str:
+    """For "z. B. Äpfel", "M. Dupont" and "am 3. Tag", at which a sentence would be ended."""
+
+    def closed_up(short: re.Match[str]) -> str:
+        letters, following = short[0].removesuffix(short["next"] or ""), short["next"] or ""
+        letters = letters.replace(" ", "")
+        if following and not following.islower():
+            letters = letters.removesuffix(".")
+        return f"{letters} {following}" if following else letters
+
+    text = _FIRST_INITIAL.sub(r"\1", _DOTTED.sub(closed_up, text))
+    if language == "de":
+        return _GERMAN_ORDINAL.sub(lambda m: m[1] + m[2].lower(), text)
+    return text
+
+
+def without_inner_stops(sentence: str) -> str:
+    """eSpeak ends a sentence at any stop that no small letter follows: "Dr. Ruiz", "3. Mai"."""
+
+    def mended(stop: re.Match[str]) -> str:
+        word, following, letter = stop[1], stop[2], stop[3] or ""
+        if word.isdigit():  # The stop stays, since it makes the number an ordinal.
+            return f"{word}. {letter.lower()}"
+        is_title = word[0].isupper() and following.isupper()
+        is_label = len(word) <= 2 and following.isdigit()
+        return f"{word} {letter}" if is_title or is_label else stop[0]
+
+    return _INNER_STOP.sub(mended, sentence)
 
 
 def written_out(text: str) -> str:
@@ -47,6 +83,7 @@ def written_out(text: str) -> str:
     text = _DAY.sub(lambda m: next(day for day in _DAYS if day.startswith(m[1])), text)
     text = _HASH.sub("number ", _HEIGHT.sub(r"\1 foot \2", text))
     text = _ALL_WEEK.sub(f"twenty{GLUE}four{GLUE}seven", text)
+    text = _WITH.sub(lambda m: "without" if m[1] else "with", text)
     return _NUMERAL.sub(_numeral, text)
 
 

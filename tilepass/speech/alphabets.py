@@ -9,28 +9,53 @@ from tilepass.support.errors import BadInput
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+m")
 # eSpeak names a lone Greek letter as a reader would: pi, mu.
 _LONE_GREEK = re.compile(r"(?<![Α-ω])[Α-ω](?![Α-ω])")
-_TYPED_DASH = re.compile(r"--+|(?<=[^\d\s] )[-–](?= )")
 _PLAIN = str.maketrans(
-    {"’": "'", "ʼ": "'", "‘": "'", "«": "“", "»": "”", "„": "“", "−": "-", "‑": "-", "*": " "}
-    | {"。": ". ", "、": ", ", "_": " ", "\xad": "", "\u200b": "", "\ufeff": ""}
+    {"’": "'", "ʼ": "'", "‘": "'", "«": "“", "»": "”", "„": "“", "‑": "-", "‐": "-", "‒": "–"}
+    | {"\xad": "", "\u200b": "", "\u2060": "", "\ufeff": "", "\u200e": "", "\u200f": ""}
+    | {"٫": ".", "٬": ",", "٪": "%", "℃": "°C", "℉": "°F", "∕": "⁄", "〜": "~", "•": ","}
+    # eSpeak has names for these only as emoji, and would say the code of the others.
+    | {"✓": "✔", "☑": "✔", "✗": "❌", "✘": "❌", "★": "⭐"}
 )
+_DRAWING = re.compile("[\u2500-\u259f]+")
+# The marks that Piper's library drops. It knows those of Arabic, Persian and Urdu.
+_NATIVE_MARKS = {
+    **dict.fromkeys("。।॥։።။។", "."),
+    **dict.fromkeys("、，፣၊", ","),
+    **{"！": "!", "？": "?", "：": ":", "；": ";", "፧": "?", "፤": ";"},
+}
+_NATIVE_MARK = re.compile(f"[{''.join(_NATIVE_MARKS)}]")
+
+
+def without_controls(text: str) -> str:
+    """Without a terminal's colours, or a byte order mark that would hide a heading's."""
+    return _COLOUR_CODE.sub("", text).replace("\ufeff", "").replace("\0", " ")
 
 
 def tidied(text: str) -> str:
-    """With ligatures and wide or styled letters made plain, and no control characters."""
-    composed = unicodedata.normalize("NFC", _COLOUR_CODE.sub("", text))
-    return _TYPED_DASH.sub(" — ", "".join(map(_plain, composed)).translate(_PLAIN))
+    """With ligatures, wide or styled letters and the digits of every script made plain."""
+    composed = unicodedata.normalize("NFC", _DRAWING.sub(" ", text))
+    composed = re.sub(r"\[(?=\[)", "[ ", composed)  # Piper would take [[1], [2]] for phonemes.
+    return "".join(map(_plain, composed)).translate(_PLAIN)
+
+
+def with_plain_marks(sentence: str) -> str:
+    """A voice knows one comma, one full stop and one question mark, whatever its language."""
+    return _NATIVE_MARK.sub(lambda mark: f"{_NATIVE_MARKS[mark[0]]} ", sentence)
 
 
 def _plain(character: str) -> str:
     kind = unicodedata.category(character)
     if kind in ("Cc", "Co", "Cs"):
-        return character if character.isspace() else " "
+        return " "
     if kind == "Nd":
         return str(unicodedata.digit(character))
-    is_wide = unicodedata.east_asian_width(character) == "F"
-    if is_wide or kind in ("Ll", "Lu"):
-        return unicodedata.normalize("NFKC", character)
+    form = unicodedata.decomposition(character).partition(" ")[0]
+    plain = unicodedata.normalize("NFKC", character)
+    if form in ("<sub>", "<circle>", "<square>"):  # H₂O, ①, ㎏
+        return f" {plain} "
+    is_styled = form in ("<wide>", "<initial>", "<medial>", "<final>", "<isolated>")
+    if kind in ("Ll", "Lu", "Lm", "Nl") or (is_styled and character not in _NATIVE_MARKS):
+        return plain
     return character
 
 

@@ -6,18 +6,20 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from tilepass.speech.abbreviations import without_stops_after_initials
+from tilepass.speech.english_numbers import with_codes_said, with_counts_marked
 from tilepass.speech.markup import GLUE
 from tilepass.speech.money import with_money_said
+from tilepass.speech.signs import with_signs_said
+from tilepass.speech.units import with_units_said
 
 # Only such words, with their neighbours, go through the grammar, which is slow.
-_NOT_PLAIN = re.compile(r"[\d&@%°¼-¾]|[^\W\d]\.[^\W\d]")
+_NOT_PLAIN = re.compile(r"[\d&@%°]|[^\W\d]\.[^\W\d]")
 _NEIGHBOURS = 2
 _MOST_WORDS = 24
 _LONGEST_WORD = 80
 _NUMERIC_DATE = re.compile(r"\b(0?[1-9]|1[0-2])/(0?[1-9]|1[0-2])(?=/\d\d(\d\d)?\b)")
 _DAY_THEN_YEAR = re.compile(r"(\b[JFMASOND][a-z]{2,8}\.? \d\d?(?:st|nd|rd|th)?),(?= \d{4}\b)")
 _VERSION = re.compile(r"(?<![\d.])\d++\.\d\d?\.\d{1,3}\b(?!\.\d)")
-_RANGE = re.compile(r"(?<![\w.-])(\d{1,3})[-–](\d{1,3})(?![\w-])|(?<=\d)–(?=\d)")
 _MODAL = re.compile(r"may\W*")  # The grammar would make a date of "5 may go".
 _LABEL = re.compile("[A-Z].*|the|number|page|figure|point")
 _JOINING = ("and", "or", "but", "in", "on", "at", "for", "with", "when", "that")
@@ -28,10 +30,11 @@ _NAME = re.compile(rf"\b{_NAME_PART}(?:[ {GLUE}]{_PARTICLE}(?:{_NAME_PART}|\ue00
 
 def spoken(sentence: str, british: bool = False) -> str:
     text = without_stops_after_initials(sentence)
-    text = with_money_said(text, lambda money: GLUE.join(_normalised(money)))
+    text = with_money_said(text, lambda money: GLUE.join(_normalised(with_counts_marked(money))))
+    text = with_units_said(with_codes_said(text), "en")
+    text = with_counts_marked(with_signs_said(text, "en"))
     text = _VERSION.sub(lambda version: version[0].replace(".", " point "), text)
     text = _DAY_THEN_YEAR.sub(r"\1", text)
-    text = _RANGE.sub(lambda m: f"{m[1] or ''} to {m[2] or ''}", text)
     if british:
         text = _NUMERIC_DATE.sub(r"\2/\1", text)  # The grammar takes the month first.
     said = "".join(_stretches([word for word in text.split(" ") if word])).strip()

@@ -1,12 +1,10 @@
-"""Words to IPA, with eSpeak NG. Punctuation and markup pass through."""
+"""Words to IPA, with eSpeak NG. Punctuation passes through."""
 
 import logging
 import re
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from tilepass.speech.markup import MARKUP, phonemes_of, stress_of
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.extras import require
 
@@ -14,23 +12,10 @@ TIE = "^"  # Between the halves of a diphthong or an affricate.
 # Voices read these themselves. A stop inside a number or an address is left to eSpeak.
 _PUNCTUATION = re.compile(r'( ?(?:(?:[;!?—…"“”()]|[.,:](?![\d/])) ?)+)')
 _LEANS_ON_NEXT = re.compile(r'\b(?:a|^A|[Tt]he|to)(?= ["“(]?$)')
-_STRESS_MARK = re.compile("[ˈˌ]")
-_VOWEL = re.compile("(?=[aeiouæɐɑɒɔəɚɛɜɪʊʌᵻ])")
 
 
-def transcribe(words: str, language: str, to_symbols: Callable[[str], str]) -> str:
-    """``to_symbols`` turns eSpeak's IPA into a model's own symbols. Markup already has those."""
-    said, position = [], 0
-    for markup in MARKUP.finditer(words):
-        given = phonemes_of(markup)
-        before = _ipa(words[position : markup.start()], language, markup["word"] or given)
-        given = given or to_symbols(_stressed(_ipa(markup["word"], language), stress_of(markup)))
-        said += [to_symbols(before), given]
-        position = markup.end()
-    return " ".join("".join([*said, to_symbols(_ipa(words[position:], language))]).split())
-
-
-def _ipa(words: str, language: str, following: str = "") -> str:
+def ipa_of(words: str, language: str, following: str = "") -> str:
+    """``following`` is the word that comes next, if the sentence goes on."""
     pieces = _PUNCTUATION.split(re.sub(r"\s+", " ", words))
     for index in range(0, len(pieces), 2):
         piece, marks, after = [*pieces[index : index + 3], "", ""][:3]
@@ -47,17 +32,6 @@ def _ipa(words: str, language: str, following: str = "") -> str:
 
 def _phonemized(words: str, language: str) -> str:
     return " ".join(_backend(language).phonemize([words], strip=True)) if words.strip() else ""
-
-
-def _stressed(ipa: str, level: float | None) -> str:
-    """Kokoro's levels: -2 takes the stress away, -1 lowers it, and 1 or 2 raise it."""
-    if not level:
-        return ipa
-    if level < 0:
-        return _STRESS_MARK.sub("" if level < -1 else "ˌ", ipa)
-    if _STRESS_MARK.search(ipa):
-        return ipa if "ˈ" in ipa else ipa.replace("ˌ", "ˈ")
-    return _VOWEL.sub("ˈ" if level > 1 else "ˌ", ipa, count=1)
 
 
 @cache

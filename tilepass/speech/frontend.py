@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from tilepass.model.runtime import Feeds
-from tilepass.speech.espeak import transcribe
+from tilepass.speech.markup import GLUE, MARKUP, phonemes_of, stress_of, stressed
 from tilepass.speech.sentences import sentences
 from tilepass.speech.splitting import halves, is_spoken
 from tilepass.support.errors import BadInput
@@ -16,7 +16,7 @@ _NOTHING = "There is nothing to say: the phrase is empty, or only punctuation."
 
 @dataclass(frozen=True)
 class Utterance:
-    """``words`` are what the phonemes were made from, if they were not given."""
+    """What is said in one run. ``words`` are what the phonemes were made from, if anything."""
 
     phonemes: str
     words: str = ""
@@ -40,25 +40,43 @@ class Reader(ABC):
 
     language: str
     scripts: Collection[str] | None = ()
+    reads_digits = True
+
+    @abstractmethod
+    def ipa(self, words: str, following: str = "") -> str:
+        """Words without markup in IPA. ``following`` is what the sentence goes on with."""
 
     @abstractmethod
     def symbols(self, ipa: str) -> str:
-        """eSpeak's IPA in the model's own symbols."""
+        """IPA in the model's own symbols."""
 
     @abstractmethod
     def checked(self, phonemes: str) -> str:
         """``phonemes`` tidied, if the model knows them all and they make a sound."""
 
     def phonemes(self, words: str) -> str:
-        return transcribe(words, self.language, self.symbols)
+        """A sentence, with its markup, in the model's own symbols."""
+        words = words.replace(GLUE, " ")
+        said, position = [], 0
+        for markup in MARKUP.finditer(words):
+            given = phonemes_of(markup)
+            before = self.ipa(words[position : markup.start()], markup["word"] or given)
+            said.append(self.symbols(before))
+            if given:
+                said.append(self.checked(given) if is_spoken(given) else self.symbols(given))
+            else:
+                said.append(self.symbols(stressed(self.ipa(markup["word"]), stress_of(markup))))
+            position = markup.end()
+        said.append(self.symbols(self.ipa(words[position:])))
+        return "".join(said)
 
     def read(self, text: str) -> Iterator[Utterance]:
         """Sentence by sentence. One that makes no sound, such as a row of stars, is left out."""
         silent = True
-        for words in sentences(text, self.language, self.scripts):
+        for words in sentences(text, self.language, self.scripts, self.reads_digits):
             if is_spoken(phonemes := self.phonemes(words)):
                 silent = False
-                yield Utterance(self.checked(phonemes), words)
+                yield Utterance(phonemes, words)
         if silent:
             raise BadInput(_NOTHING)
 

@@ -8,10 +8,12 @@ from tilepass.support.errors import BadInput
 GLUE = "\xa0"
 MARKUP = re.compile(
     r"\[\[(?P<raw>[^\[\]]++)\]\]"
-    r"|\[(?P<word>[^\[\]]*+)\]\((?:/(?P<said>[^/\[]++)/|(?P<other>[^()\[]*+))\)"
+    r"|\[(?P<word>[^\[\]]*+)\]\((?:/(?P<said>[^/\[]++)/|(?P<stress>[+-]?(?:\d|0\.5)))\)"
 )
-_BROKEN = re.compile(r"\]\s?\(/")
-_STRESS = re.compile(r"[+-]?(\d|0\.5)")
+# Not the link [guide](/docs/guide), whose path is ASCII and closed.
+_BROKEN = re.compile(r"\[[^\[\]]*+\](?: \(/|\(/(?![!-~]*(?:\)| \")))")
+_STRESS_MARK = re.compile("[ˈˌ]")
+_VOWEL = re.compile("(?=[aeiouæɐɑɒɔəɚɛɜɪʊʌᵻ])")
 
 
 def phonemes_of(markup: re.Match[str]) -> str:
@@ -20,23 +22,27 @@ def phonemes_of(markup: re.Match[str]) -> str:
 
 def stress_of(markup: re.Match[str]) -> float | None:
     """From Kokoro's ``[word](-1)`` and ``[word](+2)``."""
-    other = markup["other"] or ""
-    return float(other) if _STRESS.fullmatch(other) else None
+    return float(markup["stress"]) if markup["stress"] else None
 
 
-def without_links(text: str) -> str:
-    """A Markdown link is read as its label. Markup that is cut short is refused."""
+def stressed(ipa: str, level: float | None) -> str:
+    """Kokoro's levels: -2 takes the stress away, -1 lowers it, and 1 or 2 raise it."""
+    if not level:
+        return ipa
+    if level < 0:
+        return _STRESS_MARK.sub("" if level < -1 else "ˌ", ipa)
+    if _STRESS_MARK.search(ipa):
+        return ipa if "ˈ" in ipa else ipa.replace("ˌ", "ˈ")
+    return _VOWEL.sub("ˈ" if level > 1 else "ˌ", ipa, count=1)
 
-    def label(markup: re.Match[str]) -> str:
-        is_link = markup["other"] is not None and stress_of(markup) is None
-        return markup["word"] if is_link and not markup["other"].startswith("/") else markup[0]
 
-    unlinked = MARKUP.sub(label, text)
-    rest = MARKUP.sub(lambda m: m[0] if m["other"] else " ", unlinked)
-    if broken := _BROKEN.search(rest):
-        near = rest[max(0, broken.start() - 20) : broken.end() + 20]
+def pronunciation_at(text: str, position: int) -> re.Match[str] | None:
+    """None for anything else, such as a Markdown link. Markup that is cut short is refused."""
+    if markup := MARKUP.match(text, position):
+        return markup
+    if _BROKEN.match(text, position):
         raise BadInput(
-            f"Cannot read the pronunciation in {near!r}. Write [word](/phonemes/), or give "
-            "the whole phrase with --phonemes."
+            f"Cannot read the pronunciation in {text[position : position + 40]!r}. "
+            "Write [word](/phonemes/), or give the whole phrase with --phonemes."
         )
-    return unlinked
+    return None

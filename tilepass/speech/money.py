@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Currency(NamedTuple):
+    """How a currency is written, and what one, many and a hundredth of it are called."""
+
     marks: str
     one: str
     many: str
@@ -69,14 +71,14 @@ def with_money_said(text: str, say: Callable[[str], str]) -> str:
     return text
 
 
-def _describes_a_noun(money: re.Match[str]) -> bool:
-    before = _ARTICLE.search(money.string, max(money.start() - len("an "), 0), money.start())
-    return bool(before and _NOUN.match(money.string, money.end()))
+def describes_a_noun(amount: re.Match[str]) -> bool:
+    before = _ARTICLE.search(amount.string, max(amount.start() - len("an "), 0), amount.start())
+    return bool(before and _NOUN.match(amount.string, amount.end()))
 
 
 def _in_order(money: re.Match[str]) -> str:
     currency, amount = _BY_MARK[money["mark"]], _grouped(money["amount"])
-    if _describes_a_noun(money):  # A five dollar bill.
+    if describes_a_noun(money):  # A five dollar bill.
         cent = currency.hundredth and (currency.hundredth[0],) * 2
         currency = currency._replace(many=currency.one, hundredth=cent)
     whole, _, fraction = amount.partition(".")

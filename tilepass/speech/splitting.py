@@ -11,8 +11,8 @@ log = logging.getLogger(__name__)
 _TOO_LONG = "is too long for the largest bucket, so it is split between words."
 # Strongest first, each with its warning.
 _BOUNDARIES = {
-    re.compile(rf'[.!?…]++["”)]*+(?![{GLUE}\d]) ?'): None,
-    re.compile(rf'[,;:—]++["”)]*+(?![{GLUE}\d]) ?'): None,
+    re.compile(rf'[.!?…؟۔]++["”)]*+(?![\w{GLUE}]) ?'): None,
+    re.compile(rf'[,;:—،؛]++["”)]*+(?![{GLUE}\d]) ?'): None,
     re.compile(" "): f"A clause {_TOO_LONG}",
     re.compile(GLUE): f"A single name or number {_TOO_LONG}",
 }

@@ -10,7 +10,15 @@ EXTRAS = {
     "hub": ("the AI Hub client", ("qai_hub",)),
     "speech": (
         "a phonemizer",
-        ("phonemizer", "espeakng_loader", "kitten_text_processing", "sentencex"),
+        (
+            "babel",
+            "espeakng_loader",
+            "kitten_text_processing",
+            "markdown_it",
+            "phonemizer",
+            "sentencex",
+            "unicode_rbnf",
+        ),
     ),
     "html": ("matplotlib, for the charts", ("matplotlib",)),
 }

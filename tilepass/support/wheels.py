@@ -12,7 +12,7 @@ def unsupported() -> str | None:
     if platform.system() == "Darwin":
         if platform.machine() != "arm64" or _older(platform.mac_ver()[0], _MACOS_FOR_ONNXRUNTIME):
             return "On a Mac, onnxruntime needs an arm64 Python and macOS 14 or later."
-    elif _is_windows_on_arm() and sys.version_info < (3, 12):
+    elif is_windows_on_arm() and sys.version_info < (3, 12):
         return "On Windows on Arm, tilepass needs Python 3.12 or later."
     return None
 
@@ -28,7 +28,7 @@ def lacking() -> dict[str, str]:
     return {}
 
 
-def _is_windows_on_arm() -> bool:
+def is_windows_on_arm() -> bool:
     return (platform.system(), platform.machine()) == ("Windows", "ARM64")
 
 

@@ -9,21 +9,26 @@ import pytest
 import tilepass
 from tests.helpers import layers
 from tilepass.checks.compare import snr_db
+from tilepass.checks.samples import Samples
+from tilepass.chips import DEFAULT_CHIP
+from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
+from tilepass.passes.binding import bind
 from tilepass.passes.buckets.bucket import bucket
-from tilepass.passes.plan import Plan
-from tilepass.passes.quantise.prepare import prepare
-from tilepass.passes.quantise.quantise import Integers, quantise
+from tilepass.passes.lower import lower
+from tilepass.passes.plan import Integers, Plan
 from tilepass.support.errors import BadInput
 from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.emulator import run_emulated
-from tilepass.tuning.integers.calibration import calibrate, clipping
-from tilepass.tuning.integers.carry import carry_over
-from tilepass.tuning.integers.samples import read_samples
+from tilepass.tuning.integers.calibration import arranged_for, calibrate, clipping
 
 pytestmark = pytest.mark.usefixtures("in_process")
-EMPTY = Plan("", "", [], fold_convs=8, integers=Integers())
+EMPTY = Plan(fold_convs=8, integers=Integers())
+
+
+def emulated_run(model, feeds):
+    return run_emulated(model, feeds, 600, DEFAULT_CHIP)
 
 
 def run(proto, feeds):
@@ -31,9 +36,17 @@ def run(proto, feeds):
 
 
 def calibrated(proto, inputs):
-    model = load(proto)
-    graph = prepare(model)
-    return graph, *calibrate(graph, 8, read_samples(inputs, model))
+    graph, plan = Graph(load(proto)), plan_for(proto, inputs)
+    return graph, arranged_for(graph, plan), plan.integers
+
+
+def plan_for(model, inputs):
+    graph = Graph(load(model))
+    return calibrate(graph, bind(EMPTY, graph), Samples.fitted(inputs, graph.model))
+
+
+def quantise(graph, integers):
+    return lower(graph, replace(EMPTY, integers=integers)).model
 
 
 def snr_at(length, dynamic, static, runner=run):
@@ -58,10 +71,10 @@ def test_the_masked_norm_is_exact_at_every_length(native, signal):
 def test_a_masked_block_is_right_in_the_emulator_and_a_short_input_is_not_clipped():
     dynamic = layers.adain(bias=3.0)
     graph, _, scales = calibrated(bucket(dynamic, "frames", 256), layers.noise(4, 200))
-    model, _ = quantise(graph, 8, scales)
+    model = quantise(graph, scales)
 
     def emulated(_, feeds):
-        return next(iter(run_emulated(model, feeds).values()))
+        return next(iter(emulated_run(model, feeds).values()))
 
     assert (
         snr_at(150, dynamic, model.proto, emulated) > 50 and snr_at(16, dynamic, model.proto) > 40
@@ -81,8 +94,8 @@ def test_each_kind_of_weights_is_as_accurate_in_the_emulator_as_it_should_be():
     graph, _, scales = calibrated(model, layers.noise(4, 128))
     (feeds,), snrs = layers.noise(1, 128, seed=1), {}
     for kind in ("8", "8+8", "16"):
-        integer, _ = quantise(graph, 8, replace(scales, weights={layer: kind}))
-        snrs[kind] = snr_db(run(model, feeds), run_emulated(integer, feeds)[layer])
+        integer = quantise(graph, replace(scales, weights={layer: kind}))
+        snrs[kind] = snr_db(run(model, feeds), emulated_run(integer, feeds)[layer])
     assert 35 < snrs["8"] < 48 and min(snrs["8+8"], snrs["16"]) > 53
 
 
@@ -95,7 +108,7 @@ def test_a_layer_norm_and_a_spelled_out_gelu_run_in_the_emulator():
     model = net.model(y := net.op("Mul", net.op("Mul", x, gate), 0.5))
     graph, _, scales = calibrated(model, layers.noise(4))
     (feeds,) = layers.noise(1, seed=1)
-    assert snr_db(run(model, feeds), run_emulated(quantise(graph, 8, scales)[0], feeds)[y]) > 50
+    assert snr_db(run(model, feeds), emulated_run(quantise(graph, scales), feeds)[y]) > 50
 
 
 def test_there_is_room_for_a_louder_input_and_clipping_past_it_is_found():
@@ -103,9 +116,9 @@ def test_there_is_room_for_a_louder_input_and_clipping_past_it_is_found():
     inputs = layers.noise(4, 256, batch=2)
     graph, arranged, scales = calibrated(model, inputs)
     louder, loudest = ({"x": inputs[0]["x"] * gain} for gain in (1.7, 5))
-    assert snr_db(run(model, louder), run(quantise(graph, 8, scales)[0].proto, louder)) > 60
+    assert snr_db(run(model, louder), run(quantise(graph, scales).proto, louder)) > 60
     found = [
-        clipping(arranged, scales.ranges, read_samples(f, load(model))) for f in (louder, loudest)
+        clipping(arranged, scales.ranges, Samples.fitted(f, load(model))) for f in (louder, loudest)
     ]
     assert not found[0] and "x" in [clipped.value for clipped in found[1]]
 
@@ -114,13 +127,13 @@ def test_a_batch_of_two_in_a_bucket_is_quantised():
     static = bucket(layers.hifigan("frames", batch=2), "frames", 64)
     graph, _, scales = calibrated(static, layers.noise(4, 50, batch=2))
     feeds = Padding.of(load(static)).feeds(layers.noise(1, 64, batch=2, seed=1)[0], 64)
-    assert snr_db(run(static, feeds), run(quantise(graph, 8, scales)[0].proto, feeds)) > 60
+    assert snr_db(run(static, feeds), run(quantise(graph, scales).proto, feeds)) > 60
 
 
-def test_a_plan_carries_over_to_another_size_and_replays_from_its_file(cli):
+def test_a_plan_replays_from_its_file(cli):
     dynamic = layers.adain()
     onnx.save(bucket(dynamic, "frames", 96), "b.onnx")
-    carry_over(EMPTY, "b.onnx", layers.noise(4, 80)).save("p.json")
+    plan_for("b.onnx", layers.noise(4, 80)).save("p.json")
     status, out, _ = cli("rewrite", "b.onnx", "--plan", "p.json", "-o", "q.onnx")
     assert status == 0 and "fold-convs, int16" in out and "not verified" in out
     onnx.checker.check_model("q.onnx", full_check=True)
@@ -138,8 +151,8 @@ def test_a_plan_carries_over_to_another_size_and_replays_from_its_file(cli):
 )
 def test_a_damaged_plan_is_refused_with_the_cause(edit, message, tmp_path):
     model = layers.hifigan()
-    fields = json.loads(carry_over(EMPTY, model, layers.noise(2)).to_json())
-    assert fields["version"] == 2
+    fields = json.loads(plan_for(model, layers.noise(2)).to_json())
+    assert fields["version"] == 3
     fields["integers"] |= edit
     (tmp_path / "p.json").write_text(json.dumps(fields))
     with pytest.raises(BadInput, match=message):

@@ -9,13 +9,14 @@ import tilepass
 from tests.helpers import layers
 from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import run_on_cpu
+from tilepass.checks.samples import Samples
+from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
 from tilepass.passes.buckets.bucket import bucket
 from tilepass.support.errors import BadInput
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.tuning.integers.ladder import Ladder, noise_of
-from tilepass.tuning.integers.samples import read_samples, split
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -35,7 +36,10 @@ def test_tune_keeps_the_snr_explains_itself_and_replays_with_no_compiler(cli, mo
     assert min(rung["snr_db"] for rung in rungs) < 48
     (unseen,) = layers.noise(1, 512, seed=9)
     (expected,) = run_on_cpu(load("m.onnx"), [unseen])[0].values()
-    assert snr_db(expected, *run_emulated(load("m.tuned.onnx"), unseen).values()) > 46
+    assert (
+        snr_db(expected, *run_emulated(load("m.tuned.onnx"), unseen, 600, DEFAULT_CHIP).values())
+        > 46
+    )
     Path("t.json").write_text(out)
     assert "cost the most accuracy" in tilepass.report("t.json")
     assert "Emulated SNR, dB" in tilepass.report("t.json", "t.svg")
@@ -81,11 +85,11 @@ def test_too_few_or_degenerate_inputs_are_refused(inputs, message):
 def test_a_bucket_takes_inputs_padded_or_not_and_never_holds_out_what_it_calibrates_on():
     model = load(bucket(layers.hifigan("frames"), "frames", 64))
     (short,), (long,) = layers.noise(1, 40), layers.noise(1, 200, seed=1)
-    samples = read_samples([short, Padding.of(model).feeds(short, 40), long], model)
+    samples = Samples.fitted([short, Padding.of(model).feeds(short, 40), long], model)
     assert [sample.length for sample in samples] == [40, 64, 64, 64]
-    seen, held_out = split(samples)
+    seen, held_out = samples.hold_out()
     assert held_out and not {one.source for one in seen} & {one.source for one in held_out}
-    assert [sample.length for sample in read_samples(short, model)] == [20, 20]
+    assert [sample.length for sample in Samples.fitted(short, model)] == [20, 20]
 
 
 def test_the_ladder_gives_up_first_the_bits_that_buy_the_most_time():

@@ -6,9 +6,10 @@ import pytest
 
 import tilepass
 from tests.helpers import cases, oracle
-from tilepass.targets.htp.emulator import run_emulated
+from tilepass.targets.htp.emulator import run_emulated_each
 from tilepass.targets.measurement import Measurement
-from tilepass.tuning.finalists import Finalist, better_than
+from tilepass.tuning.arbiter import Rejected, against_integers, first_to_pass, rank_floats
+from tilepass.tuning.job import Proposal
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +23,7 @@ def test_the_winner_is_faster_exact_and_explained(tuned):
     path, done = tuned
     (row,) = done.summary.estimates.tables[0].rows
     assert (
-        row.ours.ms < row.alternatives[0].ms / 1.5 and "faster than the input" in done.summary.why
+        row.ours.ms < row.alternatives[0].ms / 1.5 and "with only its repairs" in done.summary.why
     )
     assert "rows" in done.summary.classes[0].choice and done.summary.inexact == []
     oracle.assert_same_bytes(onnx.load(path), done.model, cases.feeds(done.model))
@@ -56,17 +57,17 @@ def test_with_nothing_to_gain_or_no_time_the_input_comes_back(build, budget):
     done = tilepass.tune(build(), budget=budget)
     repaired = tilepass.rewrite(build(), repair=True, verify=False).model
     assert (done.summary.improved, done.plan.groups, done.model) == (False, [], repaired)
-    unchecked = any("V73's result is unchecked" in note for note in done.summary.notes)
-    assert unchecked == (budget < 1) == (done.summary.emulated_snr_db is None)
+    assert ("ran out of time" in done.summary.why) == (budget < 1)
+    assert done.summary.emulated_snr_db > 30  # The emulator runs even when the budget is spent.
 
 
 def test_a_plan_that_the_emulator_finds_wrong_is_passed_over(tuned, monkeypatch, cli):
-    def wrong_if_folded(model, *rest):
-        outputs = run_emulated(model, *rest)
+    def wrong_if_folded(model, *rest, **settings):
+        (outputs,) = run_emulated_each(model, *rest, **settings)
         folded = oracle.ops(model.proto)["Reshape"] > 0
-        return {name: value * (0.5 if folded else 1) for name, value in outputs.items()}
+        return [{name: value * (0.5 if folded else 1) for name, value in outputs.items()}]
 
-    monkeypatch.setattr("tilepass.tuning.emulated.run_emulated", wrong_if_folded)
+    monkeypatch.setattr("tilepass.tuning.tune.run_emulated_each", wrong_if_folded)
     done = tilepass.tune(tuned[0], shapes={"x": (1, 32, 2048)})
     assert not oracle.ops(done.model)["Reshape"] and done.summary.emulated_snr_db > 40
     assert "plan 1 keeps 6.0 dB" in done.summary.notes[0]
@@ -77,12 +78,38 @@ def test_a_plan_that_the_emulator_finds_wrong_is_passed_over(tuned, monkeypatch,
     assert status == 0 and "unchecked" in out
 
 
-def test_what_does_not_count_as_better():
-    def estimate(name, ms, traffic=1e8, unpriced=0):
-        return Measurement(
-            name=name, source="estimate", ms=ms, ddr_bytes=traffic, unpriced_ops=unpriced
-        )
+def estimate(name, ms, traffic=1e8, unpriced=0):
+    return Measurement(
+        name=name, source="estimate", ms=ms, ddr_bytes=traffic, unpriced_ops=unpriced
+    )
 
+
+@pytest.mark.parametrize(
+    ("ms", "unpriced", "objection"),
+    [(5, 0, None), (9.2, 0, "not worth their noise"), (11, 0, "11.00 ms"), (1, 31, "cannot price")],
+)
+def test_integers_come_first_only_for_a_gain_that_is_worth_their_noise(ms, unpriced, objection):
+    said = against_integers(estimate("int16", ms, unpriced=unpriced), estimate("fp16", 10), 1.5)
+    assert objection in said if objection else said is None
+
+
+def test_only_the_piece_to_blame_falls_back_and_a_ranking_is_read_no_further_than_needed():
+    def good():
+        yield "best"
+        pytest.fail("The rest may be a search.")
+
+    def gate(chosen):
+        if chosen["b"] != "plain":
+            raise Rejected(f"{chosen['b']} is noisy.", ["b"])
+        return chosen
+
+    passed = first_to_pass({"a": good(), "b": ["fast", "plain"]}, gate)
+    assert passed == ({"a": "best", "b": "plain"}, ["fast is noisy."])
+    with pytest.raises(Rejected, match=r"fast is noisy\. slow is noisy"):
+        first_to_pass({"a": good(), "b": ["fast", "slow"]}, gate)
+
+
+def test_what_does_not_count_as_better():
     candidates = [
         estimate("slower", 11, traffic=0),
         estimate("unpriced", 1, unpriced=31),
@@ -91,8 +118,8 @@ def test_what_does_not_count_as_better():
         estimate("good", 8, traffic=2e8),
         estimate("best", 8.5, traffic=1e7),
     ]
-    winners = better_than(estimate("input", 10), [Finalist({}, None, one) for one in candidates])
-    assert [winner.estimate.name for winner in winners] == ["best", "good"]
+    plain, *others = (Proposal(None, None, one) for one in (estimate("input", 10), *candidates))
+    assert [one.name for one in rank_floats(plain, others)] == ["best", "good", "input"]
 
 
 @pytest.mark.parametrize(("folded_time", "improved"), [(1000, True), (3000, False)])

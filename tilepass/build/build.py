@@ -5,31 +5,36 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from tilepass.build.assembly import Contents, write_manifest
-from tilepass.build.attempts import Passed, first_to_pass
 from tilepass.build.cases import Cases, choose_cases
 from tilepass.build.destination import REPORT, check_replaceable, drafting, publish
-from tilepass.build.estimates import estimate_graphs, with_estimates
+from tilepass.build.estimates import estimating, with_estimates
 from tilepass.build.graphs import Shipped
 from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
 from tilepass.build.parts import prepare
 from tilepass.build.pieces import Piece, cut_pieces
-from tilepass.build.request import Extras, Precision, Settings, Stretch
-from tilepass.build.samples import read_inputs
+from tilepass.build.ranking import PLANNING
+from tilepass.build.request import MIN_SNR_DB, Extras, Precision, Settings, Stretch, check_request
+from tilepass.build.shipping import ASSEMBLING, CHECKING, Passed, ship
 from tilepass.build.streaming import find_stream
+from tilepass.build.verdict import weigh
+from tilepass.checks.samples import Samples
 from tilepass.checks.sources import Inputs, sources_of
-from tilepass.chips import DEFAULT_CHIP, Chip, ChipSource, find_chip
+from tilepass.chips import ChipSource
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.weights import fingerprint, self_contained
-from tilepass.runner.sessions import check_place
+from tilepass.runner.package import Package
 from tilepass.support.errors import BadInput
-from tilepass.support.extras import require
 from tilepass.support.files import StrPath
 from tilepass.support.limits import TUNE_SECONDS
+from tilepass.support.progress import begin, expect
 
-MIN_SNR_DB = 40.0
+_PARTITIONING, _BUCKETING, _TIMING = "Partitioning", "Making buckets", "Timing the whole model"
+_RECIPES_THAT_SPEAK = ("kokoro", "piper")
 _MAX_WEIGHT_BYTES = 1_000_000_000
+_BYTES_OF_A_PIPER_VOICE = 63e6
 
 
 def build(
@@ -42,6 +47,8 @@ def build(
     min_snr: float = MIN_SNR_DB,
     sizes: Sequence[int] = (),
     budget: float = TUNE_SECONDS,
+    tile: int | None = None,
+    like: StrPath | None = None,
     stretches: Sequence[Stretch] = (),
     extras: Extras | None = None,
     search: bool = True,
@@ -49,19 +56,22 @@ def build(
     optimize_host: bool = True,
     edit: Callable[[Model], Model] | None = None,
 ) -> Build:
-    """Cut, bucket, tune, compile and check ``model``, and write the package at ``output``.
+    """Take ``model`` through every stage, and write the checked package at ``output``.
 
     Each of ``stretches`` is an NPU step; without any, there is one, which ``cut`` finds. ``sizes``
     serve those that have none. Without ``search``, a size that has no stored plan is not tuned.
     ``edit`` changes the model before it is cut, and the checks still compare with ``model``.
     """
     start, target = time.monotonic(), Path(output)
-    named = [chips] if isinstance(chips, str | Chip) else chips
-    settings = Settings(
-        chips=list(dict.fromkeys(map(find_chip, named))) or [DEFAULT_CHIP],
+    settings = check_request(
+        output,
+        chips=chips,
+        sizes=sizes,
         precision=precision,
         min_snr=min_snr,
         budget=budget,
+        tile=tile,
+        like=like,
         search=search,
         emulate=emulate,
         optimize_host=optimize_host,
@@ -69,60 +79,80 @@ def build(
     steps = [replace(one, sizes=one.sizes or sizes) for one in stretches or [Stretch()]]
     if len({step.name for step in steps}) < len(steps):
         raise BadInput("Two stretches have the same name. Give each its own.")
-    require("qnn")
-    if emulate:
-        check_place(real=False, way_out="Build there, or give --no-emulator.")
     source, sources = load(model), sources_of(inputs)
-    files = [source.path, *source.side_files(), *sources]
-    check_replaceable(target, [Path(f) for f in files if f and not isinstance(f, Mapping)])
-    feeds, original = read_inputs(sources, source), _in_one_piece(source)
+    input_files = [Path(one) for one in sources if not isinstance(one, Mapping)]
+    check_replaceable(target, [*filter(None, [source.path]), *source.side_files(), *input_files])
+    feeds, original = Samples.read(sources, source).by_source, _in_one_piece(source)
+    expect(_guessed_seconds(original, settings))
     with drafting(target) as folder:
+        begin(_PARTITIONING)
         edited = _in_one_piece(edit(source)) if edit else original
         pieces, values = cut_pieces(edited, steps, feeds)
+        begin(_BUCKETING)
         on_npu = [piece for piece in pieces if piece.on_npu]
         parts = [prepare(*pair, values) for pair in zip(on_npu, steps, strict=True)]
         cases = choose_cases(original, feeds, parts)
         outputs = [value.name for value in original.proto.graph.output]
+        stream = find_stream(pieces, parts[-1], values[cases.held_out], outputs)
         contents = Contents(
-            original=original,
-            pieces=pieces,
-            stream=find_stream(pieces, parts[-1], values[cases.held_out], outputs),
-            chips=settings.chips,
-            extras=extras,
+            original=original, pieces=pieces, stream=stream, chips=settings.chips, extras=extras
         )
-        passed = first_to_pass(folder, contents, parts, cases, settings)
-        estimates = estimate_graphs(passed.graphs, settings.chips, budget)
-        unchecked = list(_not_checked(passed, cases, settings, len(sources)))
+        with estimating(parts, settings.chips) as estimate:
+            passed = ship(folder, contents, parts, cases, settings)
+            begin(_TIMING)
+            estimates = estimate(passed.graphs)
+        unchecked = list(_not_checked(passed, cases, settings, len(feeds)))
         package = replace(with_estimates(passed.package, estimates), not_checked=unchecked)
         write_manifest(folder, package)
-        sizes_on_disk: Counter[str] = Counter()
-        for name, file in package.files.items():
-            sizes_on_disk[name.partition("/")[0]] += file.bytes
+        timed = next((case for case in cases.cpu if case.is_given), None)
+        verdict = weigh(folder, original.model, timed.input, timed.feeds) if timed else None
         outcome = Build(
             model=source.name,
             output=str(output),
             chips=list(package.chips),
+            verdict=verdict,
             seconds=round(time.monotonic() - start, 1),
-            steps=[_step_outcome(piece, passed.graphs) for piece in pieces],
+            steps=[_step_outcome(piece, passed.graphs, settings) for piece in pieces],
             streams=package.stream is not None,
             estimates=estimates,
             min_snr_db=min_snr,
             checks=package.checks,
             not_checked=unchecked,
-            bytes=dict(sizes_on_disk),
+            bytes=_bytes_by_folder(package),
             versions=package.versions,
             notes=passed.notes,
+            speaks=extras is not None and extras.name in _RECIPES_THAT_SPEAK,
+            example=str(input_files[0]) if input_files else None,
         )
         _write_report(outcome, folder)
         publish(folder, target)
     return outcome
 
 
+def _guessed_seconds(original: Piece, settings: Settings) -> dict[str, float]:
+    """For the progress bar, which corrects them as it goes. A search announces its own."""
+    scale = 0.2 + original.proto.ByteSize() / _BYTES_OF_A_PIPER_VOICE
+    return {
+        _PARTITIONING: 10 * scale,
+        _BUCKETING: 5 * scale,
+        PLANNING: (25 if settings.may_quantise else 3) * scale,
+        ASSEMBLING: (10 if settings.chips else 2) * scale,
+        CHECKING: (40 if settings.emulate else 8) * scale,
+        _TIMING: 15.0 if settings.chips else 5.0,
+    }
+
+
+def _bytes_by_folder(package: Package) -> dict[str, int]:
+    sizes: Counter[str] = Counter()
+    for name, file in package.files.items():
+        sizes[name.partition("/")[0]] += file.bytes
+    return dict(sizes)
+
+
 def _write_report(outcome: Build, folder: Path) -> None:
     from tilepass.reports.render import report  # The layouts import this package's documents.
 
-    # The page travels with the package, so it names no folder of this computer.
-    report(replace(outcome, output=Path(outcome.output).resolve().name), folder / REPORT)
+    report(outcome.portable(), folder / REPORT)
 
 
 def _in_one_piece(model: Model) -> Piece:
@@ -136,13 +166,17 @@ def _in_one_piece(model: Model) -> Piece:
     return Piece(model.name, proto, fingerprint(Model(proto)))
 
 
-def _step_outcome(piece: Piece, graphs: Sequence[Shipped]) -> StepOutcome:
+def _step_outcome(piece: Piece, graphs: Sequence[Shipped], settings: Settings) -> StepOutcome:
     nodes = len(piece.proto.graph.node)
     outcome = StepOutcome(name=piece.name, on_npu=piece.on_npu, nodes=nodes, why=[])
     if not (own := [graph for graph in graphs if graph.part.piece is piece]):
         return outcome
     sizing = own[0].part.sizing
-    made = [GraphOutcome(g.size, "int16" if g.is_integer else "fp16", g.why) for g in own]
+    floats: Literal["fp16", "fp32"] = "fp16" if settings.chips else "fp32"
+    made = [
+        GraphOutcome(one.size, "int16" if one.is_integer else floats, one.why, one.out_of_time)
+        for one in own
+    ]
     return replace(outcome, why=[*_borders(piece), sizing.why], overlap=sizing.overlap, graphs=made)
 
 
@@ -154,8 +188,11 @@ def _borders(piece: Piece) -> Iterator[str]:
 
 
 def _not_checked(passed: Passed, cases: Cases, settings: Settings, inputs: int) -> Iterator[str]:
-    yield "Any run on a device. Times are the simulator's, and a real chip's last bits may differ."
-    if not settings.emulate:
+    if settings.chips:
+        yield "Any run on a device. Times are the simulator's, and a chip's last bits may differ."
+    if not settings.chips:
+        yield "Anything on an NPU: the package has no chip."
+    elif not settings.emulate:
         yield "The NPU's arithmetic: the emulator was turned off, so only fp32 graphs have run."
     elif passed.package.shares_weights:
         yield (
@@ -163,7 +200,5 @@ def _not_checked(passed: Passed, cases: Cases, settings: Settings, inputs: int) 
             "it ran each graph from a compile of its own."
         )
     yield from cases.left_out
-    if (whole := sum(case.scope == "model" for case in cases.cpu)) < inputs:
+    if (whole := sum(case.is_given for case in cases.cpu)) < inputs:
         yield f"{inputs - whole} of the {inputs} inputs, from end to end."
-    if any(graph.is_integer for graph in passed.graphs):
-        yield "Inputs much louder than those given: integers clip beyond their calibrated range."

@@ -4,17 +4,23 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, get_args
 
-from tilepass.chips import Chip
+from tilepass.build.destination import check_replaceable
+from tilepass.chips import DEFAULT_CHIP, NO_CHIP, Chip, ChipSource, find_chip
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
-from tilepass.passes.plan import Plan
+from tilepass.passes.plan import Choice, Plan
+from tilepass.runner.reading import read_package
+from tilepass.runner.sessions import check_place
 from tilepass.support.errors import BadInput
-from tilepass.support.files import StrPath
-from tilepass.support.limits import check_seconds
+from tilepass.support.extras import require
+from tilepass.support.files import StrPath, check_folder
+from tilepass.support.limits import TUNE_SECONDS, check_seconds
 
 Precision = Literal["fp16", "int16"]
+MIN_SNR_DB = 40.0
 MAX_SIZE = 65_536
 MAX_SIZES = 16
 
@@ -68,28 +74,75 @@ class Extras:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The flags of a build, checked against one another. With no ``chips``, nothing is compiled."""
+
     chips: list[Chip]
-    precision: Precision | None
-    min_snr: float
-    budget: float
-    search: bool
-    emulate: bool
-    optimize_host: bool
+    precision: Precision | None = None
+    min_snr: float = MIN_SNR_DB
+    budget: float = TUNE_SECONDS
+    tile: int | None = None
+    like: StrPath | None = None
+    search: bool = True
+    emulate: bool = True
+    optimize_host: bool = True
 
     def __post_init__(self) -> None:
         check_seconds("--budget", self.budget)
+        Choice(tile=self.tile)
         if self.precision not in (None, *get_args(Precision)):
             raise BadInput(f"--precision is fp16 or int16, not {self.precision!r}.")
         if not 0 < self.min_snr < math.inf:
             raise BadInput(f"--min-snr must be above 0 dB, not {self.min_snr}.")
         if self.precision == "fp16" and not self.tightest.fp16:
             raise BadInput(f"The {self.tightest} has no fp16. Leave out --precision.")
+        if self.precision == "int16" and not self.chips:
+            raise BadInput("Integers are checked in a chip's emulator. Leave out --chip none.")
+        if self.tile and self.insists_on_integers:
+            raise BadInput("--tile keeps every bit, which integers cannot. Leave it out.")
+        if self.tile and self.like:
+            raise BadInput("--tile and --like each choose the schedule. Give one of them.")
 
     @property
     def insists_on_integers(self) -> bool:
         return self.precision == "int16" or not self.tightest.fp16
 
     @property
+    def may_quantise(self) -> bool:
+        """Integers are chosen by their SNR in the emulator."""
+        return self.emulate and self.precision != "fp16"
+
+    @property
     def tightest(self) -> Chip:
         """One plan serves every chip, so it is made for the one that can do least."""
-        return min(self.chips, key=lambda chip: (chip.fp16, chip.vtcm_mb, chip.timed_arch))
+        chips = self.chips or [DEFAULT_CHIP]
+        return min(chips, key=lambda chip: (chip.fp16, chip.vtcm_mb, chip.timed_arch))
+
+
+def check_request(
+    output: StrPath,
+    *,
+    chips: ChipSource | Sequence[ChipSource] = (),
+    sizes: Sequence[int] = (),
+    emulate: bool = True,
+    **flags: Any,
+) -> Settings:
+    """All that can be refused before a model is read, or fetched. ``flags`` are ``Settings``'."""
+    Stretch(sizes=sizes)
+    found = _find_chips([chips] if isinstance(chips, str | Chip) else chips)
+    settings = Settings(chips=found, emulate=emulate and bool(found), **flags)
+    if settings.like:
+        read_package(Path(settings.like))
+    check_folder(output)
+    check_replaceable(Path(output))
+    if found:
+        require("qnn")
+    if settings.emulate:
+        check_place(real=False, way_out="Build there, or give --no-emulator or --chip none.")
+    return settings
+
+
+def _find_chips(names: Sequence[ChipSource]) -> list[Chip]:
+    real = [name for name in names if str(name).strip().lower() != NO_CHIP]
+    if real and len(real) < len(names):
+        raise BadInput("--chip none builds no binary. Leave it out, or leave out the other chips.")
+    return list(dict.fromkeys(map(find_chip, real))) if names else [DEFAULT_CHIP]

@@ -1,4 +1,4 @@
-"""A plan is data: what to do with each region of one model."""
+"""A plan is data: a schedule, which fits a structure, and a calibration, which fits weights."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tilepass.passes.algebra import REWRITES
-from tilepass.passes.quantise.quantise import Integers
+from tilepass.passes.quantise.grids import Range
+from tilepass.passes.quantise.kernels import Weights
+from tilepass.passes.repairs.table import EVERY_HAZARD, FIRST_HAZARDS
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.passes.views.tile import DEFAULT_TILE
 from tilepass.support.edited import Edited, suggestion
 from tilepass.support.errors import BadInput
 
-_SINCE_VERSION_2 = ("repair", "fold_convs", "integers")
+_LARGEST = 1e38  # Of a float32.
+_NEW_IN_VERSION = {2: ("repair", "fold_convs", "integers"), 3: ("default", "hazards", "structure")}
 
 
 @dataclass(frozen=True)
@@ -63,58 +66,120 @@ def _rewrite_named(typed: str) -> str:
 
 @dataclass(frozen=True)
 class Group:
+    """The regions that share a choice, each named by a value in it."""
+
     choice: Choice
     regions: list[str]
 
 
 @dataclass(frozen=True)
+class Integers:
+    """How a graph is quantised: ``weights`` is schedule, and the rest is calibration.
+
+    ``weights`` is by the output of each Conv; those not named get 16 bits where that is sound.
+    ``ranges`` has the lowest and highest number that each value can hold. ``centres`` has the
+    usual mean of each channel, for the values that are centred before a masked norm. ``tight``
+    asks the calibration for little headroom.
+    """
+
+    weights: dict[str, Weights] = field(default_factory=dict)
+    ranges: dict[str, Range] = field(default_factory=dict)
+    centres: dict[str, list[float]] = field(default_factory=dict)
+    tight: bool = False
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in self.ranges.items():
+            if not -_LARGEST < low <= high < _LARGEST:
+                raise BadInput(f"The range of {name!r} is not from a lower to a higher number.")
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What lets a schedule move to a graph with other weights, names or sizes.
+
+    ``key`` stands for the layers and how they are joined, and ``elements`` for the size.
+    ``places`` says where in the structure each region and layer of the plan lies.
+    """
+
+    key: str
+    elements: int
+    places: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Plan(Edited):
-    """``fingerprint`` ties the plan to a model; ``shapes`` are pinned before it is applied."""
+    """What ``lower`` does to the model with this ``fingerprint``, once ``shapes`` are pinned.
+
+    The regions are those of the graph after its repairs and ``fold_convs``, which gives the
+    rows. Those in no group get ``default``. ``hazards`` are what is repaired, if anything is.
+    """
 
     FORMAT = "tilepass.plan"
-    VERSION = 2
+    VERSION = 3
 
-    model: str
-    fingerprint: str
-    groups: list[Group]
+    model: str = ""
+    fingerprint: str = ""
+    groups: list[Group] = field(default_factory=list)
     shapes: dict[str, list[int]] = field(default_factory=dict)
-    repair: bool = False  # Since version 2. The regions are those of the repaired model.
-    fold_convs: int | None = None  # The rows. The regions are those of the folded model.
+    repair: bool = False
+    fold_convs: int | None = None
     integers: Integers | None = None
-
-    def to_fields(self) -> dict[str, Any]:
-        """Version 1 where that says it all, so that an earlier release can replay it too."""
-        fields = super().to_fields()
-        later = {name: fields.pop(name, None) for name in _SINCE_VERSION_2}
-        used = {name: value for name, value in later.items() if value}
-        return fields | (used or {"version": 1})
+    default: Choice = field(default_factory=Choice)
+    hazards: tuple[str, ...] = EVERY_HAZARD
+    structure: Structure | None = None
 
     def __post_init__(self) -> None:
         Choice(rows=self.fold_convs)
-        if self.integers and self.groups:
-            raise BadInput("A plan in integers has no groups. Remove them.")
+        if self.integers and (self.groups or self.default):
+            raise BadInput("A plan in integers has no groups and no default. Remove them.")
+        if unknown := [name for name in self.hazards if name not in EVERY_HAZARD]:
+            way_out = suggestion(unknown[0], EVERY_HAZARD)
+            raise BadInput(f"There is no hazard {unknown[0]!r}. {way_out}")
         choices = self.choices
         for group in self.groups:
             if twice := [name for name in group.regions if choices[name] != group.choice]:
                 raise BadInput(f"Region {twice[0]!r} has two choices. Keep it in one group.")
 
     @classmethod
-    def of(
-        cls,
-        model: str,
-        fingerprint: str,
-        choices: Mapping[str, Choice],
-        shapes: dict[str, list[int]],
-    ) -> Self:
-        groups: dict[Choice, Group] = {}
-        for region, choice in choices.items():
-            if choice:
-                groups.setdefault(choice, Group(choice, [])).regions.append(region)
-        return cls(model, fingerprint, list(groups.values()), shapes)
+    def convert(cls, fields: dict[str, Any], origin: str) -> Self:
+        """Up to version 2 a plan listed no hazards, and a later one would change its result."""
+        plan = super().convert(fields, origin)
+        return plan if "hazards" in fields else replace(plan, hazards=FIRST_HAZARDS)
+
+    def to_fields(self) -> dict[str, Any]:
+        """In the lowest version that says it all, so a stored plan is saved as it was read."""
+        fields = super().to_fields()
+        unsaid = Plan(hazards=FIRST_HAZARDS)
+        fields["version"] = 1
+        for version, names in _NEW_IN_VERSION.items():
+            for name in names:
+                if getattr(self, name) == getattr(unsaid, name):
+                    del fields[name]
+                else:
+                    fields["version"] = version
+        if self.integers and not self.integers.tight:
+            del fields["integers"]["tight"]
+        return fields
 
     @property
     def choices(self) -> dict[str, Choice]:
         return {region: group.choice for group in self.groups for region in group.regions}
+
+    def with_choices(self, choices: Mapping[str, Choice]) -> Self:
+        groups: dict[Choice, Group] = {}
+        for region, choice in choices.items():
+            if choice != self.default:
+                groups.setdefault(choice, Group(choice, [])).regions.append(region)
+        return replace(self, groups=list(groups.values()))
+
+    @property
+    def schedule(self) -> Self:
+        """The plan without its calibration."""
+        integers = self.integers and replace(self.integers, ranges={}, centres={})
+        return replace(self, integers=integers)
+
+
+PLAIN = Plan(repair=True)  # What every graph for the NPU needs, and no more.
 
 
 def inexact_in(choices: Iterable[Choice]) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from onnx import ModelProto, TensorProto
 
 from tilepass.checks.feeds import FeedSource, read_feeds, shapes_of
-from tilepass.checks.verification import Verification
+from tilepass.checks.verification import MIN_SNR_DB, Verification
 from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
 from tilepass.model import dims
 from tilepass.model.graph import Graph
@@ -18,16 +18,16 @@ from tilepass.model.save import check_output, save
 from tilepass.passes.analysis.regions import Analysis, Region, analyse
 from tilepass.passes.analysis.sizes import Sizes
 from tilepass.passes.apply import apply, as_done
-from tilepass.passes.decide import Decision
-from tilepass.passes.opsets import lifted
+from tilepass.passes.decide import Decision, planned
+from tilepass.passes.lower import Lowered, lower
+from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Choice, Plan, choice_of, inexact_in
 from tilepass.passes.views.fold import DEFAULT_ROWS
-from tilepass.pipeline.inspect import describe, findings
-from tilepass.pipeline.inspection import VTCM_BYTES, Finding, RegionReport
-from tilepass.pipeline.preparing import Prepared, in_floats, in_integers
-from tilepass.pipeline.proof import prove
+from tilepass.pipeline.inspect import describe
+from tilepass.pipeline.inspection import VTCM_BYTES, Finding, RegionReport, findings
+from tilepass.pipeline.proof import Proven, prove
 from tilepass.pipeline.repairing import check_against
-from tilepass.pipeline.selection import check_plan_fits, name_pattern, replay, select
+from tilepass.pipeline.selection import fitted, name_pattern, select
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
@@ -130,87 +130,89 @@ def rewrite(
     if output is not None:
         check_output(output, source, [f for f in (plan, inputs) if isinstance(f, str | Path)])
     origin = "The plan" if isinstance(plan, Plan) else str(plan)
-    steps = plan if plan is None or isinstance(plan, Plan) else Plan.load(plan)
-    if steps:
-        check_plan_fits(steps, origin, source)
-        source = dims.pin(source, steps.shapes) if steps.shapes else source
+    if plan is None:
+        through = (rows or DEFAULT_ROWS) if fold_convs else None
+        steps, notes = Plan(repair=repair, fold_convs=through), list[str]()
+    else:
+        stored = plan if isinstance(plan, Plan) else Plan.load(plan)
+        source, steps, notes = fitted(stored, origin, source)
     given = None if inputs is None else read_feeds(inputs, source)
     shapes = shapes_of(given, shapes)
     original = Graph(dims.pin(source, shapes) if pin else source)
-    if steps and steps.integers:
-        done = _in_integers(original, steps, origin, given if verify else None, vtcm_bytes)
-        return done if output is None else done.save(output)
-    through = steps.fold_convs if steps else (rows or DEFAULT_ROWS) if fold_convs else None
-    prepared = in_floats(lifted(original), shapes, steps.repair if steps else repair, through)
-    graph, reshaped = prepared.graph, bool(prepared.cured or prepared.convs_folded)
-    sizes = Sizes(graph, shapes)
-    log.info("Finding regions")
-    analysis = analyse(graph)
-    if steps:
-        decisions = replay(analysis, steps, origin)
-    else:
-        decisions = select(analysis, choice, pattern, min_bytes, sizes)
+    try:
+        # The regions' turn comes under the check, which leaves whole those that fail it.
+        before = None if steps.integers else "regions"
+        lowered = lower(original, steps, shapes=shapes, before=before)
+        sizes = Sizes(lowered.graph, shapes)
+        log.info("Finding regions")
+        analysis = Analysis(lowered.graph, [], {}) if steps.integers else analyse(lowered.graph)
+        if plan is None:
+            decisions = select(analysis, choice, pattern, min_bytes, sizes)
+        else:
+            decisions = planned(analysis, steps)
+    except Refusal as refusal:
+        raise BadInput(f"{origin} does not fit {source.name}: {refusal}. Tune again.") from None
     # A newer opset alone is no reason to change a model.
-    changes = reshaped or any(decision.choice for decision in decisions.values())
+    changes = _is_reshaped(lowered) or any(decision.choice for decision in decisions.values())
     result, verification = original.model, None
-    if verify and changes:
-        result, decisions, verification = prove(analysis, decisions, shapes, given)
-        if graph is not original:
-            exact = not reshaped and not inexact_in(d.choice for d in decisions.values())
-            verification = check_against(original, result, shapes, given, exact)
+    if changes and verify:
+        result, decisions, verification = _proven(original, lowered, analysis, decisions, given)
     summary = _summarise(analysis, as_done(analysis, decisions), sizes)
-    summary = _with_preparation(summary, prepared, original, vtcm_bytes)
-    if changes and graph.opset != original.opset:
-        summary.notes.append(f"Opset {original.opset} was lifted to {graph.opset}.")
     if changes and not verify:
-        _warn_of_fp16(decisions, graph)
+        _warn_of_fp16(decisions, lowered.graph)
         is_ours = not isinstance(model, ModelProto | Model)  # So no copy of the weights is needed.
         choices = {region: decision.choice for region, decision in decisions.items()}
         result = apply(analysis, choices, in_place=is_ours)
-    nodes = len(result.proto.graph.node)
-    done = Rewritten(result, replace(summary, nodes_after=nodes, verification=verification))
+    if steps.integers and verification is None:
+        notes.append("Only real inputs can check integers. Give --inputs for that.")
+    elif changes and not steps.integers and lowered.graph.opset != original.opset:
+        notes.append(f"Opset {original.opset} was lifted to {lowered.graph.opset}.")
+    summary = replace(
+        _with_lowering(summary, lowered, original),
+        nodes_after=len(result.proto.graph.node),
+        vtcm_bytes=vtcm_bytes,
+        verification=verification,
+        notes=[*summary.notes, *notes],
+    )
+    done = Rewritten(result, summary)
     return done if output is None else done.save(output)
 
 
-def _in_integers(
-    original: Graph, plan: Plan, origin: str, given: Feeds | None, vtcm_bytes: int
-) -> Rewritten:
-    """Made-up inputs would not fit the plan's ranges, so only ``given`` ones make a check."""
-    prepared = in_integers(original, plan, origin)
-    result, verification = prepared.graph.model, None
-    if given is not None:
-        verification = check_against(original, result, {}, given, min_snr=MIN_EMULATED_SNR_DB)
-    summary = Summary(
-        model=original.model.name,
-        regions_rewritten=0,
-        regions_skipped=0,
-        adain_sites=0,
-        norms=0,
-        nodes_before=0,
-        nodes_after=len(prepared.graph.nodes),
-        largest_tile_bytes=None,
-        assumption=None,
-        inexact=[],
-        verification=verification,
-        notes=[] if given else ["Only real inputs can check integers. Give --inputs for that."],
-        regions=[],
-        refusals=[],
+def _is_reshaped(lowered: Lowered) -> bool:
+    return bool(lowered.repaired or lowered.inexact)
+
+
+def _proven(
+    original: Graph,
+    lowered: Lowered,
+    analysis: Analysis,
+    decisions: dict[Region, Decision],
+    given: Feeds | None,
+) -> Proven:
+    """The regions are checked against the lowered graph, and the result against ``original``."""
+    shapes = lowered.shapes or {}
+    proven = prove(analysis, decisions, shapes, given)
+    # Made-up inputs would not fit the ranges of integers.
+    if lowered.graph is original or (lowered.in_integers and given is None):
+        return proven
+    exact = not _is_reshaped(lowered) and not inexact_in(
+        d.choice for d in proven.decisions.values()
     )
-    return Rewritten(result, _with_preparation(summary, prepared, original, vtcm_bytes))
+    min_snr = MIN_EMULATED_SNR_DB if lowered.in_integers else MIN_SNR_DB
+    verification = check_against(original, proven.model, shapes, given, exact, min_snr)
+    return proven._replace(verification=verification)
 
 
-def _with_preparation(
-    summary: Summary, prepared: Prepared, original: Graph, vtcm_bytes: int
-) -> Summary:
+def _with_lowering(summary: Summary, lowered: Lowered, original: Graph) -> Summary:
     return replace(
         summary,
+        model=original.model.name,
         nodes_before=len(original.nodes),
-        vtcm_bytes=vtcm_bytes,
-        inexact=[*prepared.inexact, *summary.inexact],
-        repairs=findings(prepared.cured),
-        unrepaired=findings(prepared.unrepaired),
-        convs_folded=prepared.convs_folded,
-        unfolded=findings(prepared.unfolded),
+        inexact=[*lowered.inexact, *summary.inexact],
+        repairs=findings(lowered.repaired),
+        unrepaired=findings(lowered.unrepaired),
+        convs_folded=len(lowered.folded),
+        unfolded=findings(lowered.unfolded),
     )
 
 

@@ -3,11 +3,15 @@
 import re
 from functools import cache
 
+from tilepass.model.dims import pin
+from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.weights import fingerprint
 from tilepass.passes.analysis.regions import Analysis, Region
 from tilepass.passes.analysis.sizes import Sizes
+from tilepass.passes.binding import bind
 from tilepass.passes.decide import Decision, decide
+from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Choice, Plan
 from tilepass.support.errors import BadInput
 
@@ -34,21 +38,23 @@ def select(
     return decisions
 
 
-def check_plan_fits(plan: Plan, origin: str, model: Model) -> None:
-    if plan.fingerprint != fingerprint(model):
-        raise BadInput(
-            f"{origin} was made for another model ({plan.model}, fingerprint "
-            f"{plan.fingerprint[:12]}), not for this {model.name}. Run tune on this one."
-        )
-
-
-def replay(analysis: Analysis, plan: Plan, origin: str) -> dict[Region, Decision]:
-    """A plan names a region by a value in it, so it outlives a rule that makes the region grow."""
-    holder = {m.node.output: region.name for region in analysis.regions for m in region.members}
-    holder |= {region.name: region.name for region in analysis.regions}
-    if unknown := sorted(plan.choices.keys() - holder.keys()):
-        raise BadInput(f"{origin} names a region {unknown[0]!r} that the model lacks. Tune again.")
-    choices = {holder[name]: choice for name, choice in plan.choices.items()}
-    decisions = decide(analysis, lambda region: choices.get(region.name, Choice()))
-    whole = Decision.left("the plan leaves it whole")
-    return {r: decision if r.name in choices else whole for r, decision in decisions.items()}
+def fitted(plan: Plan, origin: str, model: Model) -> tuple[Model, Plan, list[str]]:
+    """``model`` at the plan's shapes, the plan for it, and a note if it was made for another."""
+    if plan.fingerprint == fingerprint(model):
+        return pin(model, plan.shapes) if plan.shapes else model, plan, []
+    refusal = BadInput(
+        f"{origin} was made for another model ({plan.model}, fingerprint "
+        f"{plan.fingerprint[:12]}), not for this {model.name}. Run tune on this one."
+    )
+    if plan.structure is None or plan.integers:  # A calibration holds for its own weights alone.
+        raise refusal
+    try:
+        static = pin(model, plan.shapes)
+        moved = bind(plan, Graph(static))
+    except (BadInput, Refusal):
+        raise refusal from None
+    note = (
+        f"{origin} was made for other weights or another size ({plan.model}), and its schedule "
+        "fits. Run tilepass emulate on the result."
+    )
+    return static, moved, [note]

@@ -1,145 +1,93 @@
-"""The search for a fast plan in fp16."""
+"""The search for fast plans in fp16: each class of regions on a slice, then the whole graph."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tilepass.model.graph import Graph
-from tilepass.model.load import Model
-from tilepass.model.runtime import Feeds
-from tilepass.model.weights import fingerprint
-from tilepass.passes.analysis.regions import analyse
-from tilepass.passes.apply import as_done
-from tilepass.passes.opsets import lifted
-from tilepass.passes.plan import Plan, inexact_in
-from tilepass.passes.repairs.repair import repair
+from tilepass.passes.analysis.regions import Analysis, analyse
+from tilepass.passes.decide import decide
+from tilepass.passes.lower import Lowered, lower
+from tilepass.passes.plan import PLAIN, Choice
 from tilepass.passes.views.fold import DEFAULT_ROWS
-from tilepass.pipeline.inspect import findings
-from tilepass.pipeline.repairing import check_against
-from tilepass.pipeline.workloads import Candidate, tabulate
+from tilepass.pipeline.proof import prove
 from tilepass.support import children
-from tilepass.support.errors import OutsideFailure
-from tilepass.targets.htp.compiler import estimate_setup, simulate
+from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.measurement import Measurement
-from tilepass.targets.results import Results
-from tilepass.tuning.cost import cost, figures
-from tilepass.tuning.emulated import first_right, unchecked
-from tilepass.tuning.finalists import Finalist, better_than, confirm, folded_through, shortlist
-from tilepass.tuning.job import Job, Tuned
-from tilepass.tuning.on_device import choose_on_device
-from tilepass.tuning.outcome import ClassOutcome, Tuning
+from tilepass.tuning.cost import cost
+from tilepass.tuning.job import Job, Proposal
 from tilepass.tuning.search import Search, search
 from tilepass.tuning.slices import classes_of
 
-_SEARCH_SHARE = 0.55  # The rest of the budget confirms and emulates the whole graph.
+_SHARE_OF_SLICES = 0.55  # The rest of the time goes to whole graphs.
+_FINALISTS = 4
+_CLOSE_ENOUGH = 1.15
+Picks = dict[Search, Choice]
 
 
-def tune_floats(job: Job, feeds: Feeds | None, inexact: bool, emulate: bool) -> Tuned:
-    source, static, chip, device = job.source, job.static, job.chip, job.device
-    deadline = job.deadline
-    search_deadline = deadline - (1 - _SEARCH_SHARE) * job.seconds_left()
-    given = Graph(static)
-    repaired = repair(lifted(given))
-    analysis = analyse(Graph(repaired.model))
-    baseline = repaired.model if repaired.cured else static
+@dataclass(frozen=True)
+class FloatSearch:
+    """What the search found. ``plain`` has only its repairs, and ``finalists`` are not ranked."""
+
+    plain: Proposal
+    finalists: list[Proposal]
+    classes: list[Search]
+    analysis: Analysis
+    finished: bool
+
+
+def search_floats(job: Job) -> FloatSearch:
+    slices_deadline = job.deadline - (1 - _SHARE_OF_SLICES) * job.seconds_left()
+    repaired = lower(Graph(job.model), PLAIN)
+    analysis = analyse(repaired.graph)
+    name = f"{job.model.name}, repaired" if repaired.repaired else job.model.name
     with children.pool(children.cores()) as pool:
-        folding = (
-            pool.submit(folded_through, lifted(given), job.seconds_left(), chip)
-            if inexact
-            else None
+        folding = pool.submit(_folded_through, job)
+        classes, finished = search(
+            classes_of(analysis), job.inexact, slices_deadline, pool, job.chip
         )
-        searches, finished = search(classes_of(analysis), inexact, search_deadline, pool, chip)
-        original, finalists = confirm(analysis, shortlist(searches), feeds, deadline, pool, chip)
-        if folded := folding and folding.result():
-            finalists.append(folded)
-    as_given = original
-    if repaired.cured:  # A plan must beat the repaired model, but is reported against the input.
-        original = replace(original, name=f"{original.name}, repaired")
-        as_given = simulate(static, static.name, job.seconds_left(), False, chip)
-    if original.status == "failed" and all(one.estimate.ms is None for one in finalists):
-        raise OutsideFailure(f"{source.name} does not compile, tuned or not: {original.reason}.")
-    winners = better_than(original, finalists)
-    ranked: list[Finalist | None] = [*winners, *([] if original.status == "failed" else [None])]
-    profile = None
-    if device is not None and winners:
-        fastest, profile = choose_on_device(
-            baseline, winners, device.name, device.fresh, chip, device.qairt_version
-        )
-        ranked = [fastest, *(one for one in ranked if one is not fastest)]
-    entrants = {one.estimate.name if one else original.name: one for one in ranked or [None]}
-    models = {name: one.proven.model if one else baseline for name, one in entrants.items()}
-    if emulate:
-        passed = first_right(static, models, feeds, job.min_snr, deadline, chip)
-    else:
-        passed = unchecked(next(iter(models)), chip, "the emulator was switched off")
-    winner, result = entrants[passed.name], models[passed.name]
-    why = _why(winner, as_given if winner else original, finalists)
-    if device and profile and winner is ranked[0]:
-        why = f"The {device.name} ran {winner.estimate.name if winner else 'the input'} fastest."
-    verification = winner.proven.verification if winner else None
-    through = winner and winner.prepared
-    if through or (result is not static and analysis.graph.model is not static):
-        verification = check_against(given, result, {}, feeds)
-    decisions = winner.proven.decisions if winner else {}
-    choices = {region.name: decision.choice for region, decision in decisions.items()}
-    plan = Plan.of(source.name, fingerprint(source), choices, job.pinned)
-    cured = through.cured if through else repaired.cured
-    plan = replace(plan, repair=bool(cured), fold_convs=DEFAULT_ROWS if through else None)
-    changes_bits = inexact_in(d.choice for d in as_done(analysis, decisions).values())
-    notes = [] if finished else ["The budget ended the search early. Run again to go on from here."]
-    notes += [
-        f"Not repaired: {f.op} node {f.nodes[0]}: {f.reason}." for f in findings(repaired.left)
+        tasks = [
+            (_by_regions, job, repaired, analysis, picks, f"plan {number}")
+            for number, picks in enumerate(_shortlist(classes), 1)
+        ]
+        # The plain graph may take all the time that is left, so the best plan starts before it.
+        best = [pool.submit(*task) for task in tasks[:1]]
+        estimating = pool.submit(_estimate, job, repaired, name)
+        others = [pool.submit(*task) for task in tasks[1:]]
+        finalists = [done.result() for done in (*best, *others)] + folding.result()
+        plain = Proposal(PLAIN, repaired, estimating.result())
+    timed_out = any(one.estimate.status == "timeout" for one in finalists)
+    return FloatSearch(plain, finalists, classes, analysis, finished and not timed_out)
+
+
+def _shortlist(classes: list[Search]) -> list[Picks]:
+    """Each class's best; then the same with one class's runner-up, the nearest first."""
+    best = {one: one.best for one in classes}
+    swaps = [
+        (cost(one.trials[choice]) / cost(one.trials[one.best]), {**best, one: choice})
+        for one in classes
+        for choice in one.ranked()[1:]
     ]
-    summary = Tuning(
-        model=source.name,
-        improved=winner is not None,
-        why=why,
-        seconds=0,
-        classes=[_outcome(one, winner) for one in searches],
-        inexact=through.inexact if through else changes_bits,
-        verification=verification,
-        estimates=_estimates(static, as_given, original, finalists, winner, estimate_setup(chip)),
-        profile=profile,
-        notes=notes + passed.notes,
-        repairs=findings(cured),
-        unfolded=findings(through.unfolded if through else []),
-        emulated_snr_db=passed.snr_db,
-    )
-    return Tuned(result, plan, summary)
+    near = [picks for loss, picks in sorted(swaps, key=lambda s: s[0]) if loss <= _CLOSE_ENOUGH]
+    return [picks for picks in (best, *near) if any(picks.values())][:_FINALISTS]
 
 
-def _why(winner: Finalist | None, original: Measurement, finalists: list[Finalist]) -> str:
-    if winner is None:
-        tried = "; ".join(f"{f.estimate.name}: {figures(f.estimate)}" for f in finalists)
-        return f"The input ({figures(original)}) stays: {tried or 'no slice showed a gain'}."
-    verdict = f"{winner.estimate.name} has the least time and traffic, {figures(winner.estimate)}"
-    if original.ms is None or winner.estimate.ms is None:
-        return f"{verdict}. Its gain rests on the slices, since for the input {original.reason}."
-    return f"{verdict}: {original.ms / winner.estimate.ms:.2f}× faster than the input."
+def _by_regions(
+    job: Job, repaired: Lowered, analysis: Analysis, picks: Picks, name: str
+) -> Proposal:
+    """A chain that fails the check on the CPU stays whole, so what is timed is what is checked."""
+    by_region = {region: choice for one, choice in picks.items() for region in one.kind.regions}
+    decisions = decide(analysis, lambda region: by_region.get(region, Choice()))
+    proven = prove(analysis, decisions, {}, job.feeds)
+    plan = PLAIN.with_choices({region.name: d.choice for region, d in proven.decisions.items()})
+    lowered = replace(repaired, graph=Graph(proven.model))
+    return Proposal(plan, lowered, _estimate(job, lowered, name), verification=proven.verification)
 
 
-def _outcome(one: Search, winner: Finalist | None) -> ClassOutcome:
-    trials = [replace(trial, name=str(choice)) for choice, trial in one.trials.items()]
-    choice = str(winner.picks[one]) if winner and winner.picks else "whole"
-    return ClassOutcome(one.kind.name, len(one.kind.regions), choice, sorted(trials, key=cost))
+def _folded_through(job: Job) -> list[Proposal]:
+    plan = replace(PLAIN, fold_convs=DEFAULT_ROWS)
+    if job.inexact and (lowered := lower(Graph(job.model), plan)).folded:
+        return [Proposal(plan, lowered, _estimate(job, lowered, "Convs folded"))]
+    return []
 
 
-def _estimates(
-    static: Model,
-    original: Measurement,
-    repaired: Measurement,
-    finalists: list[Finalist],
-    winner: Finalist | None,
-    setup: dict[str, str],
-) -> Results:
-    """The winner against the input, with the other finalists beside them."""
-    candidate = Candidate.of(original.name, static)
-    ours = winner.estimate if winner else repaired
-    graded = [original] if ours is original else [original, ours]
-    check = winner and (winner.proven.verification or winner.prepared)
-    table = tabulate(
-        [(replace(candidate, name=m.name), m) for m in graded], "passed" if check else None
-    )
-    others = (repaired, *(finalist.estimate for finalist in finalists))
-    beside = [one for one in others if one is not ours and one is not original]
-    rows = [replace(table.rows[0], beside=beside)]
-    note = "Traffic is from the simulated chip here; tilepass estimate gives the chip's own."
-    return Results([replace(table, title=static.name, rows=rows, notes=[note])], setup)
+def _estimate(job: Job, lowered: Lowered, name: str) -> Measurement:
+    return simulate(lowered.model, name, job.seconds_left(), both_chips=False, chip=job.chip)

@@ -1,51 +1,55 @@
-"""What a search is asked for, and what it gives."""
+"""What a search is asked for, and what it proposes."""
 
 import time
 from dataclasses import dataclass
 
-from onnx import ModelProto
-
+from tilepass.checks.samples import Split
+from tilepass.checks.verification import Verification
 from tilepass.chips import Chip
 from tilepass.model.load import Model
-from tilepass.model.weights import fingerprint
+from tilepass.model.runtime import Feeds
+from tilepass.passes.lower import Lowered
 from tilepass.passes.plan import Plan
-from tilepass.tuning.outcome import Tuning
+from tilepass.targets.measurement import Measurement
 
 
-@dataclass(frozen=True)
-class OnDevice:
-    """The device on AI Hub that makes the final choice."""
-
-    name: str
-    fresh: bool
-    qairt_version: str | None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
-    """``static`` is ``source`` at the shapes ``pinned``. ``deadline`` is on the monotonic clock."""
+    """A search for the plans of one static model, until ``deadline`` on the monotonic clock.
 
-    source: Model
-    static: Model
-    pinned: dict[str, list[int]]
+    Integers are tried if there are ``samples``, and must keep ``min_snr`` on those held out.
+    ``feeds`` are for the checks on the CPU. ``inexact`` admits the rewrites that change bits.
+    """
+
+    model: Model
     chip: Chip
     min_snr: float
     deadline: float
-    device: OnDevice | None = None
+    inexact: bool = True
+    feeds: Feeds | None = None
+    samples: Split | None = None
 
     def seconds_left(self) -> float:
         return max(self.deadline - time.monotonic(), 1.0)
 
-    def empty_plan(self) -> Plan:
-        return Plan(self.source.name, fingerprint(self.source), [], self.pinned)
-
 
 @dataclass(frozen=True)
-class Tuned:
-    result: Model
+class Proposal:
+    """A plan, what it makes of the model, and the simulator's time for that.
+
+    ``snr_db`` is the emulator's and ``verification`` the CPU's, where the search has taken them.
+    """
+
     plan: Plan
-    summary: Tuning
+    lowered: Lowered
+    estimate: Measurement
+    snr_db: float | None = None
+    verification: Verification | None = None
 
     @property
-    def model(self) -> ModelProto:
-        return self.result.proto
+    def name(self) -> str:
+        return self.estimate.name
+
+    @property
+    def model(self) -> Model:
+        return self.lowered.model

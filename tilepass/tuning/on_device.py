@@ -1,36 +1,22 @@
-"""The final choice among a tuner's finalists, made by a real device."""
+"""The final choice among a search's proposals, made by a real device."""
 
 from math import inf
 
-from tilepass.chips import DEFAULT_CHIP, Chip
-from tilepass.model.load import Model
+from tilepass.chips import Chip
 from tilepass.pipeline.workloads import Candidate, tabulate
 from tilepass.support.errors import OutsideFailure
 from tilepass.support.limits import HUB_SECONDS
 from tilepass.targets.hub.device import run_on_device
 from tilepass.targets.hub.request import Request
 from tilepass.targets.results import Results
-from tilepass.tuning.finalists import Finalist
-
-_UPLOADED = 3
+from tilepass.tuning.job import Proposal
 
 
 def choose_on_device(
-    original: Model,
-    finalists: list[Finalist],
-    device: str,
-    fresh: bool,
-    chip: Chip = DEFAULT_CHIP,
-    qairt_version: str | None = None,
-) -> tuple[Finalist | None, Results]:
-    """The fastest that stayed on the NPU, or None if that is the input."""
-    entrants = [None, *finalists[:_UPLOADED]]
-    found = [
-        Candidate.of(one.estimate.name, one.proven.model)
-        if one
-        else Candidate.of(original.name, original)
-        for one in entrants
-    ]
+    entrants: list[Proposal], device: str, fresh: bool, chip: Chip, qairt_version: str | None
+) -> tuple[Proposal, Results]:
+    """The fastest that stayed on the NPU."""
+    found = [Candidate.of(one.name, one.model) for one in entrants]
     requests = [Request(c.name, c.model) for c in found]
     runs, setup = run_on_device(requests, device, HUB_SECONDS, fresh, chip, qairt_version)
     measured = [run.measurement for run in runs]

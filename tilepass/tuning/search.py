@@ -7,13 +7,13 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 
-from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.chips import Chip
 from tilepass.model.graph import Graph
 from tilepass.passes.algebra import REWRITES
 from tilepass.passes.analysis.regions import analyse
-from tilepass.passes.apply import apply_everywhere
 from tilepass.passes.decide import decide
-from tilepass.passes.plan import Choice
+from tilepass.passes.lower import lower
+from tilepass.passes.plan import Choice, Plan
 from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.measurement import Measurement
 from tilepass.tuning.cost import MIN_GAIN, cost, figures
@@ -59,7 +59,7 @@ def search(
     inexact: bool,
     deadline: float,
     pool: Executor,
-    chip: Chip = DEFAULT_CHIP,
+    chip: Chip,
 ) -> tuple[list[Search], bool]:
     """The searches, and whether they were finished by the deadline."""
     searches = [Search(kind) for kind in classes]
@@ -69,7 +69,7 @@ def search(
         seconds = min(_SLICE_SECONDS, deadline - time.monotonic())
         if seconds < 1:
             return None
-        model = apply_everywhere(kind.sample, choice)
+        model = lower(Graph(kind.sample), Plan(default=choice)).model
         return simulate(model, f"{kind.name}: {choice}", seconds, both_chips=False, chip=chip)
 
     for move in _moves(inexact):

@@ -1,32 +1,65 @@
 """``tilepass tune``."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from math import isfinite
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
-from tilepass.checks.feeds import read_feeds, shapes_of
+from onnx import ModelProto
+
+from tilepass.checks.execute import CannotRun
+from tilepass.checks.feeds import make_feeds, read_feeds, shapes_of
+from tilepass.checks.judge import Gate, judge, on_cpu
+from tilepass.checks.samples import Samples
 from tilepass.checks.sources import Inputs, sources_of
+from tilepass.checks.verification import Verification
 from tilepass.chips import DEFAULT_CHIP, Chip, ChipSource, find_chip
 from tilepass.model.dims import Shapes, pin, required_inputs
+from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Padding
 from tilepass.model.save import check_output, save
-from tilepass.support.errors import BadInput
+from tilepass.model.weights import fingerprint
+from tilepass.passes.binding import made_for
+from tilepass.passes.plan import Plan
+from tilepass.pipeline.repairing import check_against
+from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.extras import require
-from tilepass.support.files import StrPath
-from tilepass.support.limits import MIN_EMULATED_SNR_DB, TUNE_SECONDS, check_seconds
+from tilepass.support.files import StrPath, check_ours
+from tilepass.support.limits import (
+    EMULATE_SECONDS,
+    MIN_EMULATED_SNR_DB,
+    TUNE_SECONDS,
+    check_seconds,
+)
+from tilepass.support.progress import begin
+from tilepass.targets.htp.emulator import run_emulated_each
 from tilepass.targets.htp.precision import check_precision, is_quantised
 from tilepass.targets.hub.device import check_target
-from tilepass.tuning.floats import tune_floats
-from tilepass.tuning.integers.contest import tune_integers
-from tilepass.tuning.integers.samples import read_samples, split
-from tilepass.tuning.job import Job, OnDevice, Tuned
-from tilepass.tuning.outcome import Precision
+from tilepass.tuning.arbiter import Rejected, first_to_pass
+from tilepass.tuning.job import Job, Proposal
+from tilepass.tuning.on_device import choose_on_device
+from tilepass.tuning.outcome import Precision, Tuning
+from tilepass.tuning.propose import propose
+from tilepass.tuning.summary import summarise
 
-__all__ = ["Tuned", "plan_path", "tune"]
 _INTEGER_SNR_DB = 40.0  # The search spends whatever accuracy it is allowed to.
+_UPLOADED = 3
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """What ``tune`` gives: the tuned model, the plan that makes it again, and the reasons."""
+
+    result: Model
+    plan: Plan
+    summary: Tuning
+
+    @property
+    def model(self) -> ModelProto:
+        return self.result.proto
 
 
 def plan_path(output: StrPath) -> Path:
@@ -74,6 +107,8 @@ def tune(
     sources = [] if inputs is None else sources_of(inputs)
     for path in (output, plan_path(output)) if output is not None else ():
         check_output(path, source, [one for one in sources if isinstance(one, str | Path)])
+    if output is not None:
+        check_ours(plan_path(output), Plan.is_in)
     # A bucket's inputs may come unpadded, and integers fit theirs to the shapes that are given.
     fitted = bool(sources) and (Padding.of(source) is not None or in_integers)
     is_open = not all(kind.is_static for kind in required_inputs(source.proto).values())
@@ -82,23 +117,89 @@ def tune(
         feeds = read_feeds(sources[0], source)
     shapes = shapes_of(feeds, shapes)
     static = pin(source, shapes)
-    samples = read_samples(sources, static, halve=in_integers) if fitted else []
+    samples = Samples.fitted(sources, static, halve=in_integers) if fitted else Samples()
+    split = samples.hold_out() if in_integers else None
     if device is not None:
         check_target(device, chip, qairt_version)  # Better refused now than after the search.
+    job = Job(
+        model=static,
+        chip=chip,
+        min_snr=min_snr,
+        deadline=start + budget,
+        inexact=inexact or in_integers,
+        feeds=next(iter((split.held_out if split else samples).feeds), feeds),
+        samples=split,
+    )
+    begin("Searching for a plan", min(budget, TUNE_SECONDS / 4))
+    found = propose(job, least_gain=1, whole_trade=True)
+    ranked, fastest, profile = found.ranked, None, None
+    if device is not None and found.floats and len(ranked) > 1:
+        begin(f"Asking the {device}")
+        plain = found.floats.plain
+        entrants = [plain, *[one for one in ranked if one is not plain][:_UPLOADED]]
+        fastest, profile = choose_on_device(entrants, device, fresh, chip, qairt_version)
+        ranked = [fastest, *(one for one in ranked if one is not fastest)]
+    begin("Checking the best plan")
+    try:
+        (chosen, checked), refusals = first_to_pass({"model": ranked}, partial(_gate, job, emulate))
+    except Rejected as error:
+        raise CheckFailed(
+            f"No plan keeps --min-snr {min_snr:g}, so nothing was written. {error} "
+            "tilepass emulate shows where the loss starts."
+        ) from error
+    summary = summarise(job, found, chosen)
+    summary = replace(
+        summary,
+        why=f"The {device} ran {chosen.name} fastest." if chosen is fastest else summary.why,
+        seconds=round(time.monotonic() - start, 1),
+        verification=checked.verification,
+        emulated_snr_db=checked.snr_db,
+        profile=profile,
+        notes=[*summary.notes, *(f"Passed over: {why}" for why in refusals), *checked.notes],
+    )
     pinned = {} if static is source else {name: list(shape) for name, shape in shapes.items()}
-    on_device = None if device is None else OnDevice(device, fresh, qairt_version)
-    job = Job(source, static, pinned, chip, min_snr, start + budget, on_device)
-    if in_integers:
-        tuned = tune_integers(job, split(samples))
-    else:
-        tuned = tune_floats(job, samples[0].feeds if samples else feeds, inexact, emulate)
-    result, seconds = tuned.result, round(time.monotonic() - start, 1)
-    summary = replace(tuned.summary, seconds=seconds)
+    plan = made_for(chosen.plan, Graph(static))
+    plan = replace(plan, fingerprint=fingerprint(source), shapes=pinned)
+    result = chosen.model if chosen.lowered.repaired or summary.improved else static
     if output is not None:
         result = save(result, output)
-        tuned.plan.save(plan_path(output))
+        plan.save(plan_path(output))
         summary = replace(summary, output=str(output), plan=str(plan_path(output)))
-    return Tuned(result, tuned.plan, summary)
+    return Tuned(result, plan, summary)
+
+
+class _Checked(NamedTuple):
+    """What the gate found of a proposal. If ``snr_db`` is None, ``notes`` say why."""
+
+    verification: Verification | None
+    snr_db: float | None
+    notes: list[str]
+
+
+def _gate(job: Job, emulate: bool, chosen: dict[str, Proposal]) -> tuple[Proposal, _Checked]:
+    """Against the model as it was given: on the CPU, and in the emulator whatever time is left."""
+    (proposal,) = chosen.values()
+    given, lowered, verification = Graph(job.model), proposal.lowered, proposal.verification
+    if proposal.snr_db is not None:  # The search has emulated it, on inputs that it held out.
+        return proposal, _Checked(None, proposal.snr_db, [])
+    if lowered.repaired or lowered.folded or lowered.graph.opset != given.opset:
+        verification = check_against(given, proposal.model, {}, job.feeds)
+
+    def unchecked(why: object) -> tuple[Proposal, _Checked]:
+        note = f"V{job.chip.arch}'s result is unchecked: {why}. Run tilepass emulate on the model."
+        return proposal, _Checked(verification, None, [note])
+
+    if not emulate:
+        return unchecked("the emulator was switched off")
+    emulator = partial(run_emulated_each, proposal.model, seconds=EMULATE_SECONDS, chip=job.chip)
+    feeds = job.feeds or make_feeds(given, {}, (1, 1), seed=0)
+    try:
+        judgement = judge(on_cpu(job.model), emulator, [feeds], Gate(job.min_snr, given.weights))
+    except CannotRun as error:  # The search checks what it changes, so this is the input itself.
+        return unchecked(error)
+    if not judgement.passed:
+        raise Rejected(f"{proposal.name} keeps {judgement.snr_db:.1f} dB in the emulator.")
+    return proposal, _Checked(verification, judgement.snr_db, [])
 
 
 def _wants_integers(

@@ -1,45 +1,25 @@
 """A model in the form that quantising starts from."""
 
-from collections.abc import Callable
-
 import numpy as np
 from onnx import helper, numpy_helper, version_converter
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import RANDOM_OPS, Graph, Node
 from tilepass.model.load import Model
-from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array
 from tilepass.model.types import FLOATS, known_size
 from tilepass.model.walk import all_tensors
 from tilepass.model.weights import in_memory
-from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.ops.table import Refusal
-from tilepass.passes.opsets import lifted
-from tilepass.passes.quantise.gelus import native_gelus
-from tilepass.passes.quantise.snakes import snakes_as_cosines
-from tilepass.passes.repairs.repair import repair
 
 OPSET = 21  # The first whose QuantizeLinear has 16 bits.
 _IR_VERSION = 10
-_ONLY_IN_FP16 = ("short-conv", "conv-tanh")
 
 
-def prepare(model: Model) -> Graph:
-    """Opset 21, constants computed, faults repaired, and activations in their integer forms."""
-    graph = Graph(model)
+def prepare(graph: Graph) -> Graph:
+    """Opset 21, with its constants computed. Raises Refusal if it cannot be quantised."""
     _check(graph)
-    graph = Graph(_simplified(Graph(_converted(lifted(graph)))))
-    graph = Graph(repair(graph, skip=_ONLY_IN_FP16).model)
-    padding = Padding.of(model)
-    graph = after(graph, lambda b: snakes_as_cosines(b, padding.masks if padding else ()))
-    return after(graph, native_gelus)
-
-
-def after(graph: Graph, rewrite: Callable[[Builder], Outcome]) -> Graph:
-    """Spends ``graph`` if the rewrite changes it."""
-    builder = Builder(graph)
-    return Graph(builder.finish(in_place=True)) if rewrite(builder).changed else graph
+    return Graph(_simplified(Graph(_converted(graph))))
 
 
 def _check(graph: Graph) -> None:

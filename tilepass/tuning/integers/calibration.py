@@ -7,19 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from tilepass.checks.execute import Outputs, run_on_cpu
+from tilepass.checks.samples import Sample, evenly, padded_excerpt
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array
+from tilepass.passes.lower import Lowered, lower
+from tilepass.passes.plan import Integers, Plan
 from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.qdq import needs_range
-from tilepass.passes.quantise.quantise import Arranged, Integers, arrange, masks_of
 from tilepass.passes.quantise.sites import norm_site
 from tilepass.passes.through.convs import unchunked
-from tilepass.passes.through.fold import fold_through
 from tilepass.support.errors import BadInput
 from tilepass.tuning.integers.outcome import Clipped
-from tilepass.tuning.integers.samples import Sample, excerpt, spread
 
 # Room for louder inputs than those seen. Each doubling costs one of the 16 bits.
 _HEADROOM = 2.0
@@ -41,7 +41,7 @@ def _watching(builder: Builder, names: list[str], samples: Sequence[Sample]) -> 
     return run_on_cpu(model, [sample.feeds for sample in samples], names)
 
 
-def extremes(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Array]:
+def extremes(arranged: Lowered, samples: Sequence[Sample]) -> dict[str, Array]:
     """For each value that needs a range, a row of its extremes in each sample."""
     graph, ends = arranged.graph, []
     builder, names = Builder(graph), needs_range(graph)
@@ -57,17 +57,27 @@ def extremes(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Array]:
     return {name: np.concatenate(parts, axis=1) for name, parts in chunks.items()}
 
 
-def calibrate(prepared: Graph, rows: int, samples: Sequence[Sample]) -> tuple[Arranged, Integers]:
-    """The graph in the form that has every value of every other form, and its scales."""
-    centres = _centres(prepared, rows, [samples[n] for n in spread(len(samples), _CENTRED_ON)])
-    arranged = arrange(prepared, rows, prepared.producer, centres)
-    return arranged, Integers({}, _ranges(arranged, samples), centres)
+def calibrate(graph: Graph, schedule: Plan, samples: Sequence[Sample]) -> Plan:
+    """``schedule`` with the ranges of ``samples``. They serve any choice of weights."""
+    assert schedule.integers is not None
+    plan = replace(schedule, integers=Integers())
+    folded = lower(graph, plan, before="integer norms")
+    centres = _centres(folded, evenly(samples, _CENTRED_ON))
+    arranged = folded.resume(replace(plan, integers=Integers(centres=centres)), before="quantise")
+    ranges = _ranges(arranged, samples, _headroom(samples, schedule.integers.tight))
+    return replace(schedule, integers=replace(schedule.integers, ranges=ranges, centres=centres))
 
 
-def _centres(prepared: Graph, rows: int, samples: Sequence[Sample]) -> dict[str, list[float]]:
+def arranged_for(graph: Graph, plan: Plan) -> Lowered:
+    """The float graph that is calibrated. With 16-bit weights it has the values of every plan."""
+    assert plan.integers is not None
+    integers = replace(plan.integers, weights={})
+    return lower(graph, replace(plan, integers=integers), before="quantise")
+
+
+def _centres(folded: Lowered, samples: Sequence[Sample]) -> dict[str, list[float]]:
     """The mean of each channel, for the masked norms whose means dwarf their deviations."""
-    folded = fold_through(prepared, rows)
-    graph, masks = Graph(folded.model), masks_of(folded)
+    graph, masks = folded.graph, folded.masks
     sites = (norm_site(node, graph, masks) for node in graph.nodes)
     builder, moments = Builder(graph), {}
     for site in (site for site in sites if site and site.mask):
@@ -87,7 +97,7 @@ def _centres(prepared: Graph, rows: int, samples: Sequence[Sample]) -> dict[str,
     return centres
 
 
-def _ranges(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Range]:
+def _ranges(arranged: Lowered, samples: Sequence[Sample], headroom: float) -> dict[str, Range]:
     seen = extremes(arranged, [*samples, *_other_lengths(arranged.graph, samples[0])])
     ranges = {}
     for name, ends in seen.items():
@@ -97,23 +107,20 @@ def _ranges(arranged: Arranged, samples: Sequence[Sample]) -> dict[str, Range]:
                 "hold. Leave that input out."
             )
         finite = ends[np.isfinite(ends)]
-        widened = _times((finite.min(initial=0), finite.max(initial=0)), _headroom(len(samples)))
+        widened = _times((finite.min(initial=0), finite.max(initial=0)), headroom)
         ranges[name] = (0.0, 1.0) if name in arranged.masks else widened
     return ranges
 
 
-def tightened(scales: Integers, arranged: Arranged, samples: int) -> Integers:
-    """The same with little headroom, which gains some decibels."""
-    factor = TIGHT_HEADROOM / _headroom(samples)
-    ranges = {
-        name: ends if name in arranged.masks else _times(ends, factor)
-        for name, ends in scales.ranges.items()
-    }
-    return replace(scales, ranges=ranges)
+def may_be_tight(samples: Sequence[Sample]) -> bool:
+    """Little headroom gains some decibels, but a few inputs say too little about the peaks."""
+    return len({sample.source for sample in samples}) >= FEW
 
 
-def _headroom(samples: int) -> float:
-    return _HEADROOM if samples >= FEW else _HEADROOM_OF_FEW
+def _headroom(samples: Sequence[Sample], tight: bool) -> float:
+    if tight and may_be_tight(samples):
+        return TIGHT_HEADROOM
+    return _HEADROOM if len(samples) >= FEW else _HEADROOM_OF_FEW
 
 
 def _times(ends: Range, factor: float) -> Range:
@@ -127,7 +134,7 @@ def _other_lengths(graph: Graph, sample: Sample) -> list[Sample]:
         return []
     lengths = (n for n in range(1, padding.size + 1) if _has_samples(padding, n))
     return [
-        excerpt(sample.feeds, padding, sample.length, sample.length // 2, length)
+        padded_excerpt(sample, padding, sample.length // 2, length)
         for length in (next(lengths, padding.size), padding.size)
     ]
 
@@ -139,7 +146,7 @@ def _has_samples(padding: Padding, length: int) -> bool:
 
 
 def clipping(
-    arranged: Arranged, ranges: Mapping[str, Range], samples: Sequence[Sample]
+    arranged: Lowered, ranges: Mapping[str, Range], samples: Sequence[Sample]
 ) -> list[Clipped]:
     """The values that ``samples`` take out of their ranges, the worst first."""
     found = []

@@ -11,10 +11,10 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Node
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array
+from tilepass.passes.lower import Lowered
 from tilepass.passes.quantise.grids import Grid, Range
 from tilepass.passes.quantise.kernels import plane
 from tilepass.passes.quantise.qdq import is_product
-from tilepass.passes.quantise.quantise import Arranged
 from tilepass.passes.through.convs import unchunked
 from tilepass.tuning.integers.scoring import Scorer
 
@@ -22,7 +22,7 @@ Changes = Mapping[str, Mapping[str, Array]]
 _NO_ROUNDING = np.float32(2.0**-60)
 
 
-def one_plane_snr(arranged: Arranged, layers: list[Node], scorer: Scorer) -> dict[str, float]:
+def one_plane_snr(arranged: Lowered, layers: list[Node], scorer: Scorer) -> dict[str, float]:
     """For each layer's output, the SNR with 8-bit weights there."""
     graph, origins = arranged.graph, arranged.origins
     changes: dict[str, dict[str, Array]] = {layer.output: {} for layer in layers}
@@ -40,7 +40,7 @@ def one_plane_snr(arranged: Arranged, layers: list[Node], scorer: Scorer) -> dic
 
 
 def activation_snr(
-    arranged: Arranged, layers: list[Node], ranges: Mapping[str, Range], scorer: Scorer
+    arranged: Lowered, layers: list[Node], ranges: Mapping[str, Range], scorer: Scorer
 ) -> dict[str, float]:
     """For each layer's output, the SNR with 16 bits in the values that lead up to it."""
     graph, builder = arranged.graph, Builder(arranged.graph)
@@ -59,7 +59,7 @@ def activation_snr(
     return _with_each(builder.finish(), changes, scorer)
 
 
-def _owners(arranged: Arranged, layers: set[str]) -> dict[str, str]:
+def _owners(arranged: Lowered, layers: set[str]) -> dict[str, str]:
     """Each value belongs to the first layer that it reaches, or else to the last layer of all."""
     graph, origins, current = arranged.graph, arranged.origins, {}
     owners: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """The simulated time of each Conv with each kind of weights, on a slice of its own."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -10,8 +11,10 @@ from tilepass.chips import Chip
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.types import known_size
+from tilepass.passes.lower import lower
+from tilepass.passes.plan import Integers, Plan
 from tilepass.passes.quantise.kernels import Weights
-from tilepass.passes.quantise.quantise import uncalibrated
+from tilepass.passes.quantise.qdq import needs_range
 from tilepass.passes.through.windows import trimming
 from tilepass.targets.htp.batch import simulate_many
 
@@ -34,6 +37,14 @@ def price(
         found = {kind: ms for kind in KINDS if (ms := next(times)) is not None}
         prices |= {node.output: found for node in nodes}
     return prices
+
+
+def uncalibrated(graph: Graph, rows: int, weights: dict[str, Weights]) -> Model:
+    """A model to time, and not to run: every value has the same made-up range."""
+    plan = Plan(fold_convs=rows, integers=Integers(weights))
+    arranged = lower(graph, plan, before="quantise")
+    ranges = dict.fromkeys(needs_range(arranged.graph), (-8.0, 8.0))
+    return arranged.resume(replace(plan, integers=Integers(weights, ranges))).model
 
 
 def _slices(node: Node, graph: Graph, rows: int) -> Iterator[Model]:

@@ -1,0 +1,272 @@
+"""What a step may ship, the best first: a stored plan, a known schedule, a search's, or none."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from tilepass.build import schedules
+from tilepass.build.graphs import Shipped, lowered, tiled, untuned
+from tilepass.build.parts import NpuPart
+from tilepass.build.request import Calibrated, Settings
+from tilepass.build.schedules import Known, Lesson
+from tilepass.checks.samples import Samples, Split
+from tilepass.model.graph import Graph
+from tilepass.model.load import Model
+from tilepass.model.runtime import Feeds
+from tilepass.model.weights import fingerprint
+from tilepass.passes.binding import bind, made_for, structure_of
+from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.plan import Plan
+from tilepass.stages import Slot, feeds_key, stage
+from tilepass.support.errors import BadInput, CheckFailed, TilepassError
+from tilepass.support.interruption import check_interrupted
+from tilepass.support.limits import EMULATE_SECONDS
+from tilepass.support.progress import begin
+from tilepass.targets.htp.compiler import compiler_version
+from tilepass.tuning.arbiter import LEAST_GAIN_OF_INTEGERS
+from tilepass.tuning.cost import figures
+from tilepass.tuning.integers.calibration import FEW, calibrate
+from tilepass.tuning.integers.trials import Trials
+from tilepass.tuning.job import Job
+from tilepass.tuning.propose import propose
+
+log = logging.getLogger(__name__)
+PLANNING = "Planning"
+# The error of integers does not fall with the signal, so a search asks for more than --min-snr.
+_MARGIN_DB, _MARGIN_OF_FEW_DB, _MARGIN_IF_ASKED_DB = 6.0, 10.0, 2.0
+_SERVED_BY_ONE_SEARCH = 2  # Sizes up to so many times the smallest.
+_MOST_IN_FP16 = 2  # Each costs a compile and its checks, and the untuned graph comes after.
+
+
+@dataclass(frozen=True)
+class Option:
+    """The graphs of some sizes of a step, and what to remember if they pass."""
+
+    graphs: list[Shipped]
+    lesson: Lesson | None = None
+
+
+@dataclass(frozen=True)
+class _Searched:
+    """A search's plans with their reasons. ``hopeful`` is quicker, but was not accurate enough."""
+
+    ranked: list[tuple[Plan, str]]
+    hopeful: list[Plan]
+    finished: bool
+
+
+def size_groups(part: NpuPart) -> list[list[int]]:
+    """The sizes that share a schedule. It is searched at the first, which runs most often."""
+    groups = [[size] for size in part.buckets if size in part.stretch.plans]
+    shared: list[list[int]] = []
+    for size in sorted(part.buckets.keys() - part.stretch.plans.keys()):
+        if shared and size <= _SERVED_BY_ONE_SEARCH * shared[-1][0]:
+            shared[-1].append(size)
+        else:
+            shared.append([size])
+    return groups + [sizes[::-1] if part.sizing.overlap else sizes for sizes in shared]
+
+
+@dataclass
+class Ranking:
+    """The options for ``sizes`` of a step. Each is made only when it is asked for.
+
+    ``held_out`` names the input that the package is checked on. ``notes`` gets what was given up.
+    """
+
+    part: NpuPart
+    sizes: Sequence[int]
+    settings: Settings
+    budget: float
+    held_out: str
+    notes: list[str] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[Option]:
+        settings = self.settings
+        if settings.tile:
+            yield Option([tiled(self.part, size, settings.tile) for size in self.sizes])
+        elif self.sizes[0] in self.part.stretch.plans and not settings.like:
+            yield self._stored()
+        else:
+            if settings.like or (settings.search and settings.chips):
+                yield from self._tuned()
+            if not (settings.insists_on_integers and settings.search):
+                yield Option([untuned(self.part, size) for size in self.sizes])
+
+    def remember(self, option: Option) -> None:
+        if option.lesson:
+            schedules.remember(structure_of(Graph(self._bucket)), self.settings, option.lesson)
+
+    @property
+    def _bucket(self) -> Model:
+        return self.part.buckets[self.sizes[0]]
+
+    @property
+    def _inputs(self) -> list[Feeds]:
+        """What calibrates. Few inputs are all needed, and a part of them is then held out."""
+        spare = self.held_out if len(self.part.samples) >= FEW else None
+        return [feeds for label, feeds in self.part.samples.items() if label != spare]
+
+    @property
+    def _margin(self) -> float:
+        if self.settings.insists_on_integers:
+            return _MARGIN_IF_ASKED_DB
+        return _MARGIN_DB if len(self.part.samples) >= FEW else _MARGIN_OF_FEW_DB
+
+    def _stored(self) -> Option:
+        source = self.part.stretch.plans[self.sizes[0]]
+        if isinstance(source, Calibrated):
+            source = source.plan_for(self._bucket, self._inputs)
+        elif callable(source):
+            source = source(self._bucket)
+        plan = source if isinstance(source, Plan) else Plan.load(source)
+        try:
+            return self._option(plan, "From a stored plan.")
+        except Refusal as refusal:
+            raise BadInput(
+                f"The plan for {self.part.name} at {self.sizes[0]} frames was made for another "
+                f"model ({plan.model}): {refusal}. Leave it out to search."
+            ) from None
+
+    def _tuned(self) -> Iterator[Option]:
+        structure = structure_of(Graph(self._bucket))
+        # A rerun must give what the first run gave, so a search that was made comes first.
+        if self.settings.like or self._search_slot(self.settings.may_quantise).read() is None:
+            for known in schedules.known_for(self.part.name, structure, self.settings, self.budget):
+                yield from self._reused(known)
+        if self.settings.search and self.settings.chips:
+            yield from self._searched()
+
+    def _reused(self, known: Known) -> Iterator[Option]:
+        why = f"Not searched: it has {known.origin}."
+        for schedule in known.schedules:
+            begin(PLANNING)
+            try:
+                if schedule.integers:
+                    # What won on other weights gets half the margin, so that a near miss is none.
+                    margin = self._margin / (2 if schedule is known.schedules[-1] else 1)
+                    plan, figure = self._tried(schedule, self.settings.min_snr + margin)
+                    yield self._option(plan, f"{why} Calibrated anew, it {figure}.")
+                else:
+                    yield self._option(schedule, why)
+            except (Refusal, CheckFailed, BadInput) as error:
+                reason = str(error).rstrip(".")
+                self.notes.append(f"{self._title} does not suit {known.origin}: {reason}.")
+
+    def _tried(self, schedule: Plan, min_snr: float) -> tuple[Plan, str]:
+        """An integer schedule, calibrated and emulated as a search would. Raises CheckFailed."""
+        job = self._job(EMULATE_SECONDS, min_snr, self._split())
+        assert job.samples is not None
+        trials = Trials(job)
+        tried = trials.run(
+            _calibrated(schedule, job.model, job.samples.calibration), "its schedule"
+        )
+        if tried.snr_db is None:
+            raise CheckFailed(" ".join(trials.notes) or figures(tried.estimate))
+        if tried.snr_db < min_snr:
+            raise CheckFailed(f"it keeps {tried.snr_db:.1f} dB, and {min_snr:g} are needed")
+        return tried.plan, f"keeps {tried.snr_db:.1f} dB at {figures(tried.estimate)}"
+
+    def _searched(self) -> Iterator[Option]:
+        if self.settings.insists_on_integers and not self.settings.emulate:
+            raise BadInput(
+                "Integers are chosen by their SNR in the emulator. Leave out --no-emulator."
+            )
+        if (found := self._search_or_give_up()) is None:
+            return
+        lost = list(found.hopeful)
+        for plan, why in found.ranked[:1] if self.settings.insists_on_integers else found.ranked:
+            lesson = Lesson([*lost, plan.schedule], None if found.finished else self.budget)
+            graphs = self._option(plan, why).graphs
+            yield Option([replace(one, out_of_time=not found.finished) for one in graphs], lesson)
+            lost += [plan.schedule] if plan.integers else []
+
+    def _search_or_give_up(self) -> _Searched | None:
+        """Even a fault of the search leaves plainer graphs to try. A full disk does not."""
+        for in_integers in dict.fromkeys((self.settings.may_quantise, False)):
+            try:
+                return self._search(in_integers)
+            except Exception as error:
+                check_interrupted()
+                if self.settings.insists_on_integers or isinstance(
+                    error.__cause__ or error, OSError
+                ):
+                    raise
+                why = error if isinstance(error, TilepassError) else f"Please report: {error!r}"
+                precision = "int16" if in_integers else "fp16"
+                self.notes.append(f"{self._title}: the search in {precision} was given up. {why}")
+        return None
+
+    def _search(self, in_integers: bool) -> _Searched:
+        slot, settings = self._search_slot(in_integers), self.settings
+        with slot.locked():
+            if (found := slot.read()) is None:
+                begin(f"Searching for a schedule of {self._title}", min(self.budget, 240))
+                min_snr = settings.min_snr + self._margin
+                job = self._job(self.budget, min_snr, self._split() if in_integers else None)
+                found = _search(job, 1 if settings.insists_on_integers else LEAST_GAIN_OF_INTEGERS)
+                slot.write(found)
+        return found
+
+    def _search_slot(self, in_integers: bool) -> Slot[_Searched]:
+        settings, chip = self.settings, self.settings.tightest
+        asked = (
+            settings.min_snr,
+            self._margin,
+            self.budget,
+            chip.timed_arch,
+            chip.vtcm_mb,
+            chip.fp16,
+        )
+        inputs = feeds_key(*self._inputs) if in_integers else None
+        return Slot(
+            ("search", fingerprint(self._bucket), asked, inputs, compiler_version()), _Searched
+        )
+
+    def _job(self, seconds: float, min_snr: float, samples: Split | None) -> Job:
+        return Job(
+            model=self._bucket,
+            chip=self.settings.tightest,
+            min_snr=min_snr,
+            deadline=time.monotonic() + seconds,
+            feeds=Samples.fitted(self._inputs, self._bucket, halve=False).feeds[0],
+            samples=samples,
+        )
+
+    def _split(self) -> Split:
+        return Samples.fitted(self._inputs, self._bucket).hold_out()
+
+    def _option(self, plan: Plan, why: str) -> Option:
+        """``plan`` at every size: as it is where it was made, and else bound and calibrated."""
+        graphs: list[Shipped] = []
+        for size in self.sizes:
+            bucket, own = self.part.buckets[size], plan
+            is_whole = not plan.integers or plan.integers.ranges
+            if not (is_whole and plan.fingerprint == fingerprint(bucket)):
+                samples = Samples.fitted(self._inputs, bucket, halve=False)
+                own = _calibrated(plan, bucket, samples)
+            shared = f"It has the schedule of {self.sizes[0]} frames."
+            graphs.append(lowered(self.part, size, own, shared if graphs else why))
+        return Option(graphs)
+
+    @property
+    def _title(self) -> str:
+        return f"{self.part.name} at {self.sizes[0]} frames"
+
+
+def _search(job: Job, least_gain: float) -> _Searched:
+    found, graph = propose(job, least_gain), Graph(job.model)
+    in_fp16 = [one for one in found.ranked if not one.plan.integers][:_MOST_IN_FP16]
+    kept = [one for one in found.ranked if one.plan.integers or any(one is p for p in in_fp16)]
+    ranked = [(made_for(one.plan, graph), found.why(one)) for one in kept]
+    hopeful = [made_for(one.plan.schedule, graph) for one in found.hopeful]
+    return _Searched(ranked, hopeful, found.finished)
+
+
+def _calibrated(schedule: Plan, bucket: Model, samples: Samples) -> Plan:
+    graph = Graph(bucket)
+    if not schedule.integers:
+        return bind(schedule, graph)
+    key = ("calibrate", fingerprint(bucket), schedule.to_json(), feeds_key(*samples.feeds))
+    return stage("Calibrating", key, Plan, lambda: calibrate(graph, bind(schedule, graph), samples))

@@ -1,0 +1,113 @@
+"""Schedules that need no search: from another package, shipped, or found by an earlier build."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from math import log
+from pathlib import Path
+
+from tilepass.build.request import Settings
+from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.passes.plan import Plan, Structure
+from tilepass.passes.repairs.table import EVERY_HAZARD
+from tilepass.runner.reading import read_package
+from tilepass.stages import Slot
+from tilepass.support.errors import BadInput
+
+SHIPPED = Path(__file__).with_name("shipped")
+_FURTHEST_SIZE = 4  # At so many times the size, other tiles and rows may be the best.
+_MOST_TRIED = 2
+
+
+@dataclass(frozen=True)
+class Known:
+    """The schedules of one search, in its order. The last won; those before it lost on accuracy."""
+
+    schedules: list[Plan]
+    origin: str
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a search taught about a structure. ``budget`` is None if more time would not help."""
+
+    schedules: list[Plan]
+    budget: float | None
+
+
+def known_for(step: str, structure: Structure, settings: Settings, budget: float) -> list[Known]:
+    """What is worth trying before a search with ``budget`` seconds, the likeliest first."""
+    if settings.like:
+        return [_from_package(Path(settings.like), step, structure, settings)]
+    near = [one for one in _of_structure(structure, settings, budget) if _is_near(one, structure)]
+    return sorted(near, key=lambda one: _distance(one.schedules[-1], structure))[:_MOST_TRIED]
+
+
+def remember(structure: Structure, settings: Settings, lesson: Lesson) -> None:
+    """Earlier lessons stay in front, so that a rerun of any build gives what it gave."""
+    slot = _slot(structure, settings)
+    with slot.locked():
+        if lesson not in (lessons := slot.read() or []):
+            slot.write([*lessons, lesson])
+
+
+def _of_structure(structure: Structure, settings: Settings, budget: float) -> Iterator[Known]:
+    if _kind(settings.tightest) == _kind(DEFAULT_CHIP):
+        for name, plan in _shipped():
+            fits = plan.structure and plan.structure.key == structure.key
+            if fits and bool(plan.integers) == settings.may_quantise:
+                yield Known([plan], f"the schedule that tilepass ships for {name}")
+    for lesson in _slot(structure, settings).read() or []:
+        if lesson.budget is None or lesson.budget >= budget:
+            yield Known(lesson.schedules, "the schedule of an earlier search on this structure")
+
+
+@cache
+def _shipped() -> list[tuple[str, Plan]]:
+    return [(p.name.partition(".")[0], Plan.load(p)) for p in sorted(SHIPPED.glob("*.plan.json"))]
+
+
+def _from_package(folder: Path, step: str, structure: Structure, settings: Settings) -> Known:
+    package = read_package(folder)
+    names = [name for name in package.files if name.endswith(".plan.json")]
+    if not all((folder / name).is_file() for name in names):
+        raise BadInput(f"{folder} has no npu/ folder, where its plans are. Give a whole copy.")
+    plans = [
+        plan
+        for name, plan in ((name, Plan.load(folder / name)) for name in names)
+        # The plans of the first release record no structure, and are matched by names.
+        if (plan.structure.key == structure.key if plan.structure else f"/{step}." in name)
+    ]
+    if not plans:
+        raise BadInput(
+            f"{folder} has no schedule for the layers of step {step!r}. --like takes a tuned "
+            "package of the same architecture. Leave it out to search."
+        )
+    usable = [plan for plan in plans if settings.may_quantise or not plan.integers]
+    if not usable:
+        raise BadInput(
+            f"{folder} is in integers, which only the emulator can check. Leave out --like, or "
+            "else --precision fp16, --no-emulator and --chip none."
+        )
+    nearest = min(usable, key=lambda plan: _distance(plan, structure))
+    schedule = replace(nearest.schedule, repair=True, hazards=EVERY_HAZARD)
+    return Known([schedule], f"the schedule of {folder.resolve().name}")
+
+
+def _slot(structure: Structure, settings: Settings) -> Slot[list[Lesson]]:
+    asked = (settings.may_quantise, settings.insists_on_integers, settings.min_snr)
+    return Slot(("schedules", structure.key, _kind(settings.tightest), asked), list[Lesson])
+
+
+def _kind(chip: Chip) -> tuple[int, int, bool]:
+    """Chips that are timed alike and hold as much get the same schedule."""
+    return chip.timed_arch, chip.vtcm_mb, chip.fp16
+
+
+def _distance(schedule: Plan, structure: Structure) -> float:
+    made_at = schedule.structure or structure
+    return abs(log(max(made_at.elements, 1) / max(structure.elements, 1)))
+
+
+def _is_near(known: Known, structure: Structure) -> bool:
+    return _distance(known.schedules[-1], structure) <= log(_FURTHEST_SIZE)

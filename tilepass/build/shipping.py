@@ -1,0 +1,74 @@
+"""Puts each step's best option into a package, and goes on to the next while a check fails."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tilepass.build.assembly import Contents, assemble
+from tilepass.build.cases import Cases
+from tilepass.build.checking import FellShort, checked
+from tilepass.build.graphs import Shipped
+from tilepass.build.parts import NpuPart
+from tilepass.build.ranking import PLANNING, Option, Ranking, size_groups
+from tilepass.build.request import Settings
+from tilepass.runner.package import Package
+from tilepass.support.errors import CheckFailed, OutsideFailure
+from tilepass.support.progress import begin
+from tilepass.tuning.arbiter import Rejected, first_to_pass
+
+ASSEMBLING, CHECKING = "Assembling the package", "Checking against the original"
+
+
+@dataclass(frozen=True)
+class Passed:
+    """A package that has passed its checks. ``notes`` say what was given up on the way."""
+
+    package: Package
+    graphs: list[Shipped]
+    notes: list[str]
+
+
+def ship(
+    folder: Path, contents: Contents, parts: Sequence[NpuPart], cases: Cases, settings: Settings
+) -> Passed:
+    """Leaves the first package that passes in ``folder``. The searches share the budget."""
+    groups = [(part, sizes) for part in parts for sizes in size_groups(part)]
+    searches = sum(sizes[0] not in part.stretch.plans for part, sizes in groups)
+    budget, notes = settings.budget / max(searches, 1), list[str]()
+    rankings = [Ranking(*group, settings, budget, cases.held_out, notes) for group in groups]
+    failures: list[Exception] = []
+
+    def gate(chosen: dict[int, Option]) -> Passed:
+        graphs = [graph for option in chosen.values() for graph in option.graphs]
+        graphs.sort(key=lambda graph: graph.size)
+        shutil.rmtree(folder)
+        folder.mkdir()
+        try:
+            begin(ASSEMBLING)
+            package = assemble(folder, contents, graphs)
+            begin(CHECKING)
+            package = checked(folder, package, cases, settings)
+        except (FellShort, OutsideFailure) as error:
+            if isinstance(error.__cause__, OSError):  # Plainer graphs do not mend a full disk.
+                raise
+            failures.append(error)
+            step = error.step if isinstance(error, FellShort) else None
+            blamed = [n for n, one in enumerate(rankings) if one.part.name == step]
+            precision = "int16" if any(graph.is_integer for graph in graphs) else "fp16"
+            notes.append(f"A plan in {precision} was given up. {error}")
+            raise Rejected(str(error), blamed) from error
+        for number, option in chosen.items():
+            rankings[number].remember(option)
+        return Passed(package, graphs, notes)
+
+    begin(PLANNING)
+    try:
+        return first_to_pass(dict(enumerate(rankings)), gate)[0]
+    except Rejected:
+        if isinstance(failures[-1], OutsideFailure):
+            raise failures[-1] from None
+        raise CheckFailed(
+            f"{failures[-1]} Nothing was written. Lower --min-snr, move the borders with --from "
+            "and --to, or find the cause with tilepass cut, bucket and emulate."
+        ) from None

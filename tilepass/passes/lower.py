@@ -1,0 +1,214 @@
+"""The one list of passes. ``lower`` takes a graph through it, as a plan says."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from tilepass.model.builder import Builder
+from tilepass.model.dims import Shapes
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+from tilepass.model.padding import Padding
+from tilepass.passes.algebra.loop import Outcome
+from tilepass.passes.analysis.regions import analyse
+from tilepass.passes.apply import apply
+from tilepass.passes.buckets.bucket import FOLDS_WELL, masked
+from tilepass.passes.decide import planned
+from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.opsets import lifted
+from tilepass.passes.plan import Plan
+from tilepass.passes.quantise.gelus import native_gelus
+from tilepass.passes.quantise.kernels import Weights
+from tilepass.passes.quantise.masks import drop_early_masks, masked_later, widen_masks
+from tilepass.passes.quantise.norms import native_norms
+from tilepass.passes.quantise.prepare import prepare
+from tilepass.passes.quantise.qdq import to_qdq
+from tilepass.passes.quantise.scalings import scalings_as_convs
+from tilepass.passes.quantise.snakes import snakes_as_cosines
+from tilepass.passes.repairs.repair import repair
+from tilepass.passes.through.fold import fold_through
+from tilepass.passes.views.fold import DEFAULT_ROWS
+
+FOLD_CONVS, INT16 = "fold-convs", "int16"
+_ONLY_IN_FP16 = {"short-conv", "conv-tanh"}
+Reasons = list[tuple[Node, str]]
+
+
+class Bucket(NamedTuple):
+    """A static size for the dimension ``symbol``. Time axes are padded to ``multiple``."""
+
+    symbol: str
+    size: int
+    multiple: int = FOLDS_WELL
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A graph on its way through the passes, and what they did.
+
+    ``graph`` is the object that was given for as long as no pass has changed it.
+    """
+
+    graph: Graph
+    bucket: Bucket | None = None
+    shapes: Shapes | None = None
+    passes_done: int = 0
+    repaired: Reasons = field(default_factory=list)
+    unrepaired: Reasons = field(default_factory=list)
+    # For each Conv that was folded, the outputs of those that took its place.
+    folded: Mapping[Node, list[str]] = field(default_factory=dict)
+    unfolded: Reasons = field(default_factory=list)
+    in_integers: bool = False
+    # The values that hold only 0 and 1, and the mask of each value whose padding nothing reads.
+    masks: frozenset[str] = frozenset()
+    masked_later: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def model(self) -> Model:
+        return self.graph.model
+
+    @property
+    def inexact(self) -> list[str]:
+        """The passes over the whole graph that have changed bits."""
+        return [FOLD_CONVS] * bool(self.folded) + [INT16] * self.in_integers
+
+    @property
+    def origins(self) -> dict[str, str]:
+        """For the output of each folded Conv, that of the Conv that it stands for."""
+        return {new: node.output for node, convs in self.folded.items() for new in convs}
+
+    def resume(self, plan: Plan, before: str | None = None) -> "Lowered":
+        """Go on through the passes. A search runs the first ones once for all its plans."""
+        state, names = self, [one.name for one in PASSES]
+        end = len(PASSES) if before is None else names.index(before)
+        for one in PASSES[self.passes_done : end]:
+            if one.applies(state, plan):
+                state = one.run(state, plan)
+        return replace(state, passes_done=end)
+
+
+def lower(
+    graph: Graph,
+    plan: Plan,
+    *,
+    bucket: Bucket | None = None,
+    shapes: Shapes | None = None,
+    before: str | None = None,
+) -> Lowered:
+    """Run the passes, or those ``before`` the one named. Raises Refusal if ``plan`` does not fit.
+
+    With ``bucket``, the graph is first made static. One that stays dynamic is repaired for the
+    input ``shapes`` at which it will be compiled.
+    """
+    return Lowered(graph, bucket, shapes).resume(plan, before)
+
+
+def _mask(state: Lowered, plan: Plan) -> Lowered:
+    assert state.bucket is not None
+    return replace(state, graph=Graph(masked(state.graph, *state.bucket)))
+
+
+def _lift(state: Lowered, plan: Plan) -> Lowered:
+    graph = lifted(state.graph)
+    padding = Padding.of(graph.model) if plan.integers else None
+    masks = frozenset(padding.masks if padding else ())
+    return replace(state, graph=prepare(graph) if plan.integers else graph, masks=masks)
+
+
+def _repair(state: Lowered, plan: Plan, before_folding: bool) -> Lowered:
+    hazards = set(plan.hazards)
+    if plan.integers:
+        hazards -= _ONLY_IN_FP16
+    elif before_folding and plan.fold_convs:
+        hazards.discard("short-conv")  # Once it has rows, a short Conv is sound.
+    done = repair(state.graph, state.shapes, only=hazards)
+    graph = Graph(done.model) if done.cured else state.graph
+    return replace(state, graph=graph, repaired=state.repaired + done.cured, unrepaired=done.left)
+
+
+def _integer_activations(state: Lowered, plan: Plan) -> Lowered:
+    graph = _after(state.graph, partial(snakes_as_cosines, masks=state.masks))
+    return replace(state, graph=_after(graph, native_gelus))
+
+
+def _fold(state: Lowered, plan: Plan) -> Lowered:
+    graph, dense = state.graph, set[str]()
+    if plan.integers:
+        kinds = plan.integers.weights
+        if unknown := sorted(kinds.keys() - graph.producer.keys()):
+            raise Refusal(f"no layer makes the value {unknown[0]!r}")
+        dense = {name for name in graph.producer if kinds.get(name, "16") == "16"}
+    done = fold_through(graph, plan.fold_convs or DEFAULT_ROWS, dense)
+    return replace(
+        state,
+        graph=Graph(done.model) if done.convs else graph,
+        folded=done.convs,
+        unfolded=list(done.refused.items()),
+        masks=state.masks | {done.forms.get(mask, mask) for mask in state.masks},
+    )
+
+
+def _regions(state: Lowered, plan: Plan) -> Lowered:
+    analysis = analyse(state.graph)
+    model = apply(analysis, {r: decision.choice for r, decision in planned(analysis, plan).items()})
+    return state if model is state.model else replace(state, graph=Graph(model))
+
+
+def _integer_norms(state: Lowered, plan: Plan) -> Lowered:
+    assert plan.integers is not None
+    masks, graph = state.masks, Graph(state.model.copy())
+    graph = _after(graph, partial(native_norms, masks=masks, centres=plan.integers.centres))
+    graph = _after(graph, scalings_as_convs)
+    graph = _after(graph, partial(drop_early_masks, masks=masks))
+    unread = masked_later(graph, masks)
+    graph = _after(graph, partial(widen_masks, masks=masks))
+    blocks = {f"{mask}/block" for mask in masks}
+    return replace(state, graph=graph, masks=masks | blocks, masked_later=unread)
+
+
+def _quantise(state: Lowered, plan: Plan) -> Lowered:
+    """Spends the graph that it is given."""
+    assert plan.integers is not None
+    kinds, origins = plan.integers.weights, state.origins
+
+    def weights(node: Node) -> Weights:
+        return kinds.get(origins.get(node.output, node.output), "16")
+
+    model = to_qdq(state.graph, plan.integers.ranges, weights)
+    return replace(state, graph=Graph(model), in_integers=True)
+
+
+def _after(graph: Graph, rewrite: Callable[[Builder], Outcome]) -> Graph:
+    """Spends ``graph`` if the rewrite changes it."""
+    builder = Builder(graph)
+    return Graph(builder.finish(in_place=True)) if rewrite(builder).changed else graph
+
+
+class Pass(NamedTuple):
+    """One entry of the list."""
+
+    name: str
+    applies: Callable[[Lowered, Plan], object]
+    run: Callable[[Lowered, Plan], Lowered]
+
+
+PASSES = (
+    Pass("mask", lambda state, _: state.bucket, _mask),
+    Pass("lift", lambda *_: True, _lift),
+    Pass(
+        "repair",
+        lambda _, plan: plan.repair or plan.integers,
+        partial(_repair, before_folding=True),
+    ),
+    Pass("integer activations", lambda _, plan: plan.integers, _integer_activations),
+    Pass("fold", lambda _, plan: plan.fold_convs or plan.integers, _fold),
+    Pass(
+        "repair what is folded",
+        lambda _, plan: plan.repair and plan.fold_convs and not plan.integers,
+        partial(_repair, before_folding=False),
+    ),
+    Pass("regions", lambda _, plan: plan.groups or plan.default, _regions),  # Algebra, then tiles.
+    Pass("integer norms", lambda _, plan: plan.integers, _integer_norms),
+    Pass("quantise", lambda _, plan: plan.integers, _quantise),
+)

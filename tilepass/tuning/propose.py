@@ -1,0 +1,113 @@
+"""The plans for one static model, in both precisions, as one ranked list."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from tilepass.checks.execute import CannotRun
+from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure
+from tilepass.tuning.arbiter import against_integers, rank_floats
+from tilepass.tuning.cost import figures
+from tilepass.tuning.floats import FloatSearch, search_floats
+from tilepass.tuning.integers.search import IntegerSearch
+from tilepass.tuning.job import Job, Proposal
+
+_FP16_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Proposed:
+    """What a search proposes, the best first. ``objection`` says why that is not in integers.
+
+    ``hopeful`` would have come first, had it kept the SNR. With other weights it may.
+    """
+
+    ranked: list[Proposal]
+    floats: FloatSearch | None
+    integers: IntegerSearch | None = None
+    objection: str | None = None
+    hopeful: list[Proposal] = field(default_factory=list)
+
+    @property
+    def finished(self) -> bool:
+        """False if more time might have found a better first plan."""
+        if self.integers and self.integers.out_of_time:
+            return False
+        return bool(self.ranked[0].plan.integers or (self.floats and self.floats.finished))
+
+    @property
+    def best_float(self) -> Proposal | None:
+        return next((one for one in self.ranked if not one.plan.integers), None)
+
+    def why(self, chosen: Proposal) -> str:
+        """The reason for one of ``ranked``, in a sentence or two."""
+        if chosen.plan.integers:
+            rival = self.best_float
+            beside = f" The best plan in fp16 takes {figures(rival.estimate)}." if rival else ""
+            kept = f"keep {chosen.snr_db:.1f} dB at {figures(chosen.estimate)}"
+            return f"Integers, with {chosen.name}, {kept}.{beside}"
+        assert self.floats is not None
+        why = _why_in_fp16(chosen, self.floats)
+        if self.integers and self.integers.out_of_time and not self.integers.best:
+            return f"The search for integers ran out of time, so this is fp16. {why}"
+        return (
+            f"Integers do not win, so this is fp16: {self.objection}. {why}"
+            if self.objection
+            else why
+        )
+
+
+def propose(job: Job, least_gain: float, whole_trade: bool = False) -> Proposed:
+    """Integers come first if they are ``least_gain`` times as quick as the best plan in fp16.
+
+    ``whole_trade`` also tries integer plans that are unlikely to win, for a report.
+    """
+    if job.samples is None:
+        return _in_fp16(job)
+    reserve = _FP16_SHARE * job.seconds_left() if job.chip.fp16 else 0
+    integers = IntegerSearch(replace(job, deadline=job.deadline - reserve))
+    try:
+        integers.run(whole_trade)
+    except CannotRun as error:
+        raise BadInput(f"{job.model.name} does not run: {error}. Correct --inputs.") from error
+    best = integers.best
+    if best is None:
+        if not job.chip.fp16:
+            raise CheckFailed(
+                f"The {job.chip} has no fp16, and integers fail: {integers.why}. "
+                "Nothing was written."
+            )
+        floats, closest = _in_fp16(job), integers.closest
+        timed = [closest] if closest and closest.estimate.ms else []
+        rival = floats.ranked[0].estimate
+        hopeful = [one for one in timed if not against_integers(one.estimate, rival, least_gain)]
+        return replace(floats, integers=integers, objection=integers.why, hopeful=hopeful)
+    alone = Proposed([best], None, integers)
+    if not job.chip.fp16:
+        return alone
+    try:
+        floats = _in_fp16(replace(job, deadline=time.monotonic() + reserve))
+    except (CheckFailed, OutsideFailure):
+        return alone
+    objection = against_integers(best.estimate, floats.ranked[0].estimate, least_gain)
+    ranked = [*floats.ranked, best] if objection else [best, *floats.ranked]
+    return Proposed(ranked, floats.floats, integers, objection)
+
+
+def _in_fp16(job: Job) -> Proposed:
+    found = search_floats(job)
+    if not (ranked := rank_floats(found.plain, found.finalists)):
+        reason = found.plain.estimate.reason
+        raise OutsideFailure(f"{job.model.name} does not compile, tuned or not: {reason}.")
+    return Proposed(ranked, found)
+
+
+def _why_in_fp16(chosen: Proposal, found: FloatSearch) -> str:
+    plain = found.plain.estimate
+    if chosen is found.plain:
+        tried = "; ".join(f"{one.name}: {figures(one.estimate)}" for one in found.finalists)
+        nothing = "no slice showed a gain" if found.finished else "the search ran out of time"
+        return f"The input ({figures(plain)}) stays: {tried or nothing}."
+    verdict = f"{chosen.name} has the least time and traffic, {figures(chosen.estimate)}"
+    if plain.ms is None:
+        return f"{verdict}. Its gain rests on the slices, since for the input {plain.reason}."
+    return f"{verdict}, against {plain.ms:,.2f} ms with only its repairs."

@@ -21,7 +21,7 @@ ENGLISH = [
 ]
 TEXTS = [
     *((voice, text) for voice in ("en-us", "en") for text in ENGLISH),
-    ("en-us", "Say [[ bˈætmæn ]] now, [[ ɡˈoʊ ]] then. Buy these:"),
+    ("en-us", "Say [[ bˈætmæn ]] now, or [[ ɡˈoʊ ]] then. Buy these:"),
     ("de", "Das ist z.B. ein schöner Tag, d.h. gut. Möchtest du 25000 Äpfel?"),
     ("fr", "Où est l'hôtel, s'il vous plaît ? Les enfants ont 3,5 ans."),
     ("es", "¿Cómo estás, señor? ¡Muy bien! Tengo 21 años."),

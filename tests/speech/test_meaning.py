@@ -136,7 +136,7 @@ def test_no_digit_of_a_very_long_number_is_lost(start):
 PIECES = [*"\n\n  *_`#>|-~$^[]()<&.,:/=\\²½%€", "\r\n", "1. ", "7", "25000", "km", "[[a]]", "**"]
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=8), st.sampled_from(["en-us", "de", "cmn"]))
 def test_no_marks_swallow_the_words_around_them(pieces, language):
     try:

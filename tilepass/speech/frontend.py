@@ -59,16 +59,13 @@ class Reader(ABC):
         words = words.replace(GLUE, " ")
         said, position = [], 0
         for markup in MARKUP.finditer(words):
-            given = phonemes_of(markup)
-            before = self.ipa(words[position : markup.start()], markup["word"] or given)
-            said.append(self.symbols(before))
-            if given:
-                said.append(self.checked(given) if is_spoken(given) else self.symbols(given))
-            else:
-                said.append(self.symbols(stressed(self.ipa(markup["word"]), stress_of(markup))))
+            word, given = markup["word"] or "", phonemes_of(markup)
+            before = self.ipa(words[position : markup.start()], word or given)
+            given = given or self.symbols(stressed(self.ipa(word), stress_of(markup)))
+            said += [self.symbols(before), given]
             position = markup.end()
-        said.append(self.symbols(self.ipa(words[position:])))
-        return "".join(said)
+        whole = "".join([*said, self.symbols(self.ipa(words[position:]))])
+        return self.checked(whole) if said and is_spoken(whole) else whole
 
     def read(self, text: str) -> Iterator[Utterance]:
         """Sentence by sentence. One that makes no sound, such as a row of stars, is left out."""
@@ -88,7 +85,7 @@ class Reader(ABC):
         """Cut in the words where there are any, since only they show names and numbers."""
         if not utterance.words:
             return [Utterance(half) for half in halves(utterance.phonemes)]
-        return [Utterance(self.phonemes(half), half) for half in halves(utterance.words)]
+        return [Utterance(self.phonemes(half).strip(), half) for half in halves(utterance.words)]
 
 
 class FrontEnd(Reader):

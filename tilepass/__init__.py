@@ -1,4 +1,4 @@
-"""Tile and fold the per-channel chains of ONNX models, and prove the result."""
+"""Compile ONNX speech models into checked packages for Hexagon NPUs."""
 
 import os
 from importlib import import_module

@@ -10,8 +10,8 @@ from tilepass.model.load import Model
 from tilepass.model.padding import Padding
 from tilepass.passes.algebra.operands import data_and_small
 from tilepass.passes.analysis.layout import is_bulk
-from tilepass.passes.apply import apply_everywhere
-from tilepass.passes.plan import Choice
+from tilepass.passes.lower import lower
+from tilepass.passes.plan import Choice, Plan
 
 
 def pinned(generator: Model, frames: int) -> Model:
@@ -23,13 +23,13 @@ def slimmed(generator: Model, frames: int) -> Model:
 
 
 def tiled(generator: Model, frames: int, tile: int) -> Model:
-    return apply_everywhere(pinned(generator, frames), Choice(tile=tile))
+    return lower(Graph(pinned(generator, frames)), Plan(default=Choice(tile=tile))).model
 
 
 def hand_edit_apart(generator: Model, frames: int) -> Model:
     """Native InstanceNormalization, lengths padded to a multiple of 8, and no masks."""
     unmasked = _without_masks(make_bucket(generator, frames, multiple=8))
-    return apply_everywhere(unmasked, Choice(rewrites=("native-norm",)))
+    return lower(Graph(unmasked), Plan(default=Choice(rewrites=("native-norm",)))).model
 
 
 def hand_edit(generator: Model, frames: int) -> Model:

@@ -17,6 +17,7 @@ import tilepass
 from benchmarks import alternatives
 from benchmarks.measuring import Outcome, ratio
 from benchmarks.stock_quantiser import stock_w8a16
+from tilepass.checks.samples import Samples
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.kokoro.defaults import BUCKETS
 from tilepass.kokoro.export import Parts
@@ -30,7 +31,6 @@ from tilepass.targets.htp.compiler import compiler_setup, simulate
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.targets.results import Results, Row, Table
 from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
-from tilepass.tuning.integers.samples import read_samples
 from tilepass.tuning.integers.scoring import Listener, Scorer
 
 FRAMES = 64
@@ -59,7 +59,7 @@ def decoder(title: str, voice: str, phrases: int, budget: float) -> Workload:
     tuned = tilepass.tune(static, precision="int16", inputs=seen, min_snr=50, budget=budget)
     rivals = {
         EXPORT: lambda: static,
-        STOCK: lambda: stock_w8a16(static, [one.feeds for one in read_samples(seen, static)]),
+        STOCK: lambda: stock_w8a16(static, [one.feeds for one in Samples.fitted(seen, static)]),
         FP16: lambda: tilepass.tune(static, budget=budget, emulate=False).result,
     }
     notes = [f"tune took {tuned.summary.seconds:.0f} s. {tuned.summary.why}", *tuned.summary.notes]
@@ -71,7 +71,7 @@ def kokoro(frames: int) -> Workload:
     bucket = parts.bucket(frames)
 
     def stock() -> Model:
-        samples = read_samples(list(generator_feeds(CALIBRATION[:2])), bucket)
+        samples = Samples.fitted(list(generator_feeds(parts, CALIBRATION[:2])), bucket)
         return stock_w8a16(bucket, [sample.feeds for sample in samples])
 
     rivals = {
@@ -79,13 +79,13 @@ def kokoro(frames: int) -> Workload:
         STOCK: stock,
         FP16: partial(parts.tuned, frames),
     }
-    (unseen,) = generator_feeds([HELD_OUT[frames]])
+    (unseen,) = generator_feeds(parts, [HELD_OUT[frames]])
     ours, listen = parts.tuned(frames, "int16"), waveform_listener(parts)
     return Workload("Kokoro's generator", frames, bucket, ours, rivals, unseen, 35, [], listen)
 
 
 def measure(work: Workload, rivals: list[str], timeout: float) -> Row:
-    samples = read_samples(work.unseen, work.original, halve=False)[:1]
+    samples = Samples.fitted(work.unseen, work.original, halve=False)[:1]
     outputs = run_emulated(work.ours, samples[0].feeds, _NO_LIMIT, DEFAULT_CHIP)
     snr = Scorer(work.original, samples, work.listen).snr_db(outputs)
     ours = simulate(stand_ins.priceable(work.ours), "int16", _NO_LIMIT, False, DEFAULT_CHIP)

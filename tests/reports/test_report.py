@@ -8,9 +8,9 @@ from markdown_it import MarkdownIt
 
 import tilepass
 from tests.helpers import cases
-from tilepass.model.flops import count_flops
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
+from tilepass.passes.analysis.flops import count_flops
 from tilepass.pipeline.workloads import Candidate
 from tilepass.targets.grading import grade
 from tilepass.targets.measurement import Measurement, Runs

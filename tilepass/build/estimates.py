@@ -9,8 +9,8 @@ from functools import partial
 from tilepass.build.framing import padding_of
 from tilepass.build.graphs import Shipped
 from tilepass.build.parts import NpuPart
-from tilepass.build.samples import excerpt
 from tilepass.checks.feeds import shapes_of
+from tilepass.checks.samples import excerpt
 from tilepass.chips import Chip
 from tilepass.model.dims import pin
 from tilepass.runner.package import NpuStep, Package
@@ -49,11 +49,6 @@ def estimating(
             if chip.fp16
         }
         yield partial(_tables, chips, exported)
-
-
-def estimate_graphs(graphs: Sequence[Shipped], chips: Sequence[Chip], budget: float) -> Results:
-    with estimating(list({g.part.name: g.part for g in graphs}.values()), chips) as estimate:
-        return estimate(graphs)
 
 
 def _tables(chips: Sequence[Chip], exported: _Exported, graphs: Sequence[Shipped]) -> Results:

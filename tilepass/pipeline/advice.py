@@ -12,7 +12,7 @@ from tilepass.model.types import known_size
 from tilepass.passes.analysis.rates import rates_of
 from tilepass.passes.analysis.sizes import NOMINAL_SIZE
 from tilepass.passes.marks import role_of
-from tilepass.passes.ops.table import time_rule
+from tilepass.passes.ops.table import rule_of
 from tilepass.pipeline.inspection import NextStep, Work
 from tilepass.targets.htp.precision import is_quantised
 
@@ -54,7 +54,9 @@ def next_steps(graph: Graph, chip: Chip) -> list[NextStep]:
         return [build, NextStep(f"tilepass tune {file}{shape}{integers}{for_chip}", why)]
     of_shapes = from_shapes_alone(graph)
     opaque = [
-        n.op for n in graph.nodes if time_rule(n.op).kind == "opaque" and n.output not in of_shapes
+        n.op
+        for n in graph.nodes
+        if rule_of(n.op).time.kind == "opaque" and n.output not in of_shapes
     ]
     # An export spells these with ops that have a row, once its shapes are known.
     host = [

@@ -80,11 +80,13 @@ def checked(folder: Path, package: Package, cases: Cases, settings: Settings) ->
 
 
 def _fusions_are_harmless(folder: Path, package: Package, cases: Cases, least: float) -> bool:
-    """If they are, the cache has these runs for the checks. If not, the first mostly shows it."""
+    """If so, the checks find these runs cached. If not, the shortest mostly shows it."""
     if not any(isinstance(step, HostStep) for step in package.steps):
         return True
+    whole = [case for case in cases.cpu if case.scope == WHOLE]
+    whole.sort(key=lambda case: sum(array.size for array in case.feeds.values()))
     with _open(folder, None) as runner:
-        outcomes = (_outcome(runner, case, least) for case in cases.cpu if case.scope == WHOLE)
+        outcomes = (_outcome(runner, case, least) for case in whole)
         return all(one.check.snr_db >= MIN_SNR_DB for one in outcomes if one)
 
 

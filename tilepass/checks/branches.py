@@ -16,6 +16,8 @@ _MARKER = "tilepass.entered."
 
 
 class Body(NamedTuple):
+    """A subgraph, with the node and the attribute that hold it."""
+
     owner: NodeProto
     attribute: str
     graph: GraphProto

@@ -15,7 +15,7 @@ _BODIES = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 
 
 class Signatures:
-    """Equal for two nodes that do the same to the same names, with the same weights.
+    """Keys for a graph's nodes, equal where op, names, attributes and weights are.
 
     The bodies of an If, a Loop or a Scan are left out: each has a signature of its own.
     """

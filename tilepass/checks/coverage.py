@@ -5,11 +5,11 @@ from functools import cached_property
 
 from tilepass.checks.branches import Body, bodies_of, bodies_within
 from tilepass.checks.changes import Signatures
-from tilepass.checks.compare import blind_values as blind_values
-from tilepass.checks.compare import nan_share
+from tilepass.checks.compare import blind_values, nan_share
 from tilepass.checks.execute import Outputs
 from tilepass.model.graph import Graph, Node
 from tilepass.model.walk import all_nodes
+from tilepass.passes.ops.table import rule_of
 
 _SHOWN = 3
 
@@ -101,7 +101,7 @@ class Coverage:
 
     def _surely_read(self, node: Node) -> Iterable[str]:
         """A branch may not be taken, whether an If takes it or a Where on one flag."""
-        if node.op in ("If", "Loop", "Scan", "Shape", "Size"):
+        if rule_of(node.op).has_subgraph or rule_of(node.op).reads_only_shape:
             return node.inputs if node.op == "Scan" else ()
         if node.op == "Where" and self._one.type(node.input(0)).shape is not None:
             return node.inputs if set(self._one.shape(node.input(0))) - {1} else ()
@@ -109,7 +109,7 @@ class Coverage:
 
 
 def _read_for_its_values(node: Node) -> Iterable[str]:
-    return () if node.op in ("Shape", "Size") else node.reads
+    return () if rule_of(node.op).reads_only_shape else node.reads
 
 
 def listed(things: Sequence[str] | Sequence[Body]) -> str:

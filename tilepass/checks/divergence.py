@@ -9,13 +9,13 @@ from tilepass.checks.verification import Divergence
 from tilepass.model.graph import Graph
 from tilepass.model.runtime import Feeds
 
-Runner = Callable[[Sequence[str]], Outputs]
+RunExposing = Callable[[Sequence[str]], Outputs]
 _BATCH = 256  # Bounds memory: every exposed value is alive at the end of a run.
 _MAX_BATCHES = 16
 
 
 def side_by_side(
-    names: Sequence[str], reference: Runner, actual: Runner
+    names: Sequence[str], reference: RunExposing, actual: RunExposing
 ) -> Iterator[tuple[str, Any, Any]]:
     size = max(_BATCH, -(-len(names) // _MAX_BATCHES))
     for start in range(0, len(names), size):

@@ -12,7 +12,7 @@ from tilepass.checks.divergence import first_difference
 from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu, try_on_cpu
 from tilepass.checks.feeds import make_feeds, other_defaults
 from tilepass.checks.judge import Blind, Gate, Judgement, judge, on_cpu, recorded
-from tilepass.checks.verification import Verdict, Verification
+from tilepass.checks.verification import Agreement, Verification
 from tilepass.model.dims import Shapes, required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.runtime import Feeds
@@ -148,7 +148,7 @@ def _summarise(judgement: Judgement) -> Verification:
     pairs = [pair for run in judgement.runs for pair in run.items()]
     differing = {name: difference for name, difference in pairs if not difference.equal}
     gaps = [difference.max_abs_diff for _, difference in pairs]
-    verdict: Verdict = "bit-exact"
+    verdict: Agreement = "bit-exact"
     if differing:
         verdict = "close" if judgement.passed else "differs"
     mismatches = (f"{name}: {d.mismatch}" for name, d in differing.items() if d.mismatch)

@@ -6,7 +6,7 @@ from typing import Literal
 from tilepass.support.documents import Document
 
 MIN_SNR_DB = 100.0  # What a rewrite that changes bits must keep, in fp32.
-Verdict = Literal["bit-exact", "close", "differs", "inconclusive"]
+Agreement = Literal["bit-exact", "close", "differs", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,14 @@ class Divergence:
 
 @dataclass(frozen=True, kw_only=True)
 class Verification(Document):
-    """``close`` is not bit-exact, but above the SNR asked for. ``runs`` gives each run's shapes."""
+    """The result of comparing two models.
+
+    ``close`` is not bit-exact, but above the SNR asked for. ``runs`` gives each run's shapes.
+    """
 
     FORMAT = "tilepass.verification"
 
-    verdict: Verdict
+    verdict: Agreement
     passed: bool
     max_abs_diff: float | None = None
     snr_db: float | None = None

@@ -29,14 +29,14 @@ def estimate(
     chip = find_chip(chip)
     setup = estimate_setup(chip)
     found = candidates(models, shapes)
-    measured = simulate_all(found, timeout, chip=chip)
+    measured = simulate_all(found, timeout, both_chips=True, chip=chip)
     table = tabulate(list(zip(found, measured, strict=True)))
     notes = [f"{one.name}: {note}" for one in found if (note := stand_ins.note(one.model))]
     return Results([replace(table, notes=[*table.notes, *notes])], setup)
 
 
 def simulate_all(
-    found: Sequence[Candidate], timeout: float, both_chips: bool = True, chip: Chip = DEFAULT_CHIP
+    found: Sequence[Candidate], timeout: float, both_chips: bool, chip: Chip
 ) -> list[Measurement]:
     def measure(one: Candidate) -> Measurement:
         return simulate(stand_ins.priceable(one.model), one.name, timeout, both_chips, chip)

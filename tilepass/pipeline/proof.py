@@ -22,7 +22,7 @@ _MAX_TRIALS = 64
 
 
 class Proven(NamedTuple):
-    """``verification`` is None only where ``model`` is the original."""
+    """A rewritten model and its check, which is None only where ``model`` is the original."""
 
     model: Model
     decisions: dict[Region, Decision]

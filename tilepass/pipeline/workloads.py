@@ -7,10 +7,10 @@ from os import PathLike
 from onnx import ModelProto
 
 from tilepass.model.dims import Shapes, bind, pin, required_inputs
-from tilepass.model.flops import count_flops
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Padding
+from tilepass.passes.analysis.flops import count_flops
 from tilepass.passes.marks import tile_width
 from tilepass.support.errors import BadInput
 from tilepass.targets.measurement import Measurement

@@ -9,6 +9,8 @@ Verdict = Literal["slower", "level", "faster", "reference only", "no alternative
 
 
 class Grade(NamedTuple):
+    """Where a result stands, and the fastest alternative's time over its own."""
+
     verdict: Verdict
     ratio: float | None = None
 

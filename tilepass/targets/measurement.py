@@ -12,6 +12,8 @@ MAX_SPREAD = 0.25
 
 @dataclass(frozen=True)
 class Layer:
+    """One layer of a device's profile."""
+
     name: str
     op: str
     unit: str

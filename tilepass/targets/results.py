@@ -32,6 +32,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
+    """Workloads under one title."""
+
     title: str
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
@@ -39,7 +41,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Results(Document):
-    """``setup`` names what the figures depend on: compiler, device, options, processor."""
+    """Tables of times. ``setup`` names what they depend on: compiler, device, options, CPU."""
 
     FORMAT = "tilepass.results"
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
-from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.chips import Chip
 from tilepass.model.load import Model
 from tilepass.model.staging import stage
 from tilepass.model.weights import fingerprint
@@ -39,7 +39,7 @@ def compiler_version() -> str:
     return f"onnxruntime-qnn {version('onnxruntime-qnn')}, onnxruntime {version('onnxruntime')}"
 
 
-def compiler_setup(chip: Chip = DEFAULT_CHIP) -> dict[str, str]:
+def compiler_setup(chip: Chip) -> dict[str, str]:
     arithmetic = "fp16" if chip.fp16 else "no fp16"
     return {
         "compiler": compiler_version(),
@@ -52,9 +52,7 @@ def estimate_setup(chip: Chip) -> dict[str, str]:
     return {**compiler_setup(chip), "time": chip.whose_time}
 
 
-def simulate(
-    model: Model, name: str, seconds: float, both_chips: bool = True, chip: Chip = DEFAULT_CHIP
-) -> Measurement:
+def simulate(model: Model, name: str, seconds: float, both_chips: bool, chip: Chip) -> Measurement:
     """Estimate a static model, with ``seconds`` allowed for each compile.
 
     Time comes from a chip that has a cycle model. Traffic and context size come from a second

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from tilepass.checks.execute import Outputs, exposing
-from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.chips import Chip
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
@@ -14,7 +14,6 @@ from tilepass.model.weights import fingerprint
 from tilepass.stages import Slot, feeds_key
 from tilepass.support import children
 from tilepass.support.errors import OutsideFailure
-from tilepass.support.limits import EMULATE_SECONDS
 from tilepass.targets.htp import session
 from tilepass.targets.htp.compiler import CODE, compiler_version
 from tilepass.targets.htp.failures import explain
@@ -27,17 +26,15 @@ class EmulationTimedOut(OutsideFailure):
     """The run did not end in the time that it was given."""
 
 
-def run_emulated(
-    model: Model, feeds: Feeds, seconds: float = EMULATE_SECONDS, chip: Chip = DEFAULT_CHIP
-) -> Outputs:
+def run_emulated(model: Model, feeds: Feeds, seconds: float, chip: Chip) -> Outputs:
     return run_emulated_each(model, [feeds], seconds, chip)[0]
 
 
 def run_emulated_each(
     model: Model,
     feeds: Sequence[Feeds],
-    seconds: float = EMULATE_SECONDS,
-    chip: Chip = DEFAULT_CHIP,
+    seconds: float,
+    chip: Chip,
 ) -> list[Outputs]:
     """The outputs for each of ``feeds``, from one compile, within ``seconds`` in all."""
     key = ("emulation", fingerprint(model), chip.soc_model, session.options_for(chip))

@@ -2,16 +2,14 @@
 
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
-
-# In integers all three are look-ups in a table, but only Tanh has a price.
-_STAND_INS = {"Sin": "Tanh", "Cos": "Tanh"}
+from tilepass.passes.ops.table import rule_of
 
 
 def _unpriced(graph: Graph) -> list[Node]:
     return [
         node
         for node in graph.nodes
-        if node.op in _STAND_INS and graph.made_by(node.input(0), "DequantizeLinear")
+        if rule_of(node.op).integers.timed_as and graph.made_by(node.input(0), "DequantizeLinear")
     ]
 
 
@@ -21,7 +19,7 @@ def priceable(model: Model) -> Model:
         return model
     copy = model.copy()
     for node in _unpriced(Graph(copy)):
-        node.proto.op_type = _STAND_INS[node.op]
+        node.proto.op_type = rule_of(node.op).integers.timed_as or node.op
     return copy
 
 

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from tilepass.chips import CHIPS, DEFAULT_CHIP, Chip
+from tilepass.chips import CHIPS, Chip
 from tilepass.support.errors import OutsideFailure, TilepassError, shortened
 from tilepass.support.extras import require
 
-DEFAULT_DEVICE = DEFAULT_CHIP.device
 _CONFIGURE = "Get a token at aihub.qualcomm.com, then run: qai-hub configure --api_token TOKEN"
 _RESUME = "Run the same command again: jobs that were submitted are picked up."
 
@@ -20,7 +19,7 @@ class Gone(OutsideFailure):
 
 
 class Account:
-    """Reads the client's standard configuration file. Nothing connects until it is used."""
+    """AI Hub's client, set up from its standard file. Nothing connects until it is used."""
 
     def __init__(self) -> None:
         require("hub")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from statistics import mode
 
 from tilepass.checks.execute import Outputs
-from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.chips import Chip
 from tilepass.targets.htp.precision import check_precision
 from tilepass.targets.hub.account import Account
 from tilepass.targets.hub.linked import linked_routes
@@ -24,7 +24,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 10.0
 
 @dataclass(frozen=True)
 class DeviceRun:
-    """``outputs`` has an entry for each of the request's samples."""
+    """A model's measurement on a device, and its outputs for each of the request's samples."""
 
     measurement: Measurement
     outputs: list[Outputs] = field(default_factory=list)
@@ -34,8 +34,8 @@ def run_on_device(
     requests: Sequence[Request],
     device_name: str | None,
     seconds: float,
-    fresh: bool = False,
-    chip: Chip = DEFAULT_CHIP,
+    fresh: bool,
+    chip: Chip,
     qairt_version: str | None = None,
     linked: bool = False,
 ) -> tuple[list[DeviceRun], dict[str, str]]:

@@ -11,7 +11,7 @@ from tilepass.targets.hub.route import Route
 
 
 class LinkedRoute(Route):
-    """Compiles and profiles its own graph. The first of the group submits the link for all."""
+    """The route of one graph of a shared binary. The first of the group links for all."""
 
     group: Sequence["LinkedRoute"]
     is_blocked = False  # By the failure of another route.

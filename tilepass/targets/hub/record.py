@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class JobRecord(Document):
-    """``ids`` is by step: "upload", "compile", "link", and "profile ..." for each set of feeds."""
+    """What was submitted for one model.
+
+    ``ids`` is by step: "upload", "compile", "link", and "profile ..." for each set of feeds.
+    """
 
     FORMAT = "tilepass.hub-jobs"
 

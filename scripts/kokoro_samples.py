@@ -39,8 +39,8 @@ HELD_OUT: dict[int, Take] = {
 }
 
 
-def generator_feeds(parts: Parts, takes: Iterable[Take]) -> Iterator[Feeds]:
-    phrases, inputs = read_corpus(), []
+def generator_feeds(takes: Iterable[Take]) -> Iterator[Feeds]:
+    parts, phrases, inputs = Parts(), read_corpus(), []
     for voice, number, speed in takes:
         feeds = dict(KokoroFrontEnd(find_voice(voice), speed).feeds(phrases[number].phonemes))
         feeds["voice"] = feeds.pop("style")

@@ -9,13 +9,17 @@ import pytest
 
 import tilepass
 from tests.helpers import oracle
-from tilepass.kokoro.assets import tuned_plan
+from tilepass.kokoro.assets import data_folder, tuned_plan
 from tilepass.kokoro.export import export
 from tilepass.kokoro.frontend import KokoroFrontEnd
 from tilepass.kokoro.voices import find_voice
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
 from tilepass.model.weights import fingerprint
+from tilepass.support.files import sha256_file
+
+SUMS = (data_folder() / "plans" / "SHA256SUMS").read_text()
+DIGESTS = {name: digest for digest, name in map(str.split, SUMS.splitlines())}
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +39,13 @@ def random_feeds(frames):
     return {name: rng.normal(0, 0.3, shape).astype("f4") for name, shape in shapes.items()}
 
 
-def test_every_file_is_valid(folder):
+def test_every_file_is_valid_and_has_its_released_bytes(folder):
     names = {"front", "source", "generator", "tail"}
     names |= {f"generator.c{n}{kind}" for n in (64, 96, 128, 160) for kind in ("", ".tuned")}
     assert {file.stem for file in folder.iterdir()} == names
     for file in folder.iterdir():
         onnx.checker.check_model(file, full_check=True)
+        assert sha256_file(file) == DIGESTS[file.name]
 
 
 @pytest.mark.parametrize("tile", [16, 32, 64])
@@ -109,8 +114,7 @@ def test_the_integer_plans_fit_their_buckets_and_replay(folder, kokoro, cli):
     flags = ["--buckets", "64", "--precision", "int16", "--model", kokoro, "-o", "out"]
     assert cli("kokoro", "export", *flags)[0] == 2
     assert cli("kokoro", "export", "--tuned", *flags)[0] == 0
-    ops = [node.op_type for node in onnx.load("out/generator.c64.int16.onnx").graph.node]
-    assert ops.count("InstanceNormalization") == 44 and "QuantizeLinear" in ops
+    assert sha256_file("out/generator.c64.int16.onnx") == DIGESTS["generator.c64.int16.onnx"]
 
 
 def test_an_export_replaces_its_own_files_and_no_others(folder, cli):

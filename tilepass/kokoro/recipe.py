@@ -8,7 +8,7 @@ import msgspec
 
 from tilepass.build.build import build as build_package
 from tilepass.build.outcome import Build
-from tilepass.build.request import Extras
+from tilepass.build.request import Extras, check_request
 from tilepass.kokoro import assets, defaults
 from tilepass.kokoro.frontend import KokoroFrontEnd
 from tilepass.kokoro.phonemes import vocabulary
@@ -20,6 +20,7 @@ from tilepass.speech.projection import PublishedTimes
 from tilepass.speech.recipes import recipe_data
 from tilepass.speech.samples import sample_feeds
 from tilepass.support.errors import BadInput
+from tilepass.support.extras import require
 from tilepass.support.files import StrPath, safe_name
 
 _PUBLISHER = "MansfieldPlumbing/Kokoro-Hexagon, on a Galaxy S23 (V73) with QAIRT 2.46"
@@ -59,19 +60,25 @@ def build(
 
     ``model`` is a local copy of Kokoro. ``settings`` are those of ``tilepass.build``.
     """
+    sizes = sizes or defaults.BUCKETS
+    request = check_request(output, sizes=sizes, min_snr=min_snr, **settings)
+    steps = stretches(sizes, request.precision)
+    require("speech")
     found = [find_voice(voice) for voice in voices or [defaults.VOICE]]
     names = {voice.name: f"voices/{_file_name(voice)}" for voice in found}
     if len(set(names.values())) < len(found):
         raise BadInput("Two voices have the same name. Give each once, or rename a file.")
+    local = model and assets.model_file(model)
+    # Every argument has been checked, so downloads may begin. The small ones come first.
     data = Data(defaults.SAMPLE_RATE, vocabulary(), names)
     files = {names[voice.name]: voice.table.astype("<f4").tobytes() for voice in found}
     return build_package(
-        assets.model_file(model),
+        local or assets.model_file(),
         sample_feeds([KokoroFrontEnd(voice) for voice in found]),
         output,
-        sizes=sizes or defaults.BUCKETS,
+        sizes=sizes,
         min_snr=min_snr,
-        stretches=stretches(sizes or defaults.BUCKETS, settings.get("precision")),
+        stretches=steps,
         extras=Extras("kokoro", msgspec.to_builtins(data), files),
         optimize_host=False,  # One ulp in F0 can take the waveform to 25 dB.
         edit=with_quick_source,

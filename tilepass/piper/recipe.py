@@ -8,7 +8,7 @@ import msgspec
 
 from tilepass.build.build import build as build_package
 from tilepass.build.outcome import Build
-from tilepass.build.request import Extras
+from tilepass.build.request import Extras, check_request
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model, load
 from tilepass.piper.frontend import PiperFrontEnd
@@ -36,6 +36,7 @@ class Data(msgspec.Struct):
 
 def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
     """``voice`` is a name on the hub, or a file. ``settings`` are those of ``tilepass.build``."""
+    check_request(output, **settings)
     found = find_voice(voice)
     model, count = load(found.model), found.config.num_speakers
     speakers = sorted({n * count // _SPEAKERS_SAMPLED for n in range(_SPEAKERS_SAMPLED)})

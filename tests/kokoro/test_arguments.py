@@ -22,7 +22,7 @@ def refusal(cli, command):
         ("--sizes 100000", "--sizes"),
         ("--min-snr 0", "--min-snr"),
         ("--budget 0", "--budget"),
-        ("--tile 0", "--tile"),
+        ("--tile 0", "tile must be"),
         ("--like missing", "missing"),
         ("-o notes", "would be lost"),
         ("-o notes/mine.txt", "is a file"),

@@ -27,12 +27,11 @@ GRAPH = """
 <ir_version: 9, opset_import: ["" : 17]>
 kokoro (int64[1, tokens] input_ids, float[1, 256] style, float[1] speed)
     => (float[1, samples] waveform)
-    <float[3] twice = {1, 1, 2}, float[3] eight_times = {1, 1, 8}, float two = {2},
+    <float[3] eight_times = {1, 1, 8}, float two = {2},
      int64[1] last = {2}, int64[2] flat = {1, -1}> {
     symbols = Gather(table, input_ids)
     paced = Div(symbols, speed)
-    by_channel = Transpose<perm = [0, 2, 1]>(paced)
-    text = Resize(by_channel, , twice)
+    text = Transpose<perm = [0, 2, 1]>(paced)
     prosody = Tanh(text)
     normalised = Sigmoid(text)
     voice, prosody_style = Split<axis = 1>(style)
@@ -92,7 +91,7 @@ BORDERS = {
     "harmonics": "/decoder/decoder/generator/Concat_3_output_0",
     "spectrum": "/decoder/decoder/generator/conv_post/Conv_output_0",
 }
-LONG = "Heavy rain is expected later this evening."
+LONG = "Heavy rain is expected later this evening, all along the northern coast."
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +113,7 @@ def small(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tiled(small, any_voice):
-    """Built, like all that follows, as if the qnn extra were missing."""
+    """Built as if the qnn extra were missing."""
     british, find_spec = shutil.copy(any_voice, small.with_name("bf_own.bin")), extras.find_spec
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(extras, "find_spec", lambda name: "qnn" not in name and find_spec(name))
@@ -156,7 +155,7 @@ def test_it_speaks_with_each_voice_that_it_carries(tiled):
 
 def test_phonemes_that_are_too_long_are_split_at_sentence_ends_and_none_is_lost(tiled):
     speaker = open_speaker(tiled)
-    sentences = [speaker.front.read_whole(LONG).phonemes] * 16
+    sentences = [speaker.front.read_whole(LONG).phonemes] * 8
     chunks = speaker.chunks(speaker.utterances(None, " ".join(sentences)))
     assert [chunk.phonemes for chunk in chunks] == sentences
 

@@ -1,5 +1,6 @@
-"""What the recipe hands to build. A whole build takes minutes, and is left to the benchmark."""
+"""What the recipe hands to build for the real model. test_package.py builds a small one."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,16 +9,16 @@ import tilepass
 from tilepass.kokoro import recipe
 from tilepass.kokoro.assets import tuned_plan
 from tilepass.kokoro.export import Parts
+from tilepass.kokoro.pieces import PIECES, make_bucket
 from tilepass.kokoro.stretches import stretches
+from tilepass.model.cut import cut
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
-from tilepass.runner.package import Recipe
 from tilepass.speech.samples import SENTENCES
 
 
 @pytest.fixture
-def asked(any_voice, cli, tmp_path, monkeypatch):
-    (tmp_path / "bf_own.bin").write_bytes(any_voice.read_bytes())
+def asked(any_voice, cli, monkeypatch):
     seen = SimpleNamespace()
 
     def record(model, inputs, output, **settings):
@@ -25,24 +26,15 @@ def asked(any_voice, cli, tmp_path, monkeypatch):
         raise tilepass.CheckFailed("Enough.")
 
     monkeypatch.setattr(recipe, "build_package", record)
-    cli("kokoro", "build", "-o", "out", "--voice", "bf_own.bin", "--voice", any_voice)
+    cli("kokoro", "build", "-o", "out", "--voice", any_voice)
     return seen
 
 
-def test_the_borders_are_kokoros_and_the_package_speaks_from_its_own_data(asked, tmp_path):
+def test_the_borders_are_kokoros(asked):
     values = Graph(asked.edit(load(asked.model))).producer.keys()
     assert all({*one.start, *one.end} <= values for one in asked.stretches)
     assert [sorted(one.plans) for one in asked.stretches] == [[64, 96, 128, 160]] * 2
     assert len(asked.inputs) == len(SENTENCES) and not asked.optimize_host
-    (tmp_path / "bf_own.bin").unlink()
-    for name, content in asked.extras.files.items():
-        (tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "data" / name).write_bytes(content)
-    package = SimpleNamespace(recipe=Recipe("kokoro", asked.extras.data))
-    runner = SimpleNamespace(package=package, file=tmp_path.joinpath)
-    for voice, water in ((None, "wˈɔːtə"), ("made_up", "wˈɔTəɹ")):
-        front = recipe.front_end(runner, voice, 1.0, 1.0)
-        assert front.read_whole("Water").phonemes == water
 
 
 def test_a_stored_plan_carries_over_whole(kokoro):
@@ -50,8 +42,9 @@ def test_a_stored_plan_carries_over_whole(kokoro):
     assert plan.choices == tilepass.Plan.load(tuned_plan(64)).choices
 
 
-def test_an_integer_plan_keeps_its_ranges_under_the_stock_models_names(block):
+def test_an_integer_plan_keeps_its_ranges_under_the_stock_models_names(kokoro):
     stored, generator = tilepass.Plan.load(tuned_plan(64, "int16")), stretches([64], "int16")[1]
-    integers = generator.plans[64](load(block)).integers
+    ends = [{name: replace(p, name=name) for name, p in one.items()} for one in PIECES["generator"]]
+    integers = generator.plans[64](make_bucket(cut(load(kokoro), *ends, name="g"), 64)).integers
     assert list(integers.ranges.values()) == list(stored.integers.ranges.values())
     assert set(generator.start) <= integers.ranges.keys() and generator.end[0] in integers.weights

@@ -39,7 +39,8 @@ def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
     check_request(output, **settings)
     found = find_voice(voice)
     model, count = load(found.model), found.config.num_speakers
-    speakers = sorted({n * count // _SPEAKERS_SAMPLED for n in range(_SPEAKERS_SAMPLED)})
+    others = sorted({n * count // _SPEAKERS_SAMPLED for n in range(1, _SPEAKERS_SAMPLED)})
+    speakers = dict.fromkeys([found.config.default_speaker_id, *others])
     fronts = [PiperFrontEnd(found.config, speaker) for speaker in speakers]
     feeds = sample_feeds(fronts)
     _check_inputs(model, found, set(feeds[0]))

@@ -6,6 +6,8 @@ from itertools import cycle
 from tilepass.model.runtime import Feeds
 from tilepass.speech.frontend import FrontEnd
 
+# A build holds one of these out. On Piper's voices, unseen text then peaks at up to 1.6 times the
+# calibrated range, inside the headroom of 2. With only three sentences it passes that headroom.
 SENTENCES = (
     "Watch out!",
     "Is it far?",

@@ -1,6 +1,5 @@
 """What the recipe hands to build for the real model. test_package.py builds a small one."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -44,7 +43,7 @@ def test_a_stored_plan_carries_over_whole(kokoro):
 
 def test_an_integer_plan_keeps_its_ranges_under_the_stock_models_names(kokoro):
     stored, generator = tilepass.Plan.load(tuned_plan(64, "int16")), stretches([64], "int16")[1]
-    ends = [{name: replace(p, name=name) for name, p in one.items()} for one in PIECES["generator"]]
+    ends = [{name: p._replace(name=name) for name, p in one.items()} for one in PIECES["generator"]]
     integers = generator.plans[64](make_bucket(cut(load(kokoro), *ends, name="g"), 64)).integers
     assert list(integers.ranges.values()) == list(stored.integers.ranges.values())
     assert set(generator.start) <= integers.ranges.keys() and generator.end[0] in integers.weights

@@ -13,14 +13,16 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import FP16_MAX
+from tilepass.passes.algebra.formulas import SNAKE
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 from tilepass.passes.algebra.operands import data_and_channel_operand, data_and_small
 from tilepass.passes.algebra.ranges import largest
-from tilepass.passes.algebra.square import squared
 from tilepass.passes.ops.rule import Refusal
 
 
-class Snake(NamedTuple):
+class _Absorbed(NamedTuple):
+    """A Snake of ``data * scale + shift``, and the Conv after it with its kernel over alpha."""
+
     data: str
     scale: str
     shift: str
@@ -34,19 +36,16 @@ def absorb_snake(builder: Builder, chosen: Container[str]) -> Outcome:
     return rewrite_matches(builder, chosen, _match, _check, _rewrite, lambda _, snake: snake.conv)
 
 
-def _match(node: Node, graph: Graph) -> Snake | None:
-    for y, wave in (node.inputs, node.inputs[::-1]) if node.op == "Add" else ():
-        outer = data_and_channel_operand(graph.made_by(wave, "Mul"), graph)
-        sine = outer and graph.made_by(squared(graph.producer.get(outer[0]), graph) or "", "Sin")
-        inner = sine and data_and_channel_operand(graph.made_by(sine.input(0), "Mul"), graph)
-        if outer and inner and inner[0] == y:
-            alpha = _alpha(inner[1], outer[1], len(graph.shape(y)), graph)
-            mask, conv, kernel = _conv_after(node, graph)
-            if alpha.size not in (1, kernel.shape[1]):
-                raise Refusal("its alpha does not have one value for each channel of the Conv")
-            kernel = kernel / alpha.reshape(1, -1, *(1,) * (kernel.ndim - 2))
-            return Snake(*_affine_before(y, graph), inner[1], mask, conv, kernel)
-    return None
+def _match(node: Node, graph: Graph) -> _Absorbed | None:
+    found = SNAKE.match(node.output, graph)
+    if found is None:
+        return None
+    alpha = _alpha(found["alpha"], found["inverse"], len(graph.shape(found["x"])), graph)
+    mask, conv, kernel = _conv_after(node, graph)
+    if alpha.size not in (1, kernel.shape[1]):
+        raise Refusal("its alpha does not have one value for each channel of the Conv")
+    kernel = kernel / alpha.reshape(1, -1, *(1,) * (kernel.ndim - 2))
+    return _Absorbed(*_affine_before(found["x"], graph), found["alpha"], mask, conv, kernel)
 
 
 def _alpha(inner: str, outer: str, rank: int, graph: Graph) -> Array:
@@ -84,7 +83,7 @@ def _conv_after(node: Node, graph: Graph) -> tuple[Node | None, Node, Array]:
     return mask, conv, kernel
 
 
-def _check(node: Node, snake: Snake, graph: Graph) -> None:
+def _check(node: Node, snake: _Absorbed, graph: Graph) -> None:
     if not np.abs(snake.kernel).max() < FP16_MAX:
         raise Refusal("the kernel over alpha would overflow fp16")
     affine = max(largest(name, graph) for name in (snake.scale, snake.shift))
@@ -92,7 +91,7 @@ def _check(node: Node, snake: Snake, graph: Graph) -> None:
         raise Refusal("the scale or the shift times alpha could overflow fp16")
 
 
-def _rewrite(node: Node, snake: Snake, builder: Builder) -> None:
+def _rewrite(node: Node, snake: _Absorbed, builder: Builder) -> None:
     """The values in between get new names, since they now differ by the factor ``a``."""
     result = node.output
 

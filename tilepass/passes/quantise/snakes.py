@@ -13,9 +13,8 @@ import numpy as np
 from tilepass.model.builder import Builder, set_attribute
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
+from tilepass.passes.algebra.formulas import SNAKE
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
-from tilepass.passes.algebra.operands import data_and_channel_operand
-from tilepass.passes.algebra.square import squared
 from tilepass.passes.ops.rule import Refusal
 
 # A column of the kernel is divided by alpha, and the rounding of its channel grows to match.
@@ -23,6 +22,8 @@ _SMALLEST_ALPHA = 0.1
 
 
 class _Snake(NamedTuple):
+    """A Snake, its mask if it has one, and the Conv that reads it."""
+
     data: str
     alpha: Array
     mask: str
@@ -38,26 +39,22 @@ def snakes_as_cosines(builder: Builder, masks: Container[str]) -> Outcome:
 
 
 def _match(node: Node, graph: Graph, masks: Container[str]) -> _Snake | None:
-    for y, wave in (node.inputs, node.inputs[::-1]) if node.op == "Add" else ():
-        outer = data_and_channel_operand(graph.made_by(wave, "Mul"), graph)
-        sine = outer and graph.made_by(squared(graph.producer.get(outer[0]), graph) or "", "Sin")
-        inner = sine and data_and_channel_operand(graph.made_by(sine.input(0), "Mul"), graph)
-        if not (outer and inner and inner[0] == y):
-            continue
-        alpha, inverse = graph.array(inner[1]), graph.array(outer[1])
-        if alpha is None or inverse is None or not np.allclose(alpha * inverse, 1, 0, 1e-6):
-            raise Refusal("its outer factor is not the constant 1/alpha")
-        conv, mask = graph.sole_reader(node.output), ""
-        if conv and conv.op == "Mul" and conv.input(1) in masks:
-            mask, conv = conv.input(1), graph.sole_reader(conv.output)
-        if conv is None or conv.op != "Conv" or conv.attribute("group", 1) != 1:
-            raise Refusal("its only reader is not an ungrouped Conv")
-        kernel, bias = graph.array(conv.input(1)), graph.array(conv.input(2))
-        if kernel is None or (bias is None and conv.input(2)):
-            raise Refusal("the weights of the Conv after it are not constants")
-        bias = np.zeros(len(kernel)) if bias is None else bias
-        return _Snake(y, alpha.reshape(1, -1, 1), mask, conv, kernel, bias)
-    return None
+    found = SNAKE.match(node.output, graph)
+    if found is None:
+        return None
+    alpha, inverse = graph.array(found["alpha"]), graph.array(found["inverse"])
+    if alpha is None or inverse is None or not np.allclose(alpha * inverse, 1, 0, 1e-6):
+        raise Refusal("its outer factor is not the constant 1/alpha")
+    conv, mask = graph.sole_reader(node.output), ""
+    if conv and conv.op == "Mul" and conv.input(1) in masks:
+        mask, conv = conv.input(1), graph.sole_reader(conv.output)
+    if conv is None or conv.op != "Conv" or conv.attribute("group", 1) != 1:
+        raise Refusal("its only reader is not an ungrouped Conv")
+    kernel, bias = graph.array(conv.input(1)), graph.array(conv.input(2))
+    if kernel is None or (bias is None and conv.input(2)):
+        raise Refusal("the weights of the Conv after it are not constants")
+    bias = np.zeros(len(kernel)) if bias is None else bias
+    return _Snake(found["x"], alpha.reshape(1, -1, 1), mask, conv, kernel, bias)
 
 
 def _check(node: Node, snake: _Snake, graph: Graph) -> None:

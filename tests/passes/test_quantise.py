@@ -8,6 +8,7 @@ import pytest
 
 import tilepass
 from tests.helpers import layers
+from tilepass import bucket
 from tilepass.checks.compare import snr_db
 from tilepass.checks.samples import Samples
 from tilepass.chips import DEFAULT_CHIP
@@ -15,7 +16,6 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
 from tilepass.passes.binding import bind
-from tilepass.passes.buckets.bucket import bucket
 from tilepass.passes.lower import lower
 from tilepass.passes.plan import Integers, Plan
 from tilepass.support.errors import BadInput

@@ -1,4 +1,4 @@
-"""Each cure keeps the function, removes its hazard, and is right in the real emulator."""
+"""Each workaround keeps the function, removes its hazard, and is right in the real emulator."""
 
 import json
 
@@ -79,7 +79,7 @@ HAZARDS = {
 
 
 @pytest.mark.parametrize("name", HAZARDS)
-def test_a_cure_keeps_the_function_and_leaves_no_hazard(name):
+def test_a_workaround_keeps_the_function_and_leaves_no_hazard(name):
     model = single(HAZARDS[name])
     assert any("--repair" in found.reason for found in tilepass.inspect(model).hazards)
     done = tilepass.rewrite(model, repair=True, verify=False)
@@ -92,7 +92,7 @@ def test_a_cure_keeps_the_function_and_leaves_no_hazard(name):
     assert tilepass.rewrite(done.model, repair=True).model == done.model
 
 
-def test_every_cure_is_right_in_the_emulator_where_the_originals_are_not():
+def test_every_workaround_is_right_in_the_emulator_where_the_originals_are_not():
     def together(names):
         net = cases.Net()
         x = net.input("x", (1, 8, 24))
@@ -134,12 +134,43 @@ def test_only_stray_depthwise_channels_are_flagged():
     assert not tilepass.emulate(depthwise(33), min_snr=40).passed
 
 
+def column(net, x, outputs=1, taps=(7, 1), **attributes):
+    return net.op("Conv", x, kernel(net, outputs, 8, *taps), net.weight(outputs), **attributes)
+
+
+WRONG_COLUMNS = [
+    lambda net, x: column(net, x, pads=[3, 0, 3, 0]),
+    lambda net, x: column(net, x, pads=[12, 0, 0, 0], dilations=[2, 1]),
+    lambda net, x: column(net, x, taps=(3, 3), auto_pad="SAME_UPPER"),
+    lambda net, x: column(net, net.op("Pad", x, net.ints(0, 0, 3, 0, 0, 0, 3, 0))),
+]
+SOUND_COLUMNS = [
+    column,
+    lambda net, x: column(net, x, 2, pads=[3, 0, 3, 0]),
+    lambda net, x: column(net, x, pads=[3, 0, 3, 0], strides=[2, 1]),
+]
+
+
+def test_a_column_to_one_channel_is_flagged_where_it_is_wrong_and_right_once_repaired():
+    net = cases.Net()
+    x = net.input("x", (1, 8, 40, 1))
+    results = [step(net, x) for step in WRONG_COLUMNS + SOUND_COLUMNS]
+    for result in results[:-1]:
+        net.output(result, [None] * 4)
+    model = net.model(results[-1], [None] * 4)
+    snr = tilepass.emulate(model, min_snr=-300).snr_db
+    assert [name for name in results if snr[name] < 40] == results[: len(WRONG_COLUMNS)]
+    done = tilepass.rewrite(model, repair=True)
+    assert oracle.ops(done.model)["Slice"] == len(WRONG_COLUMNS)
+    assert tilepass.emulate(done.model, min_snr=55).passed
+
+
 def test_two_axes_are_repeated():
     model = single(resize(1, 1, 2, 3, **NEAREST), (1, 4, 5, 6))
     assert tilepass.rewrite(model, repair=True).summary.verification.verdict == "bit-exact"
 
 
-def test_what_has_no_cure_is_named():
+def test_what_has_no_workaround_is_named():
     model = single(resize(1, 1, 2, mode="linear", coordinate_transformation_mode="align_corners"))
     done = tilepass.rewrite(model, repair=True)
     assert done.model == model and "no exact stand-in" in done.summary.unrepaired[0].reason

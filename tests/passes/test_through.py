@@ -5,11 +5,11 @@ import pytest
 
 import tilepass
 from tests.helpers import layers
+from tilepass import bucket
 from tilepass.checks.compare import snr_db
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
-from tilepass.passes.buckets.bucket import bucket
 from tilepass.passes.through.fold import fold_through
 
 

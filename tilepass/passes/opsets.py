@@ -2,13 +2,14 @@
 
 import logging
 
-from onnx import ModelProto, version_converter
+from onnx import ModelProto, helper, version_converter
 
 from tilepass.model.builder import set_attribute
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.weights import self_contained
 from tilepass.passes.analysis.members import OLDEST_OPSET
+from tilepass.passes.ops.rule import Refusal
 
 log = logging.getLogger(__name__)
 _OLDEST_LIFTED = 7  # onnxruntime runs nothing older, so nothing older can be checked.
@@ -32,6 +33,26 @@ def lifted(graph: Graph) -> Graph:
         return graph
     _keep_old_resizing(proto)
     return Graph(Model(proto, model.path))
+
+
+def converted(graph: Graph, opset: int) -> Graph:
+    """``graph`` at a later opset, with the names, ports and metadata that it had."""
+    proto = Model(self_contained(graph.model)).copy().proto
+    del proto.graph.node[:]
+    proto.graph.node.extend(node.proto for node in graph.nodes)  # The converter needs them sorted.
+    try:
+        result = version_converter.convert_version(proto, opset)
+    except (RuntimeError, version_converter.ConvertError) as error:
+        raise Refusal(f"it does not convert to opset {opset} ({error}); export it so") from error
+    for name in ("node", "initializer"):
+        proto.graph.ClearField(name)
+        getattr(proto.graph, name).extend(getattr(result.graph, name))
+    proto.ClearField("opset_import")
+    proto.opset_import.extend(result.opset_import)
+    proto.ir_version = max(
+        proto.ir_version, helper.find_min_ir_version_for(proto.opset_import, True)
+    )
+    return Graph(Model(proto, graph.model.path))
 
 
 def _keep_old_resizing(proto: ModelProto) -> None:

@@ -1,4 +1,4 @@
-"""Applies every cure that a graph needs, and says what it did."""
+"""Applies every workaround that a graph needs, and says what it did."""
 
 from collections.abc import Container
 from dataclasses import dataclass, field
@@ -13,16 +13,17 @@ from tilepass.model.walk import nested_graphs
 from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.analysis.quantised import quantised_nodes
 from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.opsets import converted
 from tilepass.passes.repairs.short_conv import may_be_short
-from tilepass.passes.repairs.table import EVERY_HAZARD, HAZARDS, Hazard
+from tilepass.passes.repairs.table import HAZARDS, IN_BUCKETS, Hazard
 from tilepass.support.errors import BadInput
 
-_SUSPECTS = {"Conv", "ConvTranspose", "Resize", "Pow"}
+_SUSPECTS = {"Conv", "ConvTranspose", "Resize", "Pow"}  # Hazards go unseen in a subgraph.
 
 
 @dataclass
 class Repaired:
-    """``model`` is the same object if nothing was cured. ``left`` has the reason for each."""
+    """A model after its repairs: the same object if there were none. Each node has its reason."""
 
     model: Model
     cured: list[tuple[Node, str]] = field(default_factory=list)
@@ -30,14 +31,11 @@ class Repaired:
 
 
 def repair(
-    graph: Graph,
-    shapes: Shapes | None = None,
-    skip: Container[str] = (),
-    only: Container[str] = EVERY_HAZARD,
+    graph: Graph, shapes: Shapes | None = None, only: Container[str] = IN_BUCKETS
 ) -> Repaired:
-    """``shapes`` gives the lengths at which a dynamic model will be compiled.
+    """Works around the hazards named in ``only``.
 
-    The hazards named in ``only`` are repaired, unless ``skip`` names them too.
+    ``shapes`` gives the lengths at which a dynamic model will be compiled.
     """
     if graph.opset < OLDEST_OPSET:
         raise BadInput(f"Opset {graph.opset} is too old. Convert it to {OLDEST_OPSET} or later.")
@@ -47,10 +45,10 @@ def repair(
         graph = Graph(Model(inliner.inline_local_functions(proto), graph.model.path))
     is_dynamic = not all(kind.is_static for kind in required_inputs(proto).values())
     sizes = resolve(proto, shapes, free=(1, 1)) if shapes and is_dynamic else None
-    for hazard in (one for one in HAZARDS if one.name in only and one.name not in skip):
-        # Only this cure holds at every length, whichever length it was chosen for.
+    for hazard in (one for one in HAZARDS if one.name in only):
+        # Only this workaround holds at every length, whichever length it was chosen for.
         view = graph.with_shapes(sizes) if sizes and hazard.name == "short-conv" else graph
-        if model := _cure(hazard, view, done):
+        if model := _work_around(hazard, view, done):
             done.model, graph = model, Graph(model)
     view = graph.with_shapes(sizes) if sizes else graph
     for node in graph.nodes:
@@ -61,19 +59,27 @@ def repair(
     return done
 
 
-def _cure(hazard: Hazard, graph: Graph, done: Repaired) -> Model | None:
-    found = {node for node in graph.nodes if hazard.applies(node, graph)}
+def _work_around(hazard: Hazard, graph: Graph, done: Repaired) -> Model | None:
+    found = {node.output for node in graph.nodes if hazard.applies(node, graph)}
     if not found:
         return None
+    if graph.opset < hazard.opset:
+        try:
+            graph = converted(graph, hazard.opset)
+        except Refusal as refusal:
+            done.left += [
+                (graph.producer[name], f"{hazard.fault}, but {refusal}") for name in found
+            ]
+            return None
     builder, before, integer = Builder(graph), len(done.cured), quantised_nodes(graph)
     for node in graph.nodes:
-        if node not in found:
+        if node.output not in found:
             builder.keep(node)
             continue
         try:
             if node in integer:
                 raise Refusal("it computes in integers; repair the float model first")
-            hazard.cure(node, builder)
+            hazard.workaround(node, builder)
             done.cured.append((node, hazard.fault))
         except Refusal as refusal:
             builder.keep(node)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.repairs import (
+    column_conv,
     depthwise,
     edge_pad,
     elementwise,
+    norms,
     pooling,
     short_conv,
     upsampling,
@@ -19,16 +21,36 @@ from tilepass.passes.repairs import (
 
 
 class Hazard(NamedTuple):
-    """``cure`` emits what replaces the node, or raises Refusal before it emits anything."""
+    """A kind of node that goes wrong, and its workaround.
+
+    ``workaround`` emits what replaces the node, or raises Refusal before it emits anything.
+    A model is first converted to ``opset``, if its own is older.
+    """
 
     name: str
     fault: str
     applies: Callable[[Node, Graph], bool]
-    cure: Callable[[Node, Builder], None]
+    workaround: Callable[[Node, Builder], None]
+    opset: int = 0
+    only_in_fp16: bool = False
 
 
-# A cure may bring in a later hazard, so they are applied in this order.
+# A workaround may bring in a later hazard, so they are applied in this order.
 HAZARDS = (
+    Hazard(
+        "layer-norm",
+        "a LayerNorm or RMSNorm that is spelled out overflows fp16 once a value passes 256",
+        norms.is_layer_norm,
+        norms.make_native,
+        opset=norms.LAYER_NORM_OPSET,
+    ),
+    Hazard(
+        "root-of-squares",
+        "the root of a sum of squares over channels overflows fp16 once a value passes 256",
+        norms.is_root_of_squares,
+        norms.project,
+        only_in_fp16=True,
+    ),
     Hazard(
         "resize",
         "Resize has been reported to give wrong results on devices",
@@ -77,15 +99,24 @@ HAZARDS = (
         "an fp16 Conv is miscompiled at many lengths below 4 × (kernel − 1) × dilation",
         short_conv.is_short,
         short_conv.lengthen,
+        only_in_fp16=True,
+    ),
+    Hazard(
+        "column-conv",
+        "a padded 2-D Conv over one column, to one channel, gives noise",
+        column_conv.is_column_to_one_channel,
+        column_conv.add_a_channel,
     ),
     Hazard(
         "conv-tanh",
         "a Tanh that is fused with the Conv before it keeps about 29 dB of a quiet signal",
         elementwise.fuses_with_conv,
         elementwise.keep_apart,
+        only_in_fp16=True,
     ),
 )
 EVERY_HAZARD = tuple(hazard.name for hazard in HAZARDS)
+ONLY_IN_FP16 = frozenset(hazard.name for hazard in HAZARDS if hazard.only_in_fp16)
 # What a plan repairs if it names no hazards, as those before version 3 do not. It never grows.
 FIRST_HAZARDS = (
     "resize",
@@ -98,6 +129,9 @@ FIRST_HAZARDS = (
     "short-conv",
     "conv-tanh",
 )
+# Stored plans name the bytes of a bucket. So a bucket's file leaves norms to its plan, and takes
+# a new workaround only where its result was noise.
+IN_BUCKETS = (*FIRST_HAZARDS, "column-conv")
 
 
 def hazard_at(node: Node, graph: Graph) -> Hazard | None:

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tilepass
-from tilepass.build.outcome import Build
+from tests.helpers import packages
+from tilepass.build.outcome import Build, StepOutcome
 from tilepass.build.verdict import Verdict
 from tilepass.targets.measurement import Runs
 
 STORED = Build.load(Path(__file__).parents[1] / "support/stored/tilepass.build.1.json")
+MOSTLY_HOST = [*STORED.steps, StepOutcome(name="after", on_npu=False, nodes=99, why=[])]
 
 
 def built(original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, **changes):
@@ -44,10 +47,10 @@ def test_a_package_that_pays_opens_with_both_times_the_accuracy_and_the_next_com
 @pytest.mark.parametrize(
     ("build", "why", "remedy"),
     [
-        (built(100, 90, 1), "the host takes 90%", "--from and --to"),
+        (built(100, 90, 1, steps=MOSTLY_HOST), "the host takes 90%", "--from and --to"),
         (built(100, 10, 190), "needs 190 ms", "--precision int16"),
         (built(100, 10, 190, kept=16), "75% of that goes on padding", "--sizes"),
-        (built(0.1, 0.2, 0.01), "too little work", "run the original on the CPU"),
+        (built(0.1, 0.2, 0.01), "too little work", "the original on the CPU"),
     ],
 )
 def test_a_package_that_does_not_pay_says_why_and_what_to_try(build, why, remedy):
@@ -78,3 +81,20 @@ def test_without_a_chip_both_times_are_the_cpu_s():
     text = tilepass.report(built(100, 120, 0.0, chip=None, speaks=True)).split("\n\n")[0]
     assert "1.20× the original's time" in text and "projection" not in text
     assert "tilepass speak vocoder" in text
+
+
+def test_a_build_times_its_whole_model_and_prints_only_the_verdict(cli, in_process):
+    packages.save_model(packages.SPEAKER, "m.onnx")
+    np.savez("a.npz", **packages.normed_feeds(40))
+    status, out, err = cli("build", "m.onnx", "--inputs", "a.npz", "-o", "p", "--chip", "none")
+    assert status == 0 and all(line.startswith("[") for line in err.splitlines())
+    headline, *facts = out.splitlines()
+    assert [line.split()[0] for line in facts] == [
+        "Original",
+        "Package",
+        "Accuracy",
+        "Wrote",
+        "Next",
+    ]
+    assert headline.partition(",")[0] in Path("p/report.html").read_text("utf-8")
+    assert cli(*facts[-1].split()[2:])[0] == 0

@@ -92,18 +92,20 @@ def _cause_and_remedy(build: Build, verdict: Verdict) -> tuple[str, str]:
     on_npu = sum(step.nodes for step in build.steps if step.on_npu)
     nodes = sum(step.nodes for step in build.steps)
     placed = f"The NPU gets {on_npu:,} of {counted(nodes, 'node')}"
-    as_it_is = "run the original on the CPU"
-    if verdict.original_ms < _TINY_MS:
-        return (
-            f"{placed}, and the model does too little work to repay handing it over",
-            f"longer inputs, if real ones are longer; or {as_it_is}",
-        )
-    if verdict.host_ms * LEAST_GAIN > verdict.original_ms:
+    as_it_is = "running the original on the CPU"
+    host_decides = verdict.host_ms * LEAST_GAIN > verdict.original_ms
+    is_tiny = verdict.original_ms < _TINY_MS
+    if host_decides and on_npu < (nodes / 2 if is_tiny else nodes):
         share = percent(verdict.host_ms / verdict.original_ms)
         return (
             f"{placed}, and what stays on the host takes {share} of the original's time",
-            f"moving the borders with --from and --to (the report says what set them); "
+            "moving the borders with --from and --to (the report says what set them); "
             f"or {as_it_is}",
+        )
+    if host_decides or is_tiny:
+        return (
+            f"{placed}, and they do too little work to repay handing it over",
+            f"longer inputs, if real ones are longer; or {as_it_is}",
         )
     cause = f"{placed}, and needs {number(verdict.npu_ms, ' ms')} for them"
     remedies = []

@@ -9,7 +9,7 @@ import pytest
 import tilepass
 from tests.helpers import packages
 from tilepass.build.outcome import Build, StepOutcome
-from tilepass.build.verdict import Verdict
+from tilepass.build.verdict import StepTime, Verdict
 from tilepass.targets.measurement import Runs
 
 STORED = Build.load(Path(__file__).parents[1] / "support/stored/tilepass.build.1.json")
@@ -98,3 +98,24 @@ def test_a_build_times_its_whole_model_and_prints_only_the_verdict(cli, in_proce
     ]
     assert headline.partition(",")[0] in Path("p/report.html").read_text("utf-8")
     assert cli(*facts[-1].split()[2:])[0] == 0
+
+
+def test_the_pieces_are_drawn_on_one_time_line_before_and_after(tmp_path):
+    build = built(200, 40, 20.0)
+    times = [
+        StepTime(name="<front>", host_ms=40.0, npu_ms=0.0, cpu_ms=44.0),
+        StepTime(name="npu", host_ms=0.0, npu_ms=20.0, cpu_ms=176.0),
+    ]
+    build = replace(build, verdict=replace(build.verdict, steps=times))
+    for text in (tilepass.report(build), tilepass.report(build, tmp_path / "r.md")):
+        assert f"Original  {'░' * 10}│{'░' * 40} 200 ms" in text
+        assert f"Package   {'░' * 10}│{'█' * 5} 60.0 ms" in text
+    page = tilepass.report(build, tmp_path / "r.html")
+    assert 'class="npu" style="width: 10.00%"' in page and "<front>" not in page
+
+
+def test_the_summary_gives_the_npu_s_share_and_why_the_rest_is_not_there():
+    on_host = StepOutcome(name="after", on_npu=False, nodes=3, why=["An LSTM."], work_share=0.3)
+    steps = [replace(STORED.steps[0], work_share=0.7), on_host]
+    text = tilepass.report(built(300, 90, 10.0, steps=steps))
+    assert "70% of the arithmetic, in 1 piece. 30% stays in step after. An LSTM." in text

@@ -22,12 +22,16 @@ class GraphOutcome:
 
 @dataclass(frozen=True, kw_only=True)
 class StepOutcome:
-    """One step of a package. ``why`` gives the reasons for its borders and sizes."""
+    """One step of a package. ``why`` gives the reasons for its place, borders and sizes.
+
+    ``work_share`` is its part of the whole model's arithmetic.
+    """
 
     name: str
     on_npu: bool
     nodes: int
     why: list[str]
+    work_share: float | None = None
     overlap: Overlap | None = None
     graphs: list[GraphOutcome] = field(default_factory=list)
 

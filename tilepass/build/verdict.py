@@ -1,17 +1,17 @@
 """Does a package pay? The whole model's time, as the original and as the package."""
 
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Literal
 
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.staging import stage
-from tilepass.runner import Result, Runner
-from tilepass.runner.package import HostStep
+from tilepass.runner import Call, Result, Runner
 from tilepass.runner.sessions import on_cpu
 from tilepass.support import children
 from tilepass.targets.measurement import Runs
@@ -20,7 +20,18 @@ from tilepass.targets.measurement import Runs
 LEAST_GAIN = 1.25
 _MOST_THREADS = 4  # A phone has no more big cores than this.
 _SECONDS = 3.0
+_SLOW_SECONDS = 0.05
 _MOST_RUNS = 15
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepTime:
+    """One step's part of the package's time. ``cpu_ms`` is its time with nothing on the NPU."""
+
+    name: str
+    host_ms: float
+    npu_ms: float | None
+    cpu_ms: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +51,7 @@ class Verdict:
     windows: int
     frames: int
     kept_frames: int
-
-    @property
-    def source(self) -> Literal["projection", "cpu"]:
-        return "projection" if self.chip else "cpu"
+    steps: list[StepTime] = field(default_factory=list)
 
     @property
     def original_ms(self) -> float:
@@ -66,60 +74,77 @@ class Verdict:
     def pays(self) -> bool:
         return self.gain is not None and self.gain >= LEAST_GAIN
 
+    def original_by_step(self) -> dict[str, float]:
+        """The original's time, shared out as the steps' time is on the CPU."""
+        whole = sum(step.cpu_ms for step in self.steps)
+        return {step.name: self.original_ms * step.cpu_ms / whole for step in self.steps}
+
 
 def weigh(folder: Path, original: Model, label: str, feeds: Feeds) -> Verdict:
     """Time ``original`` and the package in ``folder``, whose manifest holds its estimates."""
     threads = min(children.cores(), _MOST_THREADS)
-    runner = Runner(folder, "cpu", threads=threads)
-    chip = next(iter(runner.package.chips), None)
-    values, on_npu = _run_steps(runner, feeds)
-    windows = [call for call in on_npu.calls if call.on_npu]
-
-    def host_seconds() -> float:
-        if chip is None:
-            return sum(call.seconds for call in runner.run(feeds).calls)
-        # The NPU's graphs are slow on a CPU, so they run once, with their padding and trimming.
-        steps = [step for step in runner.package.steps if isinstance(step, HostStep)]
-        seconds = sum(runner.run_step(step, values).host_seconds for step in steps)
-        return seconds + on_npu.host_seconds
-
-    with children.workspace() as workspace:
+    with Runner(folder, "cpu", threads=threads) as runner, children.workspace() as workspace:
         session = on_cpu(stage(original, workspace / "original.onnx").path, threads)
-
-        def original_seconds() -> float:
-            start = time.perf_counter()
-            session(feeds)
-            return time.perf_counter() - start
-
-        as_original, as_host = _in_turns(original_seconds, host_seconds)
+        original_ms, rounds = _take_turns(partial(session, feeds), runner, feeds)
+    chip = next(iter(runner.package.chips), None)
+    host_ms = [
+        {name: _ms(one.host_seconds if chip else _seconds(one)) for name, one in results.items()}
+        for results in rounds
+    ]
+    steps = [
+        StepTime(
+            name=name,
+            host_ms=median(times[name] for times in host_ms[1:]),
+            npu_ms=result.estimated_npu_ms if chip else 0.0,
+            cpu_ms=_ms(sum(map(_without_padding, result.calls))),
+        )
+        for name, result in rounds[-1].items()
+    ]
+    windows = [call for result in rounds[-1].values() for call in result.calls if call.on_npu]
+    estimates = [step.npu_ms for step in steps]
     return Verdict(
         input=label,
         threads=threads,
-        original=as_original,
-        host=as_host,
+        original=Runs.of(original_ms),
+        host=Runs.of([sum(times.values()) for times in host_ms]),
         chip=chip,
-        npu_ms=on_npu.estimated_npu_ms if chip else 0.0,
+        npu_ms=None if None in estimates else sum(filter(None, estimates), 0.0),
         windows=len(windows),
         frames=sum(call.size or 0 for call in windows),
         kept_frames=sum(call.frames or 0 for call in windows),
+        steps=steps,
     )
 
 
-def _run_steps(runner: Runner, feeds: Feeds) -> tuple[Feeds, Result]:
-    """Every value that passes between the steps, and the calls of the NPU's steps alone."""
-    values, calls = dict(feeds), []
-    for step in runner.package.steps:
-        result = runner.run_step(step, values)
-        values |= result.outputs
-        if not isinstance(step, HostStep):
-            calls += result.calls
-    return values, Result({}, calls)
+def _take_turns(
+    run_original: Callable[[], object], runner: Runner, feeds: Feeds
+) -> tuple[list[float], list[dict[str, Result]]]:
+    """The original's times, and each step's results. In turns, a busy spell slows both alike."""
+    values, results = dict(feeds), dict[str, Result]()
+    original_ms, rounds, deadline = [], list[dict[str, Result]](), math.inf
+    while len(rounds) < 2 or (len(rounds) <= _MOST_RUNS and time.monotonic() < deadline):
+        start = time.perf_counter()
+        run_original()
+        original_ms.append(_ms(time.perf_counter() - start))
+        for step in runner.package.steps:
+            # An NPU's graphs can be slow on a CPU, and their time here is no part of the package's.
+            is_slow = step.name in results and results[step.name].npu_seconds > _SLOW_SECONDS
+            if not (is_slow and runner.package.chips):
+                results[step.name] = runner.run_step(step, values)
+            if not rounds:  # Later rounds take the same values, even where the model draws noise.
+                values |= results[step.name].outputs
+        rounds.append({name: Result({}, result.calls) for name, result in results.items()})
+        deadline = min(deadline, time.monotonic() + _SECONDS)
+    return original_ms, rounds
 
 
-def _in_turns(*jobs: Callable[[], float]) -> list[Runs]:
-    """Each job gives its seconds. They take turns, so that a busy spell slows them alike."""
-    rounds = [[job() for job in jobs]]
-    deadline = time.monotonic() + _SECONDS
-    while len(rounds) == 1 or (len(rounds) <= _MOST_RUNS and time.monotonic() < deadline):
-        rounds.append([job() for job in jobs])
-    return [Runs.of([seconds * 1000 for seconds in times]) for times in zip(*rounds, strict=True)]
+def _seconds(result: Result) -> float:
+    return result.host_seconds + result.npu_seconds
+
+
+def _without_padding(call: Call) -> float:
+    return call.seconds * (call.frames / call.size if call.frames and call.size else 1)
+
+
+def _ms(seconds: float) -> float:
+    return seconds * 1000

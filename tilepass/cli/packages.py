@@ -132,12 +132,20 @@ def build(
     end: Annotated[
         list[str] | None, Option("--to", metavar="VALUE", help="Where the NPU's piece ends.")
     ] = None,
+    shape: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=1,3,128,128", help="Pins an input's open dimensions. Repeat for more."
+        ),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Turn an exported model into a checked package that an app loads."""
     from tilepass.build.build import build as build_package
     from tilepass.build.request import Stretch
 
+    if shape:
+        arguments["shapes"] = options.parse_shapes(shape)
     stretch = Stretch(start=start or (), end=end or ())
     with progress():
         outcome = build_package(model, inputs, output, stretches=[stretch], **arguments)
@@ -152,11 +160,15 @@ def run(
     ],
     on: On = Place.cpu,
     chip: OneChip = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Draw the same random numbers at each run.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Run a package on the CPU, in the emulator, or on this computer's NPU."""
     from tilepass.build.running import run as run_package
 
+    seeded: dict[str, Any] = {} if seed is None else {"seed": seed}
     with progress():
-        ran = run_package(package, inputs, output=output, on=on.value, chip=chip)
+        ran = run_package(package, inputs, output=output, on=on.value, chip=chip, **seeded)
     present(ran.summary, json)

@@ -65,7 +65,31 @@ class Chart:
     limit: tuple[str, float] | None = None
 
 
-Block = Heading | Text | Grid | Facts | Chart
+@dataclass(frozen=True)
+class Span:
+    """A stretch of time in which one step runs."""
+
+    name: str
+    ms: float
+    on_npu: bool
+
+
+@dataclass(frozen=True)
+class TimeLine:
+    """Rows of consecutive spans, each under its label, and all on one scale."""
+
+    rows: dict[str, list[Span]]
+
+    @property
+    def totals(self) -> dict[str, float]:
+        return {label: sum(span.ms for span in spans) for label, spans in self.rows.items()}
+
+    def share(self, span: Span) -> float:
+        """Of the longest row."""
+        return span.ms / max(self.totals.values())
+
+
+Block = Heading | Text | Grid | Facts | Chart | TimeLine
 
 
 def lines_of(cell: Cell) -> list[str]:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from tilepass.reports.blocks import Audio, Block, Chart, lines_of
 from tilepass.reports.charts import as_svg
+from tilepass.reports.figures import number
 from tilepass.support.errors import OutsideFailure
 
 log = logging.getLogger(__name__)
@@ -25,15 +26,16 @@ def as_html(blocks: Iterable[Block]) -> str:
         blocks=list(blocks),
         kind=lambda item: type(item).__name__,
         lines_of=lines_of,
+        number=number,
         tones=_TONES,
         svg=_svg,
         sound=_sound,
     )
 
 
-def _svg(chart: Chart, number: int) -> str:
+def _svg(chart: Chart, index: int) -> str:
     try:
-        return Markup(as_svg(chart, number))
+        return Markup(as_svg(chart, index))
     except OutsideFailure as missing:
         log.warning("A chart is left out. %s", missing)
         return f"{chart.title}: left out. {missing}"

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text, lines_of
+from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text, TimeLine, lines_of
+from tilepass.reports.terminal import bars
 from tilepass.support.text import printable
 
 # Markup, an underscore that is not inside a word, what would become a link, and a list's marker.
@@ -28,6 +29,8 @@ def _lines(block: Block) -> Iterator[str]:
         yield f"**⚠ {escape(block.text)}**" if block.warning else escape(block.text)
     elif isinstance(block, Facts):
         yield from (f"- **{escape(key)}:** {escape(value)}" for key, value in block.pairs.items())
+    elif isinstance(block, TimeLine):
+        yield from ("```text", *bars(block), "```")
     elif isinstance(block, Grid):
         yield _row(block.columns)
         yield "|" + "".join(

@@ -1,10 +1,22 @@
 """What ``build`` and ``run`` show."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from tilepass.build.outcome import Build, StepOutcome
 from tilepass.build.running import RunSummary
-from tilepass.reports.blocks import NOTHING_RAN, Block, Cell, Facts, Grid, Heading, Text
+from tilepass.build.verdict import Verdict
+from tilepass.reports.blocks import (
+    NOTHING_RAN,
+    Block,
+    Cell,
+    Facts,
+    Grid,
+    Heading,
+    Span,
+    Text,
+    TimeLine,
+)
 from tilepass.reports.details import detail_blocks
 from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number, percent, size
 from tilepass.reports.performance import results_blocks, setup_text
@@ -18,7 +30,9 @@ _PLACES = {"cpu": "on the CPU, in fp32", "emulator": "in the emulator", "npu": "
 def build_blocks(build: Build) -> Iterator[Block]:
     yield from verdict_blocks(build)
     yield Heading("What runs where")
-    yield Grid(["Step", "On", "Nodes", "Frames"], list(map(_step_row, build.steps)), range(2, 3))
+    yield _step_grid(build)
+    if build.verdict and build.verdict.steps and build.verdict.npu_ms is not None:
+        yield from _time_line_blocks(build.verdict)
     for step in build.steps:
         yield from (Text(f"{step.name}: {why}") for why in step.why)
         yield from (Text(f"{step.name}, {one.size} frames: {one.why}") for one in step.graphs)
@@ -65,7 +79,48 @@ def _estimate_blocks(build: Build) -> Iterator[Block]:
         yield setup_text(build.estimates.setup)
 
 
-def _step_row(step: StepOutcome) -> list[Cell]:
+def _step_grid(build: Build) -> Grid:
+    place = "NPU" if build.chips else "CPU, in buckets"
+    rows: list[list[Cell]] = [
+        [
+            step.name,
+            place if step.on_npu else "host",
+            f"{step.nodes:,}",
+            percent(step.work_share),
+            _frames(step) or NOTHING_RAN,
+        ]
+        for step in build.steps
+    ]
+    return Grid(["Step", "On", "Nodes", "Arithmetic", "Frames"], rows, range(2, 4))
+
+
+def _time_line_blocks(verdict: Verdict) -> Iterator[Block]:
+    before = [Span(name, ms, False) for name, ms in verdict.original_by_step().items()]
+    after = []
+    for step in verdict.steps:
+        if step.npu_ms:
+            after.append(Span(step.name, step.npu_ms, True))
+        after.append(Span(step.name, step.host_ms, False))
+    yield Heading(f"Where the time goes, for {verdict.input}")
+    yield TimeLine({"Original": before, "Package": after})
+    rows: list[list[Cell]] = [
+        [
+            step.name,
+            number(span.ms, " ms"),
+            number(step.host_ms, " ms"),
+            number(step.npu_ms, " ms") if step.npu_ms else NOTHING_RAN,
+        ]
+        for step, span in zip(verdict.steps, before, strict=True)
+    ]
+    columns = ["Step", "Original (cpu)", "Package, host (cpu)", "Package, NPU (estimate)"]
+    yield Grid(columns, rows, range(1, 4))
+    yield Text(
+        "The original was timed whole, and its time is shared out as the steps' is on this CPU. "
+        "An NPU step's time on the host is padding and trimming."
+    )
+
+
+def _frames(step: StepOutcome) -> list[str]:
     frames = [f"{graph.size} in {graph.precision}" for graph in step.graphs]
     if step.overlap:
         overlap = step.overlap.left + step.overlap.right
@@ -73,7 +128,7 @@ def _step_row(step: StepOutcome) -> list[Cell]:
         frames.append(f"any length, in windows that overlap by {overlap} ({share})")
     elif step.graphs:
         frames.append(f"at most {step.graphs[-1].size}")
-    return [step.name, "NPU" if step.on_npu else "host", f"{step.nodes:,}", frames or NOTHING_RAN]
+    return frames
 
 
 def _check_row(check: Check) -> list[Cell]:
@@ -94,8 +149,14 @@ def run_blocks(run: RunSummary) -> Iterator[Block]:
         "Host steps": f"{number(run.host_seconds * 1000, ' ms')} on this computer's CPU",
         "NPU steps": f"{windows} {_PLACES[run.on]}"
         + ("" if run.on == "emulator" else f", in {number(run.npu_seconds * 1000, ' ms')}"),
-        "Estimate": f"{number(run.estimated_npu_ms, ' ms')} for those on the {run.chip.upper()}. "
-        f"The simulator's time is {run.timed_on}",
     }
+    if fallbacks := Counter(call.step for call in run.calls if call.fallback):
+        steps = ", ".join(f"{counted(n, 'window')} of {step}" for step, n in fallbacks.items())
+        facts["On the host"] = f"{steps} ran in float, since the NPU's graphs could not hold them"
+    if run.chip:
+        facts["Estimate"] = (
+            f"{number(run.estimated_npu_ms, ' ms')} for the NPU's steps on the {run.chip.upper()}. "
+            f"The simulator's time is {run.timed_on}"
+        )
     yield Heading(run.package)
     yield Facts(facts | ({"Wrote": run.output} if run.output else {}))

@@ -2,17 +2,29 @@
 
 import io
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text as Styled
 
-from tilepass.reports.blocks import Block, Cell, Facts, Graded, Grid, Heading, Text, lines_of
+from tilepass.reports.blocks import (
+    Block,
+    Cell,
+    Facts,
+    Graded,
+    Grid,
+    Heading,
+    Text,
+    TimeLine,
+    lines_of,
+)
+from tilepass.reports.figures import number
 from tilepass.support.text import printable
 
 _COLOURS = {"slower": "red", "level": "yellow", "faster": "green", "reference only": "blue"}
+_BAR_WIDTH = 50
 _NARROWEST = 20
 _UNWRAPPED = 10_000  # A pipe has no width, and a wrapped name is hard to search for.
 
@@ -32,12 +44,28 @@ def print_blocks(blocks: Iterable[Block], console: Console | None = None) -> Non
             _print_facts(block, console)
         elif isinstance(block, Grid):
             console.print(_table(block))
+        elif isinstance(block, TimeLine):
+            for line in bars(block):
+                console.print(Styled(line), soft_wrap=True)
 
 
 def as_text(blocks: Iterable[Block]) -> str:
     buffer = io.StringIO()
     print_blocks(blocks, Console(file=buffer, force_terminal=False))
     return buffer.getvalue()
+
+
+def bars(time_line: TimeLine) -> Iterator[str]:
+    """A time line in characters, with its legend."""
+    width = max(map(len, time_line.rows))
+    for label, spans in time_line.rows.items():
+        cells = (
+            ("█" if span.on_npu else "░") * round(time_line.share(span) * _BAR_WIDTH)
+            for span in spans
+        )
+        bar = "│".join(filter(None, cells))
+        yield f"{label:<{width}}  {bar} {number(time_line.totals[label], ' ms')}"
+    yield f"{'':<{width}}  ░ on the CPU, █ on the NPU"
 
 
 def _print_facts(facts: Facts, console: Console) -> None:

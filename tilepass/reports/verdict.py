@@ -13,12 +13,15 @@ from tilepass.targets.measurement import Runs
 
 _LEVEL_FROM = 0.95
 _TINY_MS = 1.0
+_WORTH_EXPLAINING = 0.05
 _LEAST_FILL = 0.6
 
 
 def verdict_blocks(build: Build) -> Iterator[Block]:
     verdict = build.verdict
     facts = _times(build, verdict) if verdict else {}
+    if build.chips and (placement := _placement(build)):
+        facts["On the NPU"] = placement
     facts["Accuracy"] = _accuracy(build)
     if verdict and verdict.chip and verdict.gain and not verdict.pays:
         facts["Why"], facts["Try"] = _cause_and_remedy(build, verdict)
@@ -71,6 +74,19 @@ def _times(build: Build, verdict: Verdict) -> dict[str, str]:
         "Original": original,
         "Package": f"{whole}, a projection: {host} + {estimate} estimated {npu}",
     }
+
+
+def _placement(build: Build) -> str | None:
+    shares = [step.work_share for step in build.steps if step.on_npu]
+    if None in shares:
+        return None
+    share, pieces = percent(sum(filter(None, shares))), counted(len(shares), "piece")
+    text = f"{share} of the arithmetic, in {pieces}"
+    on_host = [step for step in build.steps if not step.on_npu and step.why]
+    largest = max(on_host, key=lambda step: step.work_share or 0, default=None)
+    if largest is None or (largest.work_share or 0) < _WORTH_EXPLAINING:
+        return text
+    return f"{text}. {percent(largest.work_share)} stays in step {largest.name}. {largest.why[0]}"
 
 
 def _doubt(runs: Runs) -> str:

@@ -1,4 +1,4 @@
-"""Maps the lengths at which an fp16 Conv is miscompiled, and checks that --repair cures them all.
+"""Maps the lengths at which an fp16 Conv is miscompiled, and checks that --repair mends them all.
 
 Exits 1 if a wrong shape was not flagged, or a repaired one keeps less than 55 dB in the emulator.
 """

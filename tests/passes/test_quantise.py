@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 import tilepass
-from tests.helpers import layers
+from tests.helpers import layers, planned
 from tilepass import bucket
 from tilepass.checks.compare import snr_db
 from tilepass.checks.samples import Samples
@@ -157,3 +157,11 @@ def test_a_damaged_plan_is_refused_with_the_cause(edit, message, tmp_path):
     (tmp_path / "p.json").write_text(json.dumps(fields))
     with pytest.raises(BadInput, match=message):
         tilepass.rewrite(model, plan=tmp_path / "p.json")
+
+
+@pytest.mark.parametrize("name", ["column", "spelled_out_convnext"])
+def test_a_column_conv_and_a_spelled_out_norm_are_right_in_integers(name):
+    model = getattr(planned, name)()
+    integer = lower(Graph(load(model)), plan_for(model, layers.noise(4))).model
+    (feeds,) = layers.noise(1, seed=1)
+    assert snr_db(run(model, feeds), *emulated_run(integer, feeds).values()) > 50

@@ -1,1 +1,1 @@
-"""Stand-ins for what Hexagon's compiler gets wrong. The hazard table says which is which."""
+"""Workarounds for what Hexagon's compiler gets wrong. The hazard table says which is which."""

@@ -1,4 +1,4 @@
-"""Cures for Tanh, Pow, Softplus and Mish."""
+"""Workarounds for Tanh, Pow, Softplus and Mish."""
 
 import numpy as np
 

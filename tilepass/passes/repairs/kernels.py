@@ -1,4 +1,4 @@
-"""The weights that a cure must rewrite."""
+"""The weights that a workaround must rewrite."""
 
 from tilepass.model.constants import value_of
 from tilepass.model.graph import Graph

@@ -1,4 +1,4 @@
-"""Stand-ins for Resize and for the kinds of ConvTranspose that go wrong.
+"""Workarounds for Resize and for the kinds of ConvTranspose that go wrong.
 
 Channels are the NPU's last axis. So with them last, stretching time is one Tile or Pad of the
 channels, and a Reshape that moves nothing.

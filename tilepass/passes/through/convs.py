@@ -12,7 +12,7 @@ import numpy as np
 
 from tilepass.model.builder import Builder
 from tilepass.model.runtime import Array
-from tilepass.passes.through.windows import DENSE_TAPS, Piece, Window
+from tilepass.passes.through.windows import DENSE_TAPS, Convolution, Taps
 
 BLOCK_COLUMNS = 4
 BLOCK_CHANNELS = 32
@@ -31,7 +31,9 @@ def _whole_blocks(columns: int) -> int:
 class FoldedConv:
     """Emits one window. ``convs`` are the outputs of the Conv nodes that it took."""
 
-    def __init__(self, builder: Builder, window: Window, shape: tuple[int, int, int, int]) -> None:
+    def __init__(
+        self, builder: Builder, window: Convolution, shape: tuple[int, int, int, int]
+    ) -> None:
         self.builder, self.window = builder, window
         self.batch, self.channels, self.rows, self.columns = shape
         self.convs: list[str] = []
@@ -124,7 +126,7 @@ class FoldedConv:
         shifted = self._op("Pad", "shifted", *inputs)
         return self._columns(shifted, first, end - first) if rows_first else shifted
 
-    def _sum(self, wide: str, pieces: list[Piece]) -> str:
+    def _sum(self, wide: str, pieces: list[Taps]) -> str:
         if len(pieces) == 1:
             return self._piece(wide, pieces[0], self.window.bias, "conv")
         total = self._piece(wide, pieces[0], self.window.bias, "part0")
@@ -133,7 +135,7 @@ class FoldedConv:
             total = self._op("Add", role, total, self._piece(wide, piece, None, f"part{index}"))
         return total
 
-    def _piece(self, wide: str, piece: Piece, bias: Array | None, role: str) -> str:
+    def _piece(self, wide: str, piece: Taps, bias: Array | None, role: str) -> str:
         """The Conv's own padding makes up for taps that start inside a block."""
         inside = (self.left + piece.start) % BLOCK_COLUMNS
         first, extra = self.left + piece.start - inside, _whole_blocks(inside + piece.span - 1)
@@ -151,13 +153,13 @@ class FoldedConv:
         kernel, start, dilation = self.window.taps
         firsts = (self.left + start + tap * dilation for tap in range(kernel.shape[-1]))
         views = [self._columns(wide, first, self.columns) for first in firsts]
-        flat = Piece(kernel.transpose(0, 2, 1).reshape(len(kernel), -1, 1), 0)
+        flat = Taps(kernel.transpose(0, 2, 1).reshape(len(kernel), -1, 1), 0)
         return self._conv(
             self._op("Concat", "taps", *views, axis=1), flat, self.window.bias, "conv"
         )
 
     def _conv(
-        self, value: str, piece: Piece, bias: Array | None, role: str, pad: int = 0, chunk: int = 0
+        self, value: str, piece: Taps, bias: Array | None, role: str, pad: int = 0, chunk: int = 0
     ) -> str:
         inputs = [value, self._constant(np.expand_dims(piece.kernel, 2), f"{role}.kernel")]
         if bias is not None:

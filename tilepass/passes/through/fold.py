@@ -13,7 +13,7 @@ from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.through.convs import BLOCK_COLUMNS, FoldedConv
 from tilepass.passes.through.pads import long_reflection, reflect
-from tilepass.passes.through.windows import Window, window_of
+from tilepass.passes.through.windows import Convolution, window_of
 from tilepass.passes.views.fold import TIME_AXIS
 
 OLDEST_OPSET = 11  # From here on, Slice and Pad take their lists as inputs.
@@ -57,7 +57,7 @@ def is_window(node: Node) -> bool:
     return rule_of(node.op).is_convolution
 
 
-def foldable_window(node: Node, graph: Graph, rows: int) -> Window:
+def foldable_window(node: Node, graph: Graph, rows: int) -> Convolution:
     if graph.opset < OLDEST_OPSET:
         raise Refusal(f"opset {graph.opset} is too old; convert it to {OLDEST_OPSET} or later")
     window = window_of(node, graph)
@@ -82,7 +82,7 @@ def foldable_window(node: Node, graph: Graph, rows: int) -> Window:
 class _Folder:
     """A value is made in one form, and is reshaped to the other when a reader needs that."""
 
-    def __init__(self, graph: Graph, rows: int, windows: dict[Node, Window]) -> None:
+    def __init__(self, graph: Graph, rows: int, windows: dict[Node, Convolution]) -> None:
         self.graph, self.rows, self.builder = graph, rows, Builder(graph)
         self.forms: dict[str, str] = {}
         self.made_folded: set[str] = set()
@@ -155,7 +155,7 @@ class _Folder:
             self.builder.op("Reshape", [self.forms[name], shape], marked(name, "unfold"), name)
         return name
 
-    def window(self, window: Window, dense: bool) -> list[str]:
+    def window(self, window: Convolution, dense: bool) -> list[str]:
         conv = FoldedConv(self.builder, window, self._shape(window.source))
         self.forms[window.result] = conv.emit(self.folded(window.source), dense)
         self.made_folded.add(window.result)

@@ -15,8 +15,8 @@ from tilepass.passes.ops.rule import Refusal
 DENSE_TAPS = 7
 
 
-class Piece(NamedTuple):
-    """Some of a window's taps. The first reads ``start`` samples after the output's own."""
+class Taps(NamedTuple):
+    """Some of a kernel's taps. The first reads ``start`` samples after the output's own."""
 
     kernel: Array
     start: int
@@ -26,7 +26,7 @@ class Piece(NamedTuple):
     def span(self) -> int:
         return int(self.kernel.shape[-1] - 1) * self.dilation + 1
 
-    def dense(self) -> list["Piece"]:
+    def dense(self) -> list["Taps"]:
         """The same taps as undilated kernels of at most DENSE_TAPS, whose results add up."""
         count = (DENSE_TAPS - 1) // self.dilation + 1
         pieces = []
@@ -34,10 +34,10 @@ class Piece(NamedTuple):
             taps = self.kernel[..., first : first + count]
             spread = np.zeros((*taps.shape[:-1], self._replace(kernel=taps).span), taps.dtype)
             spread[..., :: self.dilation] = taps
-            pieces.append(Piece(spread, self.start + first * self.dilation))
+            pieces.append(Taps(spread, self.start + first * self.dilation))
         return pieces
 
-    def packed(self, phases: int) -> "Piece":
+    def packed(self, phases: int) -> "Taps":
         """The same taps, for data that has ``phases`` samples side by side in its channels."""
         outputs, inputs, size = self.kernel.shape
         first, last = self.start // phases, (self.start + self.span + phases - 2) // phases
@@ -45,19 +45,19 @@ class Piece(NamedTuple):
         for phase, tap in np.ndindex(phases, size):
             step, source = divmod(phase + self.start + tap * self.dilation, phases)
             kernel[phase, :, source, :, step - first] = self.kernel[..., tap]
-        return Piece(kernel.reshape(phases * outputs, phases * inputs, -1), first)
+        return Taps(kernel.reshape(phases * outputs, phases * inputs, -1), first)
 
 
 @dataclass(frozen=True)
-class Window:
-    """Computes ``result`` from ``source``, which has ``beyond`` past both of its ends.
+class Convolution:
+    """A Conv or ConvTranspose from ``source``, with ``beyond`` past both ends, to ``result``.
 
     With ``phases``, the kernel writes that many samples for each one, side by side in channels.
     """
 
     source: str
     result: str
-    taps: Piece
+    taps: Taps
     bias: Array | None
     group: int = 1
     stride: int = 1
@@ -65,7 +65,7 @@ class Window:
     beyond: float | Literal["reflect"] = 0.0
 
 
-def window_of(node: Node, graph: Graph) -> Window:
+def window_of(node: Node, graph: Graph) -> Convolution:
     """Raises Refusal unless the rows of the result are computed from the same rows of the input."""
     kernel, bias = graph.array(node.input(1)), graph.array(node.input(2))
     if kernel is None or (node.input(2) and bias is None):
@@ -83,19 +83,19 @@ def window_of(node: Node, graph: Graph) -> Window:
     before, group = node.attribute("pads", [0, 0])[0], node.attribute("group", 1)
     result, skipped = _trimmed(node.output, graph)
     if node.op == "Conv":
-        taps = Piece(kernel, skipped * stride - before, dilation)
-        window = Window(node.input(0), result, taps, bias, group, stride)
+        taps = Taps(kernel, skipped * stride - before, dilation)
+        window = Convolution(node.input(0), result, taps, bias, group, stride)
         window = _with_pad(window, node, graph)
     elif group == dilation == 1:
         taps = _by_phase(kernel, stride, before + skipped)
         bias = None if bias is None else np.tile(bias, stride)
-        window = Window(node.input(0), result, taps, bias, phases=stride)
+        window = Convolution(node.input(0), result, taps, bias, phases=stride)
     else:
         raise Refusal("a grouped or dilated ConvTranspose has no folded form")
     return _in_step(window, node, graph)
 
 
-def _with_pad(window: Window, node: Node, graph: Graph) -> Window:
+def _with_pad(window: Convolution, node: Node, graph: Graph) -> Convolution:
     """Takes in the Pad in time that an unpadded Conv reads."""
     pad = graph.made_by(window.source, "Pad")
     widths = graph.ints(pad, "pads", 1) if pad and not pad.input(3) else None
@@ -111,7 +111,7 @@ def _with_pad(window: Window, node: Node, graph: Graph) -> Window:
     return replace(window, beyond="reflect" if mode == b"reflect" else fill or 0.0)
 
 
-def _in_step(window: Window, node: Node, graph: Graph) -> Window:
+def _in_step(window: Convolution, node: Node, graph: Graph) -> Convolution:
     def length(name: str) -> int:
         return known_size(graph.shape(name)[2:])
 
@@ -163,7 +163,7 @@ def _trimmed(name: str, graph: Graph) -> tuple[str, int]:
     return slices[-1].output if slices else name, skipped
 
 
-def _by_phase(kernel: Array, stride: int, before: int) -> Piece:
+def _by_phase(kernel: Array, stride: int, before: int) -> Taps:
     """Output ``t*stride + phase`` takes tap ``phase + before - j*stride`` of input ``t + j``."""
     inputs, outputs, size = kernel.shape
     first, last = -((size - 1 - before) // stride), (stride - 1 + before) // stride
@@ -172,4 +172,4 @@ def _by_phase(kernel: Array, stride: int, before: int) -> Piece:
         for j in range(first, last + 1):
             if 0 <= (tap := phase + before - j * stride) < size:
                 phased[phase, :, :, j - first] = kernel[:, :, tap].T
-    return Piece(phased.reshape(stride * outputs, inputs, -1), first)
+    return Taps(phased.reshape(stride * outputs, inputs, -1), first)

@@ -154,11 +154,11 @@ class Plan(Edited):
         for version, names in _NEW_IN_VERSION.items():
             for name in names:
                 if getattr(self, name) == getattr(unsaid, name):
-                    del fields[name]
+                    fields.pop(name, None)
                 else:
                     fields["version"] = version
         if self.integers and not self.integers.tight:
-            del fields["integers"]["tight"]
+            fields["integers"].pop("tight", None)
         return fields
 
     @property

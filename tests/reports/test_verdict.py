@@ -27,6 +27,7 @@ def built(original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, **changes
         windows=1,
         frames=64,
         kept_frames=kept,
+        steps=[StepTime(name="npu", host_ms=float(host), npu_ms=npu, cpu_ms=original)],
     )
     (table,) = STORED.estimates.tables
     row = table.rows[0]

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -11,14 +11,14 @@ from statistics import median
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.staging import stage
-from tilepass.runner import Call, Result, Runner
+from tilepass.runner import Result, Runner
 from tilepass.runner.sessions import on_cpu
 from tilepass.support import children
 from tilepass.targets.measurement import Runs
 
 # A projection leaves out the transfers to the NPU, so a smaller gain may be none on a device.
 LEAST_GAIN = 1.25
-_MOST_THREADS = 4  # A phone has no more big cores than this.
+_THREADS = 1  # As in eval. On a busy computer, several threads mostly wait for each other.
 _SECONDS = 3.0
 _SLOW_SECONDS = 0.05
 _MOST_RUNS = 15
@@ -51,7 +51,7 @@ class Verdict:
     windows: int
     frames: int
     kept_frames: int
-    steps: list[StepTime] = field(default_factory=list)
+    steps: list[StepTime]
 
     @property
     def original_ms(self) -> float:
@@ -59,7 +59,7 @@ class Verdict:
 
     @property
     def host_ms(self) -> float:
-        return median(self.host.warm)
+        return sum(step.host_ms for step in self.steps)
 
     @property
     def package_ms(self) -> float | None:
@@ -82,9 +82,8 @@ class Verdict:
 
 def weigh(folder: Path, original: Model, label: str, feeds: Feeds) -> Verdict:
     """Time ``original`` and the package in ``folder``, whose manifest holds its estimates."""
-    threads = min(children.cores(), _MOST_THREADS)
-    with Runner(folder, "cpu", threads=threads) as runner, children.workspace() as workspace:
-        session = on_cpu(stage(original, workspace / "original.onnx").path, threads)
+    with Runner(folder, "cpu", threads=_THREADS) as runner, children.workspace() as workspace:
+        session = on_cpu(stage(original, workspace / "original.onnx").path, _THREADS)
         original_ms, rounds = _take_turns(partial(session, feeds), runner, feeds)
     chip = next(iter(runner.package.chips), None)
     host_ms = [
@@ -96,7 +95,7 @@ def weigh(folder: Path, original: Model, label: str, feeds: Feeds) -> Verdict:
             name=name,
             host_ms=median(times[name] for times in host_ms[1:]),
             npu_ms=result.estimated_npu_ms if chip else 0.0,
-            cpu_ms=_ms(sum(map(_without_padding, result.calls))),
+            cpu_ms=median(_without_padding(results[name]) for results in rounds[1:]),
         )
         for name, result in rounds[-1].items()
     ]
@@ -104,7 +103,7 @@ def weigh(folder: Path, original: Model, label: str, feeds: Feeds) -> Verdict:
     estimates = [step.npu_ms for step in steps]
     return Verdict(
         input=label,
-        threads=threads,
+        threads=_THREADS,
         original=Runs.of(original_ms),
         host=Runs.of([sum(times.values()) for times in host_ms]),
         chip=chip,
@@ -142,8 +141,12 @@ def _seconds(result: Result) -> float:
     return result.host_seconds + result.npu_seconds
 
 
-def _without_padding(call: Call) -> float:
-    return call.seconds * (call.frames / call.size if call.frames and call.size else 1)
+def _without_padding(result: Result) -> float:
+    """Its milliseconds, less the share of each window that was not kept."""
+    return sum(
+        _ms(call.seconds) * (call.frames / call.size if call.frames and call.size else 1)
+        for call in result.calls
+    )
 
 
 def _ms(seconds: float) -> float:

@@ -31,7 +31,7 @@ def build_blocks(build: Build) -> Iterator[Block]:
     yield from verdict_blocks(build)
     yield Heading("What runs where")
     yield _step_grid(build)
-    if build.verdict and build.verdict.steps and build.verdict.npu_ms is not None:
+    if build.verdict and build.verdict.npu_ms is not None:
         yield from _time_line_blocks(build.verdict)
     for step in build.steps:
         yield from (Text(f"{step.name}: {why}") for why in step.why)
@@ -115,7 +115,8 @@ def _time_line_blocks(verdict: Verdict) -> Iterator[Block]:
     columns = ["Step", "Original (cpu)", "Package, host (cpu)", "Package, NPU (estimate)"]
     yield Grid(columns, rows, range(1, 4))
     yield Text(
-        "The original was timed whole, and its time is shared out as the steps' is on this CPU. "
+        "The original was timed whole, and its time is divided in the proportion in which the "
+        "steps run on this CPU. "
         "An NPU step's time on the host is padding and trimming."
     )
 

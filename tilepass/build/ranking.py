@@ -24,7 +24,6 @@ from tilepass.support.interruption import check_interrupted
 from tilepass.support.limits import EMULATE_SECONDS
 from tilepass.support.progress import begin
 from tilepass.targets.htp.compiler import compiler_version
-from tilepass.tuning.arbiter import LEAST_GAIN_OF_INTEGERS
 from tilepass.tuning.cost import figures
 from tilepass.tuning.integers.calibration import FEW, calibrate
 from tilepass.tuning.integers.trials import Trials
@@ -205,7 +204,7 @@ class Ranking:
                 begin(f"Searching for a schedule of {self._title}", min(self.budget, 240))
                 min_snr = settings.min_snr + self._margin
                 job = self._job(self.budget, min_snr, self._split() if in_integers else None)
-                found = _search(job, 1 if settings.insists_on_integers else LEAST_GAIN_OF_INTEGERS)
+                found = _search(job)
                 slot.write(found)
         return found
 
@@ -232,6 +231,7 @@ class Ranking:
             deadline=time.monotonic() + seconds,
             feeds=Samples.fitted(self._inputs, self._bucket, halve=False).feeds[0],
             samples=samples,
+            insists=self.settings.insists_on_integers,
         )
 
     def _split(self) -> Split:
@@ -255,8 +255,8 @@ class Ranking:
         return f"{self.part.name} at {self.sizes[0]} frames"
 
 
-def _search(job: Job, least_gain: float) -> _Searched:
-    found, graph = propose(job, least_gain), Graph(job.model)
+def _search(job: Job) -> _Searched:
+    found, graph = propose(job), Graph(job.model)
     in_fp16 = [one for one in found.ranked if not one.plan.integers][:_MOST_IN_FP16]
     kept = [one for one in found.ranked if one.plan.integers or any(one is p for p in in_fp16)]
     ranked = [(made_for(one.plan, graph), found.why(one)) for one in kept]

@@ -19,6 +19,7 @@ class Job:
 
     Integers are tried if there are ``samples``, and must keep ``min_snr`` on those held out.
     ``feeds`` are for the checks on the CPU. ``inexact`` admits the rewrites that change bits.
+    A user who ``insists`` on integers gets them for any gain, and with little headroom if need be.
     """
 
     model: Model
@@ -26,6 +27,7 @@ class Job:
     min_snr: float
     deadline: float
     inexact: bool = True
+    insists: bool = True
     feeds: Feeds | None = None
     samples: Split | None = None
 

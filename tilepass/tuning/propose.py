@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tilepass.checks.execute import CannotRun
 from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure
-from tilepass.tuning.arbiter import against_integers, rank_floats
+from tilepass.tuning.arbiter import LEAST_GAIN_OF_INTEGERS, against_integers, rank_floats
 from tilepass.tuning.cost import figures
 from tilepass.tuning.floats import FloatSearch, search_floats
 from tilepass.tuning.integers.search import IntegerSearch
@@ -56,11 +56,8 @@ class Proposed:
         )
 
 
-def propose(job: Job, least_gain: float, whole_trade: bool = False) -> Proposed:
-    """Integers come first if they are ``least_gain`` times as quick as the best plan in fp16.
-
-    ``whole_trade`` also tries integer plans that are unlikely to win, for a report.
-    """
+def propose(job: Job, whole_trade: bool = False) -> Proposed:
+    """``whole_trade`` also tries integer plans that are unlikely to win, for a report."""
     if job.samples is None:
         return _in_fp16(job)
     reserve = _FP16_SHARE * job.seconds_left() if job.chip.fp16 else 0
@@ -69,7 +66,7 @@ def propose(job: Job, least_gain: float, whole_trade: bool = False) -> Proposed:
         integers.run(whole_trade)
     except CannotRun as error:
         raise BadInput(f"{job.model.name} does not run: {error}. Correct --inputs.") from error
-    best = integers.best
+    best, least_gain = integers.best, 1 if job.insists else LEAST_GAIN_OF_INTEGERS
     if best is None:
         if not job.chip.fp16:
             raise CheckFailed(

@@ -131,7 +131,7 @@ def tune(
         samples=split,
     )
     begin("Searching for a plan", min(budget, TUNE_SECONDS / 4))
-    found = propose(job, least_gain=1, whole_trade=True)
+    found = propose(job, whole_trade=True)
     ranked, fastest, profile = found.ranked, None, None
     if device is not None and found.floats and len(ranked) > 1:
         begin(f"Asking the {device}")

@@ -104,7 +104,9 @@ class IntegerSearch:
             self._refusal = str(refusal)
             return
         self._climb()
-        if self._should_try_more() and may_be_tight(self._samples.calibration):
+        # Ordinary inputs can pass tight ranges, and their windows then run on the CPU.
+        may_tighten = self._job.insists and may_be_tight(self._samples.calibration)
+        if may_tighten and self._should_try_more():
             self._calibrate(self._calibrated.fold_convs, tight=True)
             self._climb()
         if self._should_try_more():

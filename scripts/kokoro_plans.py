@@ -18,8 +18,8 @@ from tilepass.model.graph import Graph
 from tilepass.model.runtime import Feeds
 from tilepass.passes.binding import bind, made_for
 from tilepass.passes.lower import lower
+from tilepass.passes.ops.table import rule_of
 from tilepass.passes.plan import Integers, Plan
-from tilepass.passes.through.fold import is_window
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.support.limits import COMPILE_SECONDS
 from tilepass.tuning.integers.calibration import arranged_for, calibrate
@@ -33,7 +33,7 @@ def choose_schedule(parts: Parts, feeds: Feeds, weights_snr: float) -> Plan:
     bucket = Graph(parts.bucket(BUCKETS[0]))
     plan = Plan(fold_convs=DEFAULT_ROWS, integers=Integers())
     graph = lower(bucket, plan, before="fold").graph
-    layers = [node for node in graph.nodes if is_window(node)]
+    layers = [node for node in graph.nodes if rule_of(node.op).is_convolution]
     samples = Samples.fitted(feeds, bucket.model, halve=False)
     scorer = Scorer(bucket.model, samples, waveform_listener(parts))
     prices = price(graph, layers, DEFAULT_ROWS, COMPILE_SECONDS, DEFAULT_CHIP)

@@ -27,11 +27,11 @@ from tilepass.passes.quantise.qdq import to_qdq
 from tilepass.passes.quantise.scalings import scalings_as_convs
 from tilepass.passes.quantise.snakes import snakes_as_cosines
 from tilepass.passes.repairs.repair import repair
+from tilepass.passes.repairs.table import ONLY_IN_FP16
 from tilepass.passes.through.fold import fold_through
 from tilepass.passes.views.fold import DEFAULT_ROWS
 
 FOLD_CONVS, INT16 = "fold-convs", "int16"
-_ONLY_IN_FP16 = {"short-conv", "conv-tanh"}
 Reasons = list[tuple[Node, str]]
 
 
@@ -104,6 +104,12 @@ def lower(
     return Lowered(graph, bucket, shapes).resume(plan, before)
 
 
+def _native_layer_norms(state: Lowered, plan: Plan) -> Lowered:
+    """Masks would come between the nodes of a norm, and leave only a slower workaround."""
+    done = repair(state.graph, only={"layer-norm"}.intersection(plan.hazards))
+    return replace(state, graph=Graph(done.model), repaired=done.cured) if done.cured else state
+
+
 def _mask(state: Lowered, plan: Plan) -> Lowered:
     assert state.bucket is not None
     return replace(state, graph=Graph(masked(state.graph, *state.bucket)))
@@ -119,7 +125,7 @@ def _lift(state: Lowered, plan: Plan) -> Lowered:
 def _repair(state: Lowered, plan: Plan, before_folding: bool) -> Lowered:
     hazards = set(plan.hazards)
     if plan.integers:
-        hazards -= _ONLY_IN_FP16
+        hazards -= ONLY_IN_FP16
     elif before_folding and plan.fold_convs:
         hazards.discard("short-conv")  # Once it has rows, a short Conv is sound.
     done = repair(state.graph, state.shapes, only=hazards)
@@ -194,6 +200,7 @@ class Pass(NamedTuple):
 
 
 PASSES = (
+    Pass("layer norms", lambda state, plan: state.bucket and plan.repair, _native_layer_norms),
     Pass("mask", lambda state, _: state.bucket, _mask),
     Pass("lift", lambda *_: True, _lift),
     Pass(

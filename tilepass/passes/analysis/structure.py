@@ -8,8 +8,7 @@ from typing import NamedTuple
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.analysis.layout import is_bulk
 from tilepass.passes.analysis.regions import Region
-from tilepass.passes.ops.table import RULES
-from tilepass.passes.quantise.qdq import is_product
+from tilepass.passes.ops.table import RULES, rule_of
 
 # Masks and repairs add nodes of the other families, and which they add depends on the size.
 _TELLING = ("activation", "normalisation", "normalisation over other axes", "pooling")
@@ -35,7 +34,7 @@ class Skeleton:
             what = _what(node, graph)
             if what and not any(is_bulk(graph.shape(n)) for n in (node.input(0), node.output)):
                 # A speaker's or a style's layers cost nothing, so voices that lack them match too.
-                aside += [(node.output, f"aside {_digest(what)[:8]}")] * is_product(node)
+                aside += [(node.output, f"aside {_digest(what)[:8]}")] * rule_of(node.op).is_layer
             elif what:
                 depth = 1 + max((mark.depth for mark in before), default=0)
                 marks[node] = _Mark(depth, _digest(what, sorted(before)))
@@ -43,7 +42,7 @@ class Skeleton:
             self._nearest.update(dict.fromkeys(node.outputs, before))
         self.key = _digest(sorted(marks.values()) or sorted(place for _, place in aside))
         self._numbers = {mark: n for n, mark in enumerate(sorted(set(marks.values())), 1)}
-        layers = {node.output: mark for node, mark in marks.items() if is_product(node)}
+        layers = {node.output: mark for node, mark in marks.items() if rule_of(node.op).is_layer}
         numbered = ((name, str(self._numbers[mark])) for name, mark in layers.items())
         self.layers = _told_apart([*numbered, *aside])
 
@@ -66,7 +65,7 @@ def first_of_its_kind(place: str) -> str:
 def _what(node: Node, graph: Graph) -> object:
     if node.output in graph.weights:
         return None
-    if is_product(node):
+    if rule_of(node.op).is_layer:
         kernel = graph.shape(node.input(1)) if node.input(1) in graph.weights else ()
         # An exporter may leave a default out.
         given = {name: node.attribute(name, usual) for name, usual in _OF_A_LAYER.items()}

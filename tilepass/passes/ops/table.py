@@ -22,8 +22,6 @@ from tilepass.passes.ops.channels import (
 )
 from tilepass.passes.ops.rule import IntegerForm, Refusal, Rule, TimeRule, ValueRange
 
-__all__ = ["Refusal"]
-
 POINTWISE = TimeRule("pointwise", positions.elementwise)
 _KEEPS_ZERO = replace(POINTWISE, keeps_zero="first")
 _SAFE_AT_0 = replace(POINTWISE, harmless=(0.0,))

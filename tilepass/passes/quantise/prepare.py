@@ -10,7 +10,8 @@ from tilepass.model.runtime import Array
 from tilepass.model.types import FLOATS, known_size
 from tilepass.model.walk import all_tensors
 from tilepass.model.weights import in_memory
-from tilepass.passes.ops.table import Refusal
+from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.ops.table import rule_of
 
 OPSET = 21  # The first whose QuantizeLinear has 16 bits.
 _IR_VERSION = 10
@@ -24,9 +25,9 @@ def prepare(graph: Graph) -> Graph:
 
 def _check(graph: Graph) -> None:
     for node in graph.nodes:
-        if node.op in ("QuantizeLinear", "DequantizeLinear"):
+        if rule_of(node.op).family == "quantization":
             raise Refusal("it is quantised already; give the float model")
-        if node.op in ("If", "Loop", "Scan"):
+        if rule_of(node.op).has_subgraph:
             raise Refusal(f"{node.op} node {node.label!r} has a subgraph; cut the model there")
         for kind in map(graph.type, node.outputs):
             if kind.dtype in FLOATS and kind.numpy_dtype != np.float32:

@@ -15,18 +15,14 @@ from tilepass.model.load import Model
 from tilepass.model.runtime import Array
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
-from tilepass.passes.quantise.grids import Grid, Range, hull
 from tilepass.passes.quantise.kernels import Plane, Weights, finest_steps, fits_8_bits, plane
+from tilepass.passes.quantise.parameters import QuantParams, Range, hull
 from tilepass.passes.through.convs import unchunked
 from tilepass.passes.through.windows import DENSE_TAPS
 
 
-def is_product(node: Node) -> bool:
-    return rule_of(node.op).is_layer
-
-
 def needs_range(graph: Graph) -> list[str]:
-    """The values whose grids come from calibration."""
+    """The values whose scales come from calibration."""
     nodes = (node for node in graph.nodes if rule_of(node.op).integers.output == "calibration")
     made = (name for node in nodes for name in node.outputs)
     names = (*(value.name for value in graph.model.proto.graph.input), *made)
@@ -55,7 +51,7 @@ def to_qdq(graph: Graph, ranges: Mapping[str, Range], weights: Callable[[Node], 
     for node in graph.nodes:
         if not any(_is_data(name, graph) for name in (*node.reads, *node.outputs)):
             writer.builder.keep(node)
-        elif is_product(node) and graph.constant(node.input(1)) is not None:
+        elif rule_of(node.op).is_layer and graph.constant(node.input(1)) is not None:
             writer.product(node, weights(node))
         else:
             writer.other(node)
@@ -65,40 +61,42 @@ def to_qdq(graph: Graph, ranges: Mapping[str, Range], weights: Callable[[Node], 
 class _Writer:
     def __init__(self, graph: Graph, ranges: Mapping[str, Range]) -> None:
         self.graph, self.ranges, self.builder = graph, ranges, Builder(graph)
-        self.grids: dict[str, Grid] = {}
+        self.params: dict[str, QuantParams] = {}
         self.aliases: dict[str, str] = {}
         self._planes: dict[object, list[str]] = {}
-        self._parameters: dict[Grid, list[str]] = {}
+        self._constants: dict[QuantParams, list[str]] = {}
         for value in graph.model.proto.graph.input:
             if _is_data(name := value.name, graph):
-                self.grids[name] = Grid.over(*ranges[name])
-                self.aliases[name] = self.rounded(name, self.grids[name])
+                self.params[name] = QuantParams.over(*ranges[name])
+                self.aliases[name] = self.rounded(name, self.params[name])
 
-    def parameters(self, grid: Grid) -> list[str]:
-        if grid not in self._parameters:
-            self._parameters[grid] = [
-                self.builder.constant(np.array(grid.step, np.float32), "step"),
-                self.builder.constant(np.array(grid.zero, np.uint16), "zero"),
+    def constants(self, params: QuantParams) -> list[str]:
+        if params not in self._constants:
+            self._constants[params] = [
+                self.builder.constant(np.array(params.scale, np.float32), "step"),
+                self.builder.constant(np.array(params.zero_point, np.uint16), "zero"),
             ]
-        return self._parameters[grid]
+        return self._constants[params]
 
-    def rounded(self, value: str, grid: Grid, out: str = "") -> str:
-        stem, parameters = out or value, self.parameters(grid)
-        levels = self.builder.op("QuantizeLinear", [value, *parameters], f"{stem}/q")
-        return self.builder.op("DequantizeLinear", [levels, *parameters], f"{stem}/dq", out)
+    def rounded(self, value: str, params: QuantParams, out: str = "") -> str:
+        stem, constants = out or value, self.constants(params)
+        levels = self.builder.op("QuantizeLinear", [value, *constants], f"{stem}/q")
+        return self.builder.op("DequantizeLinear", [levels, *constants], f"{stem}/dq", out)
 
     def operand(self, name: str, symmetric: bool = False) -> str:
         """``name`` as a reader takes it. A float constant is quantised on first use."""
         is_float = self.graph.type(name).dtype == TensorProto.FLOAT
-        if name not in self.grids and is_float and (array := self.graph.array(name)) is not None:
+        if name not in self.params and is_float and (array := self.graph.array(name)) is not None:
             if not np.isfinite(array).all():
                 raise Refusal(f"the constant {name!r} is not finite")
-            grid = Grid.over(array.min(initial=0), array.max(initial=0))
+            params = QuantParams.over(array.min(initial=0), array.max(initial=0))
             if symmetric:
-                grid = Grid(float(np.float32(np.abs(array).max() or 1) / (2**15 - 1)), 2**15)
-            self.grids[name] = grid
-            inputs = [self.builder.constant(grid.levels(array), f"{name}/q")]
-            inputs += self.parameters(grid)
+                params = QuantParams(
+                    float(np.float32(np.abs(array).max() or 1) / (2**15 - 1)), 2**15
+                )
+            self.params[name] = params
+            inputs = [self.builder.constant(params.levels(array), f"{name}/q")]
+            inputs += self.constants(params)
             self.aliases[name] = self.builder.op("DequantizeLinear", inputs, f"{name}/dq")
         return self.aliases.get(name, name)
 
@@ -121,41 +119,42 @@ class _Writer:
     def other(self, node: Node) -> None:
         if node.op == "Identity" and node.output not in self.graph.outputs:
             self.aliases[node.output] = self.operand(node.input(0))
-            self.grids[node.output] = self.grids[node.input(0)]
+            self.params[node.output] = self.params[node.input(0)]
             return
         inputs, form = list(node.inputs), rule_of(node.op).integers
-        if node.op == "LayerNormalization":  # Hexagon takes its scale on no other grid.
+        if node.op == "LayerNormalization":  # Hexagon takes its scale with no other zero point.
             self.operand(node.input(1), symmetric=True)
         inputs[: form.operands] = map(self.operand, inputs[: form.operands])
         if form.has_bias and (shift := self.graph.array(node.input(2))) is not None:
-            step = self.grids[node.input(0)].step * self.grids[node.input(1)].step
+            step = self.params[node.input(0)].scale * self.params[node.input(1)].scale
             step = max(step, np.abs(shift).max() / 2**30)
             inputs[2] = self.bias(shift, np.array(step, np.float32), node.output)
         clone = self.builder.clone(node, inputs, node.output)
         for position, name in enumerate(node.outputs):
             if _is_data(name, self.graph):
-                self.grids[name] = self._grid_of(name, node)
+                self.params[name] = self._params_of(name, node)
                 clone.output[position] = self.builder.fresh(f"{name}/real")
-                self.rounded(clone.output[position], self.grids[name], name)
+                self.rounded(clone.output[position], self.params[name], name)
 
-    def _grid_of(self, name: str, node: Node) -> Grid:
+    def _params_of(self, name: str, node: Node) -> QuantParams:
         factor = self.graph.scalar(node.input(1)) if node.op in ("Mul", "Div") else None
-        if factor and factor > 0 and node.input(0) in self.grids:  # The integers stay as they are.
-            step, zero = self.grids[node.input(0)]
-            return Grid(
-                float(np.float32(step * factor if node.op == "Mul" else step / factor)), zero
+        if factor and factor > 0 and node.input(0) in self.params:  # The integers stay as they are.
+            scale, zero_point = self.params[node.input(0)]
+            return QuantParams(
+                float(np.float32(scale * factor if node.op == "Mul" else scale / factor)),
+                zero_point,
             )
         output = rule_of(node.op).integers.output
         if isinstance(output, tuple):
-            return Grid(*output)
+            return QuantParams(*output)
         if output == "calibration":
-            return Grid.over(*self.ranges[name])
-        grids = {self.grids[read] for read in node.reads if read in self.grids}
-        ends = [grid.range for grid in grids]
+            return QuantParams.over(*self.ranges[name])
+        sources = {self.params[read] for read in node.reads if read in self.params}
+        ends = [params.range for params in sources]
         if node.op == "Pad" and (fill := self.graph.scalar(node.input(2))):
             ends.append((fill, fill))
-        widest = (grid for grid in grids if grid.range == hull(ends))
-        return next(widest, None) or Grid.over(*hull(ends))
+        widest = (params for params in sources if params.range == hull(ends))
+        return next(widest, None) or QuantParams.over(*hull(ends))
 
     def product(self, node: Node, weights: Weights) -> None:
         """A Conv, a Gemm or the like, with constant weights."""
@@ -164,16 +163,18 @@ class _Writer:
         assert kernel is not None
         if node.input(2) and bias is None:
             raise Refusal(f"the bias of {node.op} node {node.label!r} is not a constant")
-        grid = self.grids[name] = Grid.over(*self.ranges[unchunked(name)])
+        params = self.params[name] = QuantParams.over(*self.ranges[unchunked(name)])
         data = self.operand(node.input(0))
-        step = self.grids[node.input(0)].step
-        finest, per_channel = finest_steps(bias, step, grid.step), node.op == "Conv"
+        step = self.params[node.input(0)].scale
+        finest, per_channel = finest_steps(bias, step, params.scale), node.op == "Conv"
         if per_channel and fits_8_bits(kernel):
             weights = "8"
         elif weights == "16" and not takes_16_bits(node, graph):
             weights = "8+8"
 
-        def emit(part: Plane, shift: Array | None, onto: Grid, role: str, out: str = "") -> str:
+        def emit(
+            part: Plane, shift: Array | None, onto: QuantParams, role: str, out: str = ""
+        ) -> str:
             stem = self.builder.fresh(f"{name}/{role}")
             inputs = [data, self.signed(part, f"{stem}/weights")]
             if shift is not None:
@@ -183,8 +184,11 @@ class _Writer:
 
         high = plane(kernel, 16 if weights == "16" else 8, finest, per_channel)
         if weights != "8+8":
-            emit(high, bias, grid, "real", name)
+            emit(high, bias, params, "real", name)
             return
-        low = plane(kernel - high.values(), 8, finest_steps(None, step, grid.step), per_channel)
-        parts = [emit(high, bias, grid, "high"), emit(low, None, Grid(grid.step, 2**15), "low")]
-        self.rounded(self.builder.op("Add", parts, f"{name}/real"), grid, name)
+        low = plane(kernel - high.values(), 8, finest_steps(None, step, params.scale), per_channel)
+        parts = [
+            emit(high, bias, params, "high"),
+            emit(low, None, QuantParams(params.scale, 2**15), "low"),
+        ]
+        self.rounded(self.builder.op("Add", parts, f"{name}/real"), params, name)

@@ -1,6 +1,6 @@
 """A Mul by one constant for each channel, as a 1×1 Conv.
 
-A constant operand has one grid for all of its values, which loses the small ones. A Conv has a
+A constant operand has one scale for all of its values, which loses the small ones. A Conv has a
 step for each channel, so it is exact, and it runs on the matrix unit.
 """
 

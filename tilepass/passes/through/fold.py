@@ -34,7 +34,7 @@ class Folded(NamedTuple):
 def fold_through(graph: Graph, rows: int, dense: Container[str] = ()) -> Folded:
     """The Convs whose outputs are in ``dense`` become short undilated ones."""
     windows, refused = {}, {}
-    for node in filter(is_window, graph.nodes):
+    for node in (node for node in graph.nodes if rule_of(node.op).is_convolution):
         try:
             windows[node] = foldable_window(node, graph, rows)
         except Refusal as refusal:
@@ -51,10 +51,6 @@ def fold_through(graph: Graph, rows: int, dense: Container[str] = ()) -> Folded:
     for value in graph.model.proto.graph.output:
         folder.flat(value.name)
     return Folded(folder.builder.finish(), convs, refused, folder.forms)
-
-
-def is_window(node: Node) -> bool:
-    return rule_of(node.op).is_convolution
 
 
 def foldable_window(node: Node, graph: Graph, rows: int) -> Convolution:

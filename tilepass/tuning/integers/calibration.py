@@ -14,7 +14,7 @@ from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array
 from tilepass.passes.lower import Lowered, lower
 from tilepass.passes.plan import Integers, Plan
-from tilepass.passes.quantise.grids import Range
+from tilepass.passes.quantise.parameters import Range
 from tilepass.passes.quantise.qdq import needs_range
 from tilepass.passes.quantise.sites import norm_site
 from tilepass.passes.through.convs import unchunked

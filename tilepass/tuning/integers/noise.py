@@ -12,9 +12,9 @@ from tilepass.model.graph import Node
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array
 from tilepass.passes.lower import Lowered
-from tilepass.passes.quantise.grids import Grid, Range
+from tilepass.passes.ops.table import rule_of
 from tilepass.passes.quantise.kernels import plane
-from tilepass.passes.quantise.qdq import is_product
+from tilepass.passes.quantise.parameters import QuantParams, Range
 from tilepass.passes.through.convs import unchunked
 from tilepass.tuning.integers.scoring import Scorer
 
@@ -29,7 +29,9 @@ def one_plane_snr(arranged: Lowered, layers: list[Node], scorer: Scorer) -> dict
     builder = Builder(graph)
     for node in graph.nodes:
         layer = origins.get(node.output, node.output)
-        kernel = graph.array(node.input(1)) if layer in changes and is_product(node) else None
+        kernel = (
+            graph.array(node.input(1)) if layer in changes and rule_of(node.op).is_layer else None
+        )
         if kernel is None:
             builder.keep(node)
             continue
@@ -52,7 +54,9 @@ def activation_snr(
             builder.keep(node)
             continue
         step = builder.constant(np.array(_NO_ROUNDING), f"{name}/step")
-        changes[owners[name]][step] = np.array(Grid.over(*ranges[unchunked(name)]).step, np.float32)
+        changes[owners[name]][step] = np.array(
+            QuantParams.over(*ranges[unchunked(name)]).scale, np.float32
+        )
         value = builder.clone(node, node.inputs, builder.fresh(f"{name}/real")).output[0]
         levels = builder.op("Round", [builder.op("Div", [value, step], name)], name)
         builder.op("Mul", [levels, step], name, name)

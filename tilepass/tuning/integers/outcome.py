@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.kernels import Weights
+from tilepass.passes.quantise.parameters import Range
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ from math import inf
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.lower import lower
 from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.ops.table import rule_of
 from tilepass.passes.plan import Integers, Plan
 from tilepass.passes.quantise.kernels import Weights
-from tilepass.passes.quantise.qdq import is_product
-from tilepass.passes.through.fold import is_window
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.compiler import simulate
@@ -152,7 +151,9 @@ class IntegerSearch:
     def _build_ladder(self) -> None:
         """Raises Refusal if the model cannot be quantised, or does not compile in integers."""
         job, graph = self._job, lower(self._graph, self._calibrated, before="fold").graph
-        self._layers = [n for n in graph.nodes if is_window(n) and graph.constant(n.input(1))]
+        self._layers = [
+            n for n in graph.nodes if rule_of(n.op).is_convolution and graph.constant(n.input(1))
+        ]
         rows = self._best_rows(graph)
         self._calibrate(rows, tight=False)
         log.info("Timing each Conv")
@@ -174,7 +175,9 @@ class IntegerSearch:
         """Other rows than the usual are tried only if the model compiles quickly."""
         first = self._time_on(DEFAULT_ROWS)
         if first.status == "failed":  # Older chips have no 16-bit weights.
-            self._usual = {node.output: "8+8" for node in prepared.nodes if is_product(node)}
+            self._usual = {
+                node.output: "8+8" for node in prepared.nodes if rule_of(node.op).is_layer
+            }
             first = self._time_on(DEFAULT_ROWS)
         if first.ms is None:
             self._trials.out_of_time = first.status == "timeout"

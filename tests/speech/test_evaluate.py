@@ -30,6 +30,7 @@ def test_an_estimate_adds_the_simulators_time_for_each_window(package, corpus, c
         assert phrase["npu_ms"] == pytest.approx(windows * graph.estimated_ms["sm8550"])
         total = phrase["host_ms"] + phrase["npu_ms"]
         assert phrase["rtf"] == pytest.approx(total / 1000 / phrase["audio_seconds"])
+        assert phrase["host_share"] == pytest.approx(phrase["host_ms"] / phrase["stock_ms"])
         assert phrase["snr_db"] > 100 and Path("eval/stock", phrase["wav"]).is_file()
     assert 0 < phrase["first_audio_ms"] < total and result["statistics"]["rtf"]["count"] == 2
     page = tilepass.report("eval/results.json", "page.html")

@@ -38,8 +38,10 @@ def evaluation_blocks(result: PackageEvaluation, folder: Path) -> Iterator[Block
         "first_audio_ms": f"First audio ({result.source})",
         "snr_db": f"SNR ({result.heard_on})",
     }
+    if any(phrase.stock_ms for phrase in result.phrases):
+        names |= {"stock_rtf": "Stock RTF (cpu)", "host_share": "Host share (cpu)"}
     rows = [_row(phrase, list(names), folder) for phrase in result.phrases]
-    yield Grid(["Phrase", "Length", *names.values(), "Audio"], rows, range(1, 7))
+    yield Grid(["Phrase", "Length", *names.values(), "Audio"], rows, range(1, len(names) + 2))
     yield statistics_grid(
         (title, name, result.statistics[name])
         for name, title in names.items()
@@ -93,6 +95,7 @@ def _verdict(result: PackageEvaluation) -> dict[str, str]:
     lowest = min((phrase.snr_db for phrase in result.phrases), default=None)
     return {
         "Speed": _speed(result),
+        **_host_share(result.statistics.get("host_share")),
         "Accuracy": f"{decibels(lowest)} at worst against the stock model, on the "
         f"{result.heard_on}; {result.min_snr_db:g} dB are needed",
         **_tiling(result.phrases),
@@ -109,6 +112,12 @@ def _speed(result: PackageEvaluation) -> str:
     return (
         f"{pace} than real time: a mean RTF of {mean}{timed}, from text to sound ({result.source})"
     )
+
+
+def _host_share(share: Statistics | None) -> dict[str, str]:
+    if share is None:
+        return {}
+    return {"Host": f"{_cell('host_share', share.mean)} of the stock model's CPU time (cpu)"}
 
 
 def _tiling(phrases: list[PhraseScore]) -> dict[str, str]:
@@ -137,6 +146,8 @@ def _row(phrase: PhraseScore, figures: list[str], folder: Path) -> list[Cell]:
 def _cell(figure: str, value: float | None) -> str:
     if figure == "snr_db":
         return decibels(value)
+    if figure == "host_share":
+        return number(value and 100 * value, "%", 1)
     if figure == "first_audio_ms":
         return number(value, " ms")
     return number(value, digits=3 if value is None or value >= 0.01 else 4)

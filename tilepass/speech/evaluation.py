@@ -11,7 +11,7 @@ from tilepass.speech.projection import Projection
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Source
 
-_FIGURES = ("rtf", "host_rtf", "npu_rtf", "first_audio_ms", "snr_db")
+_FIGURES = ("rtf", "host_rtf", "npu_rtf", "first_audio_ms", "snr_db", "stock_rtf", "host_share")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class PhraseScore:
 
     ``host_ms`` runs from the text to the samples, less the NPU's graphs. ``sizes`` are those of
     the graphs that ran, and ``snr_db`` is against the stock model in fp32. ``bit_exact`` has a
-    verdict for each step that was only tiled. ``wav`` lies beside the document.
+    verdict for each step that was only tiled. ``host_share`` is ``host_ms`` over ``stock_ms``, the
+    stock model's time for the same job. ``wav`` lies beside the document.
     """
 
     text: str
@@ -53,6 +54,9 @@ class PhraseScore:
     reason: str | None
     wav: str | None = None
     float_windows: int = 0
+    stock_ms: float | None = None
+    stock_rtf: float | None = None
+    host_share: float | None = None
     bit_exact: dict[str, bool] = field(default_factory=dict)
 
 

@@ -6,8 +6,8 @@ from itertools import cycle
 from tilepass.model.runtime import Feeds
 from tilepass.speech.frontend import FrontEnd
 
-# A build holds one of these out. On Piper's voices, unseen text then peaks at up to 1.6 times the
-# calibrated range, inside the headroom of 2. With only three sentences it passes that headroom.
+# With any one of these held out, unseen text stays inside the headroom of a Piper voice's ranges.
+# The open vowels of the last one are the loudest sounds: without it, some windows run in float.
 SENTENCES = (
     "Watch out!",
     "Is it far?",
@@ -15,6 +15,7 @@ SENTENCES = (
     "Should we choose a usual path?",
     "Both young zebras jumped over my hedge.",
     "Nothing is quite so loud as a boy with a new drum.",
+    "Ah, our car is parked in the yard.",
 )
 
 

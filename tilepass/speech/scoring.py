@@ -13,6 +13,7 @@ import numpy as np
 from tilepass.checks.judge import Gate, judge, recorded
 from tilepass.model.runtime import Array, Staged, cpu_session, run
 from tilepass.runner import Call
+from tilepass.runner.sessions import on_cpu
 from tilepass.speech.corpus import Phrase
 from tilepass.speech.evaluation import PhraseScore
 from tilepass.speech.places import Measured
@@ -30,6 +31,7 @@ class Take:
     host_ms: float
     npu_ms: float | None
     first_audio_ms: float | None
+    stock_ms: float | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class PhraseScorer:
     ) -> None:
         self.speaker, self._place, self._tiling = speaker, place, tiling
         self._stock, self._repeats = cpu_session(Staged(stock)), repeats
+        # As an app runs it today. A package with no chip makes no claim to spare the CPU.
+        self._rival = on_cpu(stock, speaker.runner.threads) if speaker.runner.chip else None
 
     def score(self, phrase: Phrase) -> Scored:
         self._place.next_phrase()
@@ -64,6 +68,7 @@ class PhraseScorer:
         calls, seconds = self._npu_calls(chunks), len(waveform) / self.speaker.front.sample_rate
         host_ms = runs["host"].ms
         npu_ms = runs["NPU"].ms if "NPU" in runs else first.npu_ms
+        stock_ms = runs["stock"].ms if "stock" in runs else None
         total = None if host_ms is None or npu_ms is None else host_ms + npu_ms
         reasons = [self._place.why_untimed(c) for c in calls if self._place.npu_ms(c) is None]
         reasons += [f"{name}: {one.doubt}" for name, one in runs.items() if one.doubt]
@@ -86,6 +91,9 @@ class PhraseScorer:
             host_rtf=rtf(host_ms),
             npu_rtf=rtf(npu_ms),
             rtf=rtf(total),
+            stock_ms=stock_ms,
+            stock_rtf=rtf(stock_ms),
+            host_share=host_ms / stock_ms if host_ms and stock_ms else None,
             reason=next(iter(reasons), None),
         )
         return Scored(result, waveform, stock)
@@ -99,6 +107,8 @@ class PhraseScorer:
             runs = {"host": Runs.of([take.host_ms for take in (first, *takes)])}
             if first.npu_ms:
                 runs["NPU"] = Runs.of([take.npu_ms or 0.0 for take in (first, *takes)])
+            if first.stock_ms:
+                runs["stock"] = Runs.of([take.stock_ms or 0.0 for take in (first, *takes)])
             if len(takes) >= self._repeats and not any(one.doubt for one in runs.values()):
                 break
         return takes, runs
@@ -117,7 +127,16 @@ class PhraseScorer:
 
         early_host, early_npu = until(1)
         first_audio = None if early_npu is None else early_host + early_npu
-        return Take(*until(len(chunks)), first_audio), chunks
+        return Take(*until(len(chunks)), first_audio, self._stock_ms(phrase)), chunks
+
+    def _stock_ms(self, phrase: Phrase) -> float | None:
+        if self._rival is None:
+            return None
+        start = time.perf_counter()
+        with _no_warnings():
+            for part in self.speaker.runs(self.speaker.utterances(*phrase.either)):
+                self._rival(self.speaker.front.feeds(part.phonemes))
+        return 1000 * (time.perf_counter() - start)
 
     def _npu_calls(self, chunks: Iterable[Chunk]) -> list[Call]:
         return [call for chunk in chunks for call in chunk.calls if self._place.on_npu(call)]

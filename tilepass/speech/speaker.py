@@ -43,14 +43,20 @@ class Speaker:
             return [Utterance(self.front.checked(phonemes))]
         return self.front.read(text or "")
 
-    def chunks(self, utterances: Iterable[Utterance]) -> Iterator[Chunk]:
+    def runs(self, utterances: Iterable[Utterance]) -> Iterator[Utterance]:
+        """The utterances, cut to what the stock model takes in one run."""
         for utterance in utterances:
+            if len(utterance.phonemes) > self.front.most_phonemes:
+                yield from self.runs(self.front.halves(utterance))
+            else:
+                yield utterance
+
+    def chunks(self, utterances: Iterable[Utterance]) -> Iterator[Chunk]:
+        for utterance in self.runs(utterances):
             yield from self._whole(utterance) or self.chunks(self.front.halves(utterance))
 
     def _whole(self, utterance: Utterance) -> Iterator[Chunk] | None:
-        """None if it is too long for one run."""
-        if len(utterance.phonemes) > self.front.most_phonemes:
-            return None
+        """None if it is too long for the package's graphs."""
         rest = self._run(utterance.phonemes)
         try:
             return chain([next(rest)], rest)

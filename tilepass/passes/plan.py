@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from tilepass.passes.algebra import REWRITES
-from tilepass.passes.quantise.grids import Range
 from tilepass.passes.quantise.kernels import Weights
+from tilepass.passes.quantise.parameters import Range
 from tilepass.passes.repairs.table import EVERY_HAZARD, FIRST_HAZARDS
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.passes.views.tile import DEFAULT_TILE

@@ -1,3 +1,0 @@
-from tilepass.passes.quantise.parameters import Range
-
-__all__ = ["Range"]

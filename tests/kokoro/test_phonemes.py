@@ -1,7 +1,11 @@
 import pytest
 
 from tilepass import BadInput
-from tilepass.kokoro.phonemes import phonemize
+from tilepass.kokoro.phonemes import KokoroReader
+
+
+def phonemize(text, voice=""):
+    return KokoroReader(voice).read_whole(text).phonemes
 
 
 @pytest.mark.parametrize(
@@ -10,6 +14,10 @@ from tilepass.kokoro.phonemes import phonemize
         ("Hard water.", "af_heart", "hˈɑɹd wˈɔTəɹ."),
         ("Hard water.", "bf_emma", "hˈɑːd wˈɔːtə."),
         ("Go there.", "bm_george", "ɡˌQ ðˈɛː."),
+        ("Mucho gusto.", "ef_dora", "mˈuʧo ɣˈusto."),
+        ("Bonjour !", "ff_siwis", "bɔ̃ʒˈuʁ!"),
+        ("घर।", "hf_alpha", "ɡʰˈʌɾ."),
+        ("Go ✓", "jf_alpha", "ɡˌO hˈɛvi ʧˈɛk mˈɑɹk"),
         ("arrived", "", "əɹˈIvd"),
         ("idea", "", "Idˈiə"),
         ("A [Zoe](/zˈO/), a [cat](-2).", "", "ə zˈO, ə kæt."),
@@ -23,7 +31,3 @@ def test_phonemes(kokoro, text, voice, phonemes):
 def test_markup_is_checked_like_any_phonemes(kokoro):
     with pytest.raises(BadInput, match="no phoneme 'g'"):
         phonemize("[go](/gO/)")
-
-
-def test_a_voice_of_another_language_is_warned_about(kokoro, caplog):
-    assert phonemize("No.", "ef_dora") == "nˈO." and "--phonemes" in caplog.text

@@ -1,18 +1,15 @@
-"""From English text to Kokoro's symbols, and from those to ids."""
+"""From text to Kokoro's symbols, and from those to ids."""
 
 import json
-import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 
 from tilepass.kokoro import assets
 from tilepass.speech.espeak import TIE, ipa_of
-from tilepass.speech.frontend import Reader, Utterance, check_symbols
-from tilepass.speech.splitting import is_spoken as is_spoken
+from tilepass.speech.frontend import Reader, check_symbols
 from tilepass.support.files import read_bytes
 
-log = logging.getLogger(__name__)
 _EDGE = "$"  # Kokoro's mark for either end, which is no phoneme.
 # eSpeak's IPA against the symbols of misaki, on which Kokoro was trained.
 _EITHER = {
@@ -20,7 +17,14 @@ _EITHER = {
     **{"ə^l": "ᵊl", "ʔˌn̩": "tᵊn", "n̩": "ᵊn", "ɚ": "əɹ", "ɐ": "ə", "r": "ɹ", "o": "ɔ", "ʲ": ""},
     **{"ɾ": "T", "ʔ": "t", "x": "k", "ç": "k", "ɬ": "l", "\u0303": "", TIE: ""},
 }
-_SYMBOLS = {
+_NOT_ENGLISH = {
+    **{"a^ɪ": "I", "a^ʊ": "W", "e^ɪ": "A", "o^ʊ": "O", "ə^ʊ": "Q", "ɔ^ɪ": "Y", "d^z": "ʣ"},
+    **{"d^ʒ": "ʤ", "t^s": "ʦ", "t^ʃ": "ʧ", "s^s": "S", TIE: ""},
+}
+# A voice's name begins with its language and its sex, as in bf_emma.
+_LANGUAGE_LETTER = re.compile("([a-z])[fm]_")
+_LANGUAGES = {"b": "en-gb", "e": "es", "f": "fr-fr", "h": "hi", "i": "it", "p": "pt-br"}
+_SYMBOLS = dict.fromkeys(_LANGUAGES.values(), _NOT_ENGLISH) | {
     "en-us": _EITHER | {"o^ʊ": "O", "ɜː": "ɜɹ", "ɪ^ə": "iə", "ɪə": "iə", "ː": ""},
     "en-gb": _EITHER | {"ə^ʊ": "Q", "e^ə": "ɛː", "i^ə": "ɪə"},
 }
@@ -30,9 +34,6 @@ _ESPEAK_SYMBOL = {
 }
 # eSpeak writes an r after a vowel that already has one, when another vowel follows.
 _DOUBLED_R = re.compile("ɹɹ+")
-# A voice's name begins with its language and its sex, as in bf_emma.
-_LANGUAGE_LETTER = re.compile("([a-z])[fm]_")
-_OTHER_LANGUAGES = "efhijpz"
 
 
 @cache
@@ -42,24 +43,13 @@ def vocabulary() -> dict[str, int]:
 
 
 class KokoroReader(Reader):
-    """British English for a voice named like bf_emma, and American for any other."""
+    """Reads the language that a voice's name shows, and American English for any other name."""
 
     def __init__(self, voice: str = "", ids: Mapping[str, int] | None = None) -> None:
         self.voice, self.ids = voice, ids or vocabulary()
         letter = match[1] if (match := _LANGUAGE_LETTER.match(voice)) else "a"
-        self.language = "en-gb" if letter == "b" else "en-us"
-        self._owes_warning = letter in _OTHER_LANGUAGES
-
-    def read(self, text: str) -> Iterator[Utterance]:
-        for utterance in super().read(text):
-            if self._owes_warning:
-                self._owes_warning = False
-                log.warning(
-                    "%s is not an English voice, but text is read as American English. "
-                    "For its own language, give --phonemes.",
-                    self.voice,
-                )
-            yield utterance
+        self.language = _LANGUAGES.get(letter, "en-us")
+        self.scripts = ("DEVANAGARI",) if self.language == "hi" else ()
 
     def phonemes(self, words: str) -> str:
         return " ".join(super().phonemes(words).split())
@@ -79,15 +69,3 @@ class KokoroReader(Reader):
 
     def token_ids(self, phonemes: str) -> list[int]:
         return [0, *(self.ids[symbol] for symbol in phonemes), 0]
-
-
-def checked(phonemes: str) -> str:
-    return KokoroReader().checked(phonemes)
-
-
-def token_ids(phonemes: str) -> list[int]:
-    return KokoroReader().token_ids(phonemes)
-
-
-def phonemize(text: str, voice: str = "") -> str:
-    return KokoroReader(voice).read_whole(text).phonemes

@@ -32,7 +32,7 @@ _LABEL = re.compile(rf"(?<![\w.])({'|'.join(_BEFORE_A_NUMBER)})\. ?(?=\d)", re.I
 _SHORT = re.compile(rf"\b((?i:{'|'.join(_ANYWHERE)}))\b{_STOP}")
 _DAY = re.compile(r"\b(Mon|Tues?|Wed|Thu(?:rs?)?|Fri|Sat|Sun)\.(?=,| [a-z\d])")
 _NUMERAL = re.compile(rf"\b(?:((?i:{_NUMBERED}))|({_NAME})) ([IVX]++)\b(?!')")
-_HASH = re.compile(r"(?<![\w#])#(?=\d+\b)")
+_HASH = re.compile(r"(?<![\w#])(?:#|№ ?)(?=\d+\b)")
 _HEIGHT = re.compile(r"\b(\d)' ?(\d\d?)\"")
 _ALL_WEEK = re.compile(r"(?<![\w/])24/7(?![\w/])")
 _WITH = re.compile(r"(?<![\w/])w/(o)?(?= )")

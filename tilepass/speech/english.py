@@ -20,7 +20,8 @@ _LONGEST_WORD = 80
 _NUMERIC_DATE = re.compile(r"\b(0?[1-9]|1[0-2])/(0?[1-9]|1[0-2])(?=/\d\d(\d\d)?\b)")
 _DAY_THEN_YEAR = re.compile(r"(\b[JFMASOND][a-z]{2,8}\.? \d\d?(?:st|nd|rd|th)?),(?= \d{4}\b)")
 _VERSION = re.compile(r"(?<![\d.])\d++\.\d\d?\.\d{1,3}\b(?!\.\d)")
-_MODAL = re.compile(r"may\W*")  # The grammar would make a date of "5 may go".
+# The grammar would make a date of "5 may go", and states of "5, OK" and ", CO2".
+_MISREAD = re.compile(r"(?:may|(?![AP]M)[A-Z]{2}\d?)\W*")
 _LABEL = re.compile("[A-Z].*|the|number|page|figure|point")
 _JOINING = ("and", "or", "but", "in", "on", "at", "for", "with", "when", "that")
 _PARTICLE = r"(?:(?:the|of|v[ao]n|de[lr]?|d[aiu]|l[ae]|bin|al) ){0,2}"
@@ -54,7 +55,7 @@ def _stretches(words: list[str]) -> Iterator[str]:
 
     def needs_grammar(index: int) -> bool:
         word = words[index]
-        is_apart = GLUE in word or len(word) > _LONGEST_WORD or _MODAL.fullmatch(word)
+        is_apart = GLUE in word or len(word) > _LONGEST_WORD or _MISREAD.fullmatch(word)
         return index in near and not is_apart
 
     for needed, indices in groupby(range(len(words)), needs_grammar):

@@ -40,7 +40,7 @@ _VULGAR = re.compile(r"[¼-¾⅐-⅞]|(?<![\w.^])(?<!\^ )\d\d?⁄\d\d?(?![\w^]|\
 _SLASH = re.compile(r"(?<![\w/.])(\d{1,9}(?:\.\d+)?)/(\d{1,9}(?:\.\d+)?)(?![\w/]|\.\d)")
 _DENOMINATORS = {*range(2, 11), 12, 16, 32, 64, 100, 1000}
 
-_WHOLE = re.compile(r"(?<![\d.,])(?<![A-Za-z/])(?:\d{1,3}(?:,\d{3}){2,}+|\d{5,}+)(?![A-Za-z\d/])")
+_WHOLE = re.compile(r"(?<![\d.,])(?<![A-Za-z/])(?:\d{1,3}(?:,\d{3}){2,}+|\d{5,}+)(?![A-Za-z\d])")
 _BEFORE_LETTERS = re.compile(r"(?<![\w.])\d+\.\d+(?=[A-Za-z])")
 _LONG_RUN = re.compile(r"(\.)?(\d{16,})")
 
@@ -72,7 +72,8 @@ def _count(match: re.Match[str]) -> str:
         return _digits(digits)
     grouped = f"{int(digits):,}"
     if len(digits) <= _MOST_DIGITS_IN_THE_GRAMMAR:
-        return grouped
+        is_joined = re.match(r"[^\s.,;:!?%)\]\"”]", match.string[match.end() : match.end() + 1])
+        return grouped + " " * bool(is_joined)  # Or 25000/day would lose its thousand.
     groups = zip(reversed(grouped.split(",")), _SCALES, strict=False)
     return ", ".join(reversed([f"{int(n)} {scale}".strip() for n, scale in groups if int(n)]))
 

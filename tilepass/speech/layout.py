@@ -26,6 +26,7 @@ _SILENT_TAG = re.compile(
     "[abisu]|em|strong|span|code|kbd|mark|small|del|ins|su[bp]|font|center|img|t[dh]|t(head|body)"
     "|html|head|body"
 )
+_STYLE_SHEET = re.compile(r"<style\b[^<]*+</style>")
 _TAG_TEXT = {"<sup": "^", "<sub": " ", "</td": ", ", "</th": ", "}
 _BULLET = re.compile(r"^(?:[•◦▪▫‣⁃●○■□►▶·・➢➤☐]|\[ \]|[-*+–] )\s*")
 _TICKED = re.compile(r"^\[[xX]\] ")
@@ -40,7 +41,7 @@ _FULL_LINE = 0.75
 def blocks(text: str) -> list[str]:
     """Paragraphs, headings, items, rows, and lines that are not wrapped prose."""
     text = _PAGE_END.sub("\n\n", _LINE_END.sub("\n", text))
-    tokens = _parser().parse(_NOT_A_QUOTE.sub(r"\1\\>", text))
+    tokens = _parser().parse(_NOT_A_QUOTE.sub(r"\1\\>", _STYLE_SHEET.sub("", text)))
     found = [" ".join(block.split()) for block in _blocks(tokens) if block.strip(" ,")]
     if len(found) == 1:  # A phrase by itself is said as it was typed.
         return found

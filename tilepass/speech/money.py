@@ -59,6 +59,7 @@ _AMOUNT = (
 )
 _MARK_FIRST = re.compile(rf"(?<!\w)(?P<minus>-)?(?P<mark>{_MARK}) ?{_AMOUNT}(?P<per>/(?=[a-z]))?")
 _MARK_LAST = re.compile(rf"(?<![\w.,])(?P<minus>-)?{_AMOUNT} ?(?P<mark>{_MARK})(?!\w)(?P<per>/)?")
+_SCALED_RANGE = re.compile(rf"(?<=\d[kmbKMB])[-–](?={_MARK})")
 _ARTICLE = re.compile(r"\b[Aa]n? \Z")
 _NOUN = re.compile(r"[ -](?!(?:and|or|an?|per|for|in|on|to)\b)[^\W\d]")
 _WITH_DECIMAL_COMMA = re.compile(r"\d+(\.\d{3})*,\d\d?")
@@ -66,6 +67,7 @@ _WITH_DECIMAL_COMMA = re.compile(r"\d+(\.\d{3})*,\d\d?")
 
 def with_money_said(text: str, say: Callable[[str], str]) -> str:
     """``say`` is given "3 dollars and 50 cents" for $3.50, and "2 million euros" for €2m."""
+    text = _SCALED_RANGE.sub(" to ", text)
     for pattern in (_MARK_FIRST, _MARK_LAST):
         text = pattern.sub(lambda m: say(_in_order(m)) + (" per " if m["per"] else ""), text)
     return text

@@ -10,7 +10,7 @@ from tilepass.speech.numbers import cldr_name, decimal_point
 
 _NUMBER = r"\d++(?:[.,]\d++)*+"
 # A number, a bracket, or a variable: one letter that stands alone.
-_LEFT = r"(?:(?<=[\d)\]²³])|(?<=(?<![\w'])[A-Za-zα-ω]))"
+_LEFT = r"(?:(?<=[\d)\]²³%])|(?<=(?<![^\W\d]|')[A-Za-zα-ω]))"
 _RIGHT = r"(?=[\d(√]|[A-Za-zα-ω](?![^\W\d²³]|'))"
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻"
@@ -31,12 +31,12 @@ _RANGE = re.compile(
     rf"(?<![A-Za-z\d.,:/+–-])({_NUMBER})(%?)( ?[-–] ?|~)({_NUMBER})(?![A-Za-z]{{3}}|[:/–-]\d)"
 )
 _SUBTRACTION = re.compile(rf"{_LEFT} ?[-–] ?{_RIGHT}")
-_NOT_SUMS = re.compile(r"://|\d-\d\d-\d")
+_BETWEEN_WORDS = re.compile(r"(?:[^A-Za-z;]|(?<![A-Za-z])[A-Za-z](?![A-Za-z]))+")
 _ARROW = re.compile(r"-+>|=+>|[→⇒⟶⟹➔➜]")
 _TYPED_DASH = re.compile(r"--+|(?<= )[-–](?= )")
 _SIGNS = {
     r"±|\+/-": "{plus} {minus}",
-    r"−|(?<![^\s(=:,~≈<>\u3000-\u9fff])[-–](?=\.?\d|[$€£]\d)": "{minus}",
+    r"−|(?<![^\s(=:,~≈<>\u3000-\u9fff])[-–](?=\.?\d|[$€£]\d)|(?<== )-(?=\w)": "{minus}",
     r"≤|<=|⩽": "{less} {or}",
     r"≥|>=|⩾": "{greater} {or}",
     r"≠|!==?": "{differs}",
@@ -44,7 +44,7 @@ _SIGNS = {
     r"(?<= )>(?= )|>(?= ?[$€£.]?\d)|(?<=\d)>": "{greater}",
     r"(?<!=)={1,3}(?!=)": "{equals}",
     r"≈|~(?= ?[$€£]?\d)": "{about}",
-    rf"(?<=[\d)] )\+|{_LEFT}\+{_RIGHT}": "{plus}",
+    rf"(?<=[\d)] )\+|(?<= )\+(?= )|{_LEFT}\+{_RIGHT}": "{plus}",
     rf"×|{_LEFT}(?:[*⋅]| [*·⋅] ){_RIGHT}|(?<=\d)(?<!\b0)(?:x| x )(?=\d)": "{times}",
     r"(?<=[a-z]) \* (?=[a-z\d])": "{times}",
     r"÷|⁄|(?<=[\d)] )/(?= [\d(])": "{over}",
@@ -62,11 +62,9 @@ def with_signs_said(text: str, language: str) -> str:
     """A language that signs.tsv lacks gets the English words, as eSpeak's own fallback does."""
     name = cldr_name(language)
     words = _words().get(name) or _words()["en"] | {"to": "—"}
-    text = _with_powers_said(text, words)
+    text = _with_powers_said(_BETWEEN_WORDS.sub(_with_subtractions, text), words)
     text = re.sub(rf"(?<=\d) ?(?:{_ARROW.pattern}) ?(?=\d)", f" {words['to']} ", text)
     text = _ARROW.sub(" ➡ ", text)  # eSpeak has a name for this one in most languages.
-    if "=" in text and not _NOT_SUMS.search(text):
-        text = _SUBTRACTION.sub(" − ", text)
     text = _RANGE.sub(lambda m: _range(m, words), text)
     text = re.sub(r"(?<=\d)–(?=\d)|(?<=\d:\d\d)-(?=\d\d?\b)", f" {words['to']} ", text)
     if words["percent"] != "{}%":
@@ -75,6 +73,12 @@ def with_signs_said(text: str, language: str) -> str:
         text = re.sub(sign, f" {said.format_map(words)} ", text)
     text = re.sub(r"[*_^]|={4,}|~~+", " ", _TYPED_DASH.sub(" — ", text.replace(" | ", ", ")))
     return re.sub(r" +", " ", text).strip()
+
+
+def _with_subtractions(run: re.Match[str]) -> str:
+    """Only in an equation is a hyphen between two numbers surely a minus."""
+    is_equation = "=" in run[0] and not re.search(r"\d-\d\d-\d", run[0])
+    return _SUBTRACTION.sub(" − ", run[0]) if is_equation else run[0]
 
 
 def _with_powers_said(text: str, words: dict[str, str]) -> str:

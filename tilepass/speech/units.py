@@ -27,6 +27,7 @@ _UNITS = {
     **{"kcal": "kilocalorie", "hPa": "hectopascal", "kPa": "kilopascal"},
 }
 _WORDS_ELSEWHERE = ("s", "ha", "sec")  # Outside English, these follow a number as words.
+_DEGREE_MARKS_ORDINALS = ("es", "it", "pt")
 _NEEDS_A_SPACE = ("s", "m")  # The 1990s, and 5m people.
 _CURRENCIES = {
     **{"€": "EUR", "£": "GBP", "¥": "JPY", "₽": "RUB", "₴": "UAH", "₹": "INR", "₺": "TRY"},
@@ -43,7 +44,7 @@ _SIGN_LAST = re.compile(rf"(?:{_AMOUNT} ?|(?<![A-Za-z]))(?P<sign>{_SIGN})(?![A-Z
 
 
 def with_units_said(text: str, language: str) -> str:
-    from babel.units import format_unit
+    from babel.units import format_compound_unit, format_unit
 
     if not (locale := locale_of(language)) or not re.search(r"\d", text):
         return text
@@ -54,8 +55,13 @@ def with_units_said(text: str, language: str) -> str:
             return measure[0]
         is_adjective = locale.language == "en" and describes_a_noun(measure)  # A 5 km run.
         count = 1 if is_adjective else _count(measure["amount"])
-        named = format_unit(count, units[measure["unit"]], "long", "0.#", locale)
-        return " ".join(re.sub(r"\d[\d.,]*", measure["amount"], named, count=1).split())
+        unit = units[measure["unit"]]
+        named = format_unit(count, unit, "long", "0.#", locale)
+        if measure["per"]:
+            per = units[measure["per"]]
+            named = format_compound_unit(count, unit, 1, per, "long", "0.#", locale) or named
+        words = " ".join(re.sub(r"\d[\d.,]*", measure["amount"], named, count=1).split())
+        return words + " " * (measure["unit"] == "°")  # 45°N
 
     text = _UNIT_TWICE.sub(
         lambda m: "" if m[1] in units and m[0] != "s" else m[0], text
@@ -72,12 +78,14 @@ def _units_of(language: str) -> tuple[dict[str, str], re.Pattern[str]]:
     if cldr_name(language) != "en":
         for symbol in _WORDS_ELSEWHERE:
             del units[symbol]
+    if cldr_name(language) in _DEGREE_MARKS_ORDINALS:
+        del units["°"]
     for unit in _UNITS.values():
         own = format_unit(5, unit, "short", locale=locale_of(language)).removeprefix("5").strip()
         if re.fullmatch("[а-я]{2,3}(/[а-я]+)?[²³]?|[мл][²³]?", own, re.IGNORECASE):
             units[own] = unit
     symbols = "|".join(map(re.escape, sorted(units, key=len, reverse=True)))
-    after = r"(?![A-Za-zÀ-ӿ\d²³'°-]|\.\w)"
+    after = rf"(?:/(?P<per>{symbols}))?(?:(?<=°)(?=[NSEW]\b|\d)|(?![A-Za-zÀ-ӿ\d²³'°-]|\.\w))"
     return units, re.compile(rf"{_AMOUNT}(?P<space> ?)(?P<unit>{symbols}){after}")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from importlib.util import find_spec
+from textwrap import wrap
 from typing import Any, cast
 
 import msgspec
@@ -14,6 +15,7 @@ from tilepass.support.wheels import is_windows_on_arm
 # Not pinyin, for which the library downloads a model without asking.
 _READ_BY_THE_LIBRARY = ("espeak", "text", "hebrew", "japanese", "thai")
 _LIBRARY_EXTRAS = {"japanese": "[ja]", "thai": "[th]"}
+_MOST_LETTERS = 10_000  # The library refuses 12,000 of Arabic at once.
 # The library drops an ellipsis, and joins the words on either side of it.
 _INNER_ELLIPSIS = re.compile(r" ?(?:…|\.\.)[.…]*+(?=\W*\w) ?")
 _LAST_ELLIPSIS = re.compile(r" ?(?:…|\.\.)[.…]*+")
@@ -37,7 +39,7 @@ class Phonemizer:
         if self._is_english and is_windows_on_arm():
             return _without_the_library(words, self._config.espeak.voice.lower())
         self._voice = self._voice or _load(self._config)
-        pieces = _ENGLISH_STOP.split(words) if self._is_english else [words]
+        pieces = _ENGLISH_STOP.split(words) if self._is_english else wrap(words, _MOST_LETTERS)
         try:
             parts = [part for piece in pieces for part in self._voice.phonemize(piece)]
         except ImportError as error:

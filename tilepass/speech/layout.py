@@ -83,7 +83,7 @@ def _not_markdown(state: "StateInline", silent: bool) -> bool:
 def _blocks(tokens: list["Token"]) -> Iterator[str]:
     label = ""
     cells: list[str] = []
-    for before, token in pairwise([None, *tokens]):
+    for index, token in enumerate(tokens):
         if token.type == "list_item_open" and token.info:
             label += f"{token.info}: "
         elif token.type == "list_item_close" and label:  # A number alone, as in the answer "42."
@@ -94,7 +94,7 @@ def _blocks(tokens: list["Token"]) -> Iterator[str]:
         elif token.type == "tr_close":
             yield ", ".join(filter(None, cells))
             cells = []
-        elif token.type == "inline" and before and before.tag in ("th", "td"):
+        elif token.type == "inline" and tokens[index - 1].tag in ("th", "td"):
             cells.append(_text(token).replace(_BREAK, ", "))
         elif token.type == "inline":
             for paragraph in (label + _text(token)).split(_BREAK):

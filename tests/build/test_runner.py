@@ -1,6 +1,4 @@
 import json
-import math
-import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.helpers.packages import normed_feeds, snr_against, windowed_feeds
+from tests.helpers.packages import manual_runner, normed_feeds, snr_against, windowed_feeds
 from tilepass import BadInput, OutsideFailure
 from tilepass.build.running import open_runner
 from tilepass.runner import Runner, TooLong, sessions
@@ -175,10 +173,8 @@ def test_the_command_writes_what_the_class_gives(windowed, cli):
 
 def test_the_runner_in_the_manual_works(windowed):
     page = (Path(__file__).parents[2] / "docs/packages.md").read_text("utf-8")
-    names = {"np": np, "math": math}
-    exec(re.search(r"```python\n(def run.*?)```", page, re.S)[1], names)
     package, feeds = json.loads((windowed.path / "package.json").read_text()), windowed_feeds(150)
-    outputs = names["run"](
+    outputs = manual_runner()(
         package, feeds, lambda path, values: on_cpu(windowed.path / path)(values)
     )
     assert snr_against(windowed.model, feeds, outputs) > 120
@@ -191,6 +187,6 @@ def test_version_1_opens_whole(tmp_path):
     shutil.copy(sample, tmp_path / "package.json")
     read = json.loads(read_package(tmp_path).to_json())
     for graph in (graph for step in read["steps"] for graph in step.get("graphs", ())):
-        assert graph.pop("untiled_model") is None
+        assert graph.pop("untiled_model") is graph.pop("guard") is None
     assert not any(check.pop("float_windows") for check in read["checks"])
     assert read == json.loads(sample.read_text("utf-8"))

@@ -1,5 +1,9 @@
 """Tiny vocoders, and packages of them."""
 
+import math
+import re
+from pathlib import Path
+
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -68,3 +72,11 @@ def snr_against(model, feeds, outputs):
     expected = run(cpu_session(Staged(model)), feeds)
     assert {n: a.shape for n, a in outputs.items()} == {n: a.shape for n, a in expected.items()}
     return min(snr_db(array, outputs[name]) for name, array in expected.items())
+
+
+def manual_runner():
+    """The function ``run`` of docs/packages.md."""
+    page = (Path(__file__).parents[2] / "docs/packages.md").read_text("utf-8")
+    names = {"np": np, "math": math}
+    exec(re.search(r"```python\n(def run.*?)```", page, re.S)[1], names)
+    return names["run"]

@@ -10,6 +10,7 @@ from onnx import ModelProto, ValueInfoProto
 from tilepass import __version__
 from tilepass.build.framing import pad_model, trim_model, with_window_names
 from tilepass.build.graphs import Shipped
+from tilepass.build.guard.guard import guard_model, tapped
 from tilepass.build.pieces import Piece
 from tilepass.build.request import Extras
 from tilepass.build.weights import save_sharing
@@ -49,15 +50,19 @@ class Contents:
     stream: Stream | None
     chips: list[Chip]
     extras: Extras | None
+    min_snr: float = 40.0
 
 
 def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Package:
     """Everything but the checks, the estimates and the report. ``folder`` is empty."""
-    renamed = {graph.stem: with_window_names(graph.model) for graph in graphs}
+    renamed = {
+        graph.stem: tapped(graph) if contents.chips else with_window_names(graph.model)
+        for graph in graphs
+    }
     sdks = [_write_chip(folder, renamed, chip) for chip in contents.chips]
     _write_portable(folder, graphs, renamed)
     steps = [
-        _npu_step(folder, [g for g in graphs if g.part.piece is piece], contents.chips)
+        _npu_step(folder, [g for g in graphs if g.part.piece is piece], contents)
         if piece.on_npu
         else HostStep(name=piece.name, model=_write(folder, f"host/{piece.name}.onnx", piece.proto))
         for piece in contents.pieces
@@ -119,7 +124,7 @@ def _write_portable(folder: Path, graphs: Sequence[Shipped], renamed: Mapping[st
         models[folder / (integers or floats)] = renamed[graph.stem]
         if integers:
             models[folder / floats] = with_window_names(graph.float_model)
-        if getattr(graph, "untiled", None) is not None:
+        if graph.untiled is not None:
             models[folder / _untiled_name(graph)] = with_window_names(graph.untiled)
         if graph.plan:
             write_bytes(folder / f"npu/{graph.stem}.plan.json", graph.plan.encode())
@@ -134,8 +139,17 @@ def _untiled_name(graph: Shipped) -> str:
     return f"npu/{graph.stem}.untiled.onnx"
 
 
-def _npu_step(folder: Path, graphs: Sequence[Shipped], chips: Sequence[Chip]) -> NpuStep:
-    part = graphs[0].part
+def _write_guard(
+    folder: Path, graph: Shipped, step: Sequence[Shipped], contents: Contents
+) -> str | None:
+    if not contents.chips:
+        return None
+    guard = guard_model(graph, step, contents.min_snr)
+    return _write(folder, f"host/{graph.stem}.guard.onnx", guard)
+
+
+def _npu_step(folder: Path, graphs: Sequence[Shipped], contents: Contents) -> NpuStep:
+    part, chips = graphs[0].part, contents.chips
     pads = [pad_model(graph.float_model) for graph in graphs]
     trim = trim_model(graphs[0].float_model)
     return NpuStep(
@@ -150,7 +164,8 @@ def _npu_step(folder: Path, graphs: Sequence[Shipped], chips: Sequence[Chip]) ->
                 pad=_write(folder, f"host/{graph.stem}.pad.onnx", pad),
                 float_model=_portable_names(graph)[0],
                 integer_model=_portable_names(graph)[1],
-                untiled_model=getattr(graph, "untiled", None) and _untiled_name(graph),
+                untiled_model=None if graph.untiled is None else _untiled_name(graph),
+                guard=_write_guard(folder, graph, graphs, contents),
                 compiled={chip.name: f"{chip.name}/{graph.stem}.onnx" for chip in chips},
             )
             for graph, pad in zip(graphs, pads, strict=True)

@@ -61,7 +61,7 @@ def with_window_names(static: Model) -> Model:
 
 def pad_model(static: Model) -> ModelProto:
     """From a step's whole inputs to the inputs of ``static``, masks included."""
-    padding, names, nodes = padding_of(static), window_names(static), _Nodes()
+    padding, names, nodes = padding_of(static), window_names(static), HostNodes()
     start, stop, *_ = nodes.bounds
     frames = nodes.op("Sub", stop, start)
     inputs, outputs = [], []
@@ -76,7 +76,7 @@ def pad_model(static: Model) -> ModelProto:
             nodes.op("Reshape", ones, nodes.constant(kind.shape), output=names[name])
             continue
         padded = padding.inputs.get(name)
-        inputs.append(_any_length(name, kind, padded))
+        inputs.append(any_length(name, kind, padded))
         if padded is None:
             nodes.op("Identity", name, output=names[name])
             continue
@@ -91,15 +91,15 @@ def pad_model(static: Model) -> ModelProto:
 
 def trim_model(static: Model) -> ModelProto:
     """From the outputs of ``static``, or of another size of it, to the part that is kept."""
-    padding, names, nodes = padding_of(static), window_names(static), _Nodes()
+    padding, names, nodes = padding_of(static), window_names(static), HostNodes()
     start, _, first, last, frames = nodes.bounds
     skipped, reached = nodes.op("Sub", first, start), nodes.op("Sub", last, start)
     is_final = nodes.op("Equal", last, frames)
     inputs, outputs = [], []
     for value in static.proto.graph.output:
         name, kind, padded = value.name, TensorType.of(value), padding.outputs.get(value.name)
-        inputs.append(_any_length(names[name], kind, padded))
-        outputs.append(_any_length(name, kind, padded))
+        inputs.append(any_length(names[name], kind, padded))
+        outputs.append(any_length(name, kind, padded))
         if padded is None:
             nodes.op("Identity", names[name], output=name)
             continue
@@ -109,13 +109,15 @@ def trim_model(static: Model) -> ModelProto:
     return nodes.model("trim", inputs, outputs)
 
 
-def _any_length(name: str, kind: TensorType, padded: Padded | None) -> ValueInfoProto:
+def any_length(name: str, kind: TensorType, padded: Padded | None) -> ValueInfoProto:
     dims = enumerate(kind.shape or ())
     shape = tuple(None if padded and axis == padded.axis else dim for axis, dim in dims)
     return TensorType(kind.dtype, shape).declare(name)
 
 
-class _Nodes:
+class HostNodes:
+    """The nodes of a small host model that reads ``WINDOW_INPUT``."""
+
     def __init__(self) -> None:
         self.bounds = [f"window_{name}" for name in ("start", "stop", "first", "last", "frames")]
         self._nodes: list[NodeProto] = [helper.make_node("Split", [WINDOW_INPUT], self.bounds)]
@@ -125,8 +127,8 @@ class _Nodes:
         self._nodes.append(helper.make_node(op_type, inputs, [output], **attributes))
         return output
 
-    def constant(self, values: Any) -> str:
-        return self.op("Constant", value=numpy_helper.from_array(np.array(values, np.int64)))
+    def constant(self, values: Any, dtype: type = np.int64) -> str:
+        return self.op("Constant", value=numpy_helper.from_array(np.array(values, dtype)))
 
     def samples(self, frames: str, length: Length) -> str:
         scaled = self.op("Mul", frames, self.constant(length.scale))

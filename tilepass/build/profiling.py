@@ -77,7 +77,8 @@ def _prepare(
         def recorded(feeds: Feeds) -> dict[str, Array]:
             outputs = run(feeds)
             if model.graph:
-                first.setdefault(model.graph.shipped, (feeds, outputs))
+                results = {n: a for n, a in outputs.items() if n.startswith("window_out")}
+                first.setdefault(model.graph.shipped, (feeds, results))
             return outputs
 
         return recorded

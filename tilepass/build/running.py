@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -22,8 +21,8 @@ from tilepass.runner.sessions import on_hexagon
 from tilepass.stages import feeds_key, stage
 from tilepass.support import children
 from tilepass.support.documents import Document
-from tilepass.support.errors import OutsideFailure
-from tilepass.support.files import StrPath, check_destination, write_bytes
+from tilepass.support.errors import BadInput, OutsideFailure
+from tilepass.support.files import StrPath, check_destination, check_suffix, write_bytes
 from tilepass.support.limits import EMULATE_SECONDS
 from tilepass.targets.htp.compiler import compiler_version
 
@@ -75,22 +74,18 @@ def isolated() -> Executor:
     return execute
 
 
-class PatientRunner(Runner):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments, executor=isolated())  # type: ignore[misc]
-
-
 def open_runner(
     package: StrPath,
     on: Place = "cpu",
     chip: str | None = None,
     threads: int | None = None,
     executor: Executor | None = None,
+    guard: bool = False,
 ) -> Runner:
     """A ``Runner`` for a command line. ``chip`` may be a marketing name."""
     if chip is not None and chip.lower() != NO_CHIP:
         chip = find_chip(chip).name
-    return Runner(package, on, chip, threads, executor or isolated())
+    return Runner(package, on, chip, threads, executor or isolated(), guard)
 
 
 def run(
@@ -102,6 +97,8 @@ def run(
     chip: str | None = None,
 ) -> Ran:
     """Run a package once, and write its outputs to an ``.npz`` if ``output`` is given."""
+    if output is not None:
+        _check_archive_name(output)
     with open_runner(package, on, chip) as runner:
         if output is not None:
             own = [runner.folder / name for name in (MANIFEST, *runner.package.files)]
@@ -123,6 +120,15 @@ def run(
         calls=result.calls,
     )
     return Ran(result.outputs, summary)
+
+
+def _check_archive_name(output: StrPath) -> None:
+    if Path(output).suffix.lower() in (".wav", ".wave"):
+        raise BadInput(
+            f"run writes arrays, and knows no sample rate for {output}. Give -o a name that ends "
+            "in .npz. For a voice's package, tilepass speak writes a WAV."
+        )
+    check_suffix(output, ".npz")
 
 
 def _emulated(child: children.Child, model: ModelFile, feeds: Feeds) -> dict[str, Array]:

@@ -9,6 +9,7 @@ FORMAT = "tilepass.package"
 VERSION = 1
 MANIFEST = "package.json"
 WINDOW_INPUT = "tilepass_window"
+SPARE_OUTPUT = "tilepass_spare"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class StaticGraph:
     """One size of an NPU step. ``compiled`` and ``estimated_ms`` are by chip.
 
     ``untiled_model`` is ``float_model`` before it was tiled, where the two should agree to the bit.
+    ``guard`` tells whether the NPU's result for a window can be kept.
     """
 
     size: int
@@ -57,6 +59,7 @@ class StaticGraph:
     float_model: str
     integer_model: str | None = None
     untiled_model: str | None = None
+    guard: str | None = None
     compiled: dict[str, str]
     estimated_ms: dict[str, float] = field(default_factory=dict)
 
@@ -166,7 +169,7 @@ class Package:
             yield step.trim
             for graph in step.graphs:
                 yield from (graph.pad, graph.float_model, graph.shipped, *graph.compiled.values())
-                yield from filter(None, [graph.untiled_model])
+                yield from filter(None, [graph.untiled_model, graph.guard])
 
     def to_json(self) -> str:
         fields = {"format": FORMAT, "version": VERSION, **asdict(self)}

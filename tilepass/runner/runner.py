@@ -1,9 +1,11 @@
 """Runs the steps of a package in order."""
 
 import os
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Self, get_args
 
@@ -12,19 +14,30 @@ import numpy as np
 from tilepass.chips import NO_CHIP
 from tilepass.runner import sessions
 from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
-from tilepass.runner.package import WINDOW_INPUT, HostStep, NpuStep, StaticGraph, Tensor
+from tilepass.runner.package import (
+    SPARE_OUTPUT,
+    WINDOW_INPUT,
+    HostStep,
+    NpuStep,
+    StaticGraph,
+    Tensor,
+)
 from tilepass.runner.reading import check_files, read_package
 from tilepass.runner.results import Array, Call, Feeds, Result
+from tilepass.runner.unguarded import input_guard
 from tilepass.runner.windows import count_frames, windows
 from tilepass.support.errors import BadInput
 
+_OPENING = threading.Lock()
+
 
 class Runner:
-    """A package, with its NPU steps run ``on`` the CPU, the emulator or the NPU, and nowhere else.
+    """A package, with its NPU steps run ``on`` the CPU, the emulator or the NPU.
 
     ``chip`` is a folder of the package: the first, unless it is to run on a real NPU, where a
     package for several needs the choice made. ``threads`` is for what runs on the CPU.
-    ``executor`` opens each model.
+    ``executor`` opens each model. A window that leaves the NPU's range runs again in float. With
+    ``guard`` that holds on the CPU too, which then runs the graphs as they were compiled.
     """
 
     def __init__(
@@ -34,12 +47,14 @@ class Runner:
         chip: str | None = None,
         threads: int | None = None,
         executor: Executor = in_process,
+        guard: bool = False,
     ) -> None:
         if on not in get_args(Place):
             raise BadInput(f"Cannot run on {on!r}. Choose from: {', '.join(get_args(Place))}.")
         self.folder, self.on, self.threads = Path(path).absolute(), on, threads
         self.package = read_package(Path(path))
         self.chip = self._choose(chip)
+        self.guards = self.chip is not None and (guard or on != "cpu")
         # Loading a binary of several graphs crashes the emulator, which compiles them instead.
         self.uses_binary = on == "npu" or (on == "emulator" and not self.package.shares_weights)
         check_files(Path(path), self.package, self.chip if self.uses_binary else "npu")
@@ -47,6 +62,7 @@ class Runner:
             sessions.check_place(real=on == "npu")
         self._executor, self._closing = executor, ExitStack()
         self._opened: dict[str, Run] = {}
+        self._graphs: dict[str, Run] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -56,8 +72,9 @@ class Runner:
 
     def close(self) -> None:
         """Frees every model now. A later run opens them again."""
-        while self._opened:
-            self._opened.popitem()  # The last first: a binary's graphs lean on the first one.
+        while self._graphs:
+            self._graphs.popitem()  # The last first: a binary's graphs lean on the first one.
+        self._opened.clear()
         self._closing.close()
 
     def run(self, feeds: Feeds) -> Result:
@@ -98,17 +115,31 @@ class Runner:
         """One NPU step alone, window by window."""
         _check_tensors(step.inputs, values, f"step {step.name!r}")
         inputs = {name: np.asarray(values[name], order="C") for name in step.inputs}
+        spare: Array = np.zeros(())  # What the windows so far have above the noise.
         for window in windows(step, count_frames(step, inputs)):
             graph, bounds = window.graph, {WINDOW_INPUT: window.as_input()}
             padded, padding = _timed(self._host(graph.pad), inputs | bounds)
             static, seconds = _timed(self._npu(step, graph), padded)
             outputs, trimming = _timed(self._host(step.trim), static | bounds)
+            guard = self._guard(step, graph)
+            verdict, guarding = _timed(guard, padded | static | outputs | bounds)
             kept, estimate = window.last - window.first, graph.estimated_ms.get(self.chip or "")
             on_npu = Call(step.name, True, seconds, graph.size, kept, estimate)
-            yield Result(outputs, [on_npu, Call(step.name, False, padding + trimming)])
+            on_host = Call(step.name, False, padding + trimming + guarding)
+            if np.all(spare + verdict[SPARE_OUTPUT] >= 0):
+                spare = spare + verdict[SPARE_OUTPUT]
+                yield Result(outputs, [on_npu, on_host])
+                continue
+            static, seconds = _timed(self._float(graph), padded)
+            outputs, trimming = _timed(self._host(step.trim), static | bounds)
+            in_float = Call(step.name, False, seconds + trimming, graph.size, kept, fallback=True)
+            yield Result(outputs, [replace(on_npu, frames=0), on_host, in_float])
 
     def load(self) -> None:
-        """Open every model now. Otherwise each opens when it is first needed."""
+        """Open every model now. Otherwise each opens when it is first needed.
+
+        The float graphs that only a window out of range needs stay closed.
+        """
         for step in self.package.steps:
             if isinstance(step, HostStep):
                 self._host(step.model, step.optimize)
@@ -117,6 +148,7 @@ class Runner:
             for graph in step.graphs:
                 self._host(graph.pad)
                 self._npu(step, graph)
+                self._guard(step, graph)
 
     def file(self, name: str) -> Path:
         """The path of a file whose checksum was verified, such as ``data/voices.npz``."""
@@ -124,15 +156,8 @@ class Runner:
             raise BadInput(f"The package {self.folder} has no {name}. Build it again.")
         return self.folder / name
 
-    def open_host(self, path: Path, optimize: bool) -> Run:
-        return self._executor(
-            ModelFile(
-                path=path, at_close=self._closing.callback, threads=self.threads, optimize=optimize
-            )
-        )
-
-    def open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
-        name = graph.float_model if self.on == "cpu" else graph.shipped
+    def _open_npu(self, step: NpuStep, graph: StaticGraph) -> Run:
+        name = graph.shipped if self.guards else graph.float_model
         weights = self.package.weights
         if self.chip and self.uses_binary:
             name, weights = graph.compiled[self.chip], self.package.chips[self.chip].binary
@@ -151,13 +176,42 @@ class Runner:
 
     def _host(self, name: str, optimize: bool = True) -> Run:
         if name not in self._opened:
-            self._opened[name] = self.open_host(self.folder / name, optimize)
+            model = ModelFile(
+                path=self.folder / name,
+                at_close=self._closing.callback,
+                threads=self.threads,
+                optimize=optimize,
+            )
+            self._opened[name] = self._executor(model)
         return self._opened[name]
 
     def _npu(self, step: NpuStep, graph: StaticGraph) -> Run:
-        if graph.shipped not in self._opened:
-            self._opened[graph.shipped] = self.open_npu(step, graph)
-        return self._opened[graph.shipped]
+        if graph.shipped not in self._graphs:
+            wanted = [(step, graph)]
+            if self.uses_binary:
+                wanted = [(one, each) for one in self.package.npu_steps for each in one.graphs]
+            # The provider parks a binary's unopened graphs in one list for the whole process,
+            # where they would outlive this runner or meet another package's.
+            with _OPENING:
+                self._graphs |= {each.shipped: self._open_npu(one, each) for one, each in wanted}
+        return self._graphs[graph.shipped]
+
+    def _guard(self, step: NpuStep, graph: StaticGraph) -> Run:
+        if not self.guards:
+            return lambda _: {SPARE_OUTPUT: np.zeros(())}
+        if graph.guard:
+            return self._host(graph.guard)
+        if (key := f"{graph.shipped} guard") not in self._opened:
+            self._opened[key] = input_guard(self.folder, step, graph)
+        return self._opened[key]
+
+    def _float(self, graph: StaticGraph) -> Run:
+        if not (self.folder / graph.float_model).is_file():
+            raise BadInput(
+                "This input leaves the range that the NPU holds, so a window must run in float, "
+                f"and {self.folder} was copied without npu/. Copy that folder too."
+            )
+        return self._host(graph.float_model)
 
     def _choose(self, chip: str | None) -> str | None:
         chips = list(self.package.chips)

@@ -185,8 +185,14 @@ def test_the_runner_in_the_manual_works(windowed):
 def test_version_1_opens_whole(tmp_path):
     sample = Path(__file__).parents[1] / "support/stored/tilepass.package.1.json"
     shutil.copy(sample, tmp_path / "package.json")
-    read = json.loads(read_package(tmp_path).to_json())
-    for graph in (graph for step in read["steps"] for graph in step.get("graphs", ())):
-        assert graph.pop("untiled_model") is graph.pop("guard") is None
-    assert not any(check.pop("float_windows") for check in read["checks"])
-    assert read == json.loads(sample.read_text("utf-8"))
+    stored = json.loads(sample.read_text("utf-8"))
+    assert known_to(stored, json.loads(read_package(tmp_path).to_json())) == stored
+
+
+def known_to(old, new):
+    """``new`` without the keys that ``old`` lacks."""
+    if isinstance(old, dict):
+        return {key: known_to(value, new[key]) for key, value in old.items()}
+    if isinstance(old, list):
+        return [known_to(*pair) for pair in zip(old, new, strict=True)]
+    return new

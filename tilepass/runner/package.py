@@ -110,6 +110,22 @@ class Target:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StageFigure:
+    """How a package differs from the original at ``value``, which is rounded or integrated.
+
+    ``error`` is the share of ``count`` durations that differ, or the median error in cents of so
+    many voiced pitches. ``drift`` is the mean distance of the durations before they are rounded.
+    """
+
+    kind: Literal["durations", "pitch"]
+    value: str
+    count: int
+    error: float
+    drift: float | None = None
+    snr_db: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Check:
     """``scope`` is "model", or the NPU step that was checked alone. ``frames`` is by step."""
 
@@ -121,6 +137,7 @@ class Check:
     windows: int
     float_windows: int = 0
     snr_db: float
+    stages: list[StageFigure] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from tilepass.support.errors import BadInput
 
 # For each architecture that has a cycle model, the ``soc_model`` of a chip that carries it.
 _CYCLE_MODELS = {68: "62", 73: "52", 81: "72"}
-_STAND_IN_ARCH = 73
+_SHARES_WEIGHTS_FROM, _MOST_GRAPHS_SHARING = 73, 64
 
 
 @dataclass(frozen=True)
 class Chip:
-    """``arch`` is the Hexagon version, and ``device`` the chip's name on AI Hub."""
+    """A Snapdragon. ``arch`` is its Hexagon version, and ``device`` its name on AI Hub."""
 
     name: str
     marketing_name: str
@@ -29,7 +29,9 @@ class Chip:
     @property
     def timed_arch(self) -> int:
         """The architecture whose cycle model gives this chip's estimates."""
-        return self.arch if self.arch in _CYCLE_MODELS else _STAND_IN_ARCH
+        if self.arch in _CYCLE_MODELS:
+            return self.arch
+        return 81 if self.arch > 81 else 73
 
     @property
     def timed_soc_model(self) -> str:
@@ -40,6 +42,10 @@ class Chip:
         if self.timed_arch == self.arch:
             return f"another V{self.arch}'s, since the {self.name.upper()} has no cycle model"
         return f"a V{self.timed_arch}'s, since no V{self.arch} has a cycle model"
+
+    def shares_weights(self, graphs: int) -> bool:
+        """Whether so many graphs go into one binary, which stores equal weights once."""
+        return self.arch >= _SHARES_WEIGHTS_FROM and 1 < graphs <= _MOST_GRAPHS_SHARING
 
     def __str__(self) -> str:
         return f"{self.name.upper()} ({self.marketing_name}, V{self.arch})"
@@ -52,7 +58,17 @@ CHIPS = {
         Chip("sm8550", "8 Gen 2", "43", 73, 8, True, "Samsung Galaxy S23"),
         Chip("sm8650", "8 Gen 3", "57", 75, 8, True, "Samsung Galaxy S24"),
         Chip("sm8750", "8 Elite", "69", 79, 8, True, "Samsung Galaxy S25"),
-        Chip("sm8850", "8 Elite Gen 5", "87", 81, 8, True, "Snapdragon 8 Elite Gen 5 QRD"),
+        Chip("sm8850", "8 Elite Gen 5", "87", 81, 8, True, "Samsung Galaxy S26"),
+        Chip("sm8950", "8 Elite Gen 6", "113", 85, 8, True, "Snapdragon 8 Elite Gen 6 QRD"),
+        Chip(
+            "sm8975",
+            "8 Elite Extreme Gen 6",
+            "103",
+            85,
+            12,
+            True,
+            "Snapdragon 8 Elite Extreme Gen 6 QRD",
+        ),
         Chip("sc8380xp", "X Elite", "60", 73, 8, True, "Snapdragon X Elite CRD"),
         Chip("sc8480xp", "X2 Elite", "88", 81, 8, True, "Snapdragon X2 Elite CRD"),
         Chip("qcs8550", "QCS8550", "66", 73, 8, True, "QCS8550 (Proxy)"),

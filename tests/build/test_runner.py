@@ -9,9 +9,17 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.helpers.packages import manual_runner, normed_feeds, snr_against, windowed_feeds
+from tests.helpers.packages import (
+    SPEAKER,
+    manual_runner,
+    normed_feeds,
+    save_model,
+    snr_against,
+    windowed_feeds,
+)
 from tilepass import BadInput, OutsideFailure
-from tilepass.build.running import open_runner
+from tilepass.build.build import build
+from tilepass.build.running import open_runner, run
 from tilepass.runner import Runner, TooLong, sessions
 from tilepass.runner.executors import in_process
 from tilepass.runner.reading import read_package
@@ -29,8 +37,8 @@ def test_the_first_part_comes_before_the_second_window_runs(windowed):
     ran = []
 
     def watched(model):
-        run = in_process(model)
-        return (lambda feeds: ran.append(model.graph.size) or run(feeds)) if model.graph else run
+        call = in_process(model)
+        return (lambda feeds: ran.append(model.graph.size) or call(feeds)) if model.graph else call
 
     runner, feeds = Runner(windowed.path, executor=watched), windowed_feeds(300)
     parts = runner.stream(feeds)
@@ -45,14 +53,22 @@ def test_the_first_part_comes_before_the_second_window_runs(windowed):
     assert whole.host_seconds > 0 and whole.npu_seconds > 0
 
 
-def test_without_windows_the_smallest_size_runs_and_a_longer_input_is_refused(normed):
+def test_without_windows_the_smallest_size_runs_and_a_longer_input_runs_on_the_host(normed):
     runner = Runner(normed.path)
     for frames, size in ((5, 64), (64, 64), (65, 96), (96, 96)):
         result = runner.run(normed_feeds(frames))
         assert [call.size for call in result.calls if call.on_npu] == [size]
         assert snr_against(normed.model, normed_feeds(frames), result.outputs) > 100
     with pytest.raises(TooLong, match=r"97 frames.*at most 96.*--sizes"):
-        runner.run(normed_feeds(97))
+        runner.run(normed_feeds(97), host_fallback=False)
+    result = runner.run(feeds := normed_feeds(500))
+    assert [(call.fallback, call.frames) for call in result.calls] == [(True, 500)]
+    assert snr_against(normed.model, feeds, result.outputs) > 100
+    manifest = json.loads((normed.path / "package.json").read_text())
+    outputs = manual_runner()(
+        manifest, feeds, lambda name, values: on_cpu(normed.path / name)(values)
+    )
+    assert snr_against(normed.model, feeds, outputs) > 100
 
 
 def test_the_emulator_runs_the_binary_itself(windowed, copy):
@@ -106,7 +122,7 @@ def test_a_changed_or_missing_file_is_refused(copy, name):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: m.update(version=2, steps=None), "version 2.*Upgrade"),
+        (lambda m: m.update(version=3, steps=None), "version 3.*Upgrade"),
         (lambda m: m.update(format="other"), "not a tilepass.package"),
         (lambda m: m.pop("steps"), r"\$.steps is missing"),
         (lambda m: m["steps"][0].update(shortest="1"), r"steps\[0\].shortest cannot be"),
@@ -167,8 +183,18 @@ def test_the_command_writes_what_the_class_gives(windowed, cli):
     status, out, _ = cli("run", windowed.path, "--inputs", "in.npz", "-o", "out.npz", "--json")
     assert status == 0 and json.loads(out)["shapes"] == {"audio": [1, 1, 323]}
     assert snr_against(windowed.model, windowed.feeds, dict(np.load("out.npz"))) > 120
-    for output in ("in.npz", windowed.path / "package.json"):
+    for output in ("in.npz", windowed.path / "package.json", "out.wav", "out.npy", "-"):
         assert cli("run", windowed.path, "--inputs", "in.npz", "-o", output)[0] == 2
+    assert not any(Path(name).exists() for name in ("out.wav", "out.npy", "-"))
+
+
+def test_a_seed_repeats_the_noise_of_a_package_without_a_chip(tmp_path):
+    model, feeds = save_model(SPEAKER, tmp_path / "m.onnx"), normed_feeds(40)
+    build(model, feeds, tmp_path / "p", chips=["none"])
+    first, again, other = (run(tmp_path / "p", feeds, seed=n).outputs["audio"] for n in (1, 1, 2))
+    assert np.array_equal(first, again) and not np.allclose(first, other)
+    with pytest.raises(BadInput, match="--chip none, so it runs only on the CPU"):
+        Runner(tmp_path / "p", "emulator")
 
 
 def test_the_runner_in_the_manual_works(windowed):

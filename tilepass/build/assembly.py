@@ -1,7 +1,7 @@
 """Writes the folders of a package, and says in a ``Package`` what they hold."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from tilepass import __version__
 from tilepass.build.framing import pad_model, trim_model, with_window_names
 from tilepass.build.graphs import Shipped
 from tilepass.build.guard.guard import guard_model, tapped
+from tilepass.build.parts import NpuPart
 from tilepass.build.pieces import Piece
 from tilepass.build.request import Extras
 from tilepass.build.weights import save_sharing
@@ -27,6 +28,7 @@ from tilepass.runner.package import (
     Length,
     NpuStep,
     Package,
+    Pinned,
     Recipe,
     StaticGraph,
     Stream,
@@ -38,7 +40,7 @@ from tilepass.support.files import read_bytes, sha256_file, write_bytes, write_p
 from tilepass.targets.htp.binaries import BINARY, Binaries, compile_binaries, provider_options
 from tilepass.targets.htp.compiler import compiler_version
 
-_WEIGHTS = "npu/weights.data"
+_WEIGHTS, _ORIGINAL = "npu/weights.data", "npu/original.model.onnx"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +53,8 @@ class Contents:
     chips: list[Chip]
     extras: Extras | None
     min_snr: float = 40.0
+    stream_trim: ModelProto | None = None  # See ``Stream.trim``.
+    pinned: dict[str, list[int]] | None = None  # The shapes that --shape gave.
 
 
 def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Package:
@@ -60,14 +64,16 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         for graph in graphs
     }
     sdks = [_write_chip(folder, renamed, chip) for chip in contents.chips]
-    _write_portable(folder, graphs, renamed)
+    _write_portable(folder, graphs, renamed, contents)
     steps = [
         _npu_step(folder, [g for g in graphs if g.part.piece is piece], contents)
         if piece.on_npu
         else HostStep(name=piece.name, model=_write(folder, f"host/{piece.name}.onnx", piece.proto))
         for piece in contents.pieces
     ]
-    extras = contents.extras
+    extras, stream = contents.extras, contents.stream
+    if stream and contents.stream_trim:
+        stream = replace(stream, trim=_write(folder, "host/stream.last.onnx", contents.stream_trim))
     for name, source in extras.files.items() if extras else ():
         write_bytes(
             folder / "data" / name, source if isinstance(source, bytes) else read_bytes(source)
@@ -80,9 +86,10 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         inputs={name: _tensor(kind) for name, kind in required_inputs(proto).items()},
         outputs={value.name: _tensor(TensorType.of(value)) for value in proto.graph.output},
         steps=steps,
-        stream=contents.stream,
+        stream=stream,
+        pinned=Pinned(contents.pinned, _ORIGINAL) if contents.pinned else None,
         weights=_WEIGHTS,
-        chips={chip.name: _target(chip) for chip in contents.chips},
+        chips={chip.name: _target(chip, len(graphs)) for chip in contents.chips},
         versions={
             "tilepass": __version__,
             "onnxruntime": version("onnxruntime"),
@@ -111,19 +118,24 @@ def _write_chip(folder: Path, graphs: Mapping[str, Model], chip: Chip) -> str:
     key = ("binaries", digests, provider_options(chip), compiler_version())
     title = f"Compiling for the {chip}"
     compiled = stage(title, key, Binaries, lambda: compile_binaries(named, chip))
-    write_bytes(folder / chip.name / BINARY, compiled.binary)
+    for name, binary in compiled.binaries.items():
+        write_bytes(folder / chip.name / name, binary)
     for name, proto in compiled.models.items():
         _write(folder, f"{chip.name}/{name}", proto)
     return compiled.sdk
 
 
-def _write_portable(folder: Path, graphs: Sequence[Shipped], renamed: Mapping[str, Model]) -> None:
-    models = {}
+def _write_portable(
+    folder: Path, graphs: Sequence[Shipped], renamed: Mapping[str, Model], contents: Contents
+) -> None:
+    models = {folder / _ORIGINAL: contents.original.model} if contents.pinned else {}
     for graph in graphs:
         floats, integers = _portable_names(graph)
         models[folder / (integers or floats)] = renamed[graph.stem]
         if integers:
             models[folder / floats] = with_window_names(graph.float_model)
+        if name := _host_model_name(graph.part):
+            models[folder / name] = graph.part.piece.model
         if graph.untiled is not None:
             models[folder / _untiled_name(graph)] = with_window_names(graph.untiled)
         if graph.plan:
@@ -133,6 +145,12 @@ def _write_portable(folder: Path, graphs: Sequence[Shipped], renamed: Mapping[st
 
 def _portable_names(graph: Shipped) -> tuple[str, str | None]:
     return f"npu/{graph.stem}.onnx", f"npu/{graph.stem}.int16.onnx" if graph.is_integer else None
+
+
+def _host_model_name(part: NpuPart) -> str | None:
+    """Only a step that some length does not fit needs its own nodes."""
+    takes_any = part.sizing.overlap is not None and part.timing.shortest <= 1
+    return f"npu/{part.name}.onnx" if part.lengths and not takes_any else None
 
 
 def _untiled_name(graph: Shipped) -> str:
@@ -171,6 +189,7 @@ def _npu_step(folder: Path, graphs: Sequence[Shipped], contents: Contents) -> Np
             for graph, pad in zip(graphs, pads, strict=True)
         ],
         trim=_write(folder, f"host/{part.name}.trim.onnx", trim),
+        host_model=_host_model_name(part),
     )
 
 
@@ -183,10 +202,11 @@ def _tensor(kind: TensorType, length: Length | None = None) -> Tensor:
     return Tensor(kind.numpy_dtype.name, None if kind.shape is None else dims, length)
 
 
-def _target(chip: Chip) -> Target:
+def _target(chip: Chip, graphs: int) -> Target:
     return Target(
         title=str(chip),
         binary=f"{chip.name}/{BINARY}",
         options=provider_options(chip),
         timed_on=chip.whose_time,
+        binary_each=graphs > 1 and not chip.shares_weights(graphs),
     )

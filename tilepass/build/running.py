@@ -17,7 +17,7 @@ from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
 from tilepass.runner.package import MANIFEST
 from tilepass.runner.results import Array, Feeds
-from tilepass.runner.sessions import on_hexagon
+from tilepass.runner.sessions import on_hexagon, set_seed
 from tilepass.stages import feeds_key, stage
 from tilepass.support import children
 from tilepass.support.documents import Document
@@ -95,8 +95,14 @@ def run(
     output: StrPath | None = None,
     on: Place = "cpu",
     chip: str | None = None,
+    seed: int | None = None,
 ) -> Ran:
-    """Run a package once, and write its outputs to an ``.npz`` if ``output`` is given."""
+    """Run a package once, and write its outputs to an ``.npz`` if ``output`` is given.
+
+    With a ``seed``, the model's random ops draw the same numbers at each run.
+    """
+    if seed is not None:
+        set_seed(seed)
     if output is not None:
         _check_archive_name(output)
     with open_runner(package, on, chip) as runner:

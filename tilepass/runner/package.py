@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 FORMAT = "tilepass.package"
-VERSION = 1
+VERSION = 2  # The newest that is read. A package is written in the oldest that can say it.
 MANIFEST = "package.json"
 WINDOW_INPUT = "tilepass_window"
 SPARE_OUTPUT = "tilepass_spare"
@@ -79,7 +79,10 @@ class HostStep:
 
 @dataclass(frozen=True, kw_only=True)
 class NpuStep:
-    """Without ``overlap``, an input must fit the largest of ``graphs``."""
+    """A step for the NPU. Without ``overlap``, an input must fit the largest of ``graphs``.
+
+    ``host_model`` is the step in the model's own nodes, for a length that no graph takes.
+    """
 
     kind: Literal["npu"] = "npu"
     name: str
@@ -89,24 +92,41 @@ class NpuStep:
     overlap: Overlap | None
     graphs: list[StaticGraph]
     trim: str
+    host_model: str | None = None
 
 
 @dataclass(frozen=True)
 class Stream:
-    """From ``step`` on, each window can go straight through. ``axes`` join the outputs' parts."""
+    """From ``step`` on, each window can go straight through. ``axes`` join the outputs' parts.
+
+    With ``trim``, the later steps need a window's overlap too, and that model cuts it off last.
+    """
 
     step: str
     axes: dict[str, int]
+    trim: str | None = None
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """The steps take only these ``shapes``. For any other, ``original`` runs on the host."""
+
+    shapes: dict[str, list[int]]
+    original: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """``options`` are the QNN provider's. ``timed_on`` names the chip that was simulated."""
+    """One chip's folder. ``options`` are the QNN provider's, and ``timed_on`` the simulated chip.
+
+    If ``binary_each`` is set, ``binary`` holds only the first graph, and each other has its own.
+    """
 
     title: str
     binary: str
     options: dict[str, str]
     timed_on: str
+    binary_each: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,6 +180,7 @@ class Package:
     outputs: dict[str, Tensor]
     steps: list[HostStep | NpuStep]
     stream: Stream | None
+    pinned: Pinned | None = None
     weights: str
     chips: dict[str, Target]
     versions: dict[str, str]
@@ -174,20 +195,33 @@ class Package:
 
     @property
     def shares_weights(self) -> bool:
-        """Whether each chip's binary holds more than one graph."""
-        return sum(len(step.graphs) for step in self.npu_steps) > 1
+        """Whether any chip's binary holds more than one graph."""
+        return any(map(self.has_shared_binary, self.chips))
+
+    def has_shared_binary(self, chip: str) -> bool:
+        graphs = sum(len(step.graphs) for step in self.npu_steps)
+        return graphs > 1 and not self.chips[chip].binary_each
+
+    @property
+    def version(self) -> int:
+        """2 if a runner of version 1 would take the wrong window's output, or miss a trim."""
+        windowed = [step for step in self.npu_steps if step.overlap]
+        from_last = any(not one.length for step in windowed for one in step.outputs.values())
+        return 2 if from_last or (self.stream and self.stream.trim) else 1
 
     def paths(self) -> Iterator[str]:
         """The files that the steps and the chips name."""
         yield self.weights
+        yield from filter(None, [self.stream and self.stream.trim])
+        yield from [self.pinned.original] if self.pinned else []
         yield from (step.model for step in self.steps if isinstance(step, HostStep))
         yield from (target.binary for target in self.chips.values())
         for step in self.npu_steps:
-            yield step.trim
+            yield from filter(None, [step.trim, step.host_model])
             for graph in step.graphs:
                 yield from (graph.pad, graph.float_model, graph.shipped, *graph.compiled.values())
                 yield from filter(None, [graph.untiled_model, graph.guard])
 
     def to_json(self) -> str:
-        fields = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        fields = {"format": FORMAT, "version": self.version, **asdict(self)}
         return json.dumps(fields, indent=1, allow_nan=False) + "\n"

@@ -16,7 +16,7 @@ class Call:
 
     For an NPU graph, ``frames`` are those that were kept of its ``size``, and ``estimated_ms`` is
     the simulator's time for it. A ``fallback`` is a window that the NPU could not hold, and that
-    the host ran in float.
+    the host ran in float; without a ``size``, it is a whole step whose input fits no graph.
     """
 
     step: str
@@ -35,7 +35,7 @@ class Result:
 
     @property
     def float_windows(self) -> int:
-        """How many windows left the NPU's range, and so ran in float on the host."""
+        """How many windows the NPU could not hold, and the host ran in float."""
         return sum(call.fallback for call in self.calls)
 
     @property

@@ -14,18 +14,11 @@ import numpy as np
 from tilepass.chips import NO_CHIP
 from tilepass.runner import sessions
 from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
-from tilepass.runner.package import (
-    SPARE_OUTPUT,
-    WINDOW_INPUT,
-    HostStep,
-    NpuStep,
-    StaticGraph,
-    Tensor,
-)
+from tilepass.runner.package import SPARE_OUTPUT, HostStep, NpuStep, StaticGraph, Tensor
 from tilepass.runner.reading import check_files, read_package
 from tilepass.runner.results import Array, Call, Feeds, Result
 from tilepass.runner.unguarded import input_guard
-from tilepass.runner.windows import count_frames, windows
+from tilepass.runner.windows import Window, count_frames, fits, windows
 from tilepass.support.errors import BadInput
 
 _OPENING = threading.Lock()
@@ -55,8 +48,9 @@ class Runner:
         self.package = read_package(Path(path))
         self.chip = self._choose(chip)
         self.guards = self.chip is not None and (guard or on != "cpu")
-        # Loading a binary of several graphs crashes the emulator, which compiles them instead.
-        self.uses_binary = on == "npu" or (on == "emulator" and not self.package.shares_weights)
+        self._is_shared = self.chip is not None and self.package.has_shared_binary(self.chip)
+        # Shared weights crash the emulator, which compiles each graph instead.
+        self.uses_binary = on == "npu" or (on == "emulator" and not self._is_shared)
         check_files(Path(path), self.package, self.chip if self.uses_binary else "npu")
         if on != "cpu":
             sessions.check_place(real=on == "npu")
@@ -77,63 +71,99 @@ class Runner:
         self._opened.clear()
         self._closing.close()
 
-    def run(self, feeds: Feeds) -> Result:
+    def run(self, feeds: Feeds, host_fallback: bool = True) -> Result:
         """The model's outputs, whole."""
+        parts = list(self.stream(feeds, host_fallback))
         axes = self.package.stream.axes if self.package.stream else {}
-        return _joined(list(self.stream(feeds)), axes)
+        return _joined(parts, axes, parts[0])
 
-    def stream(self, feeds: Feeds) -> Iterator[Result]:
+    def stream(self, feeds: Feeds, host_fallback: bool = True) -> Iterator[Result]:
         """The outputs part by part, each as soon as its window has run.
 
         An output that ``package.stream.axes`` does not name comes whole, with the first part.
+        Without ``host_fallback``, a step whose input is past its largest size raises TooLong.
         """
         values, calls = self._checked(feeds), list[Call]()
-        stream, steps = self.package.stream, self.package.steps
+        stream, steps, pinned = self.package.stream, self.package.steps, self.package.pinned
+        if pinned and any(list(values[n].shape) != shape for n, shape in pinned.shapes.items()):
+            outputs, seconds = _timed(self._float(pinned.original), values)
+            yield Result(outputs, [Call(self.package.model, False, seconds, fallback=True)])
+            return
         for index, step in enumerate(steps):
             if stream and isinstance(step, NpuStep) and step.name == stream.step:
                 wanted = list(self.package.outputs)
-                for part in self.stream_step(step, values):
+                for window, part in self._parts(step, values, host_fallback, bool(stream.trim)):
                     made, calls = values | part.outputs, calls + part.calls
                     for later in steps[index + 1 :]:
-                        result = self.run_step(later, made)
+                        result = self.run_step(later, made, host_fallback)
                         made, calls = made | result.outputs, calls + result.calls
+                    if stream.trim and window:
+                        whole = {f"window_out{n}": made[name] for n, name in enumerate(stream.axes)}
+                        made |= self._host(stream.trim)(whole | window.as_feeds())
                     yield Result({name: made[name] for name in wanted}, calls)
                     wanted, calls = list(stream.axes), []
                 return
-            result = self.run_step(step, values)
+            result = self.run_step(step, values, host_fallback)
             values, calls = values | result.outputs, calls + result.calls
         yield Result({name: values[name] for name in self.package.outputs}, calls)
 
-    def run_step(self, step: HostStep | NpuStep, values: Feeds) -> Result:
+    def run_step(
+        self, step: HostStep | NpuStep, values: Feeds, host_fallback: bool = True
+    ) -> Result:
+        """One step alone. An output without time, such as a cache, is the last window's."""
         if isinstance(step, NpuStep):
+            parts = [part for _, part in self._parts(step, values, host_fallback)]
             axes = {name: one.length.axis for name, one in step.outputs.items() if one.length}
-            return _joined(list(self.stream_step(step, values)), axes)
+            return _joined(parts, axes, parts[-1])
         outputs, seconds = _timed(self._host(step.model, step.optimize), values)
         return Result(outputs, [Call(step.name, False, seconds)])
 
     def stream_step(self, step: NpuStep, values: Feeds) -> Iterator[Result]:
         """One NPU step alone, window by window."""
+        return (part for _, part in self._parts(step, values, host_fallback=True))
+
+    def _parts(
+        self, step: NpuStep, values: Feeds, host_fallback: bool, with_overlap: bool = False
+    ) -> Iterator[tuple[Window | None, Result]]:
+        """An NPU step window by window, or else whole on the host."""
         _check_tensors(step.inputs, values, f"step {step.name!r}")
         inputs = {name: np.asarray(values[name], order="C") for name in step.inputs}
+        frames = count_frames(step, inputs)
+        if step.host_model and not fits(step, frames) and (host_fallback or frames < step.shortest):
+            outputs, seconds = _timed(self._float(step.host_model), inputs)
+            yield (
+                None,
+                Result(outputs, [Call(step.name, False, seconds, frames=frames, fallback=True)]),
+            )
+            return
         spare: Array = np.zeros(())  # What the windows so far have above the noise.
-        for window in windows(step, count_frames(step, inputs)):
-            graph, bounds = window.graph, {WINDOW_INPUT: window.as_input()}
-            padded, padding = _timed(self._host(graph.pad), inputs | bounds)
-            static, seconds = _timed(self._npu(step, graph), padded)
-            outputs, trimming = _timed(self._host(step.trim), static | bounds)
-            guard = self._guard(step, graph)
-            verdict, guarding = _timed(guard, padded | static | outputs | bounds)
-            kept, estimate = window.last - window.first, graph.estimated_ms.get(self.chip or "")
-            on_npu = Call(step.name, True, seconds, graph.size, kept, estimate)
-            on_host = Call(step.name, False, padding + trimming + guarding)
-            if np.all(spare + verdict[SPARE_OUTPUT] >= 0):
-                spare = spare + verdict[SPARE_OUTPUT]
-                yield Result(outputs, [on_npu, on_host])
-                continue
-            static, seconds = _timed(self._float(graph), padded)
-            outputs, trimming = _timed(self._host(step.trim), static | bounds)
-            in_float = Call(step.name, False, seconds + trimming, graph.size, kept, fallback=True)
-            yield Result(outputs, [replace(on_npu, frames=0), on_host, in_float])
+        for window in windows(step, frames):
+            result, spare = self._run_window(step, window, inputs, spare, with_overlap)
+            yield window, result
+
+    def _run_window(
+        self,
+        step: NpuStep,
+        window: Window,
+        inputs: dict[str, Array],
+        spare: Array,
+        with_overlap: bool,
+    ) -> tuple[Result, Array]:
+        graph, kept = window.graph, window.last - window.first
+        bounds = (window.with_overlap() if with_overlap else window).as_feeds()
+        padded, padding = _timed(self._host(graph.pad), inputs | bounds)
+        static, seconds = _timed(self._npu(step, graph), padded)
+        outputs, trimming = _timed(self._host(step.trim), static | bounds)
+        verdict, guarding = _timed(self._guard(step, graph), padded | static | outputs | bounds)
+        estimate = graph.estimated_ms.get(self.chip or "")
+        on_npu = Call(step.name, True, seconds, graph.size, kept, estimate)
+        on_host = Call(step.name, False, padding + trimming + guarding)
+        if np.all((total := spare + verdict[SPARE_OUTPUT]) >= 0):
+            return Result(outputs, [on_npu, on_host]), total
+        static, seconds = _timed(self._float(graph.float_model), padded)
+        outputs, trimming = _timed(self._host(step.trim), static | bounds)
+        in_float = Call(step.name, False, seconds + trimming, graph.size, kept, fallback=True)
+        return Result(outputs, [replace(on_npu, frames=0), on_host, in_float]), spare
 
     def load(self) -> None:
         """Open every model now. Otherwise each opens when it is first needed.
@@ -170,7 +200,7 @@ class Runner:
             graph=graph,
             digests=(self.package.files[name].sha256, self.package.files[weights].sha256),
             options=self.package.chips[self.chip].options if self.chip else {},
-            shared=self.uses_binary and self.package.shares_weights,
+            shared=self.uses_binary and self._is_shared,
         )
         return self._executor(model)
 
@@ -188,7 +218,7 @@ class Runner:
     def _npu(self, step: NpuStep, graph: StaticGraph) -> Run:
         if graph.shipped not in self._graphs:
             wanted = [(step, graph)]
-            if self.uses_binary:
+            if self.uses_binary and self._is_shared:
                 wanted = [(one, each) for one in self.package.npu_steps for each in one.graphs]
             # The provider parks a binary's unopened graphs in one list for the whole process,
             # where they would outlive this runner or meet another package's.
@@ -205,13 +235,13 @@ class Runner:
             self._opened[key] = input_guard(self.folder, step, graph)
         return self._opened[key]
 
-    def _float(self, graph: StaticGraph) -> Run:
-        if not (self.folder / graph.float_model).is_file():
+    def _float(self, name: str) -> Run:
+        if not (self.folder / name).is_file():
             raise BadInput(
-                "This input leaves the range that the NPU holds, so a window must run in float, "
-                f"and {self.folder} was copied without npu/. Copy that folder too."
+                "The NPU's graphs cannot hold this input, so it must run in float, and "
+                f"{self.folder} was copied without npu/. Copy that folder too."
             )
-        return self._host(graph.float_model)
+        return self._host(name)
 
     def _choose(self, chip: str | None) -> str | None:
         chips = list(self.package.chips)
@@ -269,8 +299,9 @@ def _timed(run: Run, values: Feeds) -> tuple[dict[str, Array], float]:
     return run(values), time.perf_counter() - start
 
 
-def _joined(parts: Sequence[Result], axes: Mapping[str, int]) -> Result:
-    outputs = dict(parts[0].outputs)
+def _joined(parts: Sequence[Result], axes: Mapping[str, int], rest: Result) -> Result:
+    """``rest`` gives the outputs that ``axes`` does not name."""
+    outputs = dict(rest.outputs)
     for name, axis in axes.items() if len(parts) > 1 else ():
         outputs[name] = np.concatenate([part.outputs[name] for part in parts], axis)
     return Result(outputs, [call for part in parts for call in part.calls])

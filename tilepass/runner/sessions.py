@@ -42,6 +42,15 @@ def on_cpu(path: Path, threads: int | None = None, optimize: bool = True) -> Ses
     return _open(path, options, providers=["CPUExecutionProvider"])
 
 
+def set_seed(seed: int) -> None:
+    """For the random ops of every model that this process opens from now on."""
+    import onnxruntime as ort
+
+    if not 0 <= seed < 2**31:
+        raise BadInput(f"--seed must be from 0 to {2**31 - 1}, not {seed}.")
+    ort.set_seed(seed)
+
+
 def check_place(real: bool, way_out: str = "Use --on cpu, or --on npu on a Snapdragon.") -> None:
     """The provider runs the NPU on arm64 and the emulator on x86, and does not say which."""
     is_arm = platform.machine().lower() in ("arm64", "aarch64")

@@ -1,11 +1,11 @@
 """How long an input is, and the windows that cover it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilepass.runner.package import NpuStep, Overlap, StaticGraph
+from tilepass.runner.package import WINDOW_INPUT, NpuStep, Overlap, StaticGraph
 from tilepass.runner.results import Array, Feeds
 from tilepass.support.errors import BadInput
 
@@ -36,8 +36,13 @@ class Window:
     last: int
     frames: int
 
-    def as_input(self) -> Array:
-        return np.array([self.start, self.stop, self.first, self.last, self.frames], np.int64)
+    def with_overlap(self) -> "Window":
+        """The same window, of which every frame is kept."""
+        return replace(self, first=self.start, last=self.stop, frames=self.stop)
+
+    def as_feeds(self) -> dict[str, Array]:
+        bounds = [self.start, self.stop, self.first, self.last, self.frames]
+        return {WINDOW_INPUT: np.array(bounds, np.int64)}
 
 
 def count_frames(step: NpuStep, values: Feeds) -> int:
@@ -54,6 +59,10 @@ def count_frames(step: NpuStep, values: Feeds) -> int:
                 f"{length.at(frames):,}. Give inputs whose lengths agree."
             )
     return frames
+
+
+def fits(step: NpuStep, frames: int) -> bool:
+    return step.shortest <= frames and (step.overlap is not None or frames <= step.graphs[-1].size)
 
 
 def windows(step: NpuStep, frames: int) -> Iterator[Window]:

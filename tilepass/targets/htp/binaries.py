@@ -1,4 +1,4 @@
-"""Context binaries: for one chip, an EPContext model for each graph, over one ``.bin``."""
+"""Context binaries: for one chip, an EPContext model for each graph, and what it loads."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,10 +23,13 @@ _IR_VERSION = 8  # The compiler stamps its own, which an app's older onnxruntime
 
 @dataclass(frozen=True)
 class Binaries:
-    """Each of ``models`` expects ``binary`` beside it, as ``BINARY``. ``sdk`` is a version."""
+    """Compiled graphs. Each of ``models`` expects one of ``binaries`` beside it.
+
+    Both are by file name, and ``sdk`` is the version of the compiler.
+    """
 
     models: dict[str, ModelProto]
-    binary: bytes
+    binaries: dict[str, bytes]
     sdk: str
 
 
@@ -36,9 +39,27 @@ def provider_options(chip: Chip) -> dict[str, str]:
 
 
 def compile_binaries(graphs: Mapping[str, Model], chip: Chip) -> Binaries:
-    """``graphs`` are static, and keyed by plain file names. Equal weights are stored once."""
+    """``graphs`` are static, and keyed by plain file names. The first one's binary is ``BINARY``.
+
+    Where the chip allows, that holds them all.
+    """
     for model in graphs.values():
         check_precision(model, chip)
+    if chip.shares_weights(len(graphs)):
+        return _compile_together(graphs, chip, BINARY)
+    files = [BINARY, *(str(Path(name).with_suffix(".bin")) for name in [*graphs][1:])]
+    parts = [
+        _compile_together({name: model}, chip, file)
+        for (name, model), file in zip(graphs.items(), files, strict=True)
+    ]
+    return Binaries(
+        {name: model for part in parts for name, model in part.models.items()},
+        {name: binary for part in parts for name, binary in part.binaries.items()},
+        parts[0].sdk,
+    )
+
+
+def _compile_together(graphs: Mapping[str, Model], chip: Chip, file: str) -> Binaries:
     with children.workspace() as folder:
         staged = [stage(model, folder / name) for name, model in graphs.items()]
         (out := folder / "out").mkdir()
@@ -54,12 +75,12 @@ def compile_binaries(graphs: Mapping[str, Model], chip: Chip) -> Binaries:
             raise OutsideFailure(f"The compiler wrote {len(binaries)} binaries instead of one.")
         models = {name: ModelProto.FromString((out / name).read_bytes()) for name in graphs}
         binary = binaries[0].read_bytes()
-        # A binary of several graphs cannot be loaded on x86, so at least look for each in it.
+        # A binary with shared weights cannot be loaded on x86, so at least look for each in it.
         for name, proto in models.items():
             if any(node.name.encode() not in binary for node in proto.graph.node):
                 raise OutsideFailure(f"The compiler left {name} out of its binary.")
-        sdks = [_tidy(model) for model in models.values()]
-        return Binaries(models, binary, sdks[0])
+        sdks = [_point_at(file, model) for model in models.values()]
+        return Binaries(models, {file: binary}, sdks[0])
 
 
 def _compile(graphs: Sequence[Staged], chip: Chip, out: Path) -> None:
@@ -72,12 +93,12 @@ def _compile(graphs: Sequence[Staged], chip: Chip, out: Path) -> None:
         sessions.append(session.open_session(graph, provider_options(chip), entries))
 
 
-def _tidy(model: ModelProto) -> str:
-    """Point the model at ``BINARY``, and give the SDK's version."""
+def _point_at(file: str, model: ModelProto) -> str:
+    """Make the model load ``file``, and give the SDK's version."""
     sdk = ""
     for attribute in (one for node in model.graph.node for one in node.attribute):
         if attribute.name == "ep_cache_context":
-            attribute.s = BINARY.encode()
+            attribute.s = file.encode()
         elif attribute.name == "ep_sdk_version":
             sdk = ".".join(attribute.s.decode().removeprefix("v").split(".")[:3])
     if all(node.op_type == "EPContext" for node in model.graph.node):

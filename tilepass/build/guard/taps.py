@@ -22,7 +22,7 @@ from tilepass.model.runtime import Array
 from tilepass.model.types import FP16_MAX, TensorType, known_size
 from tilepass.passes.algebra.ranges import largest_inverse
 from tilepass.passes.ops.table import RULES, rule_of
-from tilepass.passes.quantise.grids import Grid, Range, hull
+from tilepass.passes.quantise.parameters import QuantParams, Range, hull
 
 # An NPU reduces integers slowly, so they come out whole. The simulator charges next to nothing
 # for a small tensor, and about 0.3 ms for a million values.
@@ -64,30 +64,30 @@ class _Watched(NamedTuple):
 
 def tap_integers(model: Model, trial: Trial) -> Tapped:
     graph = Graph(model)
-    taps, grids = _Taps(graph), _grids(graph)
-    grown = [name for name in grids if _can_grow(_source(name, graph))]
+    taps, params = _Taps(graph), _params_by_value(graph)
+    grown = [name for name in params if _can_grow(_source(name, graph))]
     inner = [name for name in grown if name not in graph.outputs]
-    outputs = [name for name in grids if name in graph.outputs]
+    outputs = [name for name in params if name in graph.outputs]
     seen, results = _extremes(taps, inner, trial)
     inputs = {
-        name: _grid_of(reader, graph)
+        name: _params_of(reader, graph)
         for name in trial.floats
         for reader in graph.readers(name)
         if reader.op == "QuantizeLinear"
     }
     share = _warning_share(inputs, trial)
-    bounds = [_exact(name, grid) for name, grid in inputs.items()]
+    bounds = [_exact(name, own) for name, own in inputs.items()]
     fixed = [rule.integers.output for rule in RULES.values()]  # A Tanh may fill its range.
     for name in outputs:
         ends = float(results[name].min(initial=inf)), float(results[name].max(initial=-inf))
-        allowed = _allowed(grids[name], ends, share)
-        if grids[name] not in fixed and _is_within(ends, allowed):
+        allowed = _allowed(params[name], ends, share)
+        if params[name] not in fixed and _is_within(ends, allowed):
             bounds.append(_bounds(name, allowed))
 
     sizes = {name: known_size(graph.shape(name)) for name in inner}
     watched = [
         _Watched(
-            name, _allowed(grids[name], seen[name], _SATURATED if sizes[name] <= _SMALL else share)
+            name, _allowed(params[name], seen[name], _SATURATED if sizes[name] <= _SMALL else share)
         )
         for name in inner
     ]
@@ -96,18 +96,18 @@ def tap_integers(model: Model, trial: Trial) -> Tapped:
     groups = defaultdict(list)
     for one in watched:
         if sizes[one.name] <= _SMALL:
-            magnitude = log(grids[one.name].step, _JOINED_WITHIN) // 1
+            magnitude = log(params[one.name].scale, _JOINED_WITHIN) // 1
             groups[graph.shape(one.name), magnitude].append(one)
     for group in groups.values():
-        bounds += taps.joined(group, [grids[one.name] for one in group])
+        bounds += taps.joined(group, [params[one.name] for one in group])
     large = [
         one
         for one in watched
-        if sizes[one.name] > _SMALL and _filled(seen[one.name], grids[one.name]) > 3 * _SLIGHT
+        if sizes[one.name] > _SMALL and _filled(seen[one.name], params[one.name]) > 3 * _SLIGHT
     ]
     budget = min(max(_SHARE_TAPPED * sum(sizes.values()), _FEWEST_VALUES), _MOST_VALUES)
     for one in _spread(large, [sizes[one.name] for one in large], budget):
-        bounds += taps.joined([one], [grids[one.name]])
+        bounds += taps.joined([one], [params[one.name]])
     return Tapped(taps.finish(), bounds)
 
 
@@ -163,10 +163,10 @@ def _is_float_data(name: str, graph: Graph) -> bool:
     return kind.dtype == TensorProto.FLOAT and kind.is_static and name not in graph.weights
 
 
-def _grids(graph: Graph) -> dict[str, Grid]:
+def _params_by_value(graph: Graph) -> dict[str, QuantParams]:
     """Of the values that are computed, by the name that each has once it is rounded."""
     return {
-        node.output: _grid_of(node, graph)
+        node.output: _params_of(node, graph)
         for node in graph.nodes
         if node.op == "DequantizeLinear"
         and (rounding := graph.made_by(node.input(0), "QuantizeLinear"))
@@ -175,8 +175,8 @@ def _grids(graph: Graph) -> dict[str, Grid]:
     }
 
 
-def _grid_of(node: Node, graph: Graph) -> Grid:
-    return Grid(graph.scalar(node.input(1)) or 1, int(graph.scalar(node.input(2)) or 0))
+def _params_of(node: Node, graph: Graph) -> QuantParams:
+    return QuantParams(graph.scalar(node.input(1)) or 1, int(graph.scalar(node.input(2)) or 0))
 
 
 def _source(name: str, graph: Graph) -> Node:
@@ -211,25 +211,25 @@ def _extremes(
     return seen, trial.padding.trim({name: made[name] for name in graph.outputs}, trial.frames)
 
 
-def _warning_share(inputs: dict[str, Grid], trial: Trial) -> float:
+def _warning_share(inputs: dict[str, QuantParams], trial: Trial) -> float:
     """Where calibration left little headroom, as the inputs show, the warning comes later."""
     filled = [
-        _filled((sample[name].min(), sample[name].max()), grid)
-        for name, grid in inputs.items()
+        _filled((sample[name].min(), sample[name].max()), own)
+        for name, own in inputs.items()
         for sample in trial.samples
     ]
     usual = float(np.median(filled)) if filled else 0
     return min(max(_NEARLY_FULL, usual + (1 - _NEARLY_FULL)), _SATURATED)
 
 
-def _filled(ends: Range, grid: Grid) -> float:
+def _filled(ends: Range, own: QuantParams) -> float:
     """How much of its range a value takes, on the wider side of zero."""
-    low, high = grid.range
+    low, high = own.range
     return float(ends[1] / high if high > -low else ends[0] / low)
 
 
-def _allowed(grid: Grid, seen: Range, share: float) -> Range:
-    low, high = grid.range
+def _allowed(own: QuantParams, seen: Range, share: float) -> Range:
+    low, high = own.range
     return -_limit(-low, high, -seen[0], share), _limit(high, -low, seen[1], share)
 
 
@@ -247,10 +247,10 @@ def _is_within(ends: Range, allowed: Range) -> bool:
     return allowed[0] <= ends[0] and ends[1] <= allowed[1]
 
 
-def _exact(name: str, grid: Grid) -> Bounds:
+def _exact(name: str, own: QuantParams) -> Bounds:
     """The host has an input before it is rounded, and so sees any clipping."""
-    low, high = grid.range
-    return _bounds(name, (low - grid.step, high + grid.step))
+    low, high = own.range
+    return _bounds(name, (low - own.scale, high + own.scale))
 
 
 def _bounds(name: str, allowed: Range) -> Bounds:
@@ -293,11 +293,11 @@ class _Taps:
             return [name]
         return [self.op(op, name, (1,) * len(shape)) for op in ("ReduceMin", "ReduceMax")]
 
-    def joined(self, group: Sequence[_Watched], grids: Sequence[Grid] = ()) -> list[Bounds]:
+    def joined(self, group: Sequence[_Watched], params: Sequence[QuantParams] = ()) -> list[Bounds]:
         """One output for values of one shape. Each output costs a device a buffer and a copy."""
         shape = [known_size([dim]) for dim in self.types[group[0].name].shape or ()]
         if len(group) > 1 and not shape:
-            alone = ((group[n : n + 1], grids[n : n + 1]) for n in range(len(group)))
+            alone = ((group[n : n + 1], params[n : n + 1]) for n in range(len(group)))
             return [bounds for pair in alone for bounds in self.joined(*pair)]
         name, values = f"window_tap{len(self._outputs)}", [one.name for one in group]
         ends = np.array([one.allowed for one in group], np.float32)
@@ -306,7 +306,7 @@ class _Taps:
             low, high = map(np.array, ends[0])
         else:
             axis = min(1, len(shape) - 1)
-            self._concatenate(values, axis, grids, name)
+            self._concatenate(values, axis, params, name)
             spread = np.repeat(ends, shape[axis], axis=0)
             low, high = spread.T.reshape(2, -1, *(1 for _ in shape[axis + 1 :]))
             shape[axis] *= len(group)
@@ -319,13 +319,15 @@ class _Taps:
         else:
             self.builder.op("Identity", [value], name)
 
-    def _concatenate(self, values: list[str], axis: int, grids: Sequence[Grid], name: str) -> None:
-        joined = self.builder.op("Concat", values, f"{name}/real" if grids else name, axis=axis)
-        if grids:
-            grid = Grid.over(*hull([one.range for one in grids]))
+    def _concatenate(
+        self, values: list[str], axis: int, params: Sequence[QuantParams], name: str
+    ) -> None:
+        joined = self.builder.op("Concat", values, f"{name}/real" if params else name, axis=axis)
+        if params:
+            own = QuantParams.over(*hull([one.range for one in params]))
             parameters = [
-                self.builder.constant(np.array(grid.step, np.float32), f"{name}/step"),
-                self.builder.constant(np.array(grid.zero, np.uint16), f"{name}/zero"),
+                self.builder.constant(np.array(own.scale, np.float32), f"{name}/step"),
+                self.builder.constant(np.array(own.zero_point, np.uint16), f"{name}/zero"),
             ]
             levels = self.builder.op("QuantizeLinear", [joined, *parameters], f"{name}/q")
             self.builder.op("DequantizeLinear", [levels, *parameters], name)

@@ -1,7 +1,7 @@
 """Takes exported vocoders to buckets with no flag, and checks each at every length and emulated.
 
 Usage: python scripts/check_exports.py MODEL... Exits 1 if one keeps less than 90 dB on the CPU
-or 40 dB in the emulator. scripts/export_vocoders.py writes models to try.
+or 40 dB in the emulator. scripts/zoo.py writes models to try.
 """
 
 import sys
@@ -10,7 +10,7 @@ from pathlib import Path
 import tilepass
 from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import CannotRun, run_on_cpu, try_on_cpu
-from tilepass.pipeline.bucket import BucketMaker
+from tilepass.pipeline.bucketing import BucketMaker
 from tilepass.targets.htp.emulator import run_emulated_each
 
 SIZE, ON_CPU_DB, EMULATED_DB = 48, 90, 40
@@ -23,13 +23,13 @@ def check(path: Path) -> tuple[str, bool]:
     except tilepass.BadInput:
         model, how = tilepass.cut(path).pieces["npu"], "cut, bucket"
         maker = BucketMaker(model)
-    done = maker.make(SIZE)
-    padding, lengths = done.summary.padding, range(1, SIZE + 1)
+    bucket = maker.make(SIZE).model
+    padding, lengths = tilepass.Padding.of(bucket), range(1, SIZE + 1)
     runs = zip(lengths, try_on_cpu(model, [maker.feeds(n) for n in lengths]), strict=True)
     expected = {n: outputs for n, outputs in runs if not isinstance(outputs, CannotRun)}
 
     def worst(run, lengths: list[int]) -> float:
-        results = run(done.result, [padding.feeds(maker.feeds(n), n) for n in lengths])
+        results = run(bucket, [padding.feeds(maker.feeds(n), n) for n in lengths])
         return min(
             snr_db(expected[n][name], value)
             for n, outputs in zip(lengths, results, strict=True)

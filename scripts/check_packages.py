@@ -13,9 +13,7 @@ from tilepass.build.build import MIN_SNR_DB, build
 from tilepass.build.running import run
 from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import run_on_cpu
-from tilepass.checks.lengths import feeds_at, open_symbols
 from tilepass.checks.time_dimension import any_length
-from tilepass.model.graph import Graph
 from tilepass.model.load import load
 
 BUILT_WITH, SHORT, LONG = 40, 8, 400
@@ -23,11 +21,7 @@ BUILT_WITH, SHORT, LONG = 40, 8, 400
 
 def check(path: Path, package: Path, budget: float) -> bool:
     model = load(path)
-    timed = Graph(any_length(model, None))
-    given, *unseen = (
-        feeds_at(timed, dict.fromkeys(open_symbols(timed.model), frames), None, seed=frames)
-        for frames in (BUILT_WITH, SHORT, LONG)
-    )
+    given, *unseen = any_length(model, None).feeds([BUILT_WITH, SHORT, LONG])
     outcome = build(model, given, package, budget=budget)
     snr = []
     for feeds, expected in zip(unseen, run_on_cpu(model, unseen), strict=True):

@@ -7,11 +7,7 @@ from tests.helpers import packages
 from tests.helpers.packages import normed_feeds, snr_against
 from tilepass import BadInput
 from tilepass.build.build import build
-from tilepass.build.pieces import Piece
 from tilepass.build.request import Stretch
-from tilepass.build.streaming import _axes_after
-from tilepass.model.load import load
-from tilepass.model.weights import fingerprint
 from tilepass.runner import Runner
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -34,21 +30,6 @@ def test_two_npu_steps_around_the_host_with_random_numbers(tmp_path):
     assert one.shape == (1, 8, 100) and not np.array_equal(one, other)
 
 
-@pytest.mark.parametrize(
-    ("body", "axes"),
-    [
-        ("y = Transpose<perm = [0, 2, 1]>(x)", {"y": 1}),
-        ("y = Flatten(x)", None),  # Channels follow each other, so parts do not join.
-        ("peak = ReduceMax(x) y = Div(x, peak)", None),
-    ],
-)
-def test_the_host_streams_only_if_parts_give_the_whole(tmp_path, body, axes):
-    text = f"after (float[1,8,frames] x) => (float[] y) {{ {body} }}"
-    model = load(packages.save_model(text, tmp_path / "after.onnx"))
-    piece = Piece("after", model.proto, fingerprint(model))
-    assert _axes_after(piece, {"x": normed_feeds(30)["mel"]}, {"x": 2}) == axes
-
-
 def test_a_model_with_fixed_shapes_builds_as_it_is(tmp_path):
     model = packages.save_model(packages.NORMED.replace("frames", "32"), tmp_path / "fixed.onnx")
     build(model, normed_feeds(32), tmp_path / "p", search=False, emulate=False)
@@ -56,3 +37,27 @@ def test_a_model_with_fixed_shapes_builds_as_it_is(tmp_path):
     assert snr_against(model, feeds, runner.run(feeds).outputs) > 100
     with pytest.raises(BadInput, match=r"takes \[1, 8, 32\]"):
         runner.run(normed_feeds(33))
+
+
+STYLED = """
+styled (float[1,8,T] mel, float[1,8,T] ref)
+    => (float[1,8,T] audio, float[1,8,1] style, float[1,8] state) {
+    mean = ReduceMean<axes = [2]>(ref)
+    style = Conv<pads = [2, 2]>(mean, w1)
+    a = Conv<pads = [2, 2]>(mel, w1)
+    audio = Mul(a, style)
+    last = Constant<value = int64 {-1}>()
+    state = Gather<axis = 2>(audio, last)
+}"""
+
+
+def test_a_long_input_with_a_reference_of_any_length_gives_every_output(tmp_path):
+    model = packages.save_model(STYLED, tmp_path / "styled.onnx")
+
+    def feeds(frames, reference):
+        return normed_feeds(frames) | {"ref": normed_feeds(reference, seed=1)["mel"]}
+
+    build(model, feeds(40, 40), tmp_path / "p", chips=["none"], search=False, emulate=False)
+    result = Runner(tmp_path / "p").run(feeds(200, 55))
+    assert sum(call.on_npu for call in result.calls) > 1
+    assert snr_against(model, feeds(200, 55), result.outputs) > 100

@@ -57,7 +57,7 @@ def test_cut_finds_the_vocoder_says_why_and_its_pieces_chain(cli):
     assert status == 0 and done["snr_db"] == 300 and done["work_share"] > 0.7
     assert set(borders) == {"latent", "source", "style", "spectrum"}
     assert "depends on the data" in borders["latent"]["why"] and "phase" in borders["source"]["why"]
-    assert borders["source"]["type"] == "float32[1,8,4*tokens]"
+    assert borders["source"]["type"] == "float32[1,8,4*frames]"
     assert "CumSum" in borders["spectrum"]["why"] and borders["spectrum"]["side"] == "out"
     pieces = [onnx.load(f"d/{name}.onnx") for name in ("before", "npu", "after")]
     for piece in pieces:
@@ -193,14 +193,14 @@ def test_what_bucket_refuses(cli, shape, arguments, status, words):
     assert found == status and words in err and not Path("b.onnx").exists()
 
 
-def test_a_pad_that_only_short_inputs_get_fails_the_check():
-    """Every probe sees a pad of zero, so only the check at the shortest lengths can tell."""
+def test_a_pad_that_only_short_inputs_get_is_refused():
+    """Every run sees a pad of zero, so only the graph can tell."""
     net = cases.Net()
     x = net.input("x", (1, C, "t"))
     lacking = net.op("Sub", net.ints(4), net.op("Gather", net.op("Shape", x), net.ints(2)))
     pads = net.op("Concat", net.ints(0, 0, 0, 0, 0), net.op("Max", lacking, net.ints(0)), axis=0)
     model = net.model(net.conv(net.op("Pad", x, pads), C), [None] * 3)
-    with pytest.raises(tilepass.CheckFailed, match="at 1 t"):
+    with pytest.raises(tilepass.BadInput, match="Cannot mask Pad"):
         tilepass.make_bucket(model, 16)
 
 
@@ -225,3 +225,29 @@ def test_a_norm_of_large_values_stays_right_in_fp16():
     # A norm over one sample only magnifies its rounding, so no bucket could match it there.
     assert [n for n, snr in done.summary.snr_db.items() if snr < 90] == [1]
     assert "At 1 t a norm sees so few samples" in done.summary.notes[-1]
+
+
+@pytest.mark.parametrize("first", ["x", "ref"])
+def test_two_inputs_may_give_one_name_different_sizes(cli, first):
+    net = cases.Net()
+    names = sorted(["x", "ref"], key=lambda name: name != first)
+    made = {name: net.input(name, (1, 32, "T")) for name in names}
+    waves = {name: net.op("Sin", net.op("Abs", net.conv(made[name], 32))) for name in names}
+    style = net.reduce("ReduceMean", waves["ref"], [2])
+    y = net.conv(net.conv(net.op("Mul", waves["x"], style), 32), 32)
+    onnx.save(net.model(y, (1, 32, "T")), "m.onnx")
+    sizes = {"x": 64, "ref": 40}
+    feeds = {name: net.rng.standard_normal((1, 32, sizes[name]), "f4") for name in names}
+    np.savez("in.npz", **feeds)
+    for words in (
+        "rewrite m.onnx --tile 16 -o tiled.onnx",
+        "rewrite m.onnx --fold --pin -o pinned.onnx",
+        "verify m.onnx tiled.onnx",
+        "cut m.onnx -o d",
+        "bucket m.onnx --size 80 --dim T -o b.onnx",
+    ):
+        status, _, err = cli(*words.split(), "--inputs", "in.npz")
+        assert status == 0, err
+    assert cli("bucket", "m.onnx", "--size", 80, "--shape", "ref=1,32,40", "-o", "c.onnx")[0] == 0
+    for bucket in ("b.onnx", "c.onnx"):
+        assert set(tilepass.Padding.of(tilepass.load(bucket)).inputs) == {"x"}

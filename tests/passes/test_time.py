@@ -9,7 +9,7 @@ from tests.helpers import cases, oracle, timed_graphs
 from tilepass.passes.ops import table
 from tilepass.passes.ops.channels import unary
 from tilepass.passes.ops.rule import Rule
-from tilepass.pipeline.bucket import BucketMaker
+from tilepass.pipeline.bucketing import BucketMaker
 
 pytestmark = pytest.mark.usefixtures("in_process")
 SIZE = 37
@@ -27,13 +27,13 @@ def run(session, feeds):
 def test_a_bucket_is_right_at_every_length_and_a_window_beyond_the_reach(drawn):
     model, bounded = drawn
     maker = BucketMaker(tilepass.load(model))
-    done = maker.make(SIZE, min_snr=None)
-    oracle.assert_well_formed(done.model)
-    assert not done.summary.unrepaired and (maker.reach is not None) == bounded
+    done = maker.make(SIZE)
+    oracle.assert_well_formed(done.model.proto)
+    assert not done.unrepaired and (maker.receptive_field is not None) == bounded
     original, bucket, padding = (
         oracle.session(model),
-        oracle.session(done.model),
-        done.summary.padding,
+        oracle.session(done.model.proto),
+        tilepass.Padding.of(done.model),
     )
     (name,) = padding.outputs
     checked = 0
@@ -45,7 +45,7 @@ def test_a_bucket_is_right_at_every_length_and_a_window_beyond_the_reach(drawn):
             checked += 1
     assert checked
     if bounded:
-        (left, right), rate = maker.reach, padding.outputs[name].valid.scale
+        (left, right), rate = maker.receptive_field, padding.outputs[name].valid.scale
         start, stop = 9, 9 + left + right + 24
         feeds = maker.feeds(stop + 9)
         whole, part = (
@@ -64,7 +64,7 @@ def test_reach_is_no_wider_than_it_must_be():
     up = net.op("ConvTranspose", x, net.weight(8, 8, 4), strides=[4])
     model = net.model(net.op("Conv", up, net.weight(8, 8, 9), pads=[0, 8]), [None] * 3)
     # ConvTranspose is counted from its kernel's span, which can cost one frame.
-    assert BucketMaker(tilepass.load(model)).reach == (4, 3)
+    assert BucketMaker(tilepass.load(model)).receptive_field == (4, 3)
 
 
 def test_one_row_is_all_that_a_new_op_takes(monkeypatch):

@@ -15,20 +15,24 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.passes.analysis.timeline import trace
-from tilepass.passes.repairs.repair import repair
-from tilepass.pipeline.bucket import BucketMaker
-from tilepass.runner.package import Length
+from tilepass.passes.lower import lower
+from tilepass.passes.ops.rule import Time
+from tilepass.passes.plan import PLAIN
+from tilepass.pipeline.bucketing import BucketMaker
+from tilepass.runner.package import Length, Stream
 from tilepass.stages import stage
 from tilepass.support.errors import BadInput
 
-# In fp32 only the order of sums differs, which a model that ends in exp() still magnifies.
-MIN_CPU_SNR_DB = 60.0
 _SHORTEST_TRIED_UP_TO = 64
 
 
 @dataclass(frozen=True)
 class Timing:
-    """``lengths`` are of the inputs and outputs. ``reach`` is in frames, back and ahead."""
+    """How a piece treats time.
+
+    ``lengths`` are of its inputs and outputs, and ``shortest`` is the fewest frames that it takes.
+    ``reach`` is its receptive field in frames, back and ahead, if that has a bound.
+    """
 
     lengths: dict[str, Length]
     reach: tuple[int, int] | None
@@ -37,7 +41,10 @@ class Timing:
 
 @dataclass(frozen=True)
 class NpuPart:
-    """For each of the user's inputs, the piece reads ``samples``, of so many ``frames``."""
+    """A piece for the NPU, with its buckets.
+
+    For each of the user's inputs, it reads ``samples``, of so many ``frames``.
+    """
 
     piece: Piece
     stretch: Stretch
@@ -55,10 +62,16 @@ class NpuPart:
     def lengths(self) -> dict[str, Length]:
         return self.timing.lengths
 
+    @property
+    def stream(self) -> Stream | None:
+        """For the last NPU step: how its windows go straight on to the outputs, if they can."""
+        axes = self.piece.placement.stream_axes if self.piece.placement else {}
+        return Stream(self.name, axes) if axes and self.sizing.overlap else None
+
 
 def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> NpuPart:
     samples: dict[str, Feeds] = {label: piece.read(known) for label, known in values.items()}
-    symbol = piece.cutting.symbol if piece.cutting else None
+    symbol = piece.placement.symbol if piece.placement else None
     if symbol is None:
         return _fixed(piece, stretch, samples)
     maker = cache(partial(BucketMaker, piece.model, symbol, None, next(iter(samples.values()))))
@@ -68,13 +81,11 @@ def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> Npu
     sizing = choose_sizes(timing.reach, timing.shortest, list(frames.values()), stretch.sizes)
 
     def bucket(size: int) -> Model:
-        # The package's checks come last, and a search should not be spent on a wrong bucket.
-        is_checked = size == sizing.sizes[0] and size not in stretch.plans
         proto = stage(
             f"Making a bucket of {piece.name} for {size} frames",
             ("bucket", piece.key, size),
             ModelProto,
-            lambda: maker().make(size, MIN_CPU_SNR_DB if is_checked else None).model,
+            lambda: maker().make(size).model.proto,
         )
         return Model(proto)
 
@@ -87,21 +98,23 @@ def timing_of(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
         graph = maker().graph
         times = trace(graph, maker().symbol)
         lengths = {
-            name: Length(axis, length.scale, length.offset, length.divisor)
-            for name, (axis, length) in times.items()
+            name: _length(time)
+            for name, time in times.items()
             if name in graph.inputs or name in graph.outputs
         }
-        least = max(
-            1, *(Length(0, n.scale, n.offset, n.divisor).frames_in(1) for _, n in times.values())
-        )
+        least = max(1, *(_length(time).frames_in(1) for time in times.values()))
         tried = range(least, least + _SHORTEST_TRIED_UP_TO)
-        runs = try_on_cpu(piece.model, [maker().feeds(n) for n in tried], enough=1)
+        runs = try_on_cpu(piece.original.model, [maker().feeds(n) for n in tried], enough=1)
         if isinstance(runs[-1], CannotRun):
             raise BadInput(f"{piece.name} runs at no length up to {tried[-1]}: {runs[-1]}.")
-        return Timing(lengths, maker().reach, tried[len(runs) - 1])
+        return Timing(lengths, maker().receptive_field, tried[len(runs) - 1])
 
     title = f"Following time through {piece.name}"
     return stage(title, ("timing", piece.key), Timing, find)
+
+
+def _length(time: Time) -> Length:
+    return Length(time.axis, time.length.scale, time.length.offset, time.length.divisor)
 
 
 def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> NpuPart:
@@ -112,7 +125,7 @@ def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> NpuPart
             "the model with a dynamic time axis."
         )
     sizing = Sizing([1], None, "Its shapes are fixed, so the whole input counts as one frame.")
-    buckets = {1: repair(Graph(piece.model)).model}
+    buckets = {1: lower(Graph(piece.model), PLAIN).model}
     frames = dict.fromkeys(samples, 1)
     return NpuPart(piece, stretch, Timing({}, None, 1), samples, frames, sizing, buckets)
 

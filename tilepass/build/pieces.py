@@ -1,18 +1,19 @@
 """The stage that cuts a model, and the values that pass between its pieces."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from onnx import ModelProto
 
 from tilepass.build.request import Stretch
 from tilepass.checks.execute import CannotRun, run_on_cpu
-from tilepass.model.dims import required_inputs
+from tilepass.checks.feeds import shapes_of
+from tilepass.model.dims import clashing_axes, required_inputs
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.weights import fingerprint
-from tilepass.pipeline.cut import Cutting, cut
+from tilepass.pipeline.partition import Placement, partition
 from tilepass.stages import feeds_key, stage
 from tilepass.support.errors import BadInput
 
@@ -21,16 +22,29 @@ Values = dict[str, Array]
 
 @dataclass(frozen=True)
 class Piece:
-    """``key`` is the model's fingerprint. Only a piece for the NPU has a ``cutting``."""
+    """A model or a part of one. ``key`` is its fingerprint.
+
+    Only a piece for the NPU has a ``placement``, and the nodes that it was ``exported`` with.
+    """
 
     name: str
     proto: ModelProto
     key: str
-    cutting: Cutting | None = None
+    placement: Placement | None = None
+    exported: "Piece | None" = None
 
     @property
     def on_npu(self) -> bool:
-        return self.cutting is not None
+        return self.placement is not None
+
+    @property
+    def cutting(self) -> Placement | None:
+        return self.placement
+
+    @property
+    def original(self) -> "Piece":
+        """What a check compares with: the user's own nodes, with the same inputs and outputs."""
+        return self.exported or self
 
     @property
     def model(self) -> Model:
@@ -63,9 +77,9 @@ def cut_pieces(
         rest = pieces.pop(0)
         if rest.on_npu:
             raise BadInput(f"Nothing is left for step {stretch.name!r}. Give steps in their order.")
-        example = rest.read(next(iter(values.values())))
+        example = _example(rest, values.values())
         borders = (stretch.name, list(stretch.start), list(stretch.end))
-        key = ("cut", rest.key, borders, after, feeds_key(example))
+        key = ("partition", rest.key, borders, after, feeds_key(example))
         make = partial(_cut, rest, stretch, example, after)
         pieces[:0] = stage(f"Cutting {rest.name}", key, list[Piece], make)
         after = f"before_{stretch.name}"
@@ -76,10 +90,20 @@ def cut_pieces(
     return pieces, values
 
 
+def _example(piece: Piece, values: Iterable[Feeds]) -> Feeds:
+    """The first input, unless another shows that two axes of one name can differ."""
+    inputs = map(piece.read, values)
+    return max(inputs, key=lambda feeds: len(clashing_axes(piece.proto, shapes_of(feeds))))
+
+
 def _cut(whole: Piece, stretch: Stretch, example: Feeds, after: str) -> list[Piece]:
-    done = cut(whole.model, start=stretch.start, end=stretch.end, inputs=example)
+    done = partition(whole.model, stretch.start, stretch.end, example)
     names = {"before": "before", "npu": stretch.name, "after": after}
-    return [
-        Piece(names[part], model.proto, fingerprint(model), done.summary if part == "npu" else None)
-        for part, model in done.pieces.items()
-    ]
+    pieces = {part: _piece(names[part], model) for part, model in done.pieces.items()}
+    exported = _piece(stretch.name, done.original)
+    pieces["npu"] = replace(pieces["npu"], placement=done.placement, exported=exported)
+    return list(pieces.values())
+
+
+def _piece(name: str, model: Model) -> Piece:
+    return Piece(name, model.proto, fingerprint(model))

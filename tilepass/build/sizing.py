@@ -17,13 +17,15 @@ _ROOM = 2  # For inputs longer than any that the build saw.
 
 @dataclass(frozen=True)
 class Sizing:
+    """The sizes of a step, the overlap of its windows if it has any, and the reason for both."""
+
     sizes: list[int]
     overlap: Overlap | None
     why: str
 
 
 def choose_sizes(
-    reach: tuple[int, int] | None,
+    receptive_field: tuple[int, int] | None,
     shortest: int,
     seen: Sequence[int],
     asked: Sequence[int],
@@ -32,14 +34,15 @@ def choose_sizes(
     sizes = sorted(set(asked))
     if sizes and sizes[0] < shortest:
         raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
-    if reach is None:
+    if receptive_field is None:
         wanted = (median_high(seen), max(seen), _ROOM * max(seen))
         why = "from --sizes" if sizes else "for the inputs' median, their longest, and twice that"
         sizes = sizes or sorted({min(_up(frames, _ROUND), MAX_SIZE) for frames in wanted})
         return Sizing(sizes, None, f"It looks at all of time, so it has no windows. Sizes {why}.")
+    back, ahead = receptive_field
     # The last window is longer than the overlap, and must not be too short for the model.
-    left = max(reach[0], shortest - 1 - reach[1])
-    least = left + reach[1]
+    left = max(back, shortest - 1 - ahead)
+    least = left + ahead
     if sizes:
         why = "The window is the largest of --sizes."
     else:
@@ -47,11 +50,11 @@ def choose_sizes(
         why = "The window is sized so that at most a fifth of it is overlap."
     if sizes[-1] <= least:
         raise BadInput(
-            f"A window of {sizes[-1]} frames is all overlap: the model reaches {reach[0]} frames "
-            f"back and {reach[1]} ahead. Leave out --sizes, or give at least {least + 1}."
+            f"A window of {sizes[-1]} frames is all overlap: the model reaches {back} frames "
+            f"back and {ahead} ahead. Leave out --sizes, or give at least {least + 1}."
         )
-    reaches = f"It reaches {reach[0]} frames back and {reach[1]} ahead."
-    return Sizing(sizes, Overlap(left, reach[1]), f"{reaches} {why}")
+    reaches = f"It reaches {back} frames back and {ahead} ahead."
+    return Sizing(sizes, Overlap(left, ahead), f"{reaches} {why}")
 
 
 def _up(value: int, multiple: int) -> int:

@@ -1,11 +1,11 @@
 """A model's open dimensions: their names, the batch, and inputs of any length."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tilepass.checks.feeds import make_feeds
 from tilepass.checks.samples import resized
-from tilepass.model.dims import Shapes, evaluate, required_inputs, symbols_in
+from tilepass.model.dims import Axis, Shapes, evaluate, required_inputs, symbols_in
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
@@ -16,8 +16,11 @@ from tilepass.support.errors import BadInput
 PROBED_LENGTHS = (19, 24, 33, 46, 32, 64, 96, 160)
 
 
-def named(model: Model, shapes: Shapes) -> Model:
-    """A copy in which every open dimension has a name, and no input has a default."""
+def named(model: Model, shapes: Shapes, apart: Collection[Axis] = ()) -> Model:
+    """A copy in which every open dimension has a name, and no input has a default.
+
+    The axes in ``apart`` get a name of their own.
+    """
     result = model.copy()
     inputs, graph = required_inputs(model.proto), result.proto.graph
     del graph.input[:], graph.value_info[:]
@@ -27,10 +30,11 @@ def named(model: Model, shapes: Shapes) -> Model:
             raise BadInput(f"Input {name!r} has no shape. Give one with --shape {name}=SIZE,...")
         dims = (None,) * len(shapes[name]) if kind.shape is None else kind.shape
         stem = re.sub(r"\W|^(?=\d)", "_", name)
-        shape = [
-            dim if isinstance(dim, int) or re.search(r"[^\W\d]", dim or "") else f"{stem}_{axis}"
-            for axis, dim in enumerate(dims)
-        ]
+        shape = list(dims)
+        for axis, dim in enumerate(dims):
+            has_name = isinstance(dim, int) or re.search(r"[^\W\d]", dim or "")
+            if not has_name or (name, axis) in apart:
+                shape[axis] = f"{stem}_{axis}"
         graph.input.append(TensorType(kind.dtype, tuple(shape)).declare(name))
     return result
 

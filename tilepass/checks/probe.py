@@ -6,8 +6,10 @@ from tilepass.checks.execute import CannotRun, run_on_cpu, try_on_cpu
 from tilepass.model.builder import Builder
 from tilepass.model.cut import assemble, nodes_between
 from tilepass.model.graph import Graph
-from tilepass.model.observed import Observed, from_shapes_alone
+from tilepass.model.observed import Observed, element_types, from_shapes_alone
 from tilepass.model.runtime import Array, Feeds
+from tilepass.model.symbolic.facts import Facts
+from tilepass.model.symbolic.prove import prove
 from tilepass.model.types import TensorType
 
 _RUNS, _FEWEST_RUNS = 4, 3
@@ -18,16 +20,11 @@ _MAKES_NO_TENSOR = {"SplitToSequence", "Optional", "ai.onnx.ml.ZipMap"} | {
 
 def observe(graph: Graph, feeds: Sequence[Feeds], sized: Sequence[str] = ()) -> Observed:
     """From the first few of ``feeds`` that run. Raises CannotRun if too few do."""
-    fixed = from_shapes_alone(graph)
-    wanted = [
-        name
-        for node in graph.nodes
-        for name in node.outputs
-        if name in fixed and node.op != "Constant" and _is_used_beyond(name, fixed, graph)
-    ]
-    of_lengths = [name for name in wanted if name not in graph.weights]
+    fixed, tensors = from_shapes_alone(graph), _tensors(graph)
+    computed = [n for n in tensors if n in fixed and not graph.made_by(n, "Constant")]
+    of_lengths = [name for name in computed if name not in graph.weights]
     builder = Builder(graph)
-    shape_of = {name: builder.op("Shape", [name], f"{name}/shape") for name in _tensors(graph)}
+    shape_of = {name: builder.op("Shape", [name], f"{name}/shape") for name in tensors}
     size_of = {
         name: builder.op("ReduceMean", [builder.op("Abs", [name], "size")], "size")
         for name in sized
@@ -42,14 +39,18 @@ def observe(graph: Graph, feeds: Sequence[Feeds], sized: Sequence[str] = ()) -> 
         raise next(result for result in results if isinstance(result, CannotRun))
     shapes = {name: [tuple(run[s].tolist()) for run in runs] for name, s in shape_of.items()}
     values = {name: [run[name] for run in runs] for name in of_lengths}
-    weights = _computed_once(graph, [name for name in wanted if name in graph.weights])
+    of_weights = [n for n in computed if n in graph.weights and _leaves(n, graph.weights, graph)]
+    values |= {name: [value] for name, value in _computed_once(graph, of_weights).items()}
     shapes |= {name: [tuple(t.dims)] * len(runs) for name, t in graph.initializers.items()}
     sizes = {name: max(run[size].item() for run in runs) for name, size in size_of.items()}
-    return Observed(shapes, values | {name: [value] for name, value in weights.items()}, sizes)
+    facts = Facts(graph, element_types(graph), shapes, values)
+    used = {name: own for name, own in values.items() if _leaves(name, fixed, graph)}
+    return Observed(facts, prove(facts), used, sizes)
 
 
-def _is_used_beyond(name: str, fixed: set[str], graph: Graph) -> bool:
-    return name in graph.outputs or any(node.output not in fixed for node in graph.readers(name))
+def _leaves(name: str, group: set[str], graph: Graph) -> bool:
+    """Whether something outside ``group`` is made from ``name``."""
+    return name in graph.outputs or any(node.output not in group for node in graph.readers(name))
 
 
 def _tensors(graph: Graph) -> list[str]:

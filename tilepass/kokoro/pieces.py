@@ -7,9 +7,9 @@ from tilepass.model.cut import Port, cut
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.types import Dim, TensorType
-from tilepass.passes.apply import apply_everywhere
-from tilepass.passes.buckets.bucket import FOLDS_WELL, bucket
-from tilepass.passes.plan import Choice
+from tilepass.passes.buckets.bucket import FOLDS_WELL
+from tilepass.passes.lower import Bucket, lower
+from tilepass.passes.plan import Choice, Plan
 
 FRAMES = "frames"
 
@@ -56,8 +56,10 @@ def with_valid_stft(source: Model) -> Model:
 
 def squares_as_products(generator: Model) -> Model:
     """``Pow(x, 2)`` gives noise on V73, so even an untiled generator needs this to speak."""
-    return apply_everywhere(generator, Choice(rewrites=("square",)))
+    return lower(Graph(generator), Plan(default=Choice(rewrites=("square",)))).model
 
 
 def make_bucket(generator: Model, frames: int, multiple: int = FOLDS_WELL) -> Model:
-    return Model(bucket(squares_as_products(generator), FRAMES, frames, multiple))
+    """Masked, and not repaired: the stored plans were made for these bytes."""
+    graph = Graph(squares_as_products(generator))
+    return lower(graph, Plan(), bucket=Bucket(FRAMES, frames, multiple)).model

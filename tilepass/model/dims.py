@@ -13,6 +13,7 @@ from tilepass.model.types import Dim, TensorType, format_shape
 from tilepass.support.errors import BadInput
 
 Shapes = Mapping[str, Sequence[int]]
+Axis = tuple[str, int]  # An input's name, and the number of one of its axes.
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -60,7 +61,10 @@ def symbols_in(dim: Dim) -> list[str]:
 
 
 def bind(proto: ModelProto, shapes: Shapes) -> dict[str, int]:
-    """Check ``shapes`` against the model, and give the size that they imply for each symbol."""
+    """Check ``shapes`` against the model, and give the size that they imply for each symbol.
+
+    As in onnxruntime, axes of one name may differ. The name then has the first one's size.
+    """
     declared = {value.name: TensorType.of(value) for value in proto.graph.input}
     sizes: dict[str, int] = {}
     for name, shape in shapes.items():
@@ -82,6 +86,26 @@ def bind(proto: ModelProto, shapes: Shapes) -> dict[str, int]:
     return sizes
 
 
+def shared_axes(proto: ModelProto) -> dict[Axis, Axis]:
+    """Each axis of an input that has the name of an earlier one, with the first of that name."""
+    firsts: dict[str, Axis] = {}
+    found = {}
+    for name, kind in required_inputs(proto).items():
+        for axis, dim in enumerate(kind.shape or ()):
+            if isinstance(dim, str) and firsts.setdefault(dim, (name, axis)) != (name, axis):
+                found[name, axis] = firsts[dim]
+    return found
+
+
+def clashing_axes(proto: ModelProto, shapes: Shapes) -> list[Axis]:
+    """The ``shared_axes`` to which ``shapes`` gives another size than to the first."""
+    return [
+        (name, axis)
+        for (name, axis), (first, own) in shared_axes(proto).items()
+        if name in shapes and first in shapes and shapes[name][axis] != shapes[first][own]
+    ]
+
+
 def _fits(dim: Dim, size: int, sizes: dict[str, int]) -> bool:
     if not isinstance(dim, str):
         return dim in (None, size)
@@ -93,7 +117,7 @@ def _fits(dim: Dim, size: int, sizes: dict[str, int]) -> bool:
         return evaluate(dim, lambda symbol: sizes.get(symbol, guess))
 
     if not free:
-        return at(0) == size
+        return at(0) == size or symbols_in(dim) == [dim]
     low, high = 0, 1 << 40  # Sizes grow with their symbols, so bisect.
     while low < high:
         middle = (low + high) // 2

@@ -1,13 +1,15 @@
-"""What a few runs at different lengths showed of a model's values."""
+"""What a few runs at different lengths showed of a model's values, and the graph proves."""
 
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
 
-import numpy as np
 from onnx import TensorProto
 
 from tilepass.model.graph import RANDOM_OPS, Graph
 from tilepass.model.runtime import Array
+from tilepass.model.symbolic.facts import Facts
+from tilepass.model.symbolic.symbols import Symbol
 from tilepass.model.types import TensorType
 
 _COMPARISONS = ("Equal", "Less", "Greater", "IsNaN", "IsInf")
@@ -15,35 +17,64 @@ _COMPARISONS = ("Equal", "Less", "Greater", "IsNaN", "IsInf")
 
 @dataclass(frozen=True)
 class Observed:
-    """For each run: every tensor's shape, and the values that only shapes and weights decide."""
+    """The shapes and values of some runs, with no more claimed of them than holds at every length.
 
-    shapes: dict[str, list[tuple[int, ...]]]
+    ``values`` are those that only shapes and weights decide, and that other nodes read.
+    ``named`` has the symbols of the inputs' dimensions.
+    """
+
+    facts: Facts
+    named: dict[str, Symbol]
     values: dict[str, list[Array]]
     sizes: dict[str, float]  # The largest mean magnitude, of the values that were asked for.
 
+    @property
+    def shapes(self) -> dict[str, list[tuple[int, ...]]]:
+        return self.facts.shapes
+
     def dims(self, name: str) -> list[int | None] | None:
-        """The shape, with None on each axis that changed. None if even the rank did."""
-        seen = self.shapes.get(name)
-        if not seen or len({len(shape) for shape in seen}) > 1:
+        """The shape, with None on each axis that can change. None if even the rank does."""
+        if not self.facts.has_one_rank(name):
             return None
-        return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*seen, strict=True)]
+        axes = zip(self.shapes[name][0], self.facts.axes[name], strict=True)
+        return [None if symbol else size for size, symbol in axes]
+
+    def symbol(self, name: str, axis: int) -> Symbol | None:
+        symbol = self.facts.axes[name][axis]
+        return symbol and symbol.root
+
+    def symbols(self, names: Iterable[str]) -> set[Symbol]:
+        """The lengths on which the shapes of ``names`` depend, or the values that shapes decide."""
+        names = list(names)
+        return {*self.facts.axis_symbols(names), *self.facts.value_symbols(names)}
+
+    def follow_one_length(self, names: Iterable[str]) -> bool:
+        """If so, what the runs show of how ``names`` relate holds at every length."""
+        symbols = self.symbols(names)
+        return len(symbols) <= 1 and not any(symbol.is_hidden for symbol in symbols)
 
     def lengths(self, name: str, axis: int) -> tuple[int, ...]:
         return tuple(shape[axis] for shape in self.shapes[name])
 
     def constant(self, name: str) -> Array | None:
-        runs = self.values.get(name)
-        return runs[0] if runs and all(np.array_equal(runs[0], run) for run in runs[1:]) else None
+        return self.values[name][0] if name in self.values and self.is_constant(name) else None
+
+    def is_constant(self, name: str) -> bool:
+        return name in self.facts.runs and not self.symbols([name])
+
+    def time_axis(self, name: str) -> int | None:
+        """The one axis that can change, if just one can."""
+        dims = self.dims(name) or []
+        return dims.index(None) if dims.count(None) == 1 else None
 
     def time_lengths(self, name: str) -> tuple[int, ...] | None:
-        """The lengths of the one axis that changed, if just one did."""
-        dims = self.dims(name) or []
-        return self.lengths(name, dims.index(None)) if dims.count(None) == 1 else None
+        axis = self.time_axis(name)
+        return None if axis is None else self.lengths(name, axis)
 
     def typed(self, graph: Graph, run: int | None = None) -> Graph:
         """``graph`` with the shapes of one run, or else with those that all runs share."""
         shapes = {n: self.dims(n) if run is None else own[run] for n, own in self.shapes.items()}
-        view, dtypes = copy(graph), _dtypes(graph)
+        view, dtypes = copy(graph), self.facts.dtypes
         view.types = graph.types | {
             name: TensorType(dtypes.get(name, 0), tuple(shape))
             for name, shape in shapes.items()
@@ -52,7 +83,7 @@ class Observed:
         return view
 
 
-def _dtypes(graph: Graph) -> dict[str, int]:
+def element_types(graph: Graph) -> dict[str, int]:
     """Inference loses even the element type behind a node that it cannot read."""
     dtypes = {name: kind.dtype for name, kind in graph.types.items()}
     for node in graph.nodes:

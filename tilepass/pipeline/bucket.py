@@ -1,5 +1,6 @@
-"""``tilepass bucket``."""
+"""``tilepass bucket``: the bucketing stage, checked and written."""
 
+import logging
 from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
@@ -8,35 +9,38 @@ from onnx import ModelProto
 
 from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import FeedSource, read_feeds
-from tilepass.checks.lengths import PROBED_LENGTHS, feeds_at
 from tilepass.checks.padded import snr_by_length
-from tilepass.checks.time_dimension import with_time
-from tilepass.model.dims import Shapes
+from tilepass.model.dims import Shapes, required_inputs, symbols_in
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Padding
-from tilepass.model.runtime import Feeds
 from tilepass.model.save import check_output, save
 from tilepass.model.weights import self_contained
-from tilepass.passes.analysis.reach import Reach, reach_of
+from tilepass.passes.analysis.reach import Reach
 from tilepass.passes.analysis.timeline import follow
-from tilepass.passes.buckets import bucket as buckets
-from tilepass.passes.buckets.bucket import FOLDS_WELL, check_size, masked
-from tilepass.passes.repairs.repair import repair
-from tilepass.pipeline.exported import flattened, plain
+from tilepass.passes.buckets.bucket import FOLDS_WELL, check_size
+from tilepass.passes.lower import Bucket, lower
+from tilepass.passes.plan import Plan
+from tilepass.pipeline.bucketing import AS_A_FILE, BucketMaker
+from tilepass.pipeline.canonical import flattened
 from tilepass.pipeline.inspection import Finding, findings
 from tilepass.support.documents import Document
-from tilepass.support.errors import BadInput, CheckFailed
+from tilepass.support.errors import CheckFailed
 from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_BUCKET_SNR_DB
 
+log = logging.getLogger(__name__)
 # A norm over so few samples magnifies rounding, in the original too.
 _TINY_NORM, _OF_A_TINY_NORM_DB = 3, 40.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bucketing(Document):
-    """``snr_db`` is against the original, by length. ``reach`` is None if it has no bound."""
+    """The summary of a bucket.
+
+    ``snr_db`` is against the original, by length. ``reach`` is the receptive field, and None if
+    that has no bound.
+    """
 
     FORMAT = "tilepass.bucketing"
 
@@ -52,81 +56,14 @@ class Bucketing(Document):
 
 @dataclass(frozen=True)
 class Bucketed:
+    """A checked bucket, and its summary."""
+
     result: Model
     summary: Bucketing
 
     @property
     def model(self) -> ModelProto:
         return self.result.proto
-
-
-class BucketMaker:
-    """Reads an export once, and makes buckets of it at any size.
-
-    Raises BadInput, naming the node, if the model cannot be made exact under padding.
-    """
-
-    def __init__(
-        self,
-        model: Model,
-        dim: str | None = None,
-        shapes: Shapes | None = None,
-        example: Feeds | None = None,
-    ) -> None:
-        if Padding.of(model):
-            raise BadInput(f"{model.name} is a bucket already. Start from the dynamic model.")
-        timed, self.symbol, self.notes = with_time(model, dim, shapes or {}, example)
-        self._original, self._example = Graph(timed), example
-        probes = [self.feeds(length) for length in PROBED_LENGTHS]
-        self.graph = plain(flattened(timed), probes).graph
-        self.reach = reach_of(self.graph, self.symbol)
-
-    def feeds(self, length: int) -> Feeds:
-        return feeds_at(self._original, {self.symbol: length}, self._example, seed=length)
-
-    def make(
-        self, size: int, min_snr: float | None = MIN_BUCKET_SNR_DB, multiple: int = FOLDS_WELL
-    ) -> Bucketed:
-        """Static, masked and repaired. It is checked unless ``min_snr`` is None."""
-        check_size(size, multiple)
-        repaired = repair(Graph(masked(self.graph, self.symbol, size, multiple)))
-        padding = Padding.of(repaired.model)
-        assert padding is not None
-        summary = Bucketing(
-            model=self._original.model.name,
-            padding=padding,
-            reach=self.reach,
-            snr_db={},
-            repairs=findings(repaired.cured),
-            unrepaired=findings(repaired.left),
-            notes=self.notes,
-        )
-        if min_snr is not None:
-            summary = self._checked(repaired.model, summary, min_snr)
-        return Bucketed(repaired.model, summary)
-
-    def _checked(self, result: Model, summary: Bucketing, min_snr: float) -> Bucketing:
-        notes = list(summary.notes)
-        try:
-            snr = snr_by_length(self._original, result, summary.padding, self.feeds)
-            for length in (length for length in snr if not snr[length] >= min_snr):
-                lengths = (mask.valid.at(length) for mask in summary.padding.masks.values())
-                has_tiny_norm = self.reach is None and min(lengths, default=inf) <= _TINY_NORM
-                if not (has_tiny_norm and snr[length] >= _OF_A_TINY_NORM_DB):
-                    raise CannotRun(
-                        f"at {length} {self.symbol} it keeps {snr[length]:.1f} dB of the original, "
-                        f"below --min-snr {min_snr:g}. Give real inputs with --inputs, or leave "
-                        "what depends on the length on the host with tilepass cut --from or --to"
-                    )
-                notes.append(
-                    f"At {length} {self.symbol} a norm sees so few samples that it magnifies "
-                    f"rounding. The bucket keeps {snr[length]:.0f} dB there."
-                )
-        except CannotRun as error:
-            raise CheckFailed(
-                f"The bucket of {result.name} fails its check, so nothing was written: {error}."
-            ) from error
-        return replace(summary, snr_db=snr, notes=notes)
 
 
 def make_bucket(
@@ -149,7 +86,7 @@ def make_bucket(
     if output is not None:
         check_output(output, source, [inputs] if isinstance(inputs, str | Path) else [])
     example = None if inputs is None else read_feeds(inputs, source)
-    done = BucketMaker(source, dim, shapes, example).make(size, min_snr)
+    done = _checked_bucket(BucketMaker(source, dim, shapes, example), size, FOLDS_WELL, min_snr)
     if output is None:
         return done
     return Bucketed(save(done.result, output), replace(done.summary, output=str(output)))
@@ -158,11 +95,66 @@ def make_bucket(
 def bucket(model: ModelSource, symbol: str, size: int, multiple: int = FOLDS_WELL) -> ModelProto:
     """``model`` for any length up to ``size`` of the input dimension named ``symbol``.
 
-    A graph that is plain already only gets its masks, so that plans made for it go on fitting.
+    A graph that is canonical already only gets its masks, so that plans made for it go on fitting.
     Any other goes the way of ``make_bucket``.
     """
+    check_size(size, multiple)
     source = load(model)
     graph = Graph(source)
-    if flattened(source).model is source and not follow(graph, symbol).refusals:
-        return buckets.bucket(source, symbol, size, multiple)
-    return self_contained(BucketMaker(source, symbol).make(size, multiple=multiple).result)
+    if flattened(source).model is not source or follow(graph, symbol).refusals:
+        maker = BucketMaker(source, symbol)
+        return self_contained(_checked_bucket(maker, size, multiple, MIN_BUCKET_SNR_DB).result)
+    _warn_of_other_dimensions(source, symbol)
+    return self_contained(lower(graph, Plan(), bucket=Bucket(symbol, size, multiple)).model)
+
+
+def _warn_of_other_dimensions(model: Model, symbol: str) -> None:
+    for name, kind in required_inputs(model.proto).items():
+        open_dims = (dim for dim in kind.shape or () if not isinstance(dim, int))
+        if any(symbol not in symbols_in(dim) for dim in open_dims):
+            log.warning(
+                "Input %r is %s, and its other open dimensions become 1. "
+                "tilepass bucket takes other sizes with --shape.",
+                name,
+                kind,
+            )
+
+
+def _checked_bucket(maker: BucketMaker, size: int, multiple: int, min_snr: float) -> Bucketed:
+    made = maker.make(size, multiple, AS_A_FILE)
+    padding = Padding.of(made.model)
+    assert padding is not None
+    try:
+        snr = snr_by_length(maker.original, made.model, padding, maker.feeds)
+        below = {length: db for length, db in snr.items() if not db >= min_snr}
+        excuses = [_excuse(maker, padding, length, db, min_snr) for length, db in below.items()]
+    except CannotRun as error:
+        raise CheckFailed(
+            f"The bucket of {made.model.name} fails its check, so nothing was written: {error}."
+        ) from error
+    summary = Bucketing(
+        model=maker.original.model.name,
+        padding=padding,
+        reach=maker.receptive_field,
+        snr_db=snr,
+        repairs=findings(made.repaired),
+        unrepaired=findings(made.unrepaired),
+        notes=[*maker.notes, *excuses],
+    )
+    return Bucketed(made.model, summary)
+
+
+def _excuse(maker: BucketMaker, padding: Padding, length: int, db: float, min_snr: float) -> str:
+    """Why the bucket may keep only ``db`` at that length. Raises CannotRun if it may not."""
+    fewest = min((mask.valid.at(length) for mask in padding.masks.values()), default=inf)
+    has_tiny_norm = maker.receptive_field is None and fewest <= _TINY_NORM
+    if not (has_tiny_norm and db >= _OF_A_TINY_NORM_DB):
+        raise CannotRun(
+            f"at {length} {maker.symbol} it keeps {db:.1f} dB of the original, "
+            f"below --min-snr {min_snr:g}. Give real inputs with --inputs, or leave "
+            "what depends on the length on the host with tilepass cut --from or --to"
+        )
+    return (
+        f"At {length} {maker.symbol} a norm sees so few samples that it magnifies "
+        f"rounding. The bucket keeps {db:.0f} dB there."
+    )

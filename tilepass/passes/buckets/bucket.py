@@ -7,12 +7,12 @@ from onnx import ModelProto, helper
 
 from tilepass.model.builder import Builder
 from tilepass.model.dims import pin, required_inputs, resolve, symbols_in
-from tilepass.model.flops import count_flops
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Padding
 from tilepass.model.types import TensorType
 from tilepass.model.weights import self_contained
+from tilepass.passes.analysis.flops import count_flops
 from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.analysis.timeline import follow
 from tilepass.passes.buckets.masking import Masking
@@ -56,7 +56,12 @@ def check_size(size: int, multiple: int) -> None:
 
 
 def masked(graph: Graph, symbol: str, size: int, multiple: int = FOLDS_WELL) -> Model:
-    """The bucket of a graph that the op table can follow from end to end."""
+    """The bucket of a graph that the op table can follow from end to end.
+
+    Every time axis is padded to a multiple of ``multiple``. The result has a mask input for each
+    length that needs one, and its metadata says how to feed it: see ``Padding``.
+    """
+    check_size(size, multiple)
     line = follow(graph, symbol).require_whole()
     masks = Masks(Builder(graph), line.times, symbol, size, multiple)
     Masking(line, masks).emit_all()

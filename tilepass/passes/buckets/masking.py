@@ -14,12 +14,12 @@ from tilepass.passes.buckets import ends
 from tilepass.passes.buckets.masks import Masks
 from tilepass.passes.buckets.statistics import masked_mean, masked_norm
 from tilepass.passes.ops.rule import Window
-from tilepass.passes.ops.table import time_rule
-
-_MEANS = ("ReduceMean", "GlobalAveragePool")
+from tilepass.passes.ops.table import rule_of
 
 
 class Masking:
+    """Emits the nodes of a bucket, and knows which values hold zeros in their padding."""
+
     def __init__(self, line: Timeline, masks: Masks) -> None:
         self.line, self.masks = line, masks
         self.builder, self.graph = masks.builder, masks.builder.graph
@@ -58,11 +58,11 @@ class Masking:
         exponent = self.graph.scalar(node.input(1)) if node.op == "Pow" else None
         if exponent is not None and exponent >= 0 and exponent.is_integer():
             return {}
-        values = enumerate(time_rule(node.op).harmless)
+        values = enumerate(rule_of(node.op).time.harmless)
         return {n: v for n, v in values if v is not None and node.input(n) in self.line.times}
 
     def _stays_zero(self, node: Node) -> bool:
-        keeps = "first" if squared(node, self.graph) else time_rule(node.op).keeps_zero
+        keeps = "first" if squared(node, self.graph) else rule_of(node.op).time.keeps_zero
         if keeps == "all":
             return self.zeroed.issuperset(node.reads)
         candidates = node.reads if keeps == "any" else node.reads[:1]
@@ -77,7 +77,7 @@ class Masking:
             self._slide(node, step.window, output)
         elif step.kind == "reduces" and step.time:
             masked_norm(node, output, self.masks)
-        elif step.kind == "reduces" and node.op in _MEANS:
+        elif step.kind == "reduces" and rule_of(node.op).time.averages:
             masked_mean(node, self.masks)
         elif step.kind == "rearranges" and node.input(0) in self.line.times:
             self._rearrange(node, [raw.get(name, name) for name in node.outputs])

@@ -9,7 +9,7 @@ from tilepass.support.errors import BadInput
 
 
 class Masks:
-    """Each method takes the name of a value of the original graph that has a time axis."""
+    """The masks of one bucket. Each method takes a value of the original that has a time axis."""
 
     def __init__(self, builder: Builder, times: Times, symbol: str, size: int, multiple: int):
         self.builder, self.times = builder, times

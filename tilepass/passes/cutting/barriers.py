@@ -8,18 +8,16 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import Observed, from_shapes_alone
 from tilepass.model.padding import Length
 from tilepass.passes.analysis.timeline import step_of
-from tilepass.passes.ops.positions import opaque
 from tilepass.passes.ops.rule import Refusal, Time
-from tilepass.passes.ops.table import RULES, time_rule
+from tilepass.passes.ops.table import rule_of
 
 OF_A_LENGTH = "it computes a length or a position, which only a run can tell"
 _NPU_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL)
-_PERIODIC = ("Sin", "Cos", "Tan")
 _COARSE_PHASE = 32.0  # From here on, fp16 has steps of 0.03 radians.
 
 
 def phases(graph: Graph) -> list[str]:
-    return [node.input(0) for node in graph.nodes if node.op in _PERIODIC]
+    return [node.input(0) for node in graph.nodes if rule_of(node.op).values.periodic]
 
 
 def barriers(graph: Graph, seen: Observed) -> dict[Node, str]:
@@ -31,7 +29,7 @@ def barriers(graph: Graph, seen: Observed) -> dict[Node, str]:
             if node.output in of_shapes:
                 raise Refusal(OF_A_LENGTH)
             _check(node, graph, seen)
-            phase = node.input(0) if node.op in _PERIODIC else ""
+            phase = node.input(0) if rule_of(node.op).values.periodic else ""
             if phase in summed or seen.sizes.get(phase, 0) > _COARSE_PHASE:
                 raise Refusal("its phase grows too large for fp16")
             if node.output in angles:
@@ -45,7 +43,8 @@ def _running_sums(graph: Graph) -> set[str]:
     """What grows with time, until a layer or a periodic function bounds it."""
     found: set[str] = set()
     for node in graph.nodes:
-        passes_on = node.op not in (*_PERIODIC, "Conv", "ConvTranspose", "MatMul", "Gemm", "Less")
+        rule = rule_of(node.op)
+        passes_on = not (rule.values.periodic or rule.is_layer or node.op == "Less")
         if node.op == "CumSum" or (passes_on and node.input(0) in found):
             found.update(node.outputs)
     return found
@@ -63,26 +62,29 @@ def _angles(graph: Graph) -> set[str]:
 
 def _check(node: Node, graph: Graph, seen: Observed) -> None:
     data = [name for name in node.reads if name not in graph.weights]
-    rule = RULES.get(node.op)
-    if time_rule(node.op).kind == "opaque":
-        opaque(node, graph, {})
-    if rule and not rule.compiles:
+    rule = rule_of(node.op)
+    if rule.time.kind == "opaque":
+        rule.time.follow(node, graph, {})
+    if not rule.compiles:
         raise Refusal("the NPU's compiler has no such op")
     used = [name for name in node.outputs if name in seen.shapes]
+    if any(symbol.is_hidden for symbol in seen.facts.axis_symbols([*data, *used])):
+        raise Refusal("a size of it changes only at lengths far from those that were run")
     if any((seen.dims(name) or []).count(None) > 1 for name in (*data, *used)):
         raise Refusal("its tensors have two axes that change with the input")
     for name in (*data, *used):
         is_code = node.op == "Gather" and name == node.input(1) and node.input(0) in graph.weights
         if seen.dims(name) is None or not (is_code or graph.type(name).dtype in _NPU_TYPES):
             raise Refusal("it does not compute in floats of 32 bits or fewer")
-    times = {name: time for name in data if (time := _time(name, seen))}
+    times = {name: time for name in data if (time := time_of(name, seen))}
     if times:
         step_of(node, graph, times)
-    elif any(_time(name, seen) for name in used):
+    elif any(time_of(name, seen) for name in used):
         raise Refusal(OF_A_LENGTH)
 
 
-def _time(name: str, seen: Observed) -> Time | None:
+def time_of(name: str, seen: Observed) -> Time | None:
+    """Its time axis, with the step and one of the lengths that the runs showed."""
     dims = seen.dims(name) or []
     if None not in dims:
         return None

@@ -1,4 +1,4 @@
-"""The three models of a cut. The host's two are copied from the original, not from a tidied one."""
+"""The three models of a cut. The host's two are copied from the original."""
 
 from collections.abc import Mapping
 
@@ -13,15 +13,15 @@ from tilepass.passes.cutting.selection import Selection, Selector
 
 def pieces_of(original: Graph, selector: Selector, chosen: Selection) -> dict[str, Model]:
     """Before, npu and after, in running order, without an empty one."""
-    tidy, results = selector.graph, [value.name for value in original.model.proto.graph.output]
+    canonical, results = selector.graph, [value.name for value in original.model.proto.graph.output]
     before = nodes_between(original, (), chosen.inputs)
     from_before = {name for node in before for name in node.outputs} - original.weights
-    made = [name for node in tidy.nodes if node in chosen.nodes for name in node.outputs]
+    made = [name for node in canonical.nodes if node in chosen.nodes for name in node.outputs]
     from_npu = [name for name in made if name in selector.shared and name not in from_before]
     after = nodes_between(original, {*from_before, *from_npu}, results)
     needed = {name for node in after for name in node.reads}.union(results)
     leaving = {
-        name: port_type(name, tidy, selector.seen, chosen.clock)
+        name: port_type(name, canonical, selector.seen, chosen.clock)
         for name in from_npu
         if name in needed
     }
@@ -31,7 +31,7 @@ def pieces_of(original: Graph, selector: Selector, chosen: Selection) -> dict[st
     def host_type(name: str) -> TensorType:
         """Only the rank: a size that no run changed may still be open."""
         shape = selector.seen.dims(name) or original.type(name).shape
-        dtype = original.type(name).dtype or tidy.type(name).dtype
+        dtype = original.type(name).dtype or canonical.type(name).dtype
         loose = TensorType(dtype, shape and (None,) * len(shape))
         return types.get(name) or declared.get(name) or loose
 
@@ -47,7 +47,7 @@ def pieces_of(original: Graph, selector: Selector, chosen: Selection) -> dict[st
         crossing = needed | chosen.inputs.keys()
         outputs = [n for node in before for n in node.outputs if n in from_before and n in crossing]
         pieces["before"] = host_piece(before, outputs, "before")
-    pieces["npu"] = _npu_piece(tidy, chosen.inputs, leaving)
+    pieces["npu"] = _npu_piece(canonical, chosen.inputs, leaving)
     if after:
         rest = [name for name in results if name not in from_before and name not in leaving]
         pieces["after"] = host_piece(after, rest, "after")

@@ -1,4 +1,4 @@
-"""Which nodes form the NPU's piece: the costliest stretch that can be bucketed, or the user's."""
+"""Which nodes form the NPU's piece: the costliest partition that can be bucketed, or the user's."""
 
 from collections.abc import Collection, Container, Mapping
 from typing import NamedTuple
@@ -6,24 +6,30 @@ from typing import NamedTuple
 from onnx import TensorProto
 
 from tilepass.model.cut import assemble
-from tilepass.model.flops import node_flops
 from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import Observed
 from tilepass.model.types import TensorType
+from tilepass.passes.analysis.flops import node_flops
 from tilepass.passes.analysis.reach import reach_of
 from tilepass.passes.analysis.timeline import follow
-from tilepass.passes.cutting import stretch as stretches
+from tilepass.passes.cutting import partitions
+from tilepass.passes.cutting.partitions import (
+    Partition,
+    ancestors,
+    descendants,
+    inputs_of,
+    is_layer,
+)
 from tilepass.passes.cutting.ports import Clock, clock_for, port_type
-from tilepass.passes.cutting.stretch import LAYERS, Stretch, ancestors, descendants, inputs_of
 from tilepass.support.errors import BadInput
 
 _MOST_WORK_LEFT = 1 / 3
 
 
 class Selection(NamedTuple):
-    """``barriers`` are all the model's; those among ``nodes`` were overruled."""
+    """The nodes for the NPU. ``barriers`` are all the model's; any among them was overruled."""
 
-    nodes: Stretch
+    nodes: Partition
     inputs: dict[str, TensorType]
     clock: Clock | None
     barriers: dict[Node, str]
@@ -31,7 +37,7 @@ class Selection(NamedTuple):
 
 
 class Selector:
-    """``shared`` are the values that the original has too, where a border can lie."""
+    """Chooses the NPU's nodes. A border can lie at the values ``shared`` with the original."""
 
     def __init__(self, graph: Graph, seen: Observed, shared: Container[str]) -> None:
         self.graph, self.seen, self.shared = graph, seen, shared
@@ -58,9 +64,9 @@ class Selector:
         signals = [name for name in chosen.inputs if timed(name)]
         if len(signals) < 2 or graph.inputs.issuperset(signals):
             return chosen
-        neck = stretches.first_neck(chosen.nodes, graph, lambda name: bool(timed(name)))
+        neck = partitions.first_neck(chosen.nodes, graph, lambda name: bool(timed(name)))
         rest = descendants(graph, [neck]) & chosen.nodes if neck else set()
-        if neck is None or neck not in self.shared or not any(n.op in LAYERS for n in rest):
+        if neck is None or neck not in self.shared or not any(map(is_layer, rest)):
             return chosen
         lead = ancestors(graph, [neck]) & chosen.nodes
         later = self._settled(chosen.barriers | dict.fromkeys(lead, ""), [neck], end)
@@ -80,9 +86,9 @@ class Selector:
         reach = reach_of(self._piece(chosen.nodes, chosen.inputs), chosen.clock.symbol)
         return None if reach is None else sum(reach)
 
-    def _piece(self, nodes: Stretch, inputs: Mapping[str, TensorType]) -> Graph:
+    def _piece(self, nodes: Partition, inputs: Mapping[str, TensorType]) -> Graph:
         ordered = [node for node in self.graph.nodes if node in nodes]
-        outputs = dict.fromkeys(stretches.outputs_of(nodes, self.graph), TensorType())
+        outputs = dict.fromkeys(partitions.outputs_of(nodes, self.graph), TensorType())
         return Graph(assemble(self.graph, ordered, inputs, outputs, "npu"))
 
     def _settled(
@@ -90,7 +96,7 @@ class Selector:
     ) -> Selection:
         graph = self.graph
         while True:
-            nodes, forced = self._stretch(found, start, end)
+            nodes, forced = self._partition(found, start, end)
             names = inputs_of(nodes, graph)
             clock = self._clock(nodes, names)
             inputs = {name: port_type(name, graph, self.seen, clock) for name in names}
@@ -101,29 +107,29 @@ class Selector:
                 share = sum(self.cost[node] for node in nodes) / (sum(self.cost.values()) or 1)
                 return Selection(nodes, inputs, clock, found, share)
 
-    def _stretch(
+    def _partition(
         self, barriers: Mapping[Node, str], start: Collection[str], end: Collection[str]
-    ) -> tuple[Stretch, Stretch]:
+    ) -> tuple[Partition, Partition]:
         """The nodes, and those of them that the user's borders force in."""
         graph = self.graph
 
-        def admits(nodes: Stretch) -> bool:
+        def admits(nodes: Partition) -> bool:
             starts = all(not nodes.isdisjoint(graph.readers(name)) for name in start)
             ends = all(graph.producer.get(name) in nodes for name in end)
-            return starts and ends and any(node.op in LAYERS for node in nodes)
+            return starts and ends and any(map(is_layer, nodes))
 
         if not (start and end):
-            if best := stretches.costliest(graph, barriers, self.cost, admits):
-                return stretches.trimmed(best, graph, {*start, *end}), set()
+            if best := partitions.costliest(graph, barriers, self.cost, admits):
+                return partitions.trimmed(best, graph, {*start, *end}), set()
             if not (start or end):
                 raise BadInput(_nothing_fits(graph, barriers))
         between = descendants(graph, start or graph.inputs) & ancestors(graph, end or graph.outputs)
         forced = between - ancestors(graph, start)
         if not forced:
             raise BadInput("No node lies between --from and --to. Check the names and their order.")
-        return stretches.grown(forced, graph, barriers), forced
+        return partitions.grown(forced, graph, barriers), forced
 
-    def _clock(self, nodes: Stretch, inputs: list[str]) -> Clock | None:
+    def _clock(self, nodes: Partition, inputs: list[str]) -> Clock | None:
         """The clock of the input that leads to the most work."""
 
         def work(name: str) -> int:
@@ -133,7 +139,7 @@ class Selector:
         return clock_for(max(timed, key=work), timed, self.graph, self.seen) if timed else None
 
     def _faults(
-        self, nodes: Stretch, inputs: Mapping[str, TensorType], clock: Clock | None
+        self, nodes: Partition, inputs: Mapping[str, TensorType], clock: Clock | None
     ) -> dict[Node, str]:
         """What only the piece as a whole shows."""
         graph = self.graph
@@ -154,7 +160,7 @@ class Selector:
 
 
 def _nothing_fits(graph: Graph, barriers: Mapping[Node, str]) -> str:
-    layers = (f"{n.op} node {n.label!r}: {why}" for n, why in barriers.items() if n.op in LAYERS)
+    layers = (f"{n.op} node {n.label!r}: {why}" for n, why in barriers.items() if is_layer(n))
     cause = next(layers, "it has no Conv and no MatMul")
     return (
         f"No part of {graph.model.name} is worth a trip to the NPU ({cause}). "

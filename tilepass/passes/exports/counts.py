@@ -10,8 +10,7 @@ from tilepass.model.observed import Observed
 from tilepass.model.runtime import Array
 from tilepass.model.types import FLOATS
 from tilepass.passes.exports.spread import zeros_along_time
-
-_ONLY_SHAPE = ("Reshape", "Unsqueeze", "Squeeze", "Identity")
+from tilepass.passes.ops.table import rule_of
 
 
 def division(node: Node, builder: Builder, seen: Observed) -> bool:
@@ -26,6 +25,8 @@ def _mean(node: Node, divisor: Array, builder: Builder, seen: Observed) -> bool:
     graph = builder.graph
     total = _reduction(node.input(0), "ReduceSum", graph)
     if total is None or not np.array_equal(divisor, _counts(total, seen)):
+        return False
+    if not seen.follow_one_length([total.input(0), node.input(1)]):
         return False
     axes, dims = graph.ints(total, "axes", 1), seen.dims(node.output)
     if not axes or dims is None or None in dims:
@@ -45,6 +46,8 @@ def _unbiased(node: Node, divisor: Array, builder: Builder, seen: Observed) -> b
     counts, lengths = _counts(mean, seen), seen.time_lengths(mean.input(0))
     factor = _numbers(scaled.input(1), seen)
     if lengths is None or factor is None or not np.array_equal(factor, counts):
+        return False
+    if not seen.follow_one_length([mean.input(0), scaled.input(1), node.input(1)]):
         return False
     corrections = (counts - divisor) / (counts / lengths)
     if len(set(corrections)) > 1:
@@ -73,7 +76,7 @@ def _numbers(name: str, seen: Observed) -> Array | None:
 
 
 def _reduction(name: str, op: str, graph: Graph) -> Node | None:
-    while (node := graph.producer.get(name)) and node.op in _ONLY_SHAPE:
+    while (node := graph.producer.get(name)) and rule_of(node.op).moves == "in order":
         name = node.input(0)
     return graph.made_by(name, op)
 

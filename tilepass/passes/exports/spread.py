@@ -6,7 +6,8 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import Observed
 from tilepass.passes.exports.lengths import same
-from tilepass.passes.ops.table import RULES, broadcasting
+from tilepass.passes.ops.channels import broadcasting
+from tilepass.passes.ops.table import rule_of
 
 
 def expand(node: Node, builder: Builder, seen: Observed) -> bool:
@@ -32,6 +33,8 @@ def uniform(node: Node, builder: Builder, seen: Observed) -> bool:
     dims, runs = seen.dims(node.output), seen.values[node.output]
     if dims is None or dims.count(None) != 1 or not all(run.size for run in runs):
         return False
+    if seen.facts.value_symbols([node.output]) or not seen.follow_one_length([node.output]):
+        return False
     first = runs[0].take([0], dims.index(None))
     if not all((run == first).all() for run in runs) or not _can_spread(node, builder.graph, seen):
         return False
@@ -40,10 +43,9 @@ def uniform(node: Node, builder: Builder, seen: Observed) -> bool:
 
 def _is_broadcast_anyway(name: str, graph: Graph, seen: Observed) -> bool:
     def broadcasts(reader: Node) -> bool:
-        rule = RULES.get(reader.op)
         others = (other for other in reader.reads if other != name and other not in seen.values)
         is_full = any(seen.shapes.get(other) == seen.shapes.get(reader.output) for other in others)
-        return rule is not None and rule.split is broadcasting and is_full
+        return rule_of(reader.op).split is broadcasting and is_full
 
     spreads_too = any(
         other != name and other in graph.producer and graph.producer[other].op in ("Expand", "Tile")
@@ -61,9 +63,8 @@ def _measured(node: Node, graph: Graph, seen: Observed) -> str | None:
     shapes = (graph.made_by(name, "Shape") for name in sorted(sources))
     wanted, dtype = seen.time_lengths(node.output), graph.type(node.output).dtype
     names = (shape.input(0) for shape in shapes if shape)
-    return next(
-        (n for n in names if seen.time_lengths(n) == wanted and graph.type(n).dtype == dtype), None
-    )
+    alike = (n for n in names if seen.time_lengths(n) == wanted and graph.type(n).dtype == dtype)
+    return next((name for name in alike if seen.follow_one_length([name, node.output])), None)
 
 
 def _can_spread(node: Node, graph: Graph, seen: Observed) -> bool:

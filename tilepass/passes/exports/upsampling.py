@@ -42,6 +42,8 @@ def linear(node: Node, builder: Builder, seen: Observed) -> bool:
     weights = None if scaled.input(1) in graph.weights else seen.values.get(scaled.input(1))
     if not (high and low and weights and high[:2] == low[:2] and (up := _factor(low, seen))):
         return False
+    if not seen.follow_one_length(scaled.reads):
+        return False
     after = len(seen.shapes[low.source][0]) - 1 - low.axis
     for left, right, weight in zip(low.places, high.places, weights, strict=True):
         if weight.size != left.size or weight.shape[-1 - after :] != (left.size, *(1,) * after):
@@ -61,6 +63,8 @@ def _picks(name: str, graph: Graph, seen: Observed) -> _Picks | None:
         source, runs = gather.input(0), seen.values.get(gather.input(1))
         if runs is None or runs[0].ndim != 1 or source not in seen.shapes:
             return None
+        if not seen.follow_one_length(gather.reads):
+            return None
         return _Picks(source, gather.attribute("axis", 0) % len(seen.shapes[source][0]), runs)
     back = graph.made_by(name, "Transpose")
     gather = graph.made_by(back.input(0), "GatherND") if back else None
@@ -70,7 +74,9 @@ def _picks(name: str, graph: Graph, seen: Observed) -> _Picks | None:
     order, runs = ahead.attribute("perm"), seen.values.get(gather.input(1))
     if not order or not runs or runs[0].shape[1:] != (1,):
         return None
-    if back.attribute("perm") != np.argsort(order).tolist():
+    if back.attribute("perm") != np.argsort(order).tolist() or not seen.follow_one_length(
+        gather.reads
+    ):
         return None
     return _Picks(ahead.input(0), order[0], [run.ravel() for run in runs])
 

@@ -1,6 +1,6 @@
 """Folds what weights and shapes decide, and drops the nodes that change nothing.
 
-It goes by what some runs showed, so its result must be checked at other lengths.
+A node is changed only where that is proved right at every length. Any other stays as it is.
 """
 
 from collections.abc import Collection
@@ -35,7 +35,7 @@ _SPELLINGS = {
 
 
 def without_settled_branches(graph: Graph, seen: Observed) -> Model | None:
-    """Each If that always went one way, as that branch. None if there is no such If."""
+    """Each If that goes one way at every length, as that branch. None if there is no such If."""
     builder, found = Builder(graph), False
     for node in graph.nodes:
         taken = seen.constant(node.input(0)) if node.op == "If" else None
@@ -53,16 +53,22 @@ def without_settled_branches(graph: Graph, seen: Observed) -> Model | None:
     return builder.finish() if found else None
 
 
-def tidied(graph: Graph, seen: Observed, keep: Collection[str] = ()) -> Model:
+def canonicalised(graph: Graph, seen: Observed, keep: Collection[str] = ()) -> Model:
     builder = Builder(graph)
     for node in graph.nodes:
         if any(name in seen.values for name in node.outputs):
             _emit_known(node, builder, seen)
         elif _changes_nothing(node, graph):
             builder.op("Identity", node.inputs[:1], "same", node.output)
-        elif not (node.op in _SPELLINGS and _SPELLINGS[node.op](node, builder, seen)):
+        elif not _respell(node, builder, seen):
             builder.keep(node)
     return _swept(builder.finish(), keep)
+
+
+def _respell(node: Node, builder: Builder, seen: Observed) -> bool:
+    if node.op not in _SPELLINGS or not seen.follow_one_length([*node.reads, *node.outputs]):
+        return False
+    return _SPELLINGS[node.op](node, builder, seen)
 
 
 def _emit_known(node: Node, builder: Builder, seen: Observed) -> None:

@@ -1,4 +1,4 @@
-"""A model as it was exported, brought to the plain form that the op table reads."""
+"""A model as it was exported, brought to the canonical form that the op table reads."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -13,15 +13,15 @@ from tilepass.model.load import Model
 from tilepass.model.observed import Observed
 from tilepass.model.runtime import Feeds
 from tilepass.passes.analysis.members import OLDEST_OPSET
-from tilepass.passes.exports.tidy import tidied, without_settled_branches
+from tilepass.passes.exports.canonicalise import canonicalised, without_settled_branches
 from tilepass.passes.opsets import lifted
 from tilepass.support.errors import BadInput
 
 log = logging.getLogger(__name__)
 
 
-class Plain(NamedTuple):
-    """``seen`` is of the model before it was tidied. The values that remain keep their names."""
+class Canonical(NamedTuple):
+    """A canonical graph, and what was ``seen`` of the export, whose names it keeps."""
 
     graph: Graph
     seen: Observed
@@ -37,13 +37,13 @@ def flattened(model: Model) -> Graph:
     return graph
 
 
-def plain(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = ()) -> Plain:
+def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = ()) -> Canonical:
     """The values in ``keep`` stay, even if the nodes that make them change nothing."""
     seen = observed(graph, feeds)
     while settled := without_settled_branches(graph, seen):
         graph = Graph(settled)
         seen = observed(graph, feeds)
-    return Plain(Graph(tidied(graph, seen, keep)), seen)
+    return Canonical(Graph(canonicalised(graph, seen, keep)), seen)
 
 
 def observed(graph: Graph, feeds: Sequence[Feeds], sized: Sequence[str] = ()) -> Observed:

@@ -1,0 +1,51 @@
+"""The stage that makes buckets of a dynamic model. ``bucket`` and ``build`` both run it."""
+
+from dataclasses import replace
+
+from tilepass.checks.lengths import PROBED_LENGTHS, feeds_at
+from tilepass.checks.time_dimension import with_time
+from tilepass.model.dims import Shapes
+from tilepass.model.graph import Graph
+from tilepass.model.load import Model
+from tilepass.model.padding import Padding
+from tilepass.model.runtime import Feeds
+from tilepass.passes.analysis.reach import reach_of
+from tilepass.passes.buckets.bucket import FOLDS_WELL
+from tilepass.passes.lower import Bucket, Lowered, lower
+from tilepass.passes.plan import PLAIN, Plan
+from tilepass.passes.repairs.table import IN_BUCKETS
+from tilepass.pipeline.canonical import canonicalise, flattened
+from tilepass.support.errors import BadInput
+
+# Stored plans are tied to a bucket's bytes, so the verb leaves later repairs to the plan.
+AS_A_FILE = replace(PLAIN, hazards=IN_BUCKETS)
+
+
+class BucketMaker:
+    """Reads an export once, and makes buckets of it at any size.
+
+    ``graph`` is the canonical form of ``original``, whose only open dimension is ``symbol``.
+    Raises BadInput, naming the node, if the model cannot be made exact under padding.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        dim: str | None = None,
+        shapes: Shapes | None = None,
+        example: Feeds | None = None,
+    ) -> None:
+        if Padding.of(model):
+            raise BadInput(f"{model.name} is a bucket already. Start from the dynamic model.")
+        timed, self.symbol, self.notes = with_time(model, dim, shapes or {}, example)
+        self.original, self._example = Graph(timed), example
+        probes = [self.feeds(length) for length in PROBED_LENGTHS]
+        self.graph = canonicalise(flattened(timed), probes).graph
+        self.receptive_field = reach_of(self.graph, self.symbol)
+
+    def feeds(self, length: int) -> Feeds:
+        return feeds_at(self.original, {self.symbol: length}, self._example, seed=length)
+
+    def make(self, size: int, multiple: int = FOLDS_WELL, plan: Plan = PLAIN) -> Lowered:
+        """Static, masked and repaired, but not checked."""
+        return lower(self.graph, plan, bucket=Bucket(self.symbol, size, multiple))

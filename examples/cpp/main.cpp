@@ -77,7 +77,7 @@ void run(const std::vector<std::string>& words) {
   const uint32_t rate = std::stoul(words[2]);
   uint32_t bytes = 0;
   std::ofstream wav;
-  package.run(inputs, [&](const Values& part) {
+  const int float_windows = package.run(inputs, [&](const Values& part) {
     const Tensor samples = waveform_in(part, package.manifest.at("outputs"));
     if (!wav.is_open()) wav.open(words[1], std::ios::binary), write_wav_header(wav, rate, 0);
     wav.write(samples->GetTensorData<char>(), samples->GetTensorSizeInBytes());  // Or play them.
@@ -85,6 +85,7 @@ void run(const std::vector<std::string>& words) {
   });
   write_wav_header(wav.seekp(0), rate, bytes);
   if (!wav.flush()) throw std::runtime_error("cannot write " + words[1]);
+  std::cout << "float windows: " << float_windows << "\n";
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <string>
@@ -17,7 +18,7 @@
 namespace tilepass {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 using Tensor = std::shared_ptr<Ort::Value>;
 using Values = std::map<std::string, Tensor>;
 using Sink = std::function<void(const Values&)>;
@@ -41,27 +42,58 @@ class Package {
     std::ifstream file(folder / "package.json");
     if (!file) throw std::runtime_error(folder.string() + " holds no package.json");
     manifest = Json::parse(file);
-    if (manifest.at("format") != "tilepass.package" || manifest.at("version") != 1)
-      throw std::runtime_error("this runner reads version 1 of tilepass.package");
+    if (manifest.at("format") != "tilepass.package" || manifest.at("version") > 2)
+      throw std::runtime_error("this runner reads versions 1 and 2 of tilepass.package");
     if (!chip_.empty() && !manifest.at("chips").contains(chip_))
       throw std::runtime_error("the package has no binary for " + chip_);
     for (const Json& step : manifest.at("steps"))
-      if (step.at("kind") == "npu") graphs_ += step.at("graphs").size();
+      for (const Json& graph : step.value("graphs", Json::array())) graphs_.push_back(graph);
+  }
+
+  Package(const Package&) = delete;
+  ~Package() { close(); }
+
+  // Frees every model. A later run opens them again.
+  void close() {
+    // The last first: a binary's graphs lean on the one that loaded it.
+    for (; !opened_.empty(); opened_.pop_back()) sessions_.erase(opened_.back());
   }
 
   // Calls `sink` for each window if the package streams, and otherwise once.
-  void run(Values values, const Sink& sink, size_t first_step = 0) {
+  // Gives the number of windows that the NPU could not hold, and that ran in float.
+  int run(const Values& values, const Sink& sink) {
+    float_windows_ = 0;
+    if (has(manifest, "pinned"))
+      for (const auto& [name, shape] : manifest["pinned"].at("shapes").items())
+        if (shape != Json(shape_of(find(values, name)))) {
+          sink(in_float(manifest["pinned"].at("original"), values));
+          return float_windows_;
+        }
+    run_steps(0, values, sink);
+    return float_windows_;
+  }
+
+  Json manifest;
+
+ private:
+  // Takes a window's outputs, and its bounds. There are none if the step ran whole.
+  using PartSink = std::function<void(const Values& part, const Values& window)>;
+
+  void run_steps(size_t first_step, Values values, const Sink& sink) {
     const Json &steps = manifest.at("steps"), &stream = manifest.at("stream");
     for (size_t index = first_step; index < steps.size(); ++index) {
       const Json& step = steps[index];
       if (step.at("kind") == "host") {
         values = with(values, call(on_cpu(step.at("model"), step.at("optimize")), values));
       } else if (!stream.is_null() && stream.at("step") == step.at("name")) {
-        auto go_on = [&](const Values& part) { run(with(values, part), sink, index + 1); };
-        return run_windows(step, values, go_on);
+        auto go_on = [&](const Values& part, const Values& window) {
+          run_steps(index + 1, with(values, part),
+                    [&](const Values& made) { sink(trim_last(made, window)); });
+        };
+        return run_windows(step, values, has(stream, "trim"), go_on);
       } else {
         std::vector<Values> parts;
-        run_windows(step, values, [&](const Values& part) { parts.push_back(part); });
+        run_windows(step, values, false, [&](const Values& part, auto&) { parts.push_back(part); });
         for (const auto& [name, output] : step.at("outputs").items())
           values[name] = join(parts, name, output.at("length"));
       }
@@ -69,17 +101,25 @@ class Package {
     sink(values);
   }
 
-  Json manifest;
+  Values trim_last(const Values& made, Values window) {
+    const Json& stream = manifest.at("stream");
+    if (!has(stream, "trim") || window.empty()) return made;
+    int number = 0;
+    for (const auto& [name, axis] : stream.at("axes").items())
+      window["window_out" + std::to_string(number++)] = find(made, name);
+    return with(made, call(on_cpu(stream.at("trim")), window));
+  }
 
- private:
-  void run_windows(const Json& step, Values values, const Sink& sink) {
+  void run_windows(const Json& step, const Values& values, bool with_overlap, const PartSink& sink) {
     const Json &graphs = step.at("graphs"), &overlap = step.at("overlap");
     const int64_t frames = count_frames(step, values);
-    if (frames < step.at("shortest")) throw std::runtime_error("the input is too short");
-    if (overlap.is_null() && frames > graphs.back().at("size"))
-      throw std::runtime_error("the input is too long: split it");
+    if (frames < step.at("shortest") || (overlap.is_null() && frames > graphs.back().at("size"))) {
+      if (!has(step, "host_model")) throw std::runtime_error("the input's length fits no graph");
+      return sink(in_float(step.at("host_model"), values), {});
+    }
     const int64_t left = overlap.is_null() ? 0 : overlap.at("left").get<int64_t>();
     const int64_t right = overlap.is_null() ? 0 : overlap.at("right").get<int64_t>();
+    std::vector<float> spare;
     for (int64_t first = 0, last; first < frames; first = last) {
       const int64_t start = std::max<int64_t>(first - left, 0);
       auto fits = [&](const Json& graph) { return graph.at("size") >= frames - start; };
@@ -88,13 +128,47 @@ class Package {
       last = stop == frames ? frames : stop - right;
       if (last <= first) throw std::runtime_error("package.json is damaged");
 
-      Values window = {{"tilepass_window", allocate({5}, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64)}};
-      const int64_t bounds[] = {start, stop, first, last, frames};
-      std::copy_n(bounds, 5, window.begin()->second->GetTensorMutableData<int64_t>());
+      const Values kept = bounds({start, stop, first, last, frames});
+      const Values window = with_overlap ? bounds({start, stop, start, stop, stop}) : kept;
+      auto trimmed = [&](const Values& computed) {
+        return call(on_cpu(step.at("trim")), with(computed, window));
+      };
       const Values padded = call(on_cpu(graph.at("pad")), with(values, window));
       const Values computed = call(on_npu(graph), padded);
-      sink(call(on_cpu(step.at("trim")), with(computed, window)));
+      Values part = trimmed(computed);
+      if (!holds(graph, with(with(padded, computed), with(part, window)), spare))
+        part = trimmed(in_float(graph.at("float_model"), padded));
+      sink(part, kept);
     }
+  }
+
+  // Whether the NPU's result can be kept. If so, what it has to spare is added to `spare`.
+  bool holds(const Json& graph, const Values& values, std::vector<float>& spare) {
+    if (chip_.empty() || !has(graph, "guard")) return true;
+    const Tensor more = call(on_cpu(graph.at("guard")), values).at("tilepass_spare");
+    std::vector<float> total = spare;
+    total.resize(shape_of(more).at(0));
+    for (size_t output = 0; output < total.size(); ++output) {
+      total[output] += more->GetTensorData<float>()[output];
+      if (!(total[output] >= 0)) return false;  // A NaN too.
+    }
+    spare = total;
+    return true;
+  }
+
+  Values in_float(const std::string& model, const Values& values) {
+    ++float_windows_;
+    return call(on_cpu(model), values);
+  }
+
+  static Values bounds(const std::vector<int64_t>& numbers) {
+    const Tensor tensor = allocate({5}, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64);
+    std::copy(numbers.begin(), numbers.end(), tensor->GetTensorMutableData<int64_t>());
+    return {{"tilepass_window", tensor}};
+  }
+
+  static bool has(const Json& object, const char* key) {
+    return object.contains(key) && !object.at(key).is_null();
   }
 
   static int64_t count_frames(const Json& step, const Values& values) {
@@ -111,8 +185,8 @@ class Package {
   }
 
   static Tensor join(const std::vector<Values>& parts, const std::string& name, const Json& length) {
+    if (parts.size() == 1 || length.is_null()) return parts.back().at(name);
     const Tensor& head = parts.front().at(name);
-    if (parts.size() == 1 || length.is_null()) return head;
     const size_t axis = length.at("axis");
     std::vector<int64_t> shape = shape_of(head);
     size_t rows = 1;
@@ -164,9 +238,19 @@ class Package {
 
   Ort::Session& on_npu(const Json& graph) {
     if (chip_.empty()) return on_cpu(graph.at("float_model"));
+    // The provider parks a binary's unopened graphs in one list for the whole process, where
+    // they would outlive this package or meet another's. So they are all opened together.
+    static std::mutex opening;
+    const std::lock_guard<std::mutex> lock(opening);
+    for (const Json& each : graphs_) open_compiled(each);
+    return open_compiled(graph);
+  }
+
+  Ort::Session& open_compiled(const Json& graph) {
+    const Json& target = manifest.at("chips").at(chip_);
+    const bool shared = graphs_.size() > 1 && !target.value("binary_each", false);
     return open(graph.at("compiled").at(chip_), [&](Ort::SessionOptions& options) {
-      std::unordered_map<std::string, std::string> settings =
-          manifest.at("chips").at(chip_).at("options");
+      std::unordered_map<std::string, std::string> settings = target.at("options");
       settings["backend_path"] = backend_;
       settings["htp_performance_mode"] = "burst";
       std::vector<Ort::ConstEpDevice> devices;
@@ -174,7 +258,7 @@ class Package {
         if (device.EpName() == std::string("QNNExecutionProvider")) devices.push_back(device);
       if (devices.empty()) throw std::runtime_error("the QNN provider finds no device");
       options.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
-      options.AddConfigEntry("ep.share_ep_contexts", graphs_ > 1 ? "1" : "0");
+      options.AddConfigEntry("ep.share_ep_contexts", shared ? "1" : "0");
       options.AppendExecutionProvider_V2(env_, devices, settings);
     });
   }
@@ -187,6 +271,7 @@ class Package {
       Ort::SessionOptions options;
       set_up(options);
       sessions_.emplace(model, Ort::Session(env_, (folder_ / path).c_str(), options));
+      opened_.push_back(model);
     }
     return sessions_.at(model);
   }
@@ -194,7 +279,9 @@ class Package {
   Ort::Env& env_;
   fs::path folder_;
   std::string chip_, backend_;
-  size_t graphs_ = 0;
+  std::vector<Json> graphs_;
+  int float_windows_ = 0;
+  std::vector<std::string> opened_;
   std::map<std::string, Ort::Session> sessions_;
 };
 

@@ -3,29 +3,37 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import inf
 
 import numpy as np
 
 from tilepass.build.parts import NpuPart
 from tilepass.build.pieces import Piece
+from tilepass.checks.execute import exposing
 from tilepass.checks.feeds import shapes_of
 from tilepass.checks.lengths import batch_symbols, feeds_at, named
+from tilepass.checks.points import Point, find_points, pinned_values
 from tilepass.checks.samples import excerpt
 from tilepass.model.dims import bind
 from tilepass.model.graph import Graph
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Feeds
+from tilepass.support.cache import key_of
 from tilepass.support.errors import BadInput
 
 WHOLE = "model"
 MOST_EMULATED_WINDOWS = 4
 _WINDOWS_WITH_A_SEAM = 2
 _SHORT = 8
-_LOUDER = 1.5
+_LOUDER = 8
 # The long case has this many frames, or else as many as so much arithmetic pays for.
 _LONG_FRAMES = 4096
+_LONG_FRAMES_WITHOUT_WINDOWS = 1024  # Attention takes memory by their square.
 _LONG_FLOPS = 50e9
+_CHEAP_FLOPS = 0.5e9  # The emulator takes a second or two for so much arithmetic.
+_TOO_LONG_TO_EMULATE = (
+    "The whole model in the emulator: every input fits no graph, or takes more than "
+    f"{MOST_EMULATED_WINDOWS} windows. Its NPU steps were emulated alone."
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,7 @@ class Cases:
 
     ``held_out`` names the input that the emulator gets, and that calibration does without.
     ``louder`` are for the emulator too: they leave the range of integers on purpose.
+    The whole model is judged at ``points`` too. ``originals`` has each NPU step's reference.
     """
 
     cpu: list[Case]
@@ -56,9 +65,13 @@ class Cases:
     louder: list[Case]
     held_out: str
     left_out: list[str]
+    points: list[Point]
+    originals: dict[str, Piece]
 
 
 def choose_cases(original: Piece, inputs: Mapping[str, Feeds], parts: Sequence[NpuPart]) -> Cases:
+    points = find_points(Graph(original.model))
+    reference = _exposing(original, pinned_values(points))
     by_length = sorted(inputs, key=parts[-1].frames.__getitem__)
     windows = {
         label: max(_windows(part, label) for part in parts)
@@ -67,29 +80,25 @@ def choose_cases(original: Piece, inputs: Mapping[str, Feeds], parts: Sequence[N
     }
     held_out = _held_out(windows) if windows else by_length[0]
     is_cheap = held_out in windows and windows[held_out] <= MOST_EMULATED_WINDOWS
-    cpu, emulator, left_out = [], [], []
-    if windows:
-        fitting = list(windows)
-        for label in dict.fromkeys((held_out, fitting[0], fitting[-1])):
-            cpu.append(Case(WHOLE, label, inputs[label], original, is_given=True))
-    else:
-        left_out.append("The whole model: every input is longer than the largest size.")
-    if is_cheap:
-        emulator.append(cpu[0])
-    elif windows:
-        left_out.append(
-            "The whole model in the emulator: every input takes more than "
-            f"{MOST_EMULATED_WINDOWS} windows. Its NPU steps were emulated alone."
-        )
+    given = dict.fromkeys((held_out, by_length[0], by_length[-1]))
+    cpu = [Case(WHOLE, label, inputs[label], reference, is_given=True) for label in given]
+    emulator, left_out = (cpu[:1], []) if is_cheap else ([], [_TOO_LONG_TO_EMULATE])
     for part in parts:
         cpu += _excerpts(part, held_out, sorted(_cpu_lengths(part)))
         covered = part.frames[held_out] if is_cheap else None
         # The longest first, so that the cores end at about the same time.
         lengths = sorted(_emulated_lengths(part, covered), reverse=True)
         emulator += _excerpts(part, held_out, lengths)
-    if windows:
-        cpu += _longer(cpu[0], parts)
-    return Cases(cpu, emulator, [_louder(part, held_out) for part in parts], held_out, left_out)
+    cpu += _longer(cpu[0], parts)
+    louder = [_louder(part, held_out) for part in parts]
+    originals = {part.name: part.piece for part in parts}
+    return Cases(cpu, emulator, louder, held_out, left_out, points, originals)
+
+
+def _exposing(piece: Piece, names: list[str]) -> Piece:
+    if not names:
+        return piece
+    return Piece(piece.name, exposing(piece.model, names).proto, key_of(piece.key, names))
 
 
 def _held_out(windows: Mapping[str, int]) -> str:
@@ -128,14 +137,25 @@ def _cpu_lengths(part: NpuPart) -> set[int]:
 
 
 def _emulated_lengths(part: NpuPart, covered: int | None) -> set[int]:
-    """A short one, a seam, and every graph, but nothing that ``covered`` frames already show."""
+    """Every graph, a short input and a full window, but nothing that ``covered`` frames show.
+
+    A step in windows takes no statistic of its padding, and the host makes its seams. So it gets
+    a short input and a seam only if they are cheap.
+    """
     sizes = part.sizing.sizes
-    seen = set() if covered is None else {covered}
-    lengths = {_short(part)}
-    if part.sizing.overlap and max(seen, default=0) <= sizes[-1]:
-        lengths.add(sizes[-1] + _hop(part))
+    seen, longest = (set() if covered is None else {covered}), covered or 0
+    is_cheap = _flops(part) <= _CHEAP_FLOPS
+    lengths = {_short(part)} if is_cheap or not part.sizing.overlap else set()
+    if part.sizing.overlap and longest <= sizes[-1]:
+        lengths.add(sizes[-1] + _hop(part) if is_cheap else sizes[-1])
     used = {next((size for size in sizes if size >= n), sizes[-1]) for n in lengths | seen}
     return (lengths | (set(sizes) - used)) - seen
+
+
+def _flops(part: NpuPart) -> int:
+    """Of one run of the largest graph."""
+    padding = Padding.of(part.buckets[part.sizing.sizes[-1]])
+    return padding.flops if padding and padding.flops else 1
 
 
 def _excerpts(part: NpuPart, label: str, lengths: Sequence[int]) -> Iterator[Case]:
@@ -188,9 +208,6 @@ def _longer(case: Case, parts: Sequence[NpuPart]) -> list[Case]:
 
 
 def _most_repeats(part: NpuPart, label: str) -> int:
-    largest, frames = part.sizing.sizes[-1], part.frames[label]
-    if part.sizing.overlap is None:
-        return largest // frames
-    padding = Padding.of(part.buckets[largest])
-    affordable = largest * _LONG_FLOPS // padding.flops if padding and padding.flops else inf
-    return max(int(min(_LONG_FRAMES, affordable)) // frames, 2)
+    most = _LONG_FRAMES if part.sizing.overlap else _LONG_FRAMES_WITHOUT_WINDOWS
+    affordable = int(part.sizing.sizes[-1] * _LONG_FLOPS / _flops(part))
+    return max(min(most, affordable) // part.frames[label], 2)

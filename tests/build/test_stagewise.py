@@ -1,0 +1,111 @@
+"""A model that rounds durations and integrates a pitch, with a fault in each layer in turn."""
+
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.helpers import packages
+from tilepass.build import examiner, shipping
+from tilepass.build.build import build
+from tilepass.build.checking import FellShort, checked
+from tilepass.build.request import Stretch
+from tilepass.runner.executors import in_process as open_here
+
+# One Conv gives durations, the next a pitch, and the last the sound.
+TALKER = """
+talker (float[1,8,tokens] mel) => (float[1,8,samples] audio) {
+    zero = Constant<value = int64 {0}>()
+    one = Constant<value = int64 {1}>()
+    two = Constant<value = int64 {2}>()
+    mean = Constant<value = float {3.0}>()
+    tenth = Constant<value = float {0.1}>()
+    text = Conv<pads = [2, 2]>(mel, w1)
+    level = ReduceMean<axes = [1]>(text)
+    wanted = Add(level, mean)
+    durations = Ceil(wanted)
+    total = ReduceSum<keepdims = 0>(durations)
+    frames = Cast<to = 7>(total)
+    steps = Range(zero, frames, one)
+    shape = Shape(text)
+    count = Gather(shape, two)
+    places = Mod(steps, count)
+    spread = Gather<axis = 2>(text, places)
+    tone = Conv<pads = [2, 2]>(spread, w4)
+    small = Mul(tone, tenth)
+    pitch = Add(small, mean)
+    phase = CumSum(pitch, two)
+    source = Sin(phase)
+    audio = Conv<pads = [2, 2]>(source, w5)
+}"""
+STEPS = [
+    Stretch("text", ["mel"], ["text"]),
+    Stretch("tone", ["spread"], ["tone"]),
+    Stretch("sound", ["source"], ["audio"]),
+]
+
+
+def stand_in(faulty="", gain=1.0):
+    """In place of the emulator: the CPU, rounded to fp16, and too loud in the step ``faulty``."""
+
+    def execute(file):
+        run = open_here(replace(file, on="cpu"))
+        if file.step is None or file.on == "cpu":
+            return run
+        factor = np.float32(gain if file.step.name == faulty else 1)
+        return lambda feeds: {
+            name: array.astype("f2").astype("f4") * factor for name, array in run(feeds).items()
+        }
+
+    return lambda: execute
+
+
+@pytest.fixture(scope="module")
+def draft(tmp_path_factory):
+    """What ``checked`` got in a build, with the result."""
+    folder, kept = tmp_path_factory.mktemp("talker"), SimpleNamespace()
+
+    def keep(draft, *arguments):
+        kept.arguments = shutil.copytree(draft, folder / "draft"), *arguments
+        return checked(draft, *arguments)
+
+    model = packages.save_model(TALKER, folder / "m.onnx", w4=(8, 8, 5), w5=(8, 8, 5))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shipping, "checked", keep)
+        patch.setattr(examiner, "isolated", stand_in())
+        kept.checks = build(
+            model, packages.normed_feeds(40), folder / "p", stretches=STEPS, search=False
+        ).checks
+    return kept
+
+
+def test_a_right_package_passes_with_a_figure_for_each_stage(draft):
+    (whole,) = (c for c in draft.checks if c.on == "emulator" and c.scope == "model")
+    durations, pitch = whole.stages
+    assert (durations.kind, durations.count, pitch.kind) == ("durations", 40, "pitch")
+    assert 0 < durations.drift < 0.01 and 0 < pitch.error < 2 and 50 < whole.snr_db < 90
+
+
+@pytest.mark.parametrize(
+    ("faulty", "message"),
+    [
+        ("text", r"of 40 durations differ in the emulator"),
+        ("tone", r"the pitch is off by .* cents in the emulator"),
+        ("sound", r"the package keeps 12\.\d dB in the emulator"),
+    ],
+)
+def test_a_bad_layer_fails_its_own_stage_and_is_blamed(
+    draft, faulty, message, monkeypatch, own_cache, in_process
+):
+    monkeypatch.setattr(examiner, "isolated", stand_in(faulty, 1.25))
+    with pytest.raises(FellShort, match=message) as failure:
+        checked(*draft.arguments)
+    assert failure.value.steps == [faulty]
+
+
+def test_a_package_does_not_pass_by_running_in_float(draft, monkeypatch, own_cache, in_process):
+    monkeypatch.setattr(examiner, "isolated", stand_in("sound", 1e6))
+    with pytest.raises(FellShort, match=r"100% of the frames of step 'sound' leave the range"):
+        checked(*draft.arguments)

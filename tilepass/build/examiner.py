@@ -1,0 +1,149 @@
+"""Runs a draft of the package on one case, as an app would, and compares it with the original."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from tilepass.build.cases import WHOLE, Case, Cases
+from tilepass.build.pinning import Pins, seeded
+from tilepass.build.running import isolated
+from tilepass.checks.execute import Outputs
+from tilepass.checks.judge import Blind, Gate, Judgement, judge, recorded
+from tilepass.checks.points import describe, figures, holds
+from tilepass.runner.package import Check, NpuStep, StageFigure
+from tilepass.runner.results import Call
+from tilepass.runner.runner import Runner
+from tilepass.stages import feeds_key, stage
+from tilepass.support.errors import CheckFailed
+from tilepass.targets.htp.compiler import compiler_version
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The check of one case, and the call that gave each window's result.
+
+    If it failed, ``fault`` says how, and ``blamed`` names the NPU steps that may be the cause.
+    """
+
+    check: Check
+    windows: list[Call]
+    fault: str | None
+    blamed: list[str]
+
+
+class Examiner:
+    """One runner of the package in ``folder``: in the emulator for ``chip``, or else on the CPU.
+
+    Outputs must keep ``least`` dB, given the original's durations and pitch.
+    """
+
+    def __init__(self, folder: Path, cases: Cases, chip: str | None, least: float) -> None:
+        self._cases, self._chip, self._least = cases, chip, least
+        self._place = f"in the emulator for {chip}" if chip else "on the CPU"
+        self._pins = Pins(cases.points)
+        executor = self._pins.executor(seeded(isolated()))
+        self._runner = Runner(folder, "emulator" if chip else "cpu", chip, executor=executor)
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def examine(self, case: Case) -> Finding | None:
+        """None for a made-up case that shows nothing."""
+        subject = (case.scope, case.input, case.reference.key, feeds_key(case.feeds))
+        key = ("check", self._chip, self._contents(), subject, self._least)
+        title = f"Checking {case.input} {self._place}"
+        try:
+            return stage(title, key, Finding, partial(self._examine, case))
+        except Blind as error:
+            if case.is_given:
+                raise CheckFailed(f"On {case.input}, a check could not fail: {error}.") from error
+        return None
+
+    def _contents(self) -> list[object]:
+        """All that a result depends on. Another chip or a recipe's data changes none of it."""
+        package, folders = self._runner.package, ("host", "npu", self._chip)
+        files = {n: f.sha256 for n, f in package.files.items() if n.split("/")[0] in folders}
+        steps = [
+            replace(step, graphs=[replace(graph, compiled={}) for graph in step.graphs])
+            if isinstance(step, NpuStep)
+            else step
+            for step in package.steps
+        ]
+        return [files, repr(steps), repr(package.stream), self._chip and compiler_version()]
+
+    def _examine(self, case: Case) -> Finding:
+        runner, stages = self._runner, list[StageFigure]()
+        (expected,) = case.reference.run([case.feeds])
+        if case.scope == WHOLE:
+            with self._pins.holding(expected) as own:
+                result = runner.run(case.feeds)
+            stages = figures(self._cases.points, [expected], [own])
+            wanted = {name: expected[name] for name in runner.package.outputs}
+        else:
+            step = next(step for step in runner.package.steps if step.name == case.scope)
+            result, wanted = runner.run_step(step, case.feeds), expected
+        judgement = self._judge(wanted, result.outputs)
+        windows = [call for call in result.calls if call.frames]
+        frames: Counter[str] = Counter()
+        for call in windows:
+            frames[call.step] += call.frames or 0
+        check = Check(
+            on="emulator" if self._chip else "cpu",
+            chip=self._chip,
+            scope=case.scope,
+            input=case.input,
+            frames=dict(frames),
+            windows=len(windows),
+            float_windows=result.float_windows,
+            snr_db=round(judgement.snr_db, 2),
+            stages=stages,
+        )
+        failed = next((figure for figure in stages if not self._holds(figure)), None)
+        if failed:
+            fault = (
+                f"{describe(failed)} {self._place}: {failed.value!r} keeps {failed.snr_db:.1f} dB"
+            )
+        elif not judgement.passed:
+            fault = (
+                f"the package keeps {check.snr_db:.1f} dB {self._place}, and {self._least:g} are "
+                "needed"
+            )
+        else:
+            return Finding(check, windows, None, [])
+        blamed = self._blame(case, expected, failed) if case.scope == WHOLE else [case.scope]
+        return Finding(check, windows, f"On {case.input}, {fault}.", blamed)
+
+    def _judge(self, expected: Outputs, actual: Outputs) -> Judgement:
+        # A model may have outputs that never vary, such as a mask.
+        gate = Gate(self._least, may_be_blind=expected.keys())
+        return judge(recorded([expected]), recorded([actual]), [None], gate)
+
+    def _holds(self, figure: StageFigure) -> bool:
+        """In fp32 a package has no excuse, even where nobody would hear the difference."""
+        return holds(figure) if self._chip else figure.snr_db >= self._least
+
+    def _blame(self, case: Case, expected: Outputs, failed: StageFigure | None) -> list[str]:
+        """Of the NPU steps before the failure, those that fall short alone, or else those in
+        integers, or else all. Their windows are in the cache, so nothing is emulated again.
+        """
+        values, suspects, guilty = dict(case.feeds), list[NpuStep](), list[str]()
+        with self._pins.holding(expected) as own:
+            for step in self._runner.package.steps:
+                if failed and (failed.value in own or failed.value in values):
+                    break
+                outputs = self._runner.run_step(step, values).outputs
+                if isinstance(step, NpuStep):
+                    suspects.append(step)
+                    given = values | {name: expected[name] for name in own}
+                    (right,) = self._cases.originals[step.name].run([given])
+                    with suppress(Blind):
+                        guilty += [] if self._judge(right, outputs).passed else [step.name]
+                values |= outputs
+        in_integers = [step.name for step in suspects if has_integers(step)]
+        return guilty or in_integers or [step.name for step in suspects]
+
+
+def has_integers(step: NpuStep) -> bool:
+    return any(graph.integer_model for graph in step.graphs)

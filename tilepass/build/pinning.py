@@ -1,0 +1,111 @@
+"""Executors under which a package can be compared with its original, sample by sample."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+
+from onnx import helper
+
+from tilepass.checks.execute import Outputs, repeatable
+from tilepass.checks.points import Point, pinned_values
+from tilepass.model.load import Model, load
+from tilepass.model.staging import stage as lay_out
+from tilepass.runner.executors import Executor, ModelFile, Run
+from tilepass.runner.package import WINDOW_INPUT
+from tilepass.runner.results import Array, Feeds
+from tilepass.support import children
+
+_OWN, _PINNED = "{}/own", "{}/pinned"
+
+
+def seeded(inner: Executor) -> Executor:
+    """The host's random ops draw the numbers that the original drew, in every run."""
+
+    def execute(file: ModelFile) -> Run:
+        if file.graph is not None:
+            return inner(file)
+        model = load(file.path)
+        with_seeds = repeatable(model)
+        if with_seeds is model:
+            return inner(file)
+        return lambda feeds: _open(inner, file, with_seeds)(feeds)
+
+    return execute
+
+
+class Pins:
+    """Makes one runner go on from the original's values at ``points``, and notes its own."""
+
+    def __init__(self, points: Sequence[Point]) -> None:
+        self._names = pinned_values(points)
+        self._held: Outputs = {}
+        self._own: Outputs = {}
+
+    @contextmanager
+    def holding(self, expected: Outputs) -> Iterator[Outputs]:
+        """For one run, of which ``expected`` are the original's values. Gives the package's."""
+        self._held, self._own = {name: expected[name] for name in self._names}, {}
+        try:
+            yield self._own
+        finally:
+            self._held = {}
+
+    def executor(self, inner: Executor) -> Executor:
+        def execute(file: ModelFile) -> Run:
+            if file.graph is not None or not self._names:
+                return inner(file)
+            plain = cache(lambda: inner(file))
+            pinned = cache(lambda: self._open_pinned(inner, file) or plain())
+            return lambda feeds: pinned()(self._replaced(feeds)) if self._held else plain()(feeds)
+
+        return execute
+
+    def _replaced(self, feeds: Feeds) -> Feeds:
+        """For the values that an earlier step made. One window of such a value is left alone."""
+        whole = [n for n, held in self._held.items() if n in feeds and feeds[n].shape == held.shape]
+        for name in whole:
+            self._own.setdefault(name, feeds[name])
+        return {**feeds, **{name: self._held[name] for name in whole}}
+
+    def _open_pinned(self, inner: Executor, file: ModelFile) -> Run | None:
+        """For the values that this model makes and may go on to read, if there are any."""
+        model = load(file.path)
+        made = {name for node in model.proto.graph.node for name in node.output}
+        names = [name for name in self._held if name in made]
+        if not names or _trims(model):
+            return None
+        run = _open(inner, file, _opened_at(model, {name: self._held[name] for name in names}))
+
+        def pinned(feeds: Feeds) -> dict[str, Array]:
+            outputs = run({**feeds, **{_PINNED.format(n): self._held[n] for n in names}})
+            for name in names:
+                self._own.setdefault(name, outputs.pop(_OWN.format(name)))
+            return outputs
+
+        return pinned
+
+
+def _trims(model: Model) -> bool:
+    """Such a model makes an NPU step's outputs, one window at a time."""
+    return any(value.name == WINDOW_INPUT for value in model.proto.graph.input)
+
+
+def _opened_at(model: Model, examples: Feeds) -> Model:
+    """Each value leaves as an output where it is made, and its readers get an input instead."""
+    result = model.copy()
+    graph = result.proto.graph
+    for node in graph.node:
+        node.output[:] = [_OWN.format(n) if n in examples else n for n in node.output]
+    for name, example in examples.items():
+        dtype, pinned = helper.np_dtype_to_tensor_dtype(example.dtype), _PINNED.format(name)
+        graph.input.append(helper.make_tensor_value_info(pinned, dtype, [None] * example.ndim))
+        graph.node.insert(0, helper.make_node("Identity", [pinned], [name]))
+        graph.output.add(name=_OWN.format(name))
+    return result
+
+
+def _open(inner: Executor, file: ModelFile, model: Model) -> Run:
+    """``model`` in place of ``file``."""
+    with children.workspace() as folder:
+        return inner(replace(file, path=lay_out(model, folder / file.path.name).path))

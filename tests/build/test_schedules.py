@@ -18,6 +18,7 @@ from tilepass.runner import Runner
 
 pytestmark = pytest.mark.usefixtures("in_process")
 INPUTS = layers.noise(5, 100)
+IN_INTEGERS = {"sizes": [128], "precision": "int16", "min_snr": 45}
 
 
 def vocoder(path, seed=0, taps=7):
@@ -37,7 +38,7 @@ def vocoder(path, seed=0, taps=7):
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("searched")
-    return folder / "p", build(vocoder(folder / "m.onnx"), INPUTS, folder / "p", sizes=[128])
+    return folder / "p", build(vocoder(folder / "m.onnx"), INPUTS, folder / "p", **IN_INTEGERS)
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def test_other_weights_and_names_take_the_schedule_and_a_new_calibration(
     searched, tmp_path, no_search
 ):
     model = vocoder(tmp_path / "m.onnx", seed=1)
-    outcome = build(model, INPUTS, tmp_path / "p", sizes=[128])
+    outcome = build(model, INPUTS, tmp_path / "p", **IN_INTEGERS)
     assert graph_of(searched[1]).precision == graph_of(outcome).precision == "int16"
     assert "an earlier search" in graph_of(outcome).why
     assert time_of(outcome) == pytest.approx(time_of(searched[1]), rel=0.1)
@@ -89,7 +90,7 @@ def test_a_schedule_that_does_not_suit_is_noticed_and_a_search_follows(searched,
     weights = dict.fromkeys(plan.integers.weights, "8")
     plans = {128: replace(plan, integers=replace(plan.integers, weights=weights))}
     build(onnx_file, INPUTS, coarse, stretches=[Stretch(sizes=[128], plans=plans)], min_snr=20)
-    outcome = build(onnx_file, INPUTS, tmp_path / "p", sizes=[128], like=coarse)
+    outcome = build(onnx_file, INPUTS, tmp_path / "p", like=coarse, **IN_INTEGERS)
     assert "does not suit the schedule of coarse" in outcome.notes[0]
     assert graph_of(outcome).why == graph_of(searched[1]).why
 

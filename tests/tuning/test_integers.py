@@ -96,3 +96,4 @@ def test_the_ladder_gives_up_first_the_bits_that_buy_the_most_time():
     prices = {"a": {"8": 1, "8+8": 2, "16": 3}, "b": {"8": 1, "16": 9}, "c": {"8": 2, "16": 1}}
     ladder = Ladder(prices, {"a": 50, "b": 45, "c": 90})
     assert ladder.weights(ladder.furthest(noise_of(44.5))) == {"a": "8+8", "b": "8", "c": "16"}
+    assert [ladder.first_to_save(ms, 0) for ms in (8, 9, 10)] == [1, 2, None]

@@ -95,7 +95,12 @@ def build(
         outputs = [value.name for value in original.proto.graph.output]
         stream = find_stream(pieces, parts[-1], values[cases.held_out], outputs)
         contents = Contents(
-            original=original, pieces=pieces, stream=stream, chips=settings.chips, extras=extras
+            original=original,
+            pieces=pieces,
+            stream=stream,
+            chips=settings.chips,
+            extras=extras,
+            min_snr=min_snr,
         )
         with estimating(parts, settings.chips) as estimate:
             passed = ship(folder, contents, parts, cases, settings)
@@ -202,3 +207,5 @@ def _not_checked(passed: Passed, cases: Cases, settings: Settings, inputs: int) 
     yield from cases.left_out
     if (whole := sum(case.is_given for case in cases.cpu)) < inputs:
         yield f"{inputs - whole} of the {inputs} inputs, from end to end."
+    if settings.chips:
+        yield "Inner values that the range guard does not watch."

@@ -141,17 +141,19 @@ class Ranking:
         why = f"Not searched: it has {known.origin}."
         for schedule in known.schedules:
             begin(PLANNING)
+            has_won = schedule is known.schedules[-1]
             try:
                 if schedule.integers:
                     # What won on other weights gets half the margin, so that a near miss is none.
-                    margin = self._margin / (2 if schedule is known.schedules[-1] else 1)
+                    margin = self._margin / 2 if has_won else self._margin
                     plan, figure = self._tried(schedule, self.settings.min_snr + margin)
                     yield self._option(plan, f"{why} Calibrated anew, it {figure}.")
                 else:
                     yield self._option(schedule, why)
             except (Refusal, CheckFailed, BadInput) as error:
-                reason = str(error).rstrip(".")
-                self.notes.append(f"{self._title} does not suit {known.origin}: {reason}.")
+                if has_won:
+                    reason = str(error).rstrip(".")
+                    self.notes.append(f"{self._title} does not suit {known.origin}: {reason}.")
 
     def _tried(self, schedule: Plan, min_snr: float) -> tuple[Plan, str]:
         """An integer schedule, calibrated and emulated as a search would. Raises CheckFailed."""
@@ -260,7 +262,7 @@ def _search(job: Job) -> _Searched:
     in_fp16 = [one for one in found.ranked if not one.plan.integers][:_MOST_IN_FP16]
     kept = [one for one in found.ranked if one.plan.integers or any(one is p for p in in_fp16)]
     ranked = [(made_for(one.plan, graph), found.why(one)) for one in kept]
-    hopeful = [made_for(one.plan.schedule, graph) for one in found.hopeful]
+    hopeful = [made_for(plan.schedule, graph) for plan in found.hopeful]
     return _Searched(ranked, hopeful, found.finished)
 
 

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from tilepass.checks.execute import CannotRun
+from tilepass.passes.plan import Plan
 from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure
 from tilepass.tuning.arbiter import LEAST_GAIN_OF_INTEGERS, against_integers, rank_floats
 from tilepass.tuning.cost import figures
@@ -25,7 +26,7 @@ class Proposed:
     floats: FloatSearch | None
     integers: IntegerSearch | None = None
     objection: str | None = None
-    hopeful: list[Proposal] = field(default_factory=list)
+    hopeful: list[Plan] = field(default_factory=list)
 
     @property
     def finished(self) -> bool:
@@ -76,9 +77,11 @@ def propose(job: Job, whole_trade: bool = False) -> Proposed:
         floats, closest = _in_fp16(job), integers.closest
         timed = [closest] if closest and closest.estimate.ms else []
         rival = floats.ranked[0].estimate
-        hopeful = [one for one in timed if not against_integers(one.estimate, rival, least_gain)]
+        hopeful = [
+            one.plan for one in timed if not against_integers(one.estimate, rival, least_gain)
+        ]
         return replace(floats, integers=integers, objection=integers.why, hopeful=hopeful)
-    alone = Proposed([best], None, integers)
+    alone = Proposed([best], None, integers, hopeful=integers.bolder)
     if not job.chip.fp16:
         return alone
     try:
@@ -87,7 +90,7 @@ def propose(job: Job, whole_trade: bool = False) -> Proposed:
         return alone
     objection = against_integers(best.estimate, floats.ranked[0].estimate, least_gain)
     ranked = [*floats.ranked, best] if objection else [best, *floats.ranked]
-    return Proposed(ranked, floats.floats, integers, objection)
+    return Proposed(ranked, floats.floats, integers, objection, [] if objection else alone.hopeful)
 
 
 def _in_fp16(job: Job) -> Proposed:

@@ -44,6 +44,13 @@ class Ladder:
     def noise(self, step: int) -> float:
         return self._noises[max(step, 0)]
 
+    def first_to_save(self, ms: float, step: int) -> int | None:
+        """The first step after ``step`` that is so much quicker than it."""
+        if step == TWO_PLANES:
+            return 0
+        saved = accumulate(self.savings[name] for name in self.order[step:])
+        return next((n for n, total in enumerate(saved, step + 1) if total >= ms), None)
+
     def furthest(self, allowed: float) -> int:
         """The last step whose weights add at most ``allowed`` noise."""
         return max(bisect_right(self._noises, allowed) - 1, 0)

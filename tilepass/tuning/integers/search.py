@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 _MARGIN_DB = 1.0  # The next input will not be as kind as those held out.
 _ATTEMPTS = 4
 _OTHER_ROWS = 16
+_CLEARLY_QUICKER = 0.08
 
 
 class IntegerSearch:
@@ -69,6 +70,18 @@ class IntegerSearch:
     def closest(self) -> Proposal | None:
         """``best``, or else the most accurate."""
         return self.best or max(self._tried.values(), key=lambda t: t.snr_db or -inf, default=None)
+
+    @property
+    def bolder(self) -> list[Plan]:
+        """The nearest rung that is clearly quicker than ``best``. Other weights may afford it."""
+        if (best := self.best) is None or best.plan.integers is None:
+            return []
+        ladder, step = self._ladder, next(n for (_, n), one in self._tried.items() if one is best)
+        further = ladder.first_to_save(_CLEARLY_QUICKER * (best.estimate.ms or 0), step)
+        if further is None:
+            return []
+        integers = replace(best.plan.integers, weights=self._usual | ladder.weights(further))
+        return [replace(best.plan, integers=integers)]
 
     @property
     def out_of_time(self) -> bool:

@@ -1,0 +1,52 @@
+"""Makes the schedules that ship for Piper's voices, in int16 and in fp16, as a build searches.
+
+The medium voice takes five minutes on two cores, and the high one half an hour.
+"""
+
+import argparse
+from dataclasses import replace
+from itertools import islice
+
+from tilepass.build.cases import choose_cases
+from tilepass.build.parts import prepare
+from tilepass.build.pieces import Piece, cut_pieces
+from tilepass.build.ranking import Ranking
+from tilepass.build.request import Settings, Stretch
+from tilepass.build.schedules import SHIPPED
+from tilepass.checks.samples import Samples
+from tilepass.chips import DEFAULT_CHIP
+from tilepass.model.load import load
+from tilepass.model.weights import fingerprint
+from tilepass.piper.frontend import PiperFrontEnd
+from tilepass.piper.voices import find_voice
+from tilepass.speech.samples import sample_feeds
+
+VOICES = {"medium": "en_US-john-medium", "high": "en_GB-cori-high"}
+SIZES = {"medium": (), "high": (80,)}  # Half a window, since the emulator is slow on this one.
+BUDGET = 20_000.0
+
+
+def search(quality: str) -> None:
+    for stale in SHIPPED.glob(f"piper-{quality}.*"):
+        stale.unlink()
+    voice = find_voice(VOICES[quality])
+    model = load(voice.model)
+    original = Piece(model.name, model.proto, fingerprint(model))
+    feeds = Samples.read(sample_feeds([PiperFrontEnd(voice.config, 0)]), model).by_source
+    pieces, values = cut_pieces(original, [Stretch()], feeds)
+    decoder = [piece for piece in pieces if piece.on_npu][-1]
+    part = prepare(decoder, Stretch(sizes=SIZES[quality]), values)
+    held_out = choose_cases(original, feeds, [part]).held_out
+    ranking = Ranking(part, part.sizing.sizes, Settings(chips=[DEFAULT_CHIP]), BUDGET, held_out)
+    for option in islice(ranking, 2):  # The best in integers, and then the best in fp16.
+        assert option.lesson is not None
+        schedule = replace(option.lesson.schedules[-1], model=VOICES[quality], fingerprint="")
+        path = SHIPPED / f"piper-{quality}.{'int16' if schedule.integers else 'fp16'}.plan.json"
+        schedule.save(path)
+        print(f"{path.name}: {option.graphs[0].why}", flush=True)
+
+
+if __name__ == "__main__":
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("quality", choices=VOICES)
+    search(options.parse_args().quality)

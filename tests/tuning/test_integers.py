@@ -7,13 +7,13 @@ import pytest
 
 import tilepass
 from tests.helpers import layers
+from tilepass import bucket
 from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import run_on_cpu
 from tilepass.checks.samples import Samples
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
-from tilepass.passes.buckets.bucket import bucket
 from tilepass.support.errors import BadInput
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.tuning.integers.ladder import Ladder, noise_of

@@ -53,8 +53,8 @@ def ship(
             if isinstance(error.__cause__, OSError):  # Plainer graphs do not mend a full disk.
                 raise
             failures.append(error)
-            step = error.step if isinstance(error, FellShort) else None
-            blamed = [n for n, one in enumerate(rankings) if one.part.name == step]
+            steps = error.steps if isinstance(error, FellShort) else []
+            blamed = [n for n, one in enumerate(rankings) if one.part.name in steps]
             precision = "int16" if any(graph.is_integer for graph in graphs) else "fp16"
             notes.append(f"A plan in {precision} was given up. {error}")
             raise Rejected(str(error), blamed) from error

@@ -73,10 +73,3 @@ def _inherit(analysis: Analysis, earlier: Mapping[str, Choice]) -> dict[Region, 
         return next((earlier[name] for name in names if name in earlier), Choice())
 
     return {region: decision.choice for region, decision in decide(analysis, wanted).items()}
-
-
-def apply_everywhere(model: Model, choice: Choice) -> Model:
-    """``choice`` wherever it is legal, with no check of the result."""
-    analysis = analyse(Graph(model))
-    decisions = decide(analysis, lambda _: choice)
-    return apply(analysis, {region: decision.choice for region, decision in decisions.items()})

@@ -14,7 +14,7 @@ NAMES = {
     "package": "a package's time and memory at ten times the length",
     "rewrite": "the time and memory of rewrite on Kokoro",
     "size": "rewrite on 250,000 nodes, and on more than 2 GB",
-    "speech": "packages of one model on the built-in corpus",
+    "speech": "the stock model and its packages, on the built-in corpus",
 }
 
 

@@ -10,6 +10,7 @@ import tilepass
 from tests.helpers import packages
 from tilepass.build.outcome import Build, StepOutcome
 from tilepass.build.verdict import StepTime, Verdict
+from tilepass.runner.package import StageFigure
 from tilepass.targets.measurement import Runs
 
 STORED = Build.load(Path(__file__).parents[1] / "support/stored/tilepass.build.1.json")
@@ -120,3 +121,17 @@ def test_the_summary_gives_the_npu_s_share_and_why_the_rest_is_not_there():
     steps = [replace(STORED.steps[0], work_share=0.7), on_host]
     text = tilepass.report(built(300, 90, 10.0, steps=steps))
     assert "70% of the arithmetic, in 1 piece. 30% stays in step after. An LSTM." in text
+
+
+def test_the_summary_gives_the_worst_figure_of_each_stage():
+    def with_stages(differing, cents):
+        stages = [
+            StageFigure(kind="durations", value="d", count=200, error=differing / 200, snr_db=50),
+            StageFigure(kind="pitch", value="f0", count=90, error=cents, snr_db=60),
+        ]
+        return replace(STORED.checks[-1], stages=stages)
+
+    checks = [with_stages(1, 0.25), with_stages(0, 0.75)]
+    summary = tilepass.report(built(300, 90, 10.0, checks=checks)).split("\n\n")[0]
+    assert "1 of 200 durations differ" in summary and "off by 0.75 cents" in summary
+    assert "given the same durations and pitch" in summary

@@ -8,6 +8,7 @@ from functools import partial
 
 from tilepass.build.framing import padding_of
 from tilepass.build.graphs import Shipped
+from tilepass.build.guard.guard import tapped
 from tilepass.build.parts import NpuPart
 from tilepass.checks.feeds import shapes_of
 from tilepass.checks.samples import excerpt
@@ -101,7 +102,7 @@ def _workload(step: str, size: int) -> str:
 def _ours(graph: Shipped, chip: Chip) -> Measurement:
     name = f"{graph.stem} in {'int16' if graph.is_integer else 'fp16'}"
     return simulate(
-        stand_ins.priceable(graph.model), name, COMPILE_SECONDS, both_chips=False, chip=chip
+        stand_ins.priceable(tapped(graph)), name, COMPILE_SECONDS, both_chips=False, chip=chip
     )
 
 

@@ -168,7 +168,6 @@ def run(
     """Run a package on the CPU, in the emulator, or on this computer's NPU."""
     from tilepass.build.running import run as run_package
 
-    seeded: dict[str, Any] = {} if seed is None else {"seed": seed}
     with progress():
-        ran = run_package(package, inputs, output=output, on=on.value, chip=chip, **seeded)
+        ran = run_package(package, inputs, output=output, on=on.value, chip=chip, seed=seed)
     present(ran.summary, json)

@@ -1,11 +1,11 @@
 """What ``build`` and ``run`` show."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from tilepass.build.outcome import Build, StepOutcome
 from tilepass.build.running import RunSummary
 from tilepass.build.verdict import Verdict
+from tilepass.checks.points import describe
 from tilepass.reports.blocks import (
     NOTHING_RAN,
     Block,
@@ -139,7 +139,7 @@ def _check_row(check: Check) -> list[Cell]:
         check.input,
         ", ".join(f"{frames:,}" for frames in check.frames.values()),
         str(check.windows) + (f" ({check.float_windows} in float)" if check.float_windows else ""),
-        decibels(check.snr_db),
+        [decibels(check.snr_db), *map(describe, check.stages)],
     ]
 
 
@@ -151,9 +151,11 @@ def run_blocks(run: RunSummary) -> Iterator[Block]:
         "NPU steps": f"{windows} {_PLACES[run.on]}"
         + ("" if run.on == "emulator" else f", in {number(run.npu_seconds * 1000, ' ms')}"),
     }
-    if fallbacks := Counter(call.step for call in run.calls if call.fallback):
-        steps = ", ".join(f"{counted(n, 'window')} of {step}" for step, n in fallbacks.items())
-        facts["On the host"] = f"{steps} ran in float, since the NPU's graphs could not hold them"
+    fallbacks = [call for call in run.calls if call.fallback]
+    if whole := [call.step for call in fallbacks if call.size is None]:
+        facts["On the host"] = f"{', '.join(whole)}: no graph for the NPU fits this input's size"
+    if clipped := [call for call in fallbacks if call.size is not None]:
+        facts["In float"] = f"{counted(len(clipped), 'window')} left the NPU's range"
     if run.chip:
         facts["Estimate"] = (
             f"{number(run.estimated_npu_ms, ' ms')} for the NPU's steps on the {run.chip.upper()}. "

@@ -7,6 +7,7 @@ from shlex import quote
 from tilepass.build.destination import REPORT
 from tilepass.build.outcome import Build, GraphOutcome
 from tilepass.build.verdict import LEAST_GAIN, Verdict
+from tilepass.checks.points import describe
 from tilepass.reports.blocks import Block, Facts, Heading, Text
 from tilepass.reports.figures import counted, decibels, number, percent, ratio
 from tilepass.targets.measurement import Runs
@@ -22,7 +23,7 @@ def verdict_blocks(build: Build) -> Iterator[Block]:
     facts = _times(build, verdict) if verdict else {}
     if build.chips and (placement := _placement(build)):
         facts["On the NPU"] = placement
-    facts["Accuracy"] = _accuracy(build)
+    facts |= _accuracy(build)
     if verdict and verdict.chip and verdict.gain and not verdict.pays:
         facts["Why"], facts["Try"] = _cause_and_remedy(build, verdict)
     if cut_short := [str(graph.size) for graph in _graphs(build) if graph.out_of_time]:
@@ -93,15 +94,22 @@ def _doubt(runs: Runs) -> str:
     return " (a rough figure)" if runs.doubt else ""
 
 
-def _accuracy(build: Build) -> str:
+def _accuracy(build: Build) -> dict[str, str]:
+    """In the emulator if it ran, and otherwise on the CPU."""
     emulated = [check for check in build.checks if check.on == "emulator"]
-    worst = min((check.snr_db for check in emulated or build.checks), default=None)
-    closeness = f"{decibels(worst)} at worst against the original"
+    checks = emulated or build.checks
+    worst = min((check.snr_db for check in checks), default=None)
+    text = f"{decibels(worst)} at worst against the original"
+    figures = sorted((one for check in checks for one in check.stages), key=lambda one: one.error)
+    worst_of_kind = {figure.kind: figure for figure in figures}
+    if worst_of_kind:
+        text += f", given the same {' and '.join(sorted(worst_of_kind))}"
     if emulated:
-        return f"{closeness}, in the NPU's emulator ({build.min_snr_db:g} dB needed)"
-    return f"{closeness}, on the CPU" + (
-        "; the NPU's arithmetic is not checked" * bool(build.chips)
-    )
+        text += f", in the NPU's emulator ({build.min_snr_db:g} dB needed)"
+    else:
+        text += ", on the CPU" + ("; the NPU's arithmetic is not checked" if build.chips else "")
+    stages = {kind.capitalize(): describe(worst_of_kind[kind]) for kind in sorted(worst_of_kind)}
+    return stages | {"Accuracy": text}
 
 
 def _cause_and_remedy(build: Build, verdict: Verdict) -> tuple[str, str]:

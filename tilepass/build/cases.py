@@ -91,7 +91,7 @@ def choose_cases(original: Piece, inputs: Mapping[str, Feeds], parts: Sequence[N
         emulator += _excerpts(part, held_out, lengths)
     cpu += _longer(cpu[0], parts)
     louder = [_louder(part, held_out) for part in parts]
-    originals = {part.name: part.piece for part in parts}
+    originals = {part.name: part.piece.original for part in parts}
     return Cases(cpu, emulator, louder, held_out, left_out, points, originals)
 
 
@@ -159,7 +159,7 @@ def _flops(part: NpuPart) -> int:
 
 
 def _excerpts(part: NpuPart, label: str, lengths: Sequence[int]) -> Iterator[Case]:
-    reference, sample, total = part.piece, part.samples[label], part.frames[label]
+    reference, sample, total = part.piece.original, part.samples[label], part.frames[label]
     energy = _energy_by_frame(part, label)
     for frames in lengths:
         # The SNR of a pause would say nothing, so a short excerpt is the loudest.
@@ -170,7 +170,7 @@ def _excerpts(part: NpuPart, label: str, lengths: Sequence[int]) -> Iterator[Cas
 
 
 def _energy_by_frame(part: NpuPart, label: str) -> list[float]:
-    (outputs,) = part.piece.run([part.samples[label]])
+    (outputs,) = part.piece.original.run([part.samples[label]])
     name = next((name for name in outputs if name in part.lengths), None)
     if name is None:
         return [0.0] * part.frames[label]

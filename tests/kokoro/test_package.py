@@ -125,8 +125,10 @@ def tiled(small, any_voice):
 
 @pytest.fixture(scope="module")
 def compiled(small, any_voice):
-    recipe.build(small.with_name("compiled"), voices=[any_voice], sizes=[128], emulate=False)
-    return small.with_name("compiled")
+    """Tiled too, since the stored plans fit only the real generator."""
+    package = small.with_name("compiled")
+    recipe.build(package, voices=[any_voice], sizes=[128], tile=16, emulate=False)
+    return package
 
 
 @pytest.fixture
@@ -160,6 +162,11 @@ def test_phonemes_that_are_too_long_are_split_at_sentence_ends_and_none_is_lost(
     assert [chunk.phonemes for chunk in chunks] == sentences
 
 
+def test_a_word_that_fits_no_graph_runs_on_the_host_and_is_counted(tiled, cli):
+    status, out, _ = cli("speak", tiled, "--phonemes", "lɑ" * 80, "-o", "out.wav")
+    assert status == 0 and "in 1 part" in out and "ran on the host" in out
+
+
 def test_eval_says_that_the_tiled_generator_is_bit_exact(tiled, corpus, cli):
     generator = Runner(tiled).package.npu_steps[1].graphs[0]
     sines = [
@@ -168,7 +175,7 @@ def test_eval_says_that_the_tiled_generator_is_bit_exact(tiled, corpus, cli):
     ]
     assert sines == [1, 48 // 16]
     status, out, _ = cli("eval", tiled, corpus, "-o", "run")
-    verdict = "\n".join(out.splitlines()[:4])
+    verdict = "\n".join(out.splitlines()[:5])
     assert status == 0 and "check passed" in verdict and "generator is bit-exact" in verdict
     result = json.loads(Path("run/results.json").read_bytes())
     assert result["source"] == "cpu" and result["statistics"]["rtf"]["count"] == 2
@@ -178,19 +185,37 @@ def test_eval_says_that_the_tiled_generator_is_bit_exact(tiled, corpus, cli):
     assert {file.name for file in Path("run").iterdir()} == names
 
 
+def with_scaled_weights(package, file, name, factor):
+    """A copy of ``package`` that is wrong in one layer, and whose checksums are right."""
+    wrong = shutil.copytree(package, Path("wrong"))
+    manifest, model = Runner(wrong).package, onnx.load(wrong / file)
+    (weights,) = (one for one in model.graph.initializer if one.name == name)
+    scaled = onnx.numpy_helper.to_array(weights) * np.float32(factor)
+    weights.CopyFrom(onnx.numpy_helper.from_array(scaled, name))
+    onnx.save(model, wrong / file)
+    files = manifest.files | {file: File((wrong / file).stat().st_size, sha256_file(wrong / file))}
+    (wrong / "package.json").write_text(replace(manifest, files=files).to_json())
+    return wrong
+
+
 def test_one_bit_in_one_size_fails_it(tiled, corpus, cli):
-    wrong = shutil.copytree(tiled, Path("wrong"))
-    package = Runner(wrong).package
-    name = package.npu_steps[1].graphs[1].float_model
-    model = onnx.load(wrong / name)
-    (weights,) = (one for one in model.graph.initializer if one.name == "post_w")
-    nudged = np.nextafter(onnx.numpy_helper.to_array(weights), np.float32(1))
-    weights.CopyFrom(onnx.numpy_helper.from_array(nudged, weights.name))
-    onnx.save(model, wrong / name)
-    files = package.files | {name: File((wrong / name).stat().st_size, sha256_file(wrong / name))}
-    (wrong / "package.json").write_text(replace(package, files=files).to_json())
-    status, out, err = cli("eval", wrong, corpus)
+    file = Runner(tiled).package.npu_steps[-1].graphs[1].float_model
+    status, out, err = cli("eval", with_scaled_weights(tiled, file, "post_w", 1 + 2**-23), corpus)
     assert status == 1 and "generator differs on 1 phrase" in out and LONG in err
+
+
+@pytest.mark.parametrize(("cents", "status"), [(0.1, 0), (10, 1)])
+def test_the_pitch_is_judged_in_cents_and_the_audio_given_the_same(
+    tiled, corpus, cli, cents, status
+):
+    file = Runner(tiled).package.steps[0].model
+    wrong = with_scaled_weights(tiled, file, "pitch_w", 2 ** (cents / 1200))
+    ended, out, _ = cli("eval", wrong, corpus, "--json")
+    result = json.loads(out)
+    (stage,) = result["stages"]
+    assert ended == status and stage["error"] == pytest.approx(cents, rel=0.01)
+    assert all(phrase["snr_db"] > 90 for phrase in result["phrases"])
+    assert f"off by {cents:.2f} cents" in tilepass.report("eval/results.json")
 
 
 @pytest.mark.parametrize(("share", "left", "mean"), [(1, 0.658, 0.245), (0.7, 0.761, 0.284)])
@@ -224,7 +249,18 @@ def test_what_a_package_cannot_give_is_refused(tiled, cli, flags, message):
 def test_a_compiled_package_speaks_in_the_emulator(compiled, corpus, tmp_path):
     result = evaluate(compiled, corpus, folder=tmp_path, on="emulator")
     assert result.npu_source == "estimate" and not result.failures
-    assert all(30 < phrase.snr_db < 90 and not phrase.bit_exact for phrase in result.phrases)
+    assert all(
+        30 < phrase.snr_db < 90 and phrase.bit_exact["generator"] for phrase in result.phrases
+    )
+
+
+def test_an_estimate_counts_the_windows_that_leave_the_range(compiled, corpus, cli):
+    plain = evaluate(compiled, corpus, on="estimate")
+    loud = with_scaled_weights(compiled, Runner(compiled).package.steps[0].model, "table", 1e6)
+    result = evaluate(loud, corpus, on="estimate")
+    assert not any(phrase.float_windows for phrase in plain.phrases)
+    assert all(phrase.float_windows for phrase in result.phrases)
+    assert "ran on the host" in tilepass.report(result)
 
 
 def test_a_device_runs_both_steps_beside_the_published_figures(compiled, corpus, hub, tmp_path):

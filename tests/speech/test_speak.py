@@ -74,7 +74,7 @@ def test_what_is_too_long_for_a_package_is_cut_at_its_comma(package, monkeypatch
     speaker = open_speaker(package)
     stream = speaker.runner.stream
 
-    def limited(feeds):
+    def limited(feeds, host_fallback):
         if feeds["input"].size > 80:
             raise TooLong("npu", feeds["input"].size, 80)
         yield from stream(feeds)

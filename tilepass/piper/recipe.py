@@ -1,5 +1,6 @@
 """``tilepass piper build``, and what its package needs in order to speak."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from tilepass.stages import Slot
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, read_failure, sha256_file
 
+log = logging.getLogger(__name__)
 PUBLISHED = None
 _SPEAKERS_SAMPLED = 4
 
@@ -40,7 +42,7 @@ def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
     found = find_voice(voice)
     model, count = load(found.model), found.config.num_speakers
     others = sorted({n * count // _SPEAKERS_SAMPLED for n in range(1, _SPEAKERS_SAMPLED)})
-    speakers = dict.fromkeys([found.config.default_speaker_id, *others])
+    speakers = dict.fromkeys([found.config.default_speaker_id % count, *others])
     fronts = [PiperFrontEnd(found.config, speaker) for speaker in speakers]
     feeds = sample_feeds(fronts)
     _check_inputs(model, found, set(feeds[0]))
@@ -53,6 +55,16 @@ def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
 def front_end(runner: Runner, voice: str | None, speed: float, noise: float) -> PiperFrontEnd:
     data = recipe_data(runner, Data)
     config = Config.of(data.config, f"The voice in {runner.folder}")
+    has_joined_symbols = any(len(symbol) > 1 for symbol in config.phoneme_id_map)
+    if (
+        "vowel_clusters" not in data.config
+        and config.phoneme_type == "espeak"
+        and has_joined_symbols
+    ):
+        log.warning(
+            "This package does not say whether its voice joins vowels. "
+            "If its JSON file has vowel_clusters, build it again."
+        )
     front = PiperFrontEnd(config, None if voice == data.voice else voice, speed, noise)
     front.voice = data.voice if config.num_speakers == 1 else f"{data.voice}, {front.voice}"
     return front

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from tilepass.checks.points import describe
 from tilepass.reports.blocks import NOT_RECORDED, Audio, Block, Cell, Facts, Grid, Heading, Text
 from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number
 from tilepass.reports.performance import setup_text
@@ -93,10 +94,13 @@ def audio_cell(wav: str | None, folder: Path) -> Cell:
 
 def _verdict(result: PackageEvaluation) -> dict[str, str]:
     lowest = min((phrase.snr_db for phrase in result.phrases), default=None)
+    kinds = dict.fromkeys(figure.kind for figure in result.stages)
+    given = f" given the same {' and '.join(kinds)}" if kinds else ""
     return {
         "Speed": _speed(result),
         **_host_share(result.statistics.get("host_share")),
-        "Accuracy": f"{decibels(lowest)} at worst against the stock model, on the "
+        **({"Stages": "; ".join(map(describe, result.stages))} if result.stages else {}),
+        "Accuracy": f"{decibels(lowest)} at worst against the stock model{given}, on the "
         f"{result.heard_on}; {result.min_snr_db:g} dB are needed",
         **_tiling(result.phrases),
         **_float_windows(sum(phrase.float_windows for phrase in result.phrases)),
@@ -131,7 +135,11 @@ def _tiling(phrases: list[PhraseScore]) -> dict[str, str]:
 
 def _float_windows(count: int) -> dict[str, str]:
     windows = counted(count, "window")
-    return {"In float": f"{windows} left the NPU's range, and ran on the host"} if count else {}
+    return (
+        {"In float": f"{windows} ran on the host, outside the NPU's range or sizes"}
+        if count
+        else {}
+    )
 
 
 def _row(phrase: PhraseScore, figures: list[str], folder: Path) -> list[Cell]:

@@ -2,17 +2,20 @@
 
 import logging
 import math
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
 from tilepass.build.running import open_runner
 from tilepass.checks.judge import Blind
+from tilepass.checks.points import describe, holds
 from tilepass.chips import Chip, find_chip
 from tilepass.runner import Runner
+from tilepass.runner.executors import in_process
+from tilepass.runner.package import StageFigure
 from tilepass.runner.reading import read_package
 from tilepass.speech import defaults
 from tilepass.speech.audio import write_wav
@@ -24,6 +27,7 @@ from tilepass.speech.projection import PublishedTimes, project, remaining_time
 from tilepass.speech.recipes import recipe_of
 from tilepass.speech.scoring import PhraseScorer
 from tilepass.speech.speaker import Speaker
+from tilepass.speech.stock import PointValues, Stock
 from tilepass.speech.tiling import TilingCheck
 from tilepass.support import limits
 from tilepass.support.errors import BadInput, CheckFailed
@@ -68,53 +72,60 @@ def evaluate(
         min_snr = defaults.MIN_CPU_SNR_DB if heard_on == "cpu" else limits.MIN_EMULATED_SNR_DB
     _check_flags(on, repeats, threads, timeout, min_snr)
     place = _place(package, on, speed_up, share)
-    tiling = TilingCheck(place.execute)
     runs_on = on if on == "emulator" or on == "npu" else "cpu"
-    with open_runner(package, runs_on, chip, threads, tiling.execute) as runner:
-        recipe = recipe_of(runner.package, package)
-        name = None if voice is None else str(voice)
-        speaker = Speaker(runner, recipe.front_end(runner, name, speed, noise=0))
-        phrases = _phrases(corpus, speaker)
-        wavs = [f"{n:03}-{safe_name(phrase.text)}.wav" for n, phrase in enumerate(phrases, 1)]
-        written = wavs + [f"{STOCK}/{wav}" for wav in wavs if keep_stock]
-        check_replaceable(out, written)
-        setup = _setup(runner, place)
-        if isinstance(place, OnHub):
-            send = _to_hub(find_chip(setup["chip"]), device, qairt_version, timeout, fresh)
+    opened = open_runner(package, runs_on, chip, threads)
+    recipe = recipe_of(opened.package, package)
+    front = recipe.front_end(opened, None if voice is None else str(voice), speed, noise=0)
+    phrases = _phrases(corpus, Speaker(opened, front))
+    wavs = [f"{n:03}-{safe_name(phrase.text)}.wav" for n, phrase in enumerate(phrases, 1)]
+    written = wavs + [f"{STOCK}/{wav}" for wav in wavs if keep_stock]
+    check_replaceable(out, written)
+    setup = _setup(opened, place)
+    if isinstance(place, OnHub):
+        send = _to_hub(find_chip(setup["chip"]), device, qairt_version, timeout, fresh)
 
-        # Every argument has been checked, so downloads may begin.
-        scorer = PhraseScorer(speaker, place, tiling, recipe.stock_model(runner, model), repeats)
+    # Every argument has been checked, so downloads may begin.
+    begin("Opening the stock model")
+    stock = Stock(recipe.stock_model(opened, model), threads)
+    reopen = partial(open_runner, package, runs_on, chip, threads)
+    # An estimate's audio is the float graphs'. But only the graphs as they ship show which windows
+    # leave the NPU's range, so a second runner is timed.
+    tiling = TilingCheck(in_process if on == "estimate" else place.execute)
+    runner = reopen(stock.pins.executor(tiling.execute), guard=on == "hub")
+    speaker = Speaker(runner, front)
+    timed = Speaker(reopen(place.execute, guard=True), front) if on == "estimate" else speaker
+    scorer = PhraseScorer(speaker, timed, place, tiling, stock, repeats)
+    with runner, timed.runner, draft_beside(out / RESULTS) as draft:
         if isinstance(place, OnHub):
             begin("Running on AI Hub")
-            setup |= place.prepare(runner, lambda: _run_through(phrases, speaker), send)
-        with draft_beside(out / RESULTS) as draft:
-            scores = _score(scorer, dict(zip(wavs, phrases, strict=True)), draft, keep_stock)
-            files = check_replaceable(out, written)  # The user may have been at work meanwhile.
-            published = recipe.PUBLISHED
-            assert runner.package.recipe
-            evaluation = PackageEvaluation(
-                package=str(package),
-                recipe=runner.package.recipe.name,
-                on=on,
-                heard_on=heard_on,
-                npu_source=place.source,
-                source=place.source if on in ("cpu", "npu") else "projection",
-                voice=speaker.front.voice,
-                speed=speed,
-                folder=str(folder),
-                min_snr_db=min_snr,
-                phrases=scores,
-                statistics=statistics_of(scores),
-                failures=list(_failures(scores, min_snr, heard_on)),
-                notes=list(_notes(runner, place, heard_on, published)),
-                setup=setup,
-                projection=project(published, speed_up, share)
-                if published and on == "projection"
-                else None,
-                files=files | {name: sha256_file(draft / name) for name in written},
-            )
-            evaluation.save(draft / RESULTS)
-            publish(draft, out, written)
+            setup |= place.prepare(runner, lambda: _rehearse(scorer, phrases), send)
+        scores, values = _score(scorer, dict(zip(wavs, phrases, strict=True)), draft, keep_stock)
+        stages, published = stock.stages(values), recipe.PUBLISHED
+        projected = published if on == "projection" else None
+        files = check_replaceable(out, written)  # The user may have been at work meanwhile.
+        assert runner.package.recipe
+        evaluation = PackageEvaluation(
+            package=str(package),
+            recipe=runner.package.recipe.name,
+            on=on,
+            heard_on=heard_on,
+            npu_source=place.source,
+            source=place.source if on in ("cpu", "npu") else "projection",
+            voice=front.voice,
+            speed=speed,
+            folder=str(folder),
+            min_snr_db=min_snr,
+            phrases=scores,
+            statistics=statistics_of(scores),
+            failures=list(_failures(scores, stages, min_snr, heard_on)),
+            notes=list(_notes(runner, place, heard_on, published)),
+            setup=setup,
+            stages=stages,
+            projection=project(projected, speed_up, share) if projected else None,
+            files=files | {name: sha256_file(draft / name) for name in written},
+        )
+        evaluation.save(draft / RESULTS)
+        publish(draft, out, written)
     return evaluation
 
 
@@ -190,16 +201,16 @@ def _blamed_on(phrase: Phrase) -> Iterator[None]:
         raise BadInput(f"{phrase.place}: {error}") from error
 
 
-def _run_through(phrases: list[Phrase], speaker: Speaker) -> None:
+def _rehearse(scorer: PhraseScorer, phrases: list[Phrase]) -> None:
     for phrase in phrases:
         with _blamed_on(phrase):
-            deque(speaker.chunks(speaker.utterances(*phrase.either)), maxlen=0)
+            scorer.rehearse(phrase)
 
 
 def _score(
     scorer: PhraseScorer, by_wav: dict[str, Phrase], folder: Path, keep_stock: bool
-) -> list[PhraseScore]:
-    scores, rate = [], scorer.speaker.front.sample_rate
+) -> tuple[list[PhraseScore], list[PointValues]]:
+    scores, values, rate = [], [], scorer.speaker.front.sample_rate
     for wav, phrase in track("Speaking and timing the corpus", list(by_wav.items())):
         log.info("%s", phrase.text[:60])
         with _blamed_on(phrase):
@@ -208,10 +219,19 @@ def _score(
         if keep_stock:
             write_wav(folder / STOCK / wav, [scored.stock], rate)
         scores.append(replace(scored.score, wav=wav))
-    return scores
+        values += scored.values
+    return scores, values
 
 
-def _failures(scores: list[PhraseScore], min_snr: float, heard_on: str) -> Iterator[str]:
+def _failures(
+    scores: list[PhraseScore], stages: list[StageFigure], min_snr: float, heard_on: str
+) -> Iterator[str]:
+    for figure in stages:
+        if not holds(figure):
+            yield (
+                f"The {figure.kind} stage is too far from the stock model's on the {heard_on}: "
+                f"{describe(figure)}, at {figure.snr_db:.1f} dB."
+            )
     for one in scores:
         for step in (step for step, is_exact in one.bit_exact.items() if not is_exact):
             yield f"On {one.text!r}, the tiled {step} differs from the untiled one."

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from tilepass.runner.package import StageFigure
 from tilepass.speech.defaults import Target
 from tilepass.speech.projection import Projection
 from tilepass.support.documents import Document
@@ -71,8 +72,9 @@ class PackageEvaluation(Document):
     """A corpus through a package. ``heard_on`` is where the audio was made.
 
     ``source`` is that of ``rtf`` and ``first_audio_ms``, which add the host and the NPU.
-    ``statistics`` is keyed by the phrases' fields. ``files`` has the checksum of each WAV that
-    this run or an earlier one left in the folder.
+    ``statistics`` is keyed by the phrases' fields. ``stages`` compare the durations and the pitch
+    over the whole corpus; each phrase's SNR is given the stock model's. ``files`` has the checksum
+    of each WAV that this run or an earlier one left in the folder.
     """
 
     FORMAT = "tilepass.package-evaluation"
@@ -93,5 +95,6 @@ class PackageEvaluation(Document):
     failures: list[str]
     notes: list[str] = field(default_factory=list)
     setup: dict[str, str] = field(default_factory=dict)
+    stages: list[StageFigure] = field(default_factory=list)
     projection: Projection | None = None
     files: dict[str, str] = field(default_factory=dict)

@@ -5,19 +5,18 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 from tilepass.checks.judge import Gate, judge, recorded
-from tilepass.model.runtime import Array, Staged, cpu_session, run
+from tilepass.model.runtime import Array
 from tilepass.runner import Call
-from tilepass.runner.sessions import on_cpu
 from tilepass.speech.corpus import Phrase
 from tilepass.speech.evaluation import PhraseScore
 from tilepass.speech.places import Measured
 from tilepass.speech.speaker import Chunk, Speaker
+from tilepass.speech.stock import PairedRun, PointValues, Stock
 from tilepass.speech.tiling import TilingCheck
 from tilepass.targets.measurement import Runs
 
@@ -36,34 +35,48 @@ class Take:
 
 @dataclass(frozen=True)
 class Scored:
-    """A phrase's figures, with the package's audio and the stock model's."""
+    """A phrase's figures, with the package's own audio, the stock model's, and their values."""
 
     score: PhraseScore
     waveform: Array
     stock: Array
+    values: list[PointValues]
 
 
 class PhraseScorer:
-    """Times phrases at one place, and compares them with the ``stock`` model."""
+    """Times phrases through ``timed``, and compares ``speaker``'s audio with the stock model's.
+
+    The two are mostly one and the same.
+    """
 
     def __init__(
-        self, speaker: Speaker, place: Measured, tiling: TilingCheck, stock: Path, repeats: int
+        self,
+        speaker: Speaker,
+        timed: Speaker,
+        place: Measured,
+        tiling: TilingCheck,
+        stock: Stock,
+        repeats: int,
     ) -> None:
-        self.speaker, self._place, self._tiling = speaker, place, tiling
-        self._stock, self._repeats = cpu_session(Staged(stock)), repeats
-        # As an app runs it today. A package with no chip makes no claim to spare the CPU.
-        self._rival = on_cpu(stock, speaker.runner.threads) if speaker.runner.chip else None
+        self.speaker, self._timed, self._place, self._tiling = speaker, timed, place, tiling
+        self._stock, self._repeats = stock, repeats
+
+    def rehearse(self, phrase: Phrase) -> None:
+        """Gives the NPU's graphs every window that ``score`` will."""
+        self._paired(_say(self.speaker, phrase))
 
     def score(self, phrase: Phrase) -> Scored:
         self._place.next_phrase()
         self._tiling.next_phrase()
         first, chunks = self._take(phrase)
         takes, runs = self._repeated(phrase, first)
-        parts = [chunk.phonemes for chunk in chunks if chunk.phonemes]
-        waveform = np.concatenate([chunk.samples for chunk in chunks])
-        stock = np.concatenate([self._stock_audio(part) for part in parts])
+        heard = chunks if self._timed is self.speaker else list(_say(self.speaker, phrase))
+        waveform = np.concatenate([chunk.samples for chunk in heard])
+        paired = self._paired(heard)
+        stock = np.concatenate([one.stock_audio for one in paired])
+        own = np.concatenate([one.own_audio for one in paired])
         judgement = judge(
-            recorded([{"audio": stock}]), recorded([{"audio": waveform}]), [phrase], Gate()
+            recorded([{"audio": stock}]), recorded([{"audio": own}]), [phrase], Gate()
         )
         calls, seconds = self._npu_calls(chunks), len(waveform) / self.speaker.front.sample_rate
         host_ms = runs["host"].ms
@@ -78,7 +91,7 @@ class PhraseScorer:
 
         result = PhraseScore(
             text=phrase.text or phrase.phonemes,
-            phonemes=" ".join(parts),
+            phonemes=" ".join(chunk.phonemes for chunk in heard if chunk.phonemes),
             audio_seconds=seconds,
             sizes=[size for chunk in chunks for size in chunk.sizes],
             float_windows=sum(chunk.float_windows for chunk in chunks),
@@ -96,7 +109,7 @@ class PhraseScorer:
             host_share=host_ms / stock_ms if host_ms and stock_ms else None,
             reason=next(iter(reasons), None),
         )
-        return Scored(result, waveform, stock)
+        return Scored(result, waveform, stock, [one.values for one in paired])
 
     def _repeated(self, phrase: Phrase, first: Take) -> tuple[list[Take], dict[str, Runs]]:
         """The warm runs: ``repeats`` of them and, while those are too scattered, some more."""
@@ -115,7 +128,7 @@ class PhraseScorer:
 
     def _take(self, phrase: Phrase) -> tuple[Take, list[Chunk]]:
         start, chunks, ends = time.perf_counter(), [], []
-        for chunk in self.speaker.chunks(self.speaker.utterances(*phrase.either)):
+        for chunk in _say(self._timed, phrase):
             chunks.append(chunk)
             ends.append(time.perf_counter())
 
@@ -130,21 +143,24 @@ class PhraseScorer:
         return Take(*until(len(chunks)), first_audio, self._stock_ms(phrase)), chunks
 
     def _stock_ms(self, phrase: Phrase) -> float | None:
-        if self._rival is None:
+        if not self.speaker.runner.chip:  # Such a package makes no claim to spare the CPU.
             return None
-        start = time.perf_counter()
+        rival, start = self._stock.as_in_an_app, time.perf_counter()
         with _no_warnings():
             for part in self.speaker.runs(self.speaker.utterances(*phrase.either)):
-                self._rival(self.speaker.front.feeds(part.phonemes))
+                rival(self.speaker.front.feeds(part.phonemes))
         return 1000 * (time.perf_counter() - start)
 
     def _npu_calls(self, chunks: Iterable[Chunk]) -> list[Call]:
         return [call for chunk in chunks for call in chunk.calls if self._place.on_npu(call)]
 
-    def _stock_audio(self, phonemes: str) -> Array:
-        outputs = run(self._stock, self.speaker.front.feeds(phonemes))
-        audio: Array = next(iter(outputs.values()))
-        return audio.ravel()
+    def _paired(self, chunks: Iterable[Chunk]) -> list[PairedRun]:
+        feeds = [self.speaker.front.feeds(chunk.phonemes) for chunk in chunks if chunk.phonemes]
+        return [self._stock.beside(self.speaker.runner, one) for one in feeds]
+
+
+def _say(speaker: Speaker, phrase: Phrase) -> Iterator[Chunk]:
+    return speaker.chunks(speaker.utterances(*phrase.either))
 
 
 @contextmanager

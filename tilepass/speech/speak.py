@@ -26,7 +26,7 @@ class SpokenPart:
 
 @dataclass(frozen=True, kw_only=True)
 class PackageSpeech(Document):
-    """What was spoken. ``float_windows`` left the NPU's range, and so ran on the host."""
+    """What was spoken. ``float_windows`` ran on the host, outside the NPU's range or sizes."""
 
     FORMAT = "tilepass.package-speech"
 

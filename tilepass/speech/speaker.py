@@ -53,18 +53,30 @@ class Speaker:
 
     def chunks(self, utterances: Iterable[Utterance]) -> Iterator[Chunk]:
         for utterance in self.runs(utterances):
-            yield from self._whole(utterance) or self.chunks(self.front.halves(utterance))
+            yield from self._whole(utterance) or self._in_halves(utterance)
 
     def _whole(self, utterance: Utterance) -> Iterator[Chunk] | None:
-        """None if it is too long for the package's graphs."""
-        rest = self._run(utterance.phonemes)
+        """None if it is too long for the package's graphs.
+
+        A package that streams takes any length in its costly step. Its other steps then run on
+        the host, which does less harm than a cut in the sentence.
+        """
+        rest = self._run(utterance.phonemes, host_fallback=bool(self.runner.package.stream))
         try:
             return chain([next(rest)], rest)
         except TooLong:
             return None
 
-    def _run(self, phonemes: str) -> Iterator[Chunk]:
-        for number, part in enumerate(self.runner.stream(self.front.feeds(phonemes))):
+    def _in_halves(self, utterance: Utterance) -> Iterator[Chunk]:
+        try:
+            halves = self.front.halves(utterance)
+        except BadInput:  # It is one long word.
+            return self._run(utterance.phonemes, host_fallback=True)
+        return self.chunks(halves)
+
+    def _run(self, phonemes: str, host_fallback: bool) -> Iterator[Chunk]:
+        parts = self.runner.stream(self.front.feeds(phonemes), host_fallback)
+        for number, part in enumerate(parts):
             check_interrupted()
             samples = part.outputs[next(iter(self.runner.package.outputs))].ravel()
             if not np.isfinite(samples).all():

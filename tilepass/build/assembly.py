@@ -135,7 +135,7 @@ def _write_portable(
         if integers:
             models[folder / floats] = with_window_names(graph.float_model)
         if name := _host_model_name(graph.part):
-            models[folder / name] = graph.part.piece.model
+            models[folder / name] = graph.part.piece.original.model
         if graph.untiled is not None:
             models[folder / _untiled_name(graph)] = with_window_names(graph.untiled)
         if graph.plan:

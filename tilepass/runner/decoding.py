@@ -2,7 +2,7 @@
 
 from dataclasses import MISSING, fields, is_dataclass
 from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 
 def decode(value: Any, kind: Any, place: str = "$") -> Any:
@@ -15,10 +15,10 @@ def decode(value: Any, kind: Any, place: str = "$") -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: decode(item, arguments[1], f"{place}.{key}") for key, item in value.items()}
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
-        known = {}
+        known, types = {}, get_type_hints(kind)
         for one in fields(kind):
             if one.name in value:
-                known[one.name] = decode(value[one.name], one.type, f"{place}.{one.name}")
+                known[one.name] = decode(value[one.name], types[one.name], f"{place}.{one.name}")
             elif one.default is MISSING and one.default_factory is MISSING:
                 raise ValueError(f"{place}.{one.name} is missing")
         return kind(**known)

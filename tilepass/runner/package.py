@@ -14,12 +14,20 @@ SPARE_OUTPUT = "tilepass_spare"
 
 @dataclass(frozen=True)
 class Length:
-    """For n frames, a tensor has ``(scale * n + offset) // divisor`` samples along ``axis``."""
+    """For n frames, a tensor has ``(scale * n + offset) // divisor`` samples along ``axis``.
+
+    ``also`` is a second time axis, as attention's masks have.
+    """
 
     axis: int
     scale: int
     offset: int = 0
     divisor: int = 1
+    also: "Length | None" = None
+
+    @property
+    def axes(self) -> list["Length"]:
+        return [self, self.also] if self.also else [self]
 
     def at(self, frames: int) -> int:
         return (self.scale * frames + self.offset) // self.divisor

@@ -47,9 +47,9 @@ class Window:
 
 def count_frames(step: NpuStep, values: Feeds) -> int:
     timed = [
-        (name, tensor.length, values[name].shape[tensor.length.axis])
+        (name, length, values[name].shape[length.axis])
         for name, tensor in step.inputs.items()
-        if tensor.length
+        for length in (tensor.length.axes if tensor.length else ())
     ]
     frames = max((length.frames_in(samples) for _, length, samples in timed), default=1)
     for name, length, samples in timed:

@@ -55,8 +55,8 @@ class _Powers(NamedTuple):
 def probe(exact: Model, integers: Model | None, trial: Trial, min_snr: float) -> Limits:
     """Integers get no upper bounds here: their ranges are written in the graph."""
     prober = _Prober(exact, integers or _rounding_to_fp16(exact), trial, 10 ** (min_snr / 10))
-    timed = [name for name in trial.floats if name in trial.padding.inputs]
-    untimed = [name for name in trial.floats if name not in timed]
+    timed = [name for name in trial.signals if name in trial.padding.inputs]
+    untimed = [name for name in trial.signals if name not in timed]
     groups = [] if integers else [group for group in (timed, untimed) if group]
     bounds = [one for group in groups for one in prober.ceilings(group)]
     floors = [floor for name in timed or untimed if (floor := prober.floor(name))]
@@ -118,7 +118,7 @@ class _Prober:
 
     def needed_power(self, gain: float) -> dict[str, float]:
         """The noise that stays when the signal goes. An ordinary window always has enough."""
-        quiet = self._powers(self._scaled(self._trial.floats, gain))
+        quiet = self._powers(self._scaled(self._trial.signals, gain))
         needed = {}
         for name, usual in self._usual.items():
             noise = _EMULATOR_NOISE * np.fmin(usual.noise, quiet[name].noise)

@@ -126,6 +126,7 @@ def tap_floats(model: Model, trial: Trial) -> Tapped:
     bounds = [
         _bounds(name, finite) for name in sorted(graph.outputs) if _is_float_data(name, graph)
     ]
+    bounds += [_bounds(name, finite) for name in trial.floats if name not in trial.signals]
     groups = defaultdict(list)
     for name, allowed in dict.fromkeys([*domains, *overflows]):
         for small in taps.reduced(name) if _is_within(seen[name], allowed) else ():

@@ -16,6 +16,7 @@ from tilepass.model.staging import stage
 from tilepass.support import children
 
 _FILLED = 0.75  # The rest is padding, whose values the guard must put up with too.
+_MASKED_BELOW = -1e4
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Trial:
     samples: list[dict[str, Array]]
     window: dict[str, Array]
     frames: int
+    two_timed: set[str]
 
     @classmethod
     def of(cls, graph: Shipped, renamed: Model) -> "Trial":
@@ -42,11 +44,28 @@ class Trial:
         start = max(part.frames[longest] - frames, 0) // 2
         window = excerpt(part.samples[longest], part.lengths, start, frames)
         samples = [named(sample) for sample in part.samples.values()]
-        return cls(padding_of(renamed), samples, named(window), frames)
+        two_timed = {names[name] for name, length in part.lengths.items() if length.also}
+        return cls(padding_of(renamed), samples, named(window), frames, two_timed)
 
     @property
     def floats(self) -> list[str]:
-        return [name for name, array in self.window.items() if array.dtype.kind == "f"]
+        """The float inputs, but for attention's masks, which are out of range by design."""
+        return [
+            name
+            for name, array in self.window.items()
+            if array.dtype.kind == "f"
+            and all(sample[name].min(initial=0) > _MASKED_BELOW for sample in self.samples)
+        ]
+
+    @property
+    def signals(self) -> list[str]:
+        """The float inputs that can be louder or quieter: no mask, and no table over two times."""
+        return [
+            name
+            for name in self.floats
+            if name not in self.two_timed
+            and not all(np.isin(sample[name], (0, 1)).all() for sample in self.samples)
+        ]
 
     def feeds(self, changed: Mapping[str, Array] | None = None) -> dict[str, Array]:
         """The window as the graph takes it, with some inputs ``changed``."""

@@ -9,13 +9,18 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto
 
-from tilepass.build.framing import HostNodes, any_length, window_names, with_window_names
+from tilepass.build.framing import (
+    HostNodes,
+    any_length,
+    padding_of,
+    window_names,
+    with_window_names,
+)
 from tilepass.build.graphs import Shipped
 from tilepass.build.guard.probing import Floor, Limits, probe
 from tilepass.build.guard.taps import Bounds, Tapped, tap_floats, tap_integers
 from tilepass.build.guard.trial import Trial
 from tilepass.model.load import Model
-from tilepass.model.padding import Padding
 from tilepass.model.types import TensorType
 from tilepass.model.weights import fingerprint
 from tilepass.runner.package import SPARE_OUTPUT
@@ -69,7 +74,7 @@ class _GuardNodes(HostNodes):
         super().__init__()
         values = (*compiled.graph.input, *compiled.graph.output)
         self._types = {value.name: TensorType.of(value) for value in values}
-        self._padding = Padding.of(Model(compiled))
+        self._padding = padding_of(Model(compiled))
         self._originals = {new: old for old, new in window_names(graph.model).items()}
         self.read: dict[str, ValueInfoProto] = {}
 
@@ -88,16 +93,17 @@ class _GuardNodes(HostNodes):
 
     def shortfall(self, floor: Floor) -> str:
         """By how much the power of an input, without its padding, is below its floor."""
-        value, axes = self._value(floor.name), {}
-        if self._padding and (padded := self._padding.inputs.get(floor.name)):
+        value, padded = self._value(floor.name), self._padding.inputs.get(floor.name)
+        axes = list(range(len(self._types[floor.name].shape or ())))
+        if padded:
             start, stop, *_ = self.bounds
             count = self.samples(self.op("Sub", stop, start), padded.valid)
             value = self.slice(value, self.constant([0]), count, padded.axis)
             if floor.in_each_step:
-                axes["axes"] = [axis for axis in range(padded.rank) if axis != padded.axis]
+                axes.remove(padded.axis)
         power = self.op("Mul", value, value)
-        if axes.get("axes", True):
-            power = self.op("ReduceMean", power, **axes)
+        if axes:
+            power = self.op("ReduceMean", power, axes=axes)
         least = self.op("ReduceMin", power, keepdims=0)
         return self.op("Relu", self.op("Sub", self.floats(floor.power), least))
 
@@ -110,7 +116,7 @@ class _GuardNodes(HostNodes):
     def _value(self, name: str) -> str:
         kind, padded = self._types[name], None
         if name.startswith("window_out"):
-            padded = self._padding and self._padding.outputs.get(name)
+            padded = self._padding.outputs.get(name)
             name = self._originals[name]
         self.read[name] = any_length(name, kind, padded)
         return self.op("Cast", name, to=TensorProto.FLOAT)

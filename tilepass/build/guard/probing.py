@@ -19,7 +19,7 @@ from tilepass.model.load import Model
 from tilepass.model.runtime import Array
 from tilepass.model.types import FP16_MAX
 
-_LOUDER = (2, 4, 16, 64, 256, 1024, 4096)
+_LOUDER = (2, 4, 16, 64, 256, 1024)
 _QUIETER = (2.0**-2, 2.0**-4, 2.0**-7, 2.0**-11)
 _EMULATOR_NOISE = 8.0  # The emulator's error has up to about this much more power than the CPU's.
 _PARTS = 16

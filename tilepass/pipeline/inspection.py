@@ -15,7 +15,7 @@ Kind = Literal["AdaIN", "Snake", "other"]
 
 @dataclass(frozen=True, kw_only=True)
 class RegionReport:
-    """Working sets are the fp16 bytes alive at once. ``reasons`` say what was not done, and why."""
+    """One region, its working sets in fp16, and the ``reasons`` for what was not done to it."""
 
     name: str
     kind: Kind
@@ -59,7 +59,7 @@ class NextStep:
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection(Document):
-    """``assumption`` says which sizes stand for the open dimensions in the working sets."""
+    """What ``inspect`` found. ``assumption`` gives the sizes taken for the open dimensions."""
 
     FORMAT = "tilepass.inspection"
 

@@ -40,7 +40,7 @@ Cell = str | Graded | Audio | list[str]
 
 @dataclass(frozen=True)
 class Grid:
-    """The columns named in ``numeric`` are set flush right. A list is a cell of several lines."""
+    """A table. The ``numeric`` columns are set flush right. A list is a cell of several lines."""
 
     columns: list[str]
     rows: list[list[Cell]]
@@ -54,7 +54,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Chart:
-    """``series`` maps a name to its points. ``limit`` is a labelled horizontal line."""
+    """A plot of named ``series`` of points. ``limit`` is a labelled horizontal line."""
 
     title: str
     x_label: str

@@ -144,10 +144,11 @@ def _times(result: Evaluation, source: Source) -> Iterator[Block]:
         "rtf": f"Generator RTF ({source})",
         "end_to_end_rtf": f"End-to-end RTF ({result.end_to_end_source})",
     }
+    names = {"rewritten": result.variant}
     columns = ["Phrase", "CPU ms", TIME_HEADINGS[source], *titles.values()]
     yield Grid(columns, [_time_row(phrase) for phrase in result.phrases], range(1, 5))
     yield statistics_grid(
-        (f"{titles.get(figure, figure)}, {generator}", figure, summary)
+        (f"{titles.get(figure, figure)}, {names.get(generator, generator)}", figure, summary)
         for generator, figures in result.statistics.items()
         for figure, summary in figures.items()
     )

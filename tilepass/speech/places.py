@@ -80,6 +80,8 @@ class Projected(Estimated):
         super().__init__("projection")
         self._times, self._left = times, left
         sizes = {graph.size for step in steps if step.name == times.step for graph in step.graphs}
+        if not sizes:
+            raise BadInput(f"This package has no step {times.step!r}, so use another --on.")
         if unknown := sizes - times.ms_per_frame.keys():
             raise BadInput(
                 f"No time has been published for {min(unknown)} frames. Build the package with "

@@ -1,7 +1,9 @@
 """What a package's checks catch. Each test puts a fault where only one of them can see it."""
 
 import logging
+import shutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,10 +11,19 @@ import pytest
 from tests.helpers import packages
 from tests.helpers.packages import normed_feeds
 from tilepass import BadInput, CheckFailed
+from tilepass.build import build as building
 from tilepass.build import checking
 from tilepass.build.build import build
+from tilepass.build.request import Stretch
+from tilepass.checks.samples import Samples
+from tilepass.model.graph import Graph
 from tilepass.model.load import load
+from tilepass.passes.binding import made_for
+from tilepass.passes.plan import Integers, Plan
+from tilepass.runner import Runner
+from tilepass.runner.package import SPARE_OUTPUT
 from tilepass.runner.reading import read_package
+from tilepass.tuning.integers.calibration import calibrate
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -59,6 +70,31 @@ def test_the_long_input_is_no_longer_than_the_original_takes(tmp_path):
     assert 250 < max(max(one.frames.values()) for one in checks if one.scope == "model") <= 500
 
 
+def test_a_step_is_compared_with_the_nodes_of_the_original(tmp_path, monkeypatch, own_cache):
+    """The step is made from a wrong piece, and the whole model is not there to show it."""
+    model, choose = (
+        packages.save_model(packages.WINDOWED, tmp_path / "m.onnx"),
+        building.choose_cases,
+    )
+    cut = building.cut_pieces
+
+    def wrongly_simplified(*arguments):
+        pieces, values = cut(*arguments)
+        for piece in pieces:
+            for node in piece.proto.graph.node:
+                node.op_type = node.op_type.replace("LeakyRelu", "Relu")
+        return pieces, values
+
+    def steps_only(*arguments):
+        cases = choose(*arguments)
+        return replace(cases, cpu=[case for case in cases.cpu if case.scope != "model"])
+
+    monkeypatch.setattr(building, "cut_pieces", wrongly_simplified)
+    monkeypatch.setattr(building, "choose_cases", steps_only)
+    with pytest.raises(CheckFailed, match=r"cut to \d+, the package keeps .* on the CPU"):
+        build_for_cpu(model, packages.windowed_feeds(40), tmp_path)
+
+
 def test_turning_fusions_off_repeats_one_check(tmp_path, monkeypatch, own_cache, caplog):
     monkeypatch.setattr(checking, "MIN_SNR_DB", 301)  # No run keeps this.
     model = packages.save_model(THRESHOLD % 1000, tmp_path / "m.onnx")
@@ -76,3 +112,22 @@ def test_an_input_that_is_not_finite_is_refused_by_name(tmp_path):
     with pytest.raises(BadInput, match=r"take\.npz has NaN or infinity in 'mel'"):
         build_for_cpu(model, [normed_feeds(30), tmp_path / "take.npz"], tmp_path)
     assert not (tmp_path / "package").exists()
+
+
+def test_integers_pass_a_louder_input_only_thanks_to_the_guard(tmp_path, monkeypatch, own_cache):
+    model = packages.save_model(packages.WINDOWED, tmp_path / "m.onnx")
+    inputs = [packages.windowed_feeds(70, seed) for seed in range(5)]
+
+    def plan(bucket):
+        graph, schedule = Graph(bucket), Plan(repair=True, fold_convs=8, integers=Integers())
+        return calibrate(graph, made_for(schedule, graph), Samples.fitted(inputs, bucket))
+
+    settings = {"stretches": [Stretch(sizes=[64], plans={64: plan})], "precision": "int16"}
+    checks = build(model, inputs, tmp_path / "p", **settings).checks
+    in_float = [check for check in checks if check.float_windows]
+    assert [check.input.endswith("times 8") for check in in_float] == [True]
+
+    shutil.rmtree(own_cache / "stages/check")
+    monkeypatch.setattr(Runner, "_guard", lambda *_: lambda _: {SPARE_OUTPUT: np.zeros(())})
+    with pytest.raises(CheckFailed, match=r"times 8, the package keeps .* in the emulator"):
+        build(model, inputs, tmp_path / "p", **settings)

@@ -41,7 +41,8 @@ class Case:
     """One run of a package, or of the one step that ``scope`` names, and what it must equal.
 
     ``reference`` is the user's model, or its untouched nodes between that step's borders.
-    ``is_given`` says that ``feeds`` are one of the user's inputs as it came.
+    ``is_given`` says that ``feeds`` are one of the user's inputs as it came. A step's
+    ``frames`` are the length of its feeds.
     """
 
     scope: str
@@ -49,6 +50,7 @@ class Case:
     feeds: Feeds
     reference: Piece
     is_given: bool = False
+    frames: int | None = None
 
 
 @dataclass(frozen=True)
@@ -166,7 +168,7 @@ def _excerpts(part: NpuPart, label: str, lengths: Sequence[int]) -> Iterator[Cas
         start = np.convolve(energy, np.ones(frames), "valid").argmax() if frames < total else 0
         feeds = excerpt(sample, part.lengths, int(start), frames)
         how = "repeated" if frames > total else "cut"
-        yield Case(part.name, f"{label}, {how} to {frames}", feeds, reference)
+        yield Case(part.name, f"{label}, {how} to {frames}", feeds, reference, frames=frames)
 
 
 def _energy_by_frame(part: NpuPart, label: str) -> list[float]:

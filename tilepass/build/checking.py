@@ -14,7 +14,6 @@ from tilepass.build.request import Settings
 from tilepass.checks.compare import SNR_LIMIT_DB
 from tilepass.checks.verification import MIN_SNR_DB
 from tilepass.runner.package import Check, HostStep, NpuStep, Package
-from tilepass.runner.results import Call
 from tilepass.support import children
 from tilepass.support.errors import CheckFailed
 
@@ -31,7 +30,6 @@ class FellShort(CheckFailed):
     def __init__(self, why: str, steps: Sequence[str]) -> None:
         super().__init__(why)
         self.steps = steps
-        self.step = steps[0] if len(steps) == 1 else None
 
 
 def checked(folder: Path, package: Package, cases: Cases, settings: Settings) -> Package:
@@ -48,17 +46,55 @@ def checked(folder: Path, package: Package, cases: Cases, settings: Settings) ->
         package = replace(package, steps=steps)
         write_manifest(folder, package)
     findings = _passed(cases.cpu, partial(Examiner, folder, cases, None, least))
-    in_integers = {step.name for step in package.npu_steps if has_integers(step)}
-    louder = [case for case in cases.louder if case.scope in in_integers]
-    louder_inputs = {case.input for case in louder}
     for chip in package.chips if settings.emulate else ():
         examiner = partial(Examiner, folder, cases, chip, settings.min_snr)
-        emulated = _passed(cases.emulator + louder, examiner)
-        ordinary = [one for one in emulated if one.check.input not in louder_inputs]
-        for step in package.npu_steps:
-            _require_npu(step, [call for one in ordinary for call in one.windows], chip)
-        findings += emulated
+        findings += _emulated(package.npu_steps, cases, examiner, chip)
     return replace(package, checks=[one.check for one in findings])
+
+
+def _emulated(
+    steps: Sequence[NpuStep], cases: Cases, new_examiner: Callable[[], Examiner], chip: str
+) -> list[Finding]:
+    """A window that ran in float passes whatever the NPU's graph does, so it proves nothing."""
+    in_integers = {step.name for step in steps if has_integers(step)}
+    louder = [case for case in cases.louder if case.scope in in_integers]
+    findings = _passed(cases.emulator + louder, new_examiner)
+    louder_inputs = {case.input for case in louder}
+    ordinary = [one for one in findings if one.check.input not in louder_inputs]
+    # A graph whose only window was a short one that fell back gets a full one.
+    unproven = _unproven(steps, ordinary)
+    full = [case for case in cases.cpu if (case.scope, case.frames) in unproven]
+    tried = {(case.scope, case.frames) for case in cases.emulator}
+    further = _passed([c for c in full if (c.scope, c.frames) not in tried], new_examiner)
+    for step in steps:
+        if (share := _share_in_float(step, ordinary + further)) > _MOST_IN_FLOAT:
+            raise FellShort(
+                f"On ordinary inputs, {share:.0%} of the frames of step {step.name!r} leave the "
+                f"range that its graphs hold in the emulator for {chip}, and would run on the CPU.",
+                [step.name],
+            )
+    if unproven := _unproven(steps, ordinary + further):
+        name, size = unproven[0]
+        raise FellShort(
+            f"The graph of step {name!r} for {size} frames gave no result in the emulator for "
+            f"{chip} that could be checked: it was constant, or out of range.",
+            [name],
+        )
+    return findings + further
+
+
+def _unproven(steps: Sequence[NpuStep], findings: Sequence[Finding]) -> list[tuple[str, int]]:
+    """The step and the size of each graph that gave no window itself."""
+    proven = {(call.step, call.size) for one in findings for call in one.windows if call.on_npu}
+    graphs = ((step.name, graph.size) for step in steps for graph in step.graphs)
+    return [graph for graph in graphs if graph not in proven]
+
+
+def _share_in_float(step: NpuStep, findings: Sequence[Finding]) -> float:
+    """Of the frames that a graph was run for."""
+    windows = [c for one in findings for c in one.windows if c.step == step.name and c.size]
+    in_float = sum(call.frames or 0 for call in windows if call.fallback)
+    return in_float / max(sum(call.frames or 0 for call in windows), 1)
 
 
 def _fusions_are_harmless(folder: Path, package: Package, cases: Cases, least: float) -> bool:
@@ -80,8 +116,10 @@ def _is_close(check: Check) -> bool:
 
 def _passed(cases: Sequence[Case], new_examiner: Callable[[], Examiner]) -> list[Finding]:
     """With an examiner for each core, since the emulator uses only one."""
+    if not cases:
+        return []
     affordable = int(children.memory_limit() / _BYTES_FOR_A_RUNNER)
-    count = max(min(children.cores(), affordable, _MOST_RUNNERS, len(cases)), 1)
+    count = min(children.cores(), max(affordable, 1), _MOST_RUNNERS, len(cases))
     idle: SimpleQueue[Examiner] = SimpleQueue()
 
     def examine(case: Case) -> Finding | None:
@@ -99,23 +137,3 @@ def _passed(cases: Sequence[Case], new_examiner: Callable[[], Examiner]) -> list
             idle.put(stack.enter_context(closing(new_examiner())))
         pool = stack.enter_context(children.pool(count))
         return [finding for finding in pool.map(examine, cases) if finding]
-
-
-def _require_npu(step: NpuStep, windows: Sequence[Call], chip: str) -> None:
-    """A window that ran in float passes whatever the NPU's graph does, so it proves nothing."""
-    own = [call for call in windows if call.step == step.name and call.size]
-    in_float = sum(call.frames or 0 for call in own if call.fallback)
-    share = in_float / max(sum(call.frames or 0 for call in own), 1)
-    if share > _MOST_IN_FLOAT:
-        raise FellShort(
-            f"On ordinary inputs, {share:.0%} of the frames of step {step.name!r} leave the range "
-            f"that its graphs hold in the emulator for {chip}, and would run on the CPU.",
-            [step.name],
-        )
-    proven = {call.size for call in own if call.on_npu}
-    if unproven := [graph.size for graph in step.graphs if graph.size not in proven]:
-        raise FellShort(
-            f"The graph of step {step.name!r} for {unproven[0]} frames gave no result "
-            f"in the emulator for {chip} that could be checked: it was constant, or out of range.",
-            [step.name],
-        )

@@ -53,6 +53,7 @@ class Contents:
     chips: list[Chip]
     extras: Extras | None
     min_snr: float = 40.0
+    emulate: bool = False
     stream_trim: ModelProto | None = None  # See ``Stream.trim``.
     pinned: dict[str, list[int]] | None = None  # The shapes that --shape gave.
 
@@ -162,7 +163,9 @@ def _write_guard(
 ) -> str | None:
     if not contents.chips:
         return None
-    guard = guard_model(graph, step, contents.min_snr)
+    guard = guard_model(
+        graph, step, contents.min_snr, contents.chips[0] if contents.emulate else None
+    )
     return _write(folder, f"host/{graph.stem}.guard.onnx", guard)
 
 

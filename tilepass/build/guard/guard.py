@@ -5,6 +5,8 @@ A runner keeps the sum, so that speech pays for its pauses.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from math import inf
 
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto
@@ -20,11 +22,16 @@ from tilepass.build.graphs import Shipped
 from tilepass.build.guard.probing import Floor, Limits, probe
 from tilepass.build.guard.taps import Bounds, Tapped, tap_floats, tap_integers
 from tilepass.build.guard.trial import Trial
+from tilepass.chips import Chip
 from tilepass.model.load import Model
 from tilepass.model.types import TensorType
 from tilepass.model.weights import fingerprint
 from tilepass.runner.package import SPARE_OUTPUT
 from tilepass.stages import feeds_key, stage
+from tilepass.support.limits import EMULATE_SECONDS
+from tilepass.targets.htp.emulator import run_emulated
+
+_MOST_FLOPS_EMULATED = 1e9  # A few seconds.
 
 
 def tapped(graph: Shipped) -> Model:
@@ -32,10 +39,12 @@ def tapped(graph: Shipped) -> Model:
     return Model(_tapped(graph).proto)
 
 
-def guard_model(graph: Shipped, step: Sequence[Shipped], min_snr: float) -> ModelProto:
+def guard_model(
+    graph: Shipped, step: Sequence[Shipped], min_snr: float, emulated_on: Chip | None
+) -> ModelProto:
     """``step`` has all the sizes of the step. The smallest one of a precision is probed for all."""
     probed = next(one for one in step if one.is_integer == graph.is_integer)
-    taps, limits = _tapped(graph), _limits(probed, min_snr)
+    taps, limits = _tapped(graph), _limits(probed, min_snr, emulated_on)
     nodes = _GuardNodes(graph, taps.proto)
     excesses = [nodes.excess(bounds) for bounds in (*taps.bounds, *limits.bounds)]
     excesses += [nodes.shortfall(floor) for floor in limits.floors]
@@ -55,15 +64,17 @@ def _tapped(graph: Shipped) -> Tapped:
     return stage("", key, Tapped, lambda: tap(renamed, trial))
 
 
-def _limits(graph: Shipped, min_snr: float) -> Limits:
+def _limits(graph: Shipped, min_snr: float, chip: Chip | None) -> Limits:
     renamed = with_window_names(graph.model)
-    trial = Trial.of(graph, renamed)
+    trial, exact = Trial.of(graph, renamed), with_window_names(graph.float_model)
+    if (padding_of(exact).flops or inf) > _MOST_FLOPS_EMULATED:
+        chip = None
 
     def find() -> Limits:
-        exact = with_window_names(graph.float_model)
-        return probe(exact, renamed if graph.is_integer else None, trial, min_snr)
+        emulator = chip and partial(run_emulated, renamed, seconds=EMULATE_SECONDS, chip=chip)
+        return probe(exact, renamed if graph.is_integer else None, trial, min_snr, emulator)
 
-    key = ("limits", fingerprint(renamed), feeds_key(*trial.samples), min_snr)
+    key = ("limits", fingerprint(renamed), feeds_key(*trial.samples), min_snr, chip and chip.name)
     return stage(f"Finding the range that {graph.stem} holds", key, Limits, find)
 
 

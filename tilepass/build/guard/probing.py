@@ -1,10 +1,11 @@
 """How loud and how quiet an input may be: found by scaling a real one until the result is wrong.
 
 The NPU's arithmetic is imitated on the CPU, since the emulator can take minutes for a window.
+That leaves out the error of its look-up tables, so a small graph is emulated once too.
 """
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,14 +17,16 @@ from tilepass.build.guard.trial import Trial, opened
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
-from tilepass.model.runtime import Array
+from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import FP16_MAX
 
 _LOUDER = (2, 4, 16, 64, 256, 1024)
 _QUIETER = (2.0**-2, 2.0**-4, 2.0**-7, 2.0**-11)
 _EMULATOR_NOISE = 8.0  # The emulator's error has up to about this much more power than the CPU's.
 _PARTS = 16
+_QUIET = 1 / 64
 _BELOW_THE_SAMPLES = 0.125  # In power. No floor comes closer to the quietest real input.
+Run = Callable[[Feeds], dict[str, Array]]
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,9 @@ class _Powers(NamedTuple):
     noise: float
 
 
-def probe(exact: Model, integers: Model | None, trial: Trial, min_snr: float) -> Limits:
+def probe(
+    exact: Model, integers: Model | None, trial: Trial, min_snr: float, emulator: Run | None
+) -> Limits:
     """Integers get no upper bounds here: their ranges are written in the graph."""
     prober = _Prober(exact, integers or _rounding_to_fp16(exact), trial, 10 ** (min_snr / 10))
     timed = [name for name in trial.signals if name in trial.padding.inputs]
@@ -60,7 +65,9 @@ def probe(exact: Model, integers: Model | None, trial: Trial, min_snr: float) ->
     groups = [] if integers else [group for group in (timed, untimed) if group]
     bounds = [one for group in groups for one in prober.ceilings(group)]
     floors = [floor for name in timed or untimed if (floor := prober.floor(name))]
-    return Limits(bounds, floors, prober.needed_power(1 / 64 if integers else _QUIETER[-1]))
+    return Limits(
+        bounds, floors, prober.needed_power(_QUIET if integers else _QUIETER[-1], emulator)
+    )
 
 
 class _Prober:
@@ -116,12 +123,15 @@ class _Prober:
         least = min(held**2 * power(trial.window[name]), _BELOW_THE_SAMPLES * quietest)
         return Floor(name, least, in_each_step)
 
-    def needed_power(self, gain: float) -> dict[str, float]:
+    def needed_power(self, gain: float, emulator: Run | None) -> dict[str, float]:
         """The noise that stays when the signal goes. An ordinary window always has enough."""
         quiet = self._powers(self._scaled(self._trial.signals, gain))
+        emulated = emulator and self._powers(self._scaled(self._trial.signals, _QUIET), emulator)
         needed = {}
         for name, usual in self._usual.items():
             noise = _EMULATOR_NOISE * np.fmin(usual.noise, quiet[name].noise)
+            if emulated:
+                noise = np.fmax(noise, 2 * emulated[name].error)
             power = np.fmin(self._least_ratio * noise, usual.signal / 4)
             needed[name] = float(np.nan_to_num(power, posinf=0))
         return needed
@@ -144,10 +154,11 @@ class _Prober:
         powers = self._powers(changed)
         return any(not powers[n].error <= 2 * self._usual[n].error for n in self._failing(powers))
 
-    def _powers(self, changed: Mapping[str, Array]) -> dict[str, _Powers]:
+    def _powers(self, changed: Mapping[str, Array], npu: Run | None = None) -> dict[str, _Powers]:
         trial, feeds = self._trial, self._trial.feeds(changed)
         exact, imitated = (
-            trial.padding.trim(run(feeds), trial.frames) for run in (self._exact, self._imitated)
+            trial.padding.trim(run(feeds), trial.frames)
+            for run in (self._exact, npu or self._imitated)
         )
         powers = {}
         for name in (name for name, one in exact.items() if one.dtype.kind == "f" and one.size):

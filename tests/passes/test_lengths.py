@@ -170,10 +170,10 @@ def test_the_original_piece_gets_the_length_of_a_tensor_that_stays_on_the_host()
         ("z = Shape(y)", {}),
         ("z = ReduceMean(y, two)", {}),
         ("z = Concat<axis=2>(y, y)", {}),
-        ("z = Pad(y, pads)", {}),
+        ("z = Pad(y, pads)", {"y": 2, "z": 2}),
         ("z = Flatten(y)", {}),
         ("z = Add(y, x)", {}),
-        ("whole = Shape(x) z = Reshape(y, whole)", {}),
+        ("whole = Shape(x) z = Reshape(y, whole)", {"y": 2, "z": 2}),
         ("gain = RandomUniform<shape=[1]>() z = Mul(y, gain)", {}),
     ],
 )
@@ -182,4 +182,4 @@ def test_the_host_streams_only_what_needs_no_other_window(after, axes):
     model = model_of(body, outputs="float[1,4,T] y, float[] z")
     model.graph.output[1].ClearField("type")
     done = partition(tilepass.load(model), (), ["y"], None)
-    assert done.placement.stream_axes == axes
+    assert (done.placement.streaming.axes if done.placement.streaming else {}) == axes

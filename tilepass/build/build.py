@@ -11,6 +11,7 @@ from tilepass.build.assembly import Contents, write_manifest
 from tilepass.build.cases import Cases, choose_cases
 from tilepass.build.destination import REPORT, check_replaceable, drafting, publish
 from tilepass.build.estimates import estimating, with_estimates
+from tilepass.build.fixed_shapes import fitting, pinned, shapes_to_pin
 from tilepass.build.graphs import Shipped
 from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
 from tilepass.build.parts import prepare
@@ -18,11 +19,12 @@ from tilepass.build.pieces import Piece, cut_pieces
 from tilepass.build.ranking import PLANNING
 from tilepass.build.request import MIN_SNR_DB, Extras, Precision, Settings, Stretch, check_request
 from tilepass.build.shipping import ASSEMBLING, CHECKING, Passed, ship
-from tilepass.build.streaming import find_stream
+from tilepass.build.streaming import stream_of, stream_trim
 from tilepass.build.verdict import weigh
 from tilepass.checks.samples import Samples
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.chips import ChipSource
+from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.weights import fingerprint, self_contained
 from tilepass.runner.package import Package
@@ -46,6 +48,7 @@ def build(
     precision: Precision | None = None,
     min_snr: float = MIN_SNR_DB,
     sizes: Sequence[int] = (),
+    shapes: Shapes | None = None,
     budget: float = TUNE_SECONDS,
     tile: int | None = None,
     like: StrPath | None = None,
@@ -60,6 +63,7 @@ def build(
 
     Each of ``stretches`` is an NPU step; without any, there is one, which ``cut`` finds. ``sizes``
     serve those that have none. Without ``search``, a size that has no stored plan is not tuned.
+    ``shapes`` fix inputs by name; for any other shape, the package runs ``model`` on the host.
     ``edit`` changes the model before it is cut, and the checks still compare with ``model``.
     """
     start, target = time.monotonic(), Path(output)
@@ -87,19 +91,23 @@ def build(
     with drafting(target) as folder:
         begin(_PARTITIONING)
         edited = _in_one_piece(edit(source)) if edit else original
+        if fixed := shapes_to_pin(original.model, shapes or {}, feeds):
+            edited = _in_one_piece(pinned(edited.model, fixed))
+            feeds = fitting(edited.model, feeds)
         pieces, values = cut_pieces(edited, steps, feeds)
         begin(_BUCKETING)
         on_npu = [piece for piece in pieces if piece.on_npu]
         parts = [prepare(*pair, values) for pair in zip(on_npu, steps, strict=True)]
         cases = choose_cases(original, feeds, parts)
-        outputs = [value.name for value in original.proto.graph.output]
-        stream = find_stream(pieces, parts[-1], values[cases.held_out], outputs)
         contents = Contents(
             original=original,
             pieces=pieces,
-            stream=stream,
+            stream=stream_of(parts[-1]),
+            stream_trim=stream_trim(parts[-1], original),
+            pinned=fixed or None,
             chips=settings.chips,
             extras=extras,
+            emulate=settings.emulate,
             min_snr=min_snr,
         )
         with estimating(parts, settings.chips) as estimate:

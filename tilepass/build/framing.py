@@ -92,9 +92,6 @@ def pad_model(static: Model) -> ModelProto:
 def trim_model(static: Model) -> ModelProto:
     """From the outputs of ``static``, or of another size of it, to the part that is kept."""
     padding, names, nodes = padding_of(static), window_names(static), HostNodes()
-    start, _, first, last, frames = nodes.bounds
-    skipped, reached = nodes.op("Sub", first, start), nodes.op("Sub", last, start)
-    is_final = nodes.op("Equal", last, frames)
     inputs, outputs = [], []
     for value in static.proto.graph.output:
         name, kind, padded = value.name, TensorType.of(value), padding.outputs.get(value.name)
@@ -103,9 +100,7 @@ def trim_model(static: Model) -> ModelProto:
         if padded is None:
             nodes.op("Identity", names[name], output=name)
             continue
-        ends = nodes.samples(reached, padded.valid), nodes.position(reached, padded.valid)
-        begin, end = nodes.position(skipped, padded.valid), nodes.op("Where", is_final, *ends)
-        nodes.slice(names[name], begin, end, padded.axis, output=name)
+        nodes.kept(names[name], padded.valid, padded.axis, output=name)
     return nodes.model("trim", inputs, outputs)
 
 
@@ -141,6 +136,14 @@ class HostNodes:
 
     def slice(self, data: str, begin: str, end: str, axis: int, output: str = "") -> str:
         return self.op("Slice", data, begin, end, self.constant([axis]), output=output)
+
+    def kept(self, data: str, length: Length, axis: int, output: str) -> str:
+        """The samples of a window's result that belong to frames first to last."""
+        start, _, first, last, frames = self.bounds
+        skipped, reached = self.op("Sub", first, start), self.op("Sub", last, start)
+        ends = self.samples(reached, length), self.position(reached, length)
+        end = self.op("Where", self.op("Equal", last, frames), *ends)
+        return self.slice(data, self.position(skipped, length), end, axis, output)
 
     def model(
         self, name: str, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]

@@ -19,7 +19,7 @@ from tilepass.passes.lower import lower
 from tilepass.passes.ops.rule import Time
 from tilepass.passes.plan import PLAIN
 from tilepass.pipeline.bucketing import BucketMaker
-from tilepass.runner.package import Length, Stream
+from tilepass.runner.package import Length
 from tilepass.stages import stage
 from tilepass.support.errors import BadInput
 
@@ -37,6 +37,7 @@ class Timing:
     lengths: dict[str, Length]
     reach: tuple[int, int] | None
     shortest: int
+    stride: int = 1  # A window begins on a multiple of this.
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,6 @@ class NpuPart:
     def lengths(self) -> dict[str, Length]:
         return self.timing.lengths
 
-    @property
-    def stream(self) -> Stream | None:
-        """For the last NPU step: how its windows go straight on to the outputs, if they can."""
-        axes = self.piece.placement.stream_axes if self.piece.placement else {}
-        return Stream(self.name, axes) if axes and self.sizing.overlap else None
-
 
 def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> NpuPart:
     samples: dict[str, Feeds] = {label: piece.read(known) for label, known in values.items()}
@@ -78,7 +73,9 @@ def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> Npu
     timing = timing_of(piece, maker)
     _check_shapes(piece, samples)
     frames = {label: _frames(sample, timing.lengths) for label, sample in samples.items()}
-    sizing = choose_sizes(timing.reach, timing.shortest, list(frames.values()), stretch.sizes)
+    windows = piece.streaming or timing  # A host that streams may add to the receptive field.
+    seen = list(frames.values())
+    sizing = choose_sizes(windows.reach, timing.shortest, seen, stretch.sizes, windows.stride)
 
     def bucket(size: int) -> Model:
         proto = stage(
@@ -107,7 +104,7 @@ def timing_of(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
         runs = try_on_cpu(piece.original.model, [maker().feeds(n) for n in tried], enough=1)
         if isinstance(runs[-1], CannotRun):
             raise BadInput(f"{piece.name} runs at no length up to {tried[-1]}: {runs[-1]}.")
-        return Timing(lengths, maker().receptive_field, tried[len(runs) - 1])
+        return Timing(lengths, maker().receptive_field, tried[len(runs) - 1], maker().stride)
 
     title = f"Following time through {piece.name}"
     return stage(title, ("timing", piece.key), Timing, find)

@@ -13,6 +13,7 @@ from tilepass.model.dims import clashing_axes, required_inputs
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.weights import fingerprint
+from tilepass.passes.cutting.streaming import Streaming
 from tilepass.pipeline.partition import Placement, partition
 from tilepass.stages import feeds_key, stage
 from tilepass.support.errors import BadInput
@@ -40,6 +41,10 @@ class Piece:
     @property
     def cutting(self) -> Placement | None:
         return self.placement
+
+    @property
+    def streaming(self) -> Streaming | None:
+        return self.placement.streaming if self.placement else None
 
     @property
     def original(self) -> "Piece":

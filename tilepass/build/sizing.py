@@ -29,8 +29,9 @@ def choose_sizes(
     shortest: int,
     seen: Sequence[int],
     asked: Sequence[int],
+    stride: int = 1,
 ) -> Sizing:
-    """``seen`` are the inputs' lengths."""
+    """``seen`` are the inputs' lengths. Each window begins on a multiple of ``stride``."""
     sizes = sorted(set(asked))
     if sizes and sizes[0] < shortest:
         raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
@@ -41,8 +42,8 @@ def choose_sizes(
         return Sizing(sizes, None, f"It looks at all of time, so it has no windows. Sizes {why}.")
     back, ahead = receptive_field
     # The last window is longer than the overlap, and must not be too short for the model.
-    left = max(back, shortest - 1 - ahead)
-    least = left + ahead
+    left = _up(max(back, shortest - 1 - ahead), stride)
+    least = left + ahead + stride - 1
     if sizes:
         why = "The window is the largest of --sizes."
     else:
@@ -54,7 +55,7 @@ def choose_sizes(
             f"back and {ahead} ahead. Leave out --sizes, or give at least {least + 1}."
         )
     reaches = f"It reaches {back} frames back and {ahead} ahead."
-    return Sizing(sizes, Overlap(left, ahead), f"{reaches} {why}")
+    return Sizing(sizes, Overlap(left, ahead + (sizes[-1] - ahead) % stride), f"{reaches} {why}")
 
 
 def _up(value: int, multiple: int) -> int:

@@ -1,8 +1,28 @@
-"""Whether each window's result can go straight on to the package's outputs."""
+"""How each window of the last NPU step goes straight on to the package's outputs."""
 
+from onnx import ModelProto
+
+from tilepass.build.framing import HostNodes
 from tilepass.build.parts import NpuPart
+from tilepass.build.pieces import Piece
+from tilepass.model.types import TensorType
 from tilepass.runner.package import Stream
 
 
-def find_stream(pieces: object, last: NpuPart, values: object, outputs: object) -> Stream | None:
-    return last.stream
+def stream_of(last: NpuPart) -> Stream | None:
+    found = last.piece.streaming
+    return Stream(last.name, found.axes) if found and last.sizing.overlap else None
+
+
+def stream_trim(last: NpuPart, original: Piece) -> ModelProto | None:
+    """Drops the overlap from the host's results, if the host needed it: see ``Stream.trim``."""
+    found = last.piece.streaming
+    if not (found and found.host_looks_around):
+        return None
+    dtypes = {value.name: TensorType.of(value).dtype for value in original.proto.graph.output}
+    nodes, inputs, outputs = HostNodes(), [], []
+    for number, (name, axis) in enumerate(found.axes.items()):
+        kind, whole = TensorType(dtypes[name], None), f"window_out{number}"
+        inputs.append(kind.declare(whole))
+        outputs.append(kind.declare(nodes.kept(whole, found.lengths[name], axis, name)))
+    return nodes.model("stream", inputs, outputs)

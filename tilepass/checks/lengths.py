@@ -10,10 +10,22 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import Dim, TensorType
+from tilepass.passes.analysis.rates import rates_of
 from tilepass.support.errors import BadInput
 
 # They differ modulo small numbers. The later ones are for models that take only round lengths.
 PROBED_LENGTHS = (19, 24, 33, 46, 32, 64, 96, 160)
+_MOST_STRIDE_PROBED = 8
+
+
+def probed_lengths(graph: Graph) -> list[int]:
+    """Long enough for every layer, where the input is audio and strides shorten it."""
+    rates = [*filter(None, rates_of(graph).values())] or [1]
+    stride = round(1 / min(rates))
+    if stride <= _MOST_STRIDE_PROBED or max(rates) > _MOST_STRIDE_PROBED:
+        return list(PROBED_LENGTHS)
+    uneven, round_ = PROBED_LENGTHS[:4], PROBED_LENGTHS[4:]
+    return [n * (stride + 1) for n in uneven] + [n * stride for n in round_]
 
 
 def named(model: Model, shapes: Shapes, apart: Collection[Axis] = ()) -> Model:

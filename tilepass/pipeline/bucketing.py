@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from tilepass.checks.lengths import PROBED_LENGTHS, feeds_at
+from tilepass.checks.lengths import feeds_at, probed_lengths
 from tilepass.checks.time_dimension import with_time
 from tilepass.model.dims import Shapes
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Feeds
-from tilepass.passes.analysis.reach import reach_of
+from tilepass.passes.analysis.reach import reach_of, stride_of
 from tilepass.passes.buckets.bucket import FOLDS_WELL
 from tilepass.passes.lower import Bucket, Lowered, lower
 from tilepass.passes.plan import PLAIN, Plan
@@ -39,9 +39,12 @@ class BucketMaker:
             raise BadInput(f"{model.name} is a bucket already. Start from the dynamic model.")
         timed, self.symbol, self.notes = with_time(model, dim, shapes or {}, example)
         self.original, self._example = Graph(timed), example
-        probes = [self.feeds(length) for length in PROBED_LENGTHS]
+        probes = [self.feeds(length) for length in probed_lengths(self.original)]
         self.graph = canonicalise(flattened(timed), probes).graph
         self.receptive_field = reach_of(self.graph, self.symbol)
+        self.stride = stride_of(self.graph, self.symbol)
+        if self.receptive_field and self.stride > 1:
+            self.notes.append(f"A window must begin on a multiple of {self.stride} {self.symbol}.")
 
     def feeds(self, length: int) -> Feeds:
         return feeds_at(self.original, {self.symbol: length}, self._example, seed=length)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-from tilepass.checks.lengths import PROBED_LENGTHS
+from tilepass.checks.lengths import probed_lengths
 from tilepass.checks.time_dimension import OpenModel, any_length
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
@@ -17,7 +17,8 @@ from tilepass.passes.cutting.original import original_of
 from tilepass.passes.cutting.pieces import pieces_of
 from tilepass.passes.cutting.reasons import why_not_earlier, why_not_later
 from tilepass.passes.cutting.selection import Selection, Selector
-from tilepass.passes.cutting.streaming import stream_axes
+from tilepass.passes.cutting.streaming import Streaming, streaming_of, windowed
+from tilepass.passes.exports.hoisting import Hoisting
 from tilepass.pipeline.canonical import canonicalise, flattened, observed
 from tilepass.pipeline.inspection import Finding, findings
 from tilepass.support.errors import BadInput
@@ -41,14 +42,14 @@ class Placement:
 
     ``symbol`` is its time dimension, and ``work_share`` its part of the FLOPs. ``overruled`` are
     nodes that the user put in it although they cannot run there. If its result comes in windows,
-    ``stream_axes`` join those of the model's outputs that can then come in parts.
+    ``streaming`` says which of the model's outputs can then come in parts.
     """
 
     borders: list[Border]
     symbol: str | None
     work_share: float
     overruled: list[Finding]
-    stream_axes: dict[str, int]
+    streaming: Streaming | None
 
 
 @dataclass(frozen=True)
@@ -71,23 +72,27 @@ def partition(
     whole = any_length(model, example)
     graph = flattened(whole.graph.model)
     _check_names((*start, *end), graph)
-    probes = whole.feeds(PROBED_LENGTHS)
+    probes = whole.feeds(probed_lengths(whole.graph))
     canonical, exported = canonicalise(graph, probes, keep={*start, *end})
+    hoisting = Hoisting(graph, exported, canonical)
+    canonical = hoisting.applied(canonical)
     seen = observed(canonical, probes, phases(canonical))
     values = graph.inputs | graph.producer.keys()
     shared = {name for name in values if seen.shapes.get(name, ()) == exported.shapes.get(name)}
     log.info("Looking for the NPU's piece")
     selector = Selector(seen.typed(canonical), seen, shared)
     chosen = selector.select(barriers(selector.graph, seen), start, end)
-    pieces = pieces_of(graph, selector, chosen)
-    leaving = [value.name for value in pieces["npu"].proto.graph.output]
-    after = Graph(pieces["after"]) if "after" in pieces else None
+    pieces = pieces_of(hoisting.applied(graph), selector, chosen)
+    streaming = chosen.clock and streaming_of(pieces["npu"], chosen.clock, selector.graph, seen)
+    if streaming and "after" in pieces:
+        after = windowed(pieces["after"], pieces["npu"], graph, exported)
+        pieces["after"], streaming = (after, streaming) if after else (pieces["after"], None)
     placement = Placement(
         borders=list(_borders(pieces["npu"], selector.graph, chosen, start, end)),
         symbol=chosen.clock.symbol if chosen.clock else None,
         work_share=chosen.work_share,
         overruled=findings(pair for pair in chosen.barriers.items() if pair[0] in chosen.nodes),
-        stream_axes=stream_axes(leaving, after, exported, selector, chosen),
+        streaming=streaming,
     )
     return Partitioned(whole, pieces, original_of(pieces["npu"], graph, exported), placement)
 

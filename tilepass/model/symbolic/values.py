@@ -60,6 +60,8 @@ def _of_short(node: Node, name: str, facts: Facts) -> Array:
     symbols = np.empty(runs[0].shape, object)
     if not facts.value_symbols(node.reads) and not facts.axis_symbols(node.reads):
         return symbols
+    if _begins_a_range(node, facts):
+        return symbols
     are_short = all(facts.is_short(read) and facts.values(read) for read in node.reads)
     only_moves = node.op == "Concat" or (
         node.op in (*_RESHAPING, *_PICKING) and not facts.value_symbols(node.reads[1:])
@@ -75,6 +77,17 @@ def _of_short(node: Node, name: str, facts: Facts) -> Array:
             is_proved = symbol in facts.value_symbols(node.reads) + facts.axis_symbols(node.reads)
             symbols[index] = symbol if is_proved else _unproved(result)
     return symbols
+
+
+def _begins_a_range(node: Node, facts: Facts) -> bool:
+    """Whether it takes the first few positions, which are the same however many follow."""
+    source = facts.graph.made_by(node.input(0), "Range")
+    if node.op != "Slice" or source is None:
+        return False
+    bounds = [facts.values(name) for name in node.reads[1:]]
+    from_the_start = all(runs and (runs[0] >= 0).all() for runs in bounds)
+    parameters = [*node.reads[1:], source.input(0), source.input(2)]
+    return from_the_start and not facts.value_symbols(parameters)
 
 
 def _element(name: str, index: tuple[int, ...], shape: tuple[int, ...], facts: Facts) -> _Operand:

@@ -1,12 +1,15 @@
-"""Puts in a value's padding what an op expects past the end, wherever the mask says that is.
+"""Finds a value's end from the mask, to take its last samples or to put something past them.
 
 Each function takes a value whose padding holds zeros.
 """
 
 import numpy as np
 
+from tilepass.model.graph import Node
 from tilepass.model.runtime import Array
 from tilepass.passes.buckets.masks import Masks
+from tilepass.passes.ops.rule import Time
+from tilepass.passes.ops.windows import fixed_part
 
 
 def filled(name: str, value: float, masks: Masks) -> str:
@@ -42,6 +45,21 @@ def reflected(name: str, count: int, masks: Masks) -> str:
     pads[padded.rank + padded.axis] = count
     longer = builder.op("Pad", [name, builder.ints(pads)], f"{name}/longer")
     return builder.op("Add", [longer, _time_last(placed, name, masks)], f"{name}/reflected")
+
+
+def take(node: Node, time: Time, masks: Masks) -> None:
+    """Emits a Slice of the first valid samples, or of the last, such as a new cache."""
+    builder, name = masks.builder, node.input(0)
+    part = fixed_part(node, builder.graph, time)
+    if part.start >= 0:
+        builder.keep(node)
+        return
+    count = -part.start
+    # Row i is one at i samples before the last valid one.
+    steps = np.eye(count, count + 1) - np.eye(count, count + 1, 1)
+    picks = _steps_of_mask(name, steps[[-1 - place for place in part]], (0, count), masks)
+    last = builder.op("MatMul", [_time_last(name, name, masks), _turned(picks, masks)], "last")
+    builder.op("Identity", [_time_last(last, name, masks)], f"{name}/last", node.output)
 
 
 def _steps_of_mask(name: str, taps: Array, pads: tuple[int, int], masks: Masks) -> str:

@@ -39,7 +39,7 @@ class Masking:
             looks_past_end = step.window is not None and step.window.beyond is not None
             # Masking what is squared, not the square, also keeps the padding small in fp16.
             is_square = node.output in needed and squared(node, self.graph)
-            if step.kind == "reduces" or looks_past_end or is_square:
+            if step.kind in ("reduces", "ends") or looks_past_end or is_square:
                 needed.add(self._before_causal_pad(node))
             needed.update(node.inputs[position] for position in self._harmless(node))
         return needed
@@ -73,7 +73,9 @@ class Masking:
         masked = [] if stays_zero else [name for name in node.outputs if name in needed]
         raw = {name: builder.fresh(f"{name}/unmasked") for name in masked}
         output = raw.get(node.output, node.output)
-        if step.window:
+        if step.kind == "ends":
+            ends.take(node, self.line.times[node.input(0)], self.masks)
+        elif step.window:
             self._slide(node, step.window, output)
         elif step.kind == "reduces" and step.time:
             masked_norm(node, output, self.masks)
@@ -103,7 +105,8 @@ class Masking:
         self._clone_and_fit(node, [data, *node.inputs[1:]], size * after // before, outputs[0])
 
     def _slide(self, node: Node, window: Window, output: str) -> None:
-        builder, (data, *rest) = self.builder, node.inputs
+        position = -1 if node.op == "Concat" else 0  # A cache comes before the data.
+        builder, inputs, data = self.builder, list(node.inputs), node.inputs[position]
         source, target = self.masks.padded(data), self.masks.padded(node.output)
         natural = window.length(Length(1)).at(source.size)
         more_end = 0
@@ -118,8 +121,9 @@ class Masking:
         if more_end:
             pads = list(self.graph.ints(node, "pads", 1) or ())
             pads[source.rank + source.axis] += more_end
-            rest[0] = builder.ints(pads)
-        self._clone_and_fit(node, [data, *rest], natural, output)
+            inputs[1] = builder.ints(pads)
+        inputs[position] = data
+        self._clone_and_fit(node, inputs, natural, output)
 
     def _clone_and_fit(self, node: Node, inputs: list[str], natural: int, output: str) -> None:
         size = self.masks.padded(node.output).size

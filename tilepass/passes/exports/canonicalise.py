@@ -14,7 +14,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.observed import Observed
 from tilepass.model.types import TensorType
-from tilepass.passes.exports import counts, lengths, spread, upsampling
+from tilepass.passes.exports import assignments, counts, inverse_stft, lengths, spread, upsampling
 
 _SPELLINGS = {
     "Reshape": lengths.reshape,
@@ -31,6 +31,9 @@ _SPELLINGS = {
     "Transpose": upsampling.nearest,
     "Add": upsampling.linear,
     "Div": counts.division,
+    "ScatterND": assignments.first_samples,
+    "DFT": inverse_stft.inverse_dft,
+    "Col2Im": inverse_stft.overlap_add,
 }
 
 

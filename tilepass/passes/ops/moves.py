@@ -7,7 +7,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Length
 from tilepass.model.types import known_size
 from tilepass.passes.ops.positions import data_time
-from tilepass.passes.ops.rule import Refusal, Step, Time, Times
+from tilepass.passes.ops.rule import Refusal, Step, Time, Times, Window
 
 Follow = Callable[[Node, Graph, Times], Step]
 
@@ -22,15 +22,30 @@ def transposing(node: Node, graph: Graph, times: Times) -> Step:
     return _moved(list(order).index(time.axis), time.length)
 
 
-def beside_time(node: Node, graph: Graph, times: Times) -> Step:
-    """Concat and Split, along another axis."""
-    operands = node.inputs if node.op == "Concat" else node.inputs[:1]
-    found = {times.get(name) for name in operands}
-    time = found.pop()
-    rank = max(len(graph.shape(node.output)), 1)
-    if found or time is None or node.attribute("axis", 0) % rank == time.axis:
-        raise Refusal("it cuts or joins along time")
-    return _moved(*time)
+def splitting(node: Node, graph: Graph, times: Times) -> Step:
+    time = data_time(node, times)
+    if _axis(node, graph) == time.axis:
+        raise Refusal("it cuts along time")
+    return _moved(time.axis, time.length)
+
+
+def joining(node: Node, graph: Graph, times: Times) -> Step:
+    """A Concat along another axis, or one that puts a fixed past, such as a cache, in front."""
+    *front, last = node.inputs
+    time, axis = times.get(last), _axis(node, graph)
+    if time and axis != time.axis and all(times.get(name) == time for name in front):
+        return _moved(time.axis, time.length)
+    sizes = [size for name in front for size in graph.shape(name)[axis : axis + 1]]
+    is_fixed = len(sizes) == len(front) and all(isinstance(size, int) for size in sizes)
+    if not (time and axis == time.axis and is_fixed and times.keys().isdisjoint(front)):
+        raise Refusal("its parts differ in length, and are more than a fixed past in front")
+    window = Window(begin=sum(known_size([size]) for size in sizes))
+    return Step("window", Time(axis, window.length(time.length)), window)
+
+
+def _axis(node: Node, graph: Graph) -> int:
+    rank = max(len(graph.shape(name)) for name in (node.output, *node.reads))
+    return int(node.attribute("axis", 0) % max(rank, 1))
 
 
 def squeezing(node: Node, graph: Graph, times: Times) -> Step:
@@ -81,7 +96,7 @@ def tiling(node: Node, graph: Graph, times: Times) -> Step:
     time, repeats = data_time(node, times), graph.ints(node, "repeats", 1)
     if not repeats or repeats[time.axis] != 1:
         raise Refusal("it repeats along time")
-    return _moved(*time)
+    return _moved(time.axis, time.length)
 
 
 def gathering(node: Node, graph: Graph, times: Times) -> Step:

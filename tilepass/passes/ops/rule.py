@@ -8,7 +8,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Length
 
 Axes = tuple[int | None, ...]
-TimeKind = Literal["pointwise", "reduces", "window", "rearranges", "opaque"]
+TimeKind = Literal["pointwise", "reduces", "window", "ends", "rearranges", "opaque"]
 Beyond = float | Literal["edge", "reflect"] | None
 
 

@@ -192,10 +192,10 @@ RULES: dict[str, Rule] = {
     **_each("Expand", _RESHAPE, split=expand, time=_rearranges(moves.expanding), moves="copies"),
     **_each("Transpose", _COPY, time=_rearranges(moves.transposing), values=_WITHIN_INPUT),
     **_each("Tile", _COPY, time=_rearranges(moves.tiling)),
-    **_each("Split", _COPY, time=_rearranges(moves.beside_time)),
-    **_each("Concat", _COPY, time=TimeRule("rearranges", moves.beside_time, keeps_zero="all")),
+    **_each("Split", _COPY, time=_rearranges(moves.splitting)),
+    **_each("Concat", _COPY, time=TimeRule("rearranges", moves.joining, keeps_zero="all")),
     **_each("Gather", _COPY, family="look-up", time=TimeRule("rearranges", moves.gathering)),
-    **_each("Slice", _NEW_LENGTH, time=_window(windows.slicing)),
+    **_each("Slice", _NEW_LENGTH, time=TimeRule("window", windows.slicing)),
     **_each(
         "Pad",
         _NEW_LENGTH,

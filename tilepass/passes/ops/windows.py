@@ -87,7 +87,33 @@ def padding(node: Node, graph: Graph, axis: int) -> Window:
     return Window(begin=begin, end=end, beyond=beyond if end else None)
 
 
-def slicing(node: Node, graph: Graph, axis: int) -> Window:
+def slicing(node: Node, graph: Graph, times: Times) -> Step:
+    """A crop of time, or else a fixed number of samples from one of its ends."""
+    time = data_time(node, times)
+    start, end, step = _bounds(node, graph, time.axis)
+    if start >= 0 and not 0 <= end < TO_THE_END and step >= 1:
+        window = Window(stride=step, begin=-start, end=min(end, 0))
+        return Step("window", Time(time.axis, window.length(time.length)), window)
+    fixed_part(node, graph, time)
+    return Step("ends", None)
+
+
+def fixed_part(node: Node, graph: Graph, time: Time) -> range:
+    """The samples that a Slice takes at every length. Below 0, they count from the end."""
+    start, end, step = _bounds(node, graph, time.axis)
+    if step < 1:
+        raise Refusal("it reverses time")
+    part = range(start, 0 if start < 0 and end >= TO_THE_END else end, step)
+    is_at_one_end = start >= 0 or end < 0 or end >= TO_THE_END
+    if not (part and is_at_one_end and max(-part.start, part.stop) <= time.length.at(1)):
+        raise Refusal("it takes a fixed part of time, which a short input does not fill")
+    if len(graph.ints(node, "starts", 1) or ()) > 1:
+        raise Refusal("it takes a fixed part of time, and cuts other axes too")
+    return part
+
+
+def _bounds(node: Node, graph: Graph, axis: int) -> tuple[int, int, int]:
+    """The start, the end and the step of a Slice along ``axis``."""
     lists = [graph.ints(node, name, n) for n, name in enumerate(("starts", "ends", "axes", ""), 1)]
     starts, ends, axes, steps = lists
     if starts is None or ends is None or axes is None or steps is None:
@@ -95,11 +121,9 @@ def slicing(node: Node, graph: Graph, axis: int) -> Window:
     rank = len(graph.shape(node.input(0))) or axis + 1
     axes = [own % rank for own in axes] or list(range(len(starts)))
     if axis not in axes:
-        return Window()
-    start, end, step = (items[axes.index(axis)] for items in (starts, ends, steps or [1] * rank))
-    if start < 0 or 0 <= end < TO_THE_END or step < 1:
-        raise Refusal("it takes a fixed part of time, or reverses it")
-    return Window(stride=step, begin=-start, end=min(end, 0))
+        return 0, TO_THE_END, 1
+    index = axes.index(axis)
+    return starts[index], ends[index], steps[index] if steps else 1
 
 
 def resize_scales(node: Node, graph: Graph) -> list[float] | None:

@@ -61,7 +61,7 @@ def changed(name, where, change):
     return feeds
 
 
-def built(text, folder, in_integers):
+def built(text, folder, in_integers, emulate=False):
     model = save_model(text, folder / "m.onnx", w4=(8, 8, 1))
     inputs = [ordinary(seed=seed) for seed in range(6)]
 
@@ -73,7 +73,7 @@ def built(text, folder, in_integers):
     stretch = Stretch(
         start=("mel", "voice"), end=("audio",), sizes=[64], plans={64: plan} if in_integers else {}
     )
-    build(model, inputs, folder / "p", stretches=[stretch], search=False, emulate=False)
+    build(model, inputs, folder / "p", stretches=[stretch], search=False, emulate=emulate)
     return SimpleNamespace(model=model, path=folder / "p", runner=Runner(folder / "p", "emulator"))
 
 
@@ -161,6 +161,14 @@ def test_fp16_holds_a_louder_input(windowed):
     feeds = windowed.feeds | {"mel": 20 * windowed.feeds["mel"]}
     result = Runner(windowed.path, "emulator").run(feeds)
     assert result.float_windows == 0 and snr_against(windowed.model, feeds, result.outputs) > 50
+
+
+@pytest.mark.parametrize("in_integers", [True, False])
+def test_the_error_of_a_look_up_table_counts_as_noise(in_integers, tmp_path):
+    package = built(VOICED.replace("LeakyRelu", "Elu"), tmp_path, in_integers, emulate=True)
+    for gain in (0.3, 0.1, 0.03, 0.01, 0.003, 0.001):
+        feeds = changed("mel", ..., lambda mel, gain=gain: gain * mel)
+        assert snr_against(package.model, feeds, package.runner.run(feeds).outputs) > 40
 
 
 def test_speech_pays_for_its_pauses_and_only_a_loud_window_falls_back(voiced):

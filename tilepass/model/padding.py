@@ -1,7 +1,8 @@
 """How a bucket is fed. The bucket carries this in its metadata."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -25,11 +26,19 @@ class Length:
 
 @dataclass(frozen=True)
 class Padded:
+    """How a tensor is padded along ``axis``. ``also`` is for a second time axis."""
+
     axis: int
     rank: int
     dtype: str
     size: int
     valid: Length
+    also: "Padded | None" = None
+
+    @property
+    def axes(self) -> list["Padded"]:
+        """Each axis on its own."""
+        return [replace(self, also=None), *([self.also] if self.also else [])]
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,7 @@ class Padding(Document):
     """``flops`` is the work of the unpadded model at ``size``."""
 
     FORMAT = "tilepass.bucket"
+    VERSION = 2
 
     symbol: str
     size: int
@@ -44,6 +54,16 @@ class Padding(Document):
     masks: dict[str, Padded]
     outputs: dict[str, Padded]
     flops: int | None = None
+
+    def to_fields(self) -> dict[str, Any]:
+        """Version 1 unless a tensor has two time axes, since stored plans name these bytes."""
+        fields = super().to_fields()
+        tensors = [one for role in ("inputs", "masks", "outputs") for one in fields[role].values()]
+        if not any(one.get("also") for one in tensors):
+            fields["version"] = 1
+            for one in tensors:
+                one.pop("also", None)
+        return fields
 
     @classmethod
     def of(cls, model: Model) -> "Padding | None":
@@ -61,7 +81,7 @@ class Padding(Document):
         for name, mask in self.masks.items():
             shape = [mask.valid.at(n) if axis == mask.axis else 1 for axis in range(mask.rank)]
             feeds[name] = np.ones(shape, mask.dtype)
-        for name, padded in (self.inputs | self.masks).items():
+        for name, padded in _each_axis(self.inputs | self.masks):
             length = feeds[name].shape[padded.axis]
             if length != padded.valid.at(n):
                 raise BadInput(
@@ -76,7 +96,11 @@ class Padding(Document):
     def trim(self, tensors: Mapping[str, Array], n: int) -> dict[str, Array]:
         """Inputs or outputs without their padding."""
         trimmed = dict(tensors)
-        for name, padded in (self.inputs | self.outputs).items():
+        for name, padded in _each_axis(self.inputs | self.outputs):
             if name in trimmed:
                 trimmed[name] = trimmed[name].take(range(padded.valid.at(n)), padded.axis)
         return trimmed
+
+
+def _each_axis(tensors: Mapping[str, Padded]) -> list[tuple[str, Padded]]:
+    return [(name, axis) for name, padded in tensors.items() for axis in padded.axes]

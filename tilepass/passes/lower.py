@@ -10,6 +10,7 @@ from tilepass.model.dims import Shapes
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
+from tilepass.model.runtime import Array
 from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.analysis.regions import analyse
 from tilepass.passes.apply import apply
@@ -28,6 +29,7 @@ from tilepass.passes.quantise.scalings import scalings_as_convs
 from tilepass.passes.quantise.snakes import snakes_as_cosines
 from tilepass.passes.repairs.repair import repair
 from tilepass.passes.repairs.table import ONLY_IN_FP16
+from tilepass.passes.streamline import STREAMLINING
 from tilepass.passes.through.fold import fold_through
 from tilepass.passes.views.fold import DEFAULT_ROWS
 
@@ -36,11 +38,17 @@ Reasons = list[tuple[Node, str]]
 
 
 class Bucket(NamedTuple):
-    """A static size for the dimension ``symbol``. Time axes are padded to ``multiple``."""
+    """A static size for the dimension ``symbol``. Time axes are padded to ``multiple``.
+
+    ``tables`` are constants for the inputs that depend only on positions. A bucket that is
+    written as a file is not ``streamlined``, since stored plans name its bytes.
+    """
 
     symbol: str
     size: int
     multiple: int = FOLDS_WELL
+    tables: Mapping[str, Array] = {}
+    streamlined: bool = False
 
 
 @dataclass(frozen=True)
@@ -104,15 +112,19 @@ def lower(
     return Lowered(graph, bucket, shapes).resume(plan, before)
 
 
-def _native_layer_norms(state: Lowered, plan: Plan) -> Lowered:
+def _streamline(state: Lowered, plan: Plan) -> Lowered:
     """Masks would come between the nodes of a norm, and leave only a slower workaround."""
-    done = repair(state.graph, only={"layer-norm"}.intersection(plan.hazards))
-    return replace(state, graph=Graph(done.model), repaired=done.cured) if done.cured else state
+    done = repair(state.graph, only={"layer-norm"})
+    graph = Graph(done.model.copy())
+    for rewrite in STREAMLINING:
+        graph = _after(graph, rewrite)
+    return replace(state, graph=graph, repaired=done.repaired)
 
 
 def _mask(state: Lowered, plan: Plan) -> Lowered:
     assert state.bucket is not None
-    return replace(state, graph=Graph(masked(state.graph, *state.bucket)))
+    symbol, size, multiple, tables, _ = state.bucket
+    return replace(state, graph=Graph(masked(state.graph, symbol, size, multiple, tables)))
 
 
 def _lift(state: Lowered, plan: Plan) -> Lowered:
@@ -129,8 +141,10 @@ def _repair(state: Lowered, plan: Plan, before_folding: bool) -> Lowered:
     elif before_folding and plan.fold_convs:
         hazards.discard("short-conv")  # Once it has rows, a short Conv is sound.
     done = repair(state.graph, state.shapes, only=hazards)
-    graph = Graph(done.model) if done.cured else state.graph
-    return replace(state, graph=graph, repaired=state.repaired + done.cured, unrepaired=done.left)
+    graph = Graph(done.model) if done.repaired else state.graph
+    return replace(
+        state, graph=graph, repaired=state.repaired + done.repaired, unrepaired=done.left
+    )
 
 
 def _integer_activations(state: Lowered, plan: Plan) -> Lowered:
@@ -200,7 +214,7 @@ class Pass(NamedTuple):
 
 
 PASSES = (
-    Pass("layer norms", lambda state, plan: state.bucket and plan.repair, _native_layer_norms),
+    Pass("streamline", lambda state, _: state.bucket and state.bucket.streamlined, _streamline),
     Pass("mask", lambda state, _: state.bucket, _mask),
     Pass("lift", lambda *_: True, _lift),
     Pass(

@@ -15,6 +15,7 @@ from tilepass.passes.lower import Bucket, Lowered, lower
 from tilepass.passes.plan import PLAIN, Plan
 from tilepass.passes.repairs.table import IN_BUCKETS
 from tilepass.pipeline.canonical import canonicalise, flattened
+from tilepass.pipeline.position_tables import PositionTables
 from tilepass.support.errors import BadInput
 
 # Stored plans are tied to a bucket's bytes, so the verb leaves later repairs to the plan.
@@ -40,8 +41,11 @@ class BucketMaker:
         timed, self.symbol, self.notes = with_time(model, dim, shapes or {}, example)
         self.original, self._example = Graph(timed), example
         probes = [self.feeds(length) for length in probed_lengths(self.original)]
-        self.graph = canonicalise(flattened(timed), probes).graph
-        self.receptive_field = reach_of(self.graph, self.symbol)
+        canonical = canonicalise(flattened(timed), probes).graph
+        self._tables = PositionTables(canonical, self.symbol, self.feeds)
+        self.graph = self._tables.graph
+        receptive_field = reach_of(self.graph, self.symbol)
+        self.receptive_field = None if self._tables else receptive_field
         self.stride = stride_of(self.graph, self.symbol)
         if self.receptive_field and self.stride > 1:
             self.notes.append(f"A window must begin on a multiple of {self.stride} {self.symbol}.")
@@ -51,4 +55,5 @@ class BucketMaker:
 
     def make(self, size: int, multiple: int = FOLDS_WELL, plan: Plan = PLAIN) -> Lowered:
         """Static, masked and repaired, but not checked."""
-        return lower(self.graph, plan, bucket=Bucket(self.symbol, size, multiple))
+        bucket = Bucket(self.symbol, size, multiple, self._tables.at(size), plan != AS_A_FILE)
+        return lower(self.graph, plan, bucket=bucket)

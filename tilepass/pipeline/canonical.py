@@ -13,8 +13,11 @@ from tilepass.model.load import Model
 from tilepass.model.observed import Observed
 from tilepass.model.runtime import Feeds
 from tilepass.passes.analysis.members import OLDEST_OPSET
+from tilepass.passes.exports.attention import spelled_out
 from tilepass.passes.exports.canonicalise import canonicalised, without_settled_branches
+from tilepass.passes.exports.relative import with_bands
 from tilepass.passes.opsets import lifted
+from tilepass.passes.repairs.repair import repair
 from tilepass.support.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -28,13 +31,13 @@ class Canonical(NamedTuple):
 
 
 def flattened(model: Model) -> Graph:
-    """``model`` in a recent opset, with no functions of its own."""
+    """``model`` in a recent opset, with no functions of its own and no fused attention."""
     if model.proto.functions:
         model = Model(inliner.inline_local_functions(model.proto), model.path)
     graph = lifted(Graph(model))
     if graph.opset < OLDEST_OPSET:
         raise BadInput(f"Opset {graph.opset} is too old. Export with {OLDEST_OPSET} or later.")
-    return graph
+    return spelled_out(graph)
 
 
 def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = ()) -> Canonical:
@@ -43,7 +46,13 @@ def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = (
     while settled := without_settled_branches(graph, seen):
         graph = Graph(settled)
         seen = observed(graph, feeds)
-    return Canonical(Graph(canonicalised(graph, seen, keep)), seen)
+    exported = seen
+    if banded := with_bands(graph, seen):
+        graph = Graph(banded)
+        seen = observed(graph, feeds)
+    # Time cannot be followed through a mask of -inf.
+    clamped = repair(Graph(canonicalised(graph, seen, keep)), only={"attention-mask"})
+    return Canonical(Graph(clamped.model), exported)
 
 
 def observed(graph: Graph, feeds: Sequence[Feeds], sized: Sequence[str] = ()) -> Observed:

@@ -1,11 +1,12 @@
 """Follows a time axis and its valid length through a graph, and collects where it cannot."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from tilepass.model.dims import evaluate, required_inputs, symbols_in
 from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Length
-from tilepass.passes.ops.rule import Refusal, Step, Time, Times
+from tilepass.passes.ops.rule import Refusal, Step, Time, Times, Window
 from tilepass.passes.ops.table import rule_of
 from tilepass.support.errors import BadInput
 
@@ -39,7 +40,17 @@ class Timeline:
 
 def step_of(node: Node, graph: Graph, times: Times) -> Step:
     """Raises Refusal where time cannot be followed through ``node``."""
-    return rule_of(node.op).time.follow(node, graph, times)
+    rule = rule_of(node.op).time
+    own = {name: times[name] for name in node.reads if name in times}
+    if rule.two_axes or not any(time.also for time in own.values()):
+        return rule.follow(node, graph, own)
+    by_axis = ({name: time.axes[index] for name, time in own.items()} for index in (0, -1))
+    steps = [rule.follow(node, graph, one) for one in by_axis]
+    if any(
+        step.kind in ("reduces", "ends") or step.window not in (None, Window()) for step in steps
+    ):
+        raise Refusal("it works along one of two time axes, which only attention may do")
+    return steps[0]._replace(time=Time.of(step.time for step in steps if step.time))
 
 
 def follow(graph: Graph, symbol: str) -> Timeline:
@@ -75,18 +86,30 @@ def length_after(node: Node, graph: Graph, time: Time) -> Length:
 
 
 def input_times(graph: Graph, symbol: str) -> dict[str, Time]:
-    times = {}
+    times: dict[str, Time] = {}
     for name, kind in required_inputs(graph.model.proto).items():
         for axis, dim in enumerate(kind.shape or ()):
             if symbol not in symbols_in(dim):
                 continue
-            sizes = [dict.fromkeys(symbols_in(dim), n) for n in range(4)]
-            at = [evaluate(str(dim), size.__getitem__) for size in sizes]
-            length = Length(at[1] - at[0], at[0])
-            linear = length.scale > 0 and at == [length.at(n) for n in range(4)]
-            if name in times or len(sizes[0]) > 1 or not linear:
-                raise BadInput(f"Input {name!r} needs one time axis, of the form a*{symbol} + b.")
-            times[name] = Time(axis, length)
+            length = _length_of(str(dim))
+            known = times[name].axes if name in times else []
+            if length is None or len(known) == 2:
+                raise BadInput(
+                    f"Input {name!r} needs one or two time axes, of the form a*{symbol} + b."
+                )
+            times[name] = Time.of([*known, Time(axis, length)])
     if not times:
         raise BadInput(f"No input of {graph.model.name} has a dimension named {symbol!r}.")
     return times
+
+
+def _length_of(formula: str) -> Length | None:
+    """The length that a dimension's name gives, such as ``2*T + 1`` or ``(T + 1)//2``."""
+    if len(symbols_in(formula)) > 1:
+        return None
+    quotient = re.fullmatch(r"\((.*)\)\s*//\s*(\d+)", formula)
+    linear, divisor = (quotient[1], int(quotient[2])) if quotient else (formula, 1)
+    at = [evaluate(linear, dict.fromkeys(symbols_in(linear), n).__getitem__) for n in range(4)]
+    length = Length(at[1] - at[0], at[0])
+    is_linear = length.scale > 0 and at == [length.at(n) for n in range(4)]
+    return replace(length, divisor=divisor) if is_linear else None

@@ -1,51 +1,25 @@
 """A static model that stays right when its inputs are padded."""
 
-import logging
+from collections.abc import Mapping
 
 import numpy as np
-from onnx import ModelProto, helper
+from onnx import helper
 
-from tilepass.model.builder import Builder
-from tilepass.model.dims import pin, required_inputs, resolve, symbols_in
+from tilepass.model.builder import Builder, remove_named
+from tilepass.model.dims import pin, required_inputs, resolve
 from tilepass.model.graph import Graph
-from tilepass.model.load import Model, ModelSource, load
+from tilepass.model.load import Model
 from tilepass.model.padding import Padding
+from tilepass.model.runtime import Array
 from tilepass.model.types import TensorType
-from tilepass.model.weights import self_contained
 from tilepass.passes.analysis.flops import count_flops
-from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.analysis.timeline import follow
 from tilepass.passes.buckets.masking import Masking
 from tilepass.passes.buckets.masks import Masks
 from tilepass.support.errors import BadInput
 from tilepass.support.limits import MAX_BUCKET_SIZE
 
-log = logging.getLogger(__name__)
 FOLDS_WELL = 32  # Hexagon's memory blocks are 8 rows of 4 columns.
-
-
-def bucket(model: ModelSource, symbol: str, size: int, multiple: int = FOLDS_WELL) -> ModelProto:
-    """``model`` for any length up to ``size`` of the input dimension named ``symbol``.
-
-    Every time axis is padded to a multiple of ``multiple``. The result has a mask input for each
-    length that needs one, and its metadata says how to feed it: see ``Padding``.
-    """
-    check_size(size, multiple)
-    graph = Graph(load(model))
-    if graph.opset < OLDEST_OPSET:
-        raise BadInput(f"Opset {graph.opset} is too old. Convert it to {OLDEST_OPSET} or later.")
-    result = masked(graph, symbol, size, multiple)
-    for name, kind in required_inputs(graph.model.proto).items():
-        if any(
-            not isinstance(dim, int) and symbol not in symbols_in(dim) for dim in kind.shape or ()
-        ):
-            log.warning(
-                "Input %r is %s, and its other open dimensions become 1. "
-                "tilepass bucket takes other sizes with --shape.",
-                name,
-                kind,
-            )
-    return self_contained(result)
 
 
 def check_size(size: int, multiple: int) -> None:
@@ -55,32 +29,38 @@ def check_size(size: int, multiple: int) -> None:
         raise BadInput(f"A bucket holds at most {MAX_BUCKET_SIZE:,}, not {size:,}. Lower --size.")
 
 
-def masked(graph: Graph, symbol: str, size: int, multiple: int = FOLDS_WELL) -> Model:
+def masked(
+    graph: Graph, symbol: str, size: int, multiple: int, tables: Mapping[str, Array]
+) -> Model:
     """The bucket of a graph that the op table can follow from end to end.
 
     Every time axis is padded to a multiple of ``multiple``. The result has a mask input for each
-    length that needs one, and its metadata says how to feed it: see ``Padding``.
+    length that needs one, and its metadata says how to feed it: see ``Padding``. The inputs
+    in ``tables`` become those constants.
     """
     check_size(size, multiple)
     line = follow(graph, symbol).require_whole()
     masks = Masks(Builder(graph), line.times, symbol, size, multiple)
-    Masking(line, masks).emit_all()
-    return _declare(masks.builder.finish(), masks)
+    Masking(line, masks, tables).emit_all()
+    model = masks.builder.finish()
+    remove_named(model.proto.graph.input, set(tables))
+    return _declare(model, masks)
 
 
 def _declare(model: Model, masks: Masks) -> Model:
     """Give the model its static inputs, its masks, and the description of both."""
     source, graph = masks.builder.graph.model, model.proto.graph
-    declared = required_inputs(source.proto)
+    declared = required_inputs(model.proto)
     inputs = {name: masks.padded(name) for name in declared if name in masks.times}
     outputs = {v.name: masks.padded(v.name) for v in graph.output if v.name in masks.times}
     name, first = next(iter(inputs.items()))
     full = [dim if isinstance(dim, int) else 1 for dim in declared[name].shape or ()]
-    full[first.axis] = first.valid.at(masks.size)
+    for one in first.axes:
+        full[one.axis] = one.valid.at(masks.size)
     unpadded = resolve(source.proto, {name: full}, free=(1, 1))
-    shapes = {name: list(shape) for name, shape in unpadded.items()}
+    shapes = {name: list(shape) for name, shape in unpadded.items() if name in declared}
     for value in graph.input:
-        if padded := inputs.get(value.name):
+        for padded in inputs[value.name].axes if value.name in inputs else ():
             shapes[value.name][padded.axis] = padded.size
             value.type.tensor_type.shape.dim[padded.axis].Clear()
     for padded, mask in masks.inputs.items():

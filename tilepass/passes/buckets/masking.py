@@ -4,34 +4,54 @@ Statistics are taken over valid samples only, and padding is zeroed again before
 could carry it into them, or make it infinite.
 """
 
+from collections.abc import Mapping
 from math import gcd
 
+import numpy as np
+
 from tilepass.model.graph import Node
-from tilepass.model.padding import Length
+from tilepass.model.padding import Length, Padded
+from tilepass.model.runtime import Array
 from tilepass.passes.algebra.square import squared
 from tilepass.passes.analysis.timeline import Timeline
 from tilepass.passes.buckets import ends
 from tilepass.passes.buckets.masks import Masks
 from tilepass.passes.buckets.statistics import masked_mean, masked_norm
+from tilepass.passes.ops.attention import summed_axis, summed_time
+from tilepass.passes.ops.channels import mixed_axes
 from tilepass.passes.ops.rule import Window
 from tilepass.passes.ops.table import rule_of
+from tilepass.passes.repairs.attention_mask import floored, has_floor
 
 
 class Masking:
     """Emits the nodes of a bucket, and knows which values hold zeros in their padding."""
 
-    def __init__(self, line: Timeline, masks: Masks) -> None:
+    def __init__(self, line: Timeline, masks: Masks, tables: Mapping[str, Array]) -> None:
         self.line, self.masks = line, masks
         self.builder, self.graph = masks.builder, masks.builder.graph
-        self.zeroed = self.graph.inputs & line.times.keys()  # The caller pads inputs with zeros.
+        # The caller pads inputs with zeros, but a table goes on past the valid part.
+        self.zeroed = (self.graph.inputs & line.times.keys()) - set(tables)
+        self._tables = tables
 
     def emit_all(self) -> None:
         needed = self._must_be_zero()
+        for name in self._tables:
+            self._emit_table(name, needed)
         for node in self.graph.nodes:
             if node in self.line.steps:
                 self._emit(node, needed)
             else:
                 self.builder.keep(node)
+
+    def _emit_table(self, name: str, needed: set[str]) -> None:
+        padded = self.masks.padded(name)
+        value = self.builder.constant(_fitted(self._tables[name], padded), f"{name}/table")
+        if name in needed:
+            self.builder.op("Mul", [value, self.masks.mask(name)], f"{name}/mask", name)
+            self.zeroed.add(name)
+        else:
+            self.builder.op("Identity", [value], f"{name}/table", name)
 
     def _must_be_zero(self) -> set[str]:
         needed: set[str] = set()
@@ -41,8 +61,25 @@ class Masking:
             is_square = node.output in needed and squared(node, self.graph)
             if step.kind in ("reduces", "ends") or looks_past_end or is_square:
                 needed.add(self._before_causal_pad(node))
+            if step.kind == "attends" and rule_of(node.op).is_layer:
+                needed.update(self._factor_to_zero(node))
             needed.update(node.inputs[position] for position in self._harmless(node))
         return needed
+
+    def _factor_to_zero(self, product: Node) -> list[str]:
+        """A sum along time skips the padding if one factor is zero there, as a Softmax's is."""
+        times, factors = self.line.times, product.inputs[:2]
+        if summed_time(product, 0, self.graph, times) is None:
+            return []
+        for side, name in enumerate(factors):
+            softmax = self.graph.made_by(name, "Softmax")
+            if softmax and summed_axis(product, side, self.graph) in mixed_axes(
+                softmax, self.graph
+            ):
+                return []
+        return [
+            min(factors, key=lambda name: (len(times[name].axes), name not in self.graph.inputs))
+        ]
 
     def _before_causal_pad(self, node: Node) -> str:
         """What to zero for ``node``. A mask between a Pad and its Conv would keep both unfolded."""
@@ -63,10 +100,14 @@ class Masking:
 
     def _stays_zero(self, node: Node) -> bool:
         keeps = "first" if squared(node, self.graph) else rule_of(node.op).time.keeps_zero
+        times = self.line.times
+        count = len(times[node.output].axes) if node.output in times else 1
+        # An operand that is broadcast along a time axis has no zeros in that axis's padding.
+        zeroed = {n for n in node.reads if n in self.zeroed and len(times[n].axes) >= count}
         if keeps == "all":
-            return self.zeroed.issuperset(node.reads)
+            return zeroed.issuperset(node.reads)
         candidates = node.reads if keeps == "any" else node.reads[:1]
-        return keeps is not None and not self.zeroed.isdisjoint(candidates)
+        return keeps is not None and not zeroed.isdisjoint(candidates)
 
     def _emit(self, node: Node, needed: set[str]) -> None:
         builder, step, stays_zero = self.builder, self.line.steps[node], self._stays_zero(node)
@@ -81,6 +122,8 @@ class Masking:
             masked_norm(node, output, self.masks)
         elif step.kind == "reduces" and rule_of(node.op).time.averages:
             masked_mean(node, self.masks)
+        elif step.kind == "attends" and not rule_of(node.op).is_layer:
+            self._softmax(node, output)
         elif step.kind == "rearranges" and node.input(0) in self.line.times:
             self._rearrange(node, [raw.get(name, name) for name in node.outputs])
         else:
@@ -92,11 +135,18 @@ class Masking:
             builder.op("Mul", [raw[name], self.masks.mask(name)], f"{name}/mask", name)
         self.zeroed.update(node.outputs if stays_zero else masked)
 
+    def _softmax(self, node: Node, output: str) -> None:
+        """With a floor under the scores, the padding lies below all that is valid, in every row."""
+        builder, scores = self.builder, node.input(0)
+        bias = self.masks.bias(scores, mixed_axes(node, self.graph)[0])
+        value = scores if has_floor(scores, self.graph) else floored(scores, builder)
+        builder.clone(node, [builder.op("Add", [value, bias], f"{scores}/valid")], output)
+
     def _rearrange(self, node: Node, outputs: list[str]) -> None:
         """A Reshape that regroups time may need whole groups first, and a new padding after."""
         source, target = self.masks.padded(node.input(0)), self.masks.padded(node.output)
         before, after = source.valid.scale, target.valid.scale
-        if before * target.size == after * source.size:
+        if source.also or before * target.size == after * source.size:
             self.builder.clone(node, node.inputs, outputs[0]).output[:] = outputs
             return
         group = before // gcd(before, after)
@@ -141,3 +191,10 @@ class Masking:
         lists = [pads] if wanted > size else [[0], [wanted], [padded.axis]]
         inputs = [value, *map(self.builder.ints, lists)]
         return self.builder.op("Pad" if wanted > size else "Slice", inputs, f"{like}/fit", output)
+
+
+def _fitted(table: Array, padded: Padded) -> Array:
+    """Cut or padded to the bucket's size. Its last value goes on, so that it stays harmless."""
+    for one in padded.axes:
+        table = table.take(np.arange(one.size), one.axis, mode="clip")
+    return table

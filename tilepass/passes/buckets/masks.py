@@ -1,10 +1,13 @@
 """A bucket's padded lengths, its mask inputs, and the small values that come from them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tilepass.model.builder import Builder
 from tilepass.model.padding import Padded
-from tilepass.passes.ops.rule import Times
+from tilepass.passes.ops.rule import Time, Times
+from tilepass.passes.repairs.attention_mask import MASKED_OUT
 from tilepass.support.errors import BadInput
 
 
@@ -18,19 +21,39 @@ class Masks:
         self._derived: dict[tuple[str, str], str] = {}
 
     def padded(self, name: str) -> Padded:
-        axis, length = self.times[name]
-        size = -(-length.at(self.size) // self._multiple) * self._multiple
+        first, *second = (self._padded(name, time) for time in self.times[name].axes)
+        return replace(first, also=second[0]) if second else first
+
+    def _padded(self, name: str, time: Time) -> Padded:
+        size = -(-time.length.at(self.size) // self._multiple) * self._multiple
         if size < 1:
             raise BadInput(f"At {self.size} {self.symbol}, {name!r} is empty. Use a larger bucket.")
         kind = self.builder.graph.type(name)
-        return Padded(axis, len(kind.shape or ()), kind.numpy_dtype.name, size, length)
+        return Padded(time.axis, len(kind.shape or ()), kind.numpy_dtype.name, size, time.length)
 
     def mask(self, name: str) -> str:
         """One where ``name`` is valid, and zero in its padding."""
-        padded = self.padded(name)
+        first, *second = map(self._input, self.padded(name).axes)
+        if not second:
+            return first
+        key = first, second[0]
+        if key not in self._derived:
+            self._derived[key] = self.builder.op("Mul", key, "/".join(key))
+        return self._derived[key]
+
+    def _input(self, padded: Padded) -> str:
         if padded not in self.inputs:
             self.inputs[padded] = self.builder.fresh(f"mask_{padded.size}")
         return self.inputs[padded]
+
+    def bias(self, name: str, axis: int) -> str:
+        """What to add to the scores ``name``, for a Softmax along ``axis`` to skip the padding."""
+        key = self._input(next(one for one in self.padded(name).axes if one.axis == axis)), "bias"
+        if key not in self._derived:
+            builder, stem = self.builder, "/".join(key)
+            rest = builder.op("Sub", [self.number(1, name), key[0]], stem)
+            self._derived[key] = builder.op("Mul", [rest, self.number(MASKED_OUT, name)], stem)
+        return self._derived[key]
 
     def rest(self, name: str) -> str:
         """The opposite of the mask."""

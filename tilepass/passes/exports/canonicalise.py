@@ -14,7 +14,15 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.observed import Observed
 from tilepass.model.types import TensorType
-from tilepass.passes.exports import assignments, counts, inverse_stft, lengths, spread, upsampling
+from tilepass.passes.exports import (
+    assignments,
+    attention,
+    counts,
+    inverse_stft,
+    lengths,
+    spread,
+    upsampling,
+)
 
 _SPELLINGS = {
     "Reshape": lengths.reshape,
@@ -63,7 +71,7 @@ def canonicalised(graph: Graph, seen: Observed, keep: Collection[str] = ()) -> M
             _emit_known(node, builder, seen)
         elif _changes_nothing(node, graph):
             builder.op("Identity", node.inputs[:1], "same", node.output)
-        elif not _respell(node, builder, seen):
+        elif not (attention.respell(node, builder, seen) or _respell(node, builder, seen)):
             builder.keep(node)
     return _swept(builder.finish(), keep)
 

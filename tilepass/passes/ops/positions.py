@@ -2,24 +2,10 @@
 
 import numpy as np
 
-from tilepass.model.graph import RANDOM_OPS, Graph, Node
+from tilepass.model.graph import Graph, Node
 from tilepass.model.types import FLOATS
 from tilepass.passes.ops.channels import mixed_axes, reduced_axes
 from tilepass.passes.ops.rule import Refusal, Step, Time, Times
-
-
-def opaque(node: Node, graph: Graph, times: Times) -> Step:
-    if node.op in ("LSTM", "GRU", "RNN", "CumSum"):
-        raise Refusal("it carries a state from each sample to the next")
-    if node.op in RANDOM_OPS:
-        raise Refusal("it draws random numbers")
-    if node.op in ("NonZero", "Compress", "Unique", "Loop", "If"):
-        raise Refusal("its shape or its path depends on the data")
-    if node.op in ("Shape", "Size"):
-        raise Refusal("the result depends on the length, which padding changes")
-    if node.op.endswith(("QuantizeLinear", "DequantizeLinear")):
-        raise Refusal("a mask cannot go between integer ops; start from the float model")
-    raise Refusal("there is no masked form of this op")
 
 
 def data_time(node: Node, times: Times) -> Time:
@@ -32,15 +18,16 @@ def data_time(node: Node, times: Times) -> Time:
 def selecting(node: Node, graph: Graph, times: Times) -> Step:
     """Elementwise ops whose result is finite even beside an infinite constant."""
     rank = len(graph.shape(node.output))
-    shift = {name: rank - len(graph.shape(name)) for name in node.reads}
-    found = {Time(times[n].axis + shift[n], times[n].length) for n in node.reads if n in times}
-    time = found.pop()
-    if found or not rank:
+    if not rank:
         raise Refusal("its operands do not agree on the time axis")
+    shift = {name: rank - len(graph.shape(name)) for name in node.reads}
+    timed = [name for name in node.reads if name in times]
+    time = Time.of(Time(one.axis + shift[n], one.length) for n in timed for one in times[n].axes)
     for name in node.reads:
-        axis = time.axis - shift[name]
-        if name not in times and axis >= 0 and graph.shape(name)[axis] != 1:
-            raise Refusal("an operand of fixed length runs along time")
+        for axis in (one.axis - shift[name] for one in time.axes):
+            is_timed = name in times and times[name].on(axis)
+            if not is_timed and axis >= 0 and graph.shape(name)[axis] != 1:
+                raise Refusal("an operand of fixed length runs along time")
     return Step("pointwise", time)
 
 
@@ -94,21 +81,3 @@ def reducing_beside_time(node: Node, graph: Graph, times: Times) -> Step:
     if step.time is None:
         raise Refusal("zeros in the padding would change its result")
     return step
-
-
-def product(node: Node, graph: Graph, times: Times) -> Step:
-    """A linear layer: time must be a row of the left factor, or a column of the right one."""
-    timed = [position for position, name in enumerate(node.inputs) if name in times]
-    ranks = [len(graph.shape(name)) for name in node.inputs[:2]]
-    if timed not in ([0], [1]) or min(ranks) < 2:
-        raise Refusal("it relates every position in time to every other")
-    side = timed[0]
-    time, rank = times[node.inputs[side]], len(graph.shape(node.output))
-    if node.attribute("transB" if side else "transA"):
-        time = Time(1 - time.axis, time.length)
-    axis = time.axis + rank - ranks[side]
-    if axis == rank - 1 - side:
-        raise Refusal("it sums along time")
-    if axis < rank - 2 and ranks[1 - side] > 2:
-        raise Refusal("an operand of fixed length runs along time")
-    return Step("pointwise", Time(axis, time.length))

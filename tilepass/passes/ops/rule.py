@@ -1,6 +1,6 @@
 """What a row of the op table holds: how an op treats channels, time, values and integers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -8,7 +8,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Length
 
 Axes = tuple[int | None, ...]
-TimeKind = Literal["pointwise", "reduces", "window", "ends", "rearranges", "opaque"]
+TimeKind = Literal["pointwise", "reduces", "attends", "window", "ends", "rearranges", "opaque"]
 Beyond = float | Literal["edge", "reflect"] | None
 
 
@@ -17,10 +17,31 @@ class Refusal(Exception):
 
 
 class Time(NamedTuple):
-    """The time axis of a tensor, and how many of its samples are valid."""
+    """The time axis of a tensor, and how many of its samples are valid.
+
+    ``also`` is a second time axis, after the first, as attention's scores have.
+    """
 
     axis: int
     length: Length
+    also: "Time | None" = None
+
+    @classmethod
+    def of(cls, axes: Iterable["Time"]) -> "Time":
+        first, *others = sorted(set(axes), key=lambda one: one.axis)
+        if len(others) > 1:
+            raise Refusal("its result has more than two time axes")
+        if others and others[0].axis == first.axis:
+            raise Refusal("its operands do not agree on the time axis")
+        return cls(first.axis, first.length, *others)
+
+    @property
+    def axes(self) -> list["Time"]:
+        """Each axis on its own."""
+        return [Time(self.axis, self.length), *([self.also] if self.also else [])]
+
+    def on(self, axis: int) -> "Time | None":
+        return next((one for one in self.axes if one.axis == axis), None)
 
 
 Times = Mapping[str, Time]
@@ -75,6 +96,8 @@ class TimeRule:
     harmless: tuple[float | None, ...] = ()
     # It divides by the number of samples, and so must not count the padding.
     averages: bool = False
+    # ``follow`` takes tensors with two time axes. Any other is asked about each axis in turn.
+    two_axes: bool = False
 
 
 class ValueRange(NamedTuple):

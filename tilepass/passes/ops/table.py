@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from tilepass.model.graph import RANDOM_OPS
-from tilepass.passes.ops import moves, positions, windows
+from tilepass.passes.ops import attention, moves, positions, windows
 from tilepass.passes.ops.channels import (
     along_axis,
     broadcasting,
@@ -22,7 +22,7 @@ from tilepass.passes.ops.channels import (
 )
 from tilepass.passes.ops.rule import IntegerForm, Refusal, Rule, TimeRule, ValueRange
 
-POINTWISE = TimeRule("pointwise", positions.elementwise)
+POINTWISE = TimeRule("pointwise", positions.elementwise, two_axes=True)
 _KEEPS_ZERO = replace(POINTWISE, keeps_zero="first")
 _SAFE_AT_0 = replace(POINTWISE, harmless=(0.0,))
 _SAFE_AT_1 = replace(POINTWISE, harmless=(1.0,))
@@ -32,6 +32,8 @@ _SUMS = TimeRule("reduces", positions.summing)
 _AVERAGES = replace(_SUMS, averages=True)
 _ONLY_BESIDE_TIME = TimeRule("reduces", positions.reducing_beside_time)
 _MIXES_BESIDE_TIME = TimeRule("pointwise", positions.mixing_beside_time)
+_SOFTMAX = TimeRule("attends", attention.softmax, two_axes=True)
+_PRODUCT = TimeRule("attends", attention.product, two_axes=True)
 
 _NEVER_NEGATIVE = ValueRange(never_negative=True)
 _NO_LARGER = ValueRange(no_larger_than_input=True)
@@ -90,7 +92,7 @@ _ALONG_AXIS = Rule(
 )
 _POOL = Rule("pooling", pool, _window(windows.pooling), channels="first")
 _CONV = _whole("convolution", _window(windows.convolution), why_whole=_MIXES, channels="first")
-_LINEAR = _whole("linear layer", TimeRule("pointwise", positions.product), why_whole=_MIXES)
+_LINEAR = _whole("linear layer", _PRODUCT, why_whole=_MIXES)
 _INTEGER_LAYER = _whole("integer layer", _opaque(), why_whole=_MIXES)
 _COPY = _whole("shape change", _opaque(), moves="copies", flops=0, integers=_SAME_INTEGERS)
 _NEW_LENGTH = replace(_COPY, family="change of length")
@@ -178,8 +180,9 @@ RULES: dict[str, Rule] = {
     ),
     **_each("GroupNormalization", _FUSED_NORM, folds=False),
     **_each("LayerNormalization", _ALONG_AXIS, flops=7, integers=_SCALE_AND_BIAS),
-    **_each("Softmax", _ALONG_AXIS, flops=3, integers=_0_TO_1),
-    **_each("LogSoftmax LpNormalization RMSNormalization", _ALONG_AXIS),
+    **_each("Softmax", _ALONG_AXIS, time=_SOFTMAX, flops=3, integers=_0_TO_1),
+    **_each("LogSoftmax", _ALONG_AXIS, time=_SOFTMAX),
+    **_each("LpNormalization RMSNormalization", _ALONG_AXIS),
     # Layers
     **_each("Conv", _CONV),
     **_each("ConvTranspose", _CONV, time=_window(windows.transposed_convolution)),
@@ -249,7 +252,3 @@ RULES: dict[str, Rule] = {
 
 def rule_of(op: str) -> Rule:
     return RULES.get(op, _UNKNOWN)
-
-
-def time_rule(op: str) -> TimeRule:
-    return rule_of(op).time

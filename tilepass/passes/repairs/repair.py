@@ -15,7 +15,7 @@ from tilepass.passes.analysis.quantised import quantised_nodes
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.opsets import converted
 from tilepass.passes.repairs.short_conv import may_be_short
-from tilepass.passes.repairs.table import HAZARDS, IN_BUCKETS, Hazard
+from tilepass.passes.repairs.table import EVERY_HAZARD, HAZARDS, Hazard
 from tilepass.support.errors import BadInput
 
 _SUSPECTS = {"Conv", "ConvTranspose", "Resize", "Pow"}  # Hazards go unseen in a subgraph.
@@ -26,12 +26,12 @@ class Repaired:
     """A model after its repairs: the same object if there were none. Each node has its reason."""
 
     model: Model
-    cured: list[tuple[Node, str]] = field(default_factory=list)
+    repaired: list[tuple[Node, str]] = field(default_factory=list)
     left: list[tuple[Node, str]] = field(default_factory=list)
 
 
 def repair(
-    graph: Graph, shapes: Shapes | None = None, only: Container[str] = IN_BUCKETS
+    graph: Graph, shapes: Shapes | None = None, only: Container[str] = EVERY_HAZARD
 ) -> Repaired:
     """Works around the hazards named in ``only``.
 
@@ -71,7 +71,7 @@ def _work_around(hazard: Hazard, graph: Graph, done: Repaired) -> Model | None:
                 (graph.producer[name], f"{hazard.fault}, but {refusal}") for name in found
             ]
             return None
-    builder, before, integer = Builder(graph), len(done.cured), quantised_nodes(graph)
+    builder, before, integer = Builder(graph), len(done.repaired), quantised_nodes(graph)
     for node in graph.nodes:
         if node.output not in found:
             builder.keep(node)
@@ -80,8 +80,8 @@ def _work_around(hazard: Hazard, graph: Graph, done: Repaired) -> Model | None:
             if node in integer:
                 raise Refusal("it computes in integers; repair the float model first")
             hazard.workaround(node, builder)
-            done.cured.append((node, hazard.fault))
+            done.repaired.append((node, hazard.fault))
         except Refusal as refusal:
             builder.keep(node)
             done.left.append((node, f"{hazard.fault}, but {refusal}"))
-    return builder.finish() if len(done.cured) > before else None
+    return builder.finish() if len(done.repaired) > before else None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.repairs import (
+    attention_mask,
     column_conv,
     depthwise,
     edge_pad,
@@ -50,6 +51,12 @@ HAZARDS = (
         norms.is_root_of_squares,
         norms.project,
         only_in_fp16=True,
+    ),
+    Hazard(
+        "attention-mask",
+        "a Softmax's mask is beyond the range of fp16",
+        attention_mask.is_beyond_fp16,
+        attention_mask.clamp,
     ),
     Hazard(
         "resize",

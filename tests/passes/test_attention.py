@@ -1,0 +1,92 @@
+"""A bucket of a transformer is exact at every length, and right in the emulator."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+
+import tilepass
+from tests.helpers import oracle
+from tests.helpers.transformers import KINDS, LOWEST, SHAPE, Transformer, transformer
+from tilepass.chips import DEFAULT_CHIP
+from tilepass.model.load import load
+from tilepass.model.padding import Padding
+from tilepass.targets.htp.emulator import run_emulated
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+
+def feeds_at(model, length):
+    random, inputs = np.random.default_rng(length), model.graph.input
+    shapes = ([d.dim_value or length for d in v.type.tensor_type.shape.dim] for v in inputs)
+    return {
+        v.name: random.normal(0.5, 1, s).astype("f4") for v, s in zip(inputs, shapes, strict=True)
+    }
+
+
+def snr_at(model, bucket, feeds, run=oracle.outputs):
+    length = feeds["x"].shape[1]
+    (expected,) = oracle.outputs(model, feeds)
+    (actual,) = run(bucket, Padding.of(load(bucket)).feeds(feeds, length))
+    return oracle.snr(expected, actual[:, :length])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_two_layers_are_exact_at_every_length(kind):
+    model = transformer(kind, kind)
+    done = tilepass.make_bucket(model, 40)
+    assert done.summary.reach is None
+    assert not oracle.ops(done.model).keys() & {"Shape", "Range", "Pad", "IsNaN"}
+    assert min(snr_at(model, done.model, feeds_at(model, n)) for n in (1, 3, 5, 10, 39, 40)) > 100
+
+
+def test_every_kind_is_right_in_the_emulator():
+    def emulated(bucket, feeds):
+        return run_emulated(load(bucket), feeds, 600, DEFAULT_CHIP).values()
+
+    model = transformer(*KINDS)
+    assert snr_at(model, tilepass.make_bucket(model, 40).model, feeds_at(model, 23), emulated) > 45
+
+
+@pytest.mark.parametrize("kind", ["bert", "vits"])
+def test_a_mask_that_takes_out_every_key_gives_what_the_original_gives(kind):
+    model = transformer(kind)
+    feeds = feeds_at(model, 7) | {"keep": np.zeros((1, 7), "f4")}
+    assert snr_at(model, tilepass.make_bucket(model, 16).model, feeds) > 100
+
+
+@pytest.mark.parametrize("lowest", [LOWEST, -np.inf])
+def test_a_mask_may_be_an_input_with_two_time_axes(lowest):
+    net = Transformer()
+    bias = net.input("bias", (1, 1, "t", "t"))
+    model = net.model(net.attend(net.x, lambda scores: net.op("Add", scores, bias)), SHAPE)
+    bucket = tilepass.bucket(model, "t", 16)
+    feeds = feeds_at(model, 9)
+    feeds["bias"] += np.triu(np.full((9, 9), lowest, "f4"), 1)
+    assert snr_at(model, bucket, feeds) > 100
+    assert [axis.axis for axis in Padding.of(load(bucket)).inputs["bias"].axes] == [2, 3]
+
+
+@pytest.mark.parametrize("call", ["Attention<is_causal=1>(r, r, x)", "Attention(r, r, x, bias)"])
+def test_the_fused_ops_of_opset_23_are_taken(call):
+    model = onnx.parser.parse_model(f"""<ir_version: 11, opset_import: ["": 23]>
+        g (float[1,2,t,8] x, float[1,t,4] turn, float[t,t] bias) => (float[1,2,t,8] y) {{
+            r = RotaryEmbedding(x, turn, turn)
+            y = {call}
+        }}""")
+    assert min(tilepass.make_bucket(model, 16).summary.snr_db.values()) > 100
+
+
+def test_positions_that_are_scaled_by_the_length_are_refused():
+    net = Transformer()
+    places = net.op("Cast", net.positions(net.x), to=TensorProto.FLOAT)
+    shares = net.op("Div", places, net.op("Cast", net.length(net.x), to=TensorProto.FLOAT))
+    model = net.model(net.op("Add", net.x, net.op("Unsqueeze", shares, net.ints(1))), SHAPE)
+    with pytest.raises(tilepass.BadInput, match="change with the length"):
+        tilepass.make_bucket(model, 40)
+
+
+def test_a_large_factor_of_the_scores_is_not_taken_for_a_mask():
+    net = Transformer()
+    model = net.model(net.attend(net.x, lambda s: net.op("Mul", s, net.const(1e5))), SHAPE)
+    assert not tilepass.rewrite(model, repair=True, verify=False).summary.repairs

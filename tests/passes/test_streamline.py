@@ -1,0 +1,27 @@
+"""The buckets that a build makes lose what is slow, and compute the same."""
+
+import numpy as np
+import pytest
+
+from tests.helpers import cases, oracle
+from tilepass.model.load import load
+from tilepass.model.padding import Padding
+from tilepass.pipeline.bucketing import AS_A_FILE, BucketMaker
+
+
+@pytest.mark.usefixtures("in_process")
+def test_flips_pads_idle_ops_and_spelled_out_norms_go():
+    net, shape = cases.Net(14), (1, 8, "t")
+    bounds = net.ints(-1), net.ints(-(2**62)), net.ints(1), net.ints(-1)
+    x = net.op("Slice", net.input("x", shape), *bounds)
+    x = net.conv(net.op("Pad", x, net.ints(0, 0, 2, 0, 0, 1)), 8)
+    x = net.op("Mul", net.op("Add", net.const(np.zeros((8, 1))), x), net.const(1))
+    model = net.model(net.normalize(x, (1,)), (1, 8, "u"))
+    maker = BucketMaker(load(model))
+    built, written = maker.make(29).model, maker.make(29, plan=AS_A_FILE).model
+    slow = {"Add", "Sqrt"}
+    assert not slow & oracle.ops(built.proto).keys() and slow <= oracle.ops(written.proto).keys()
+    assert (oracle.ops(built.proto)["Conv"], oracle.ops(written.proto)["Conv"]) == (2, 1)
+    feeds = maker.feeds(11)
+    (actual,) = oracle.outputs(built.proto, Padding.of(built).feeds(feeds, 11))
+    assert oracle.snr(oracle.outputs(model, feeds)[0], actual[..., :14]) > 110

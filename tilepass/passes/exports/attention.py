@@ -1,0 +1,94 @@
+"""What exporters put round attention's Softmax, said so that the op table can follow it."""
+
+from math import inf
+
+from onnx import inliner, shape_inference
+
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
+from tilepass.model.observed import Observed
+from tilepass.passes.algebra.patterns import Op
+from tilepass.passes.exports.lengths import same
+from tilepass.passes.ops.channels import broadcasting, unary
+from tilepass.passes.ops.table import rule_of
+
+_FUSED = ("Attention", "RotaryEmbedding")
+_weights = (Op("Softmax") | Op("Cast", Op("Softmax"))).named("weights")
+_is_empty = Op("IsNaN", _weights) | Op("Equal", Op("ReduceMax"), -inf)
+_NAN_GUARD = Op("Where", _is_empty, 0, _weights)
+
+
+def spelled_out(graph: Graph) -> Graph:
+    """``graph`` with the fused ops of opset 23 as their definitions. The same object if none."""
+    if all(node.op not in _FUSED for node in graph.nodes):
+        return graph
+    typed, ids = shape_inference.infer_shapes(graph.model.proto), [("", op) for op in _FUSED]
+    proto = inliner.inline_selected_functions(typed, ids, inline_schema_functions=True)
+    del proto.graph.value_info[:]
+    graph = Graph(Model(proto, graph.model.path))
+    builder = Builder(graph)
+    for node in graph.nodes:
+        source, wanted = (graph.type(node.input(position)).dtype for position in (0, 1))
+        if node.op != "CastLike" or not wanted:
+            builder.keep(node)
+        elif source == wanted:
+            same(node, builder)
+        else:
+            builder.op("Cast", node.inputs[:1], "cast", node.output, to=wanted)
+    return Graph(builder.finish(in_place=True))
+
+
+def respell(node: Node, builder: Builder, seen: Observed) -> bool:
+    """Emits the node's replacement and gives True, or emits nothing and gives False."""
+    spelling = {"Where": _nan_guard, "Reshape": _reshape, "Expand": _expand}.get(node.op)
+    return spelling is not None and spelling(node, builder, seen)
+
+
+def _nan_guard(node: Node, builder: Builder, seen: Observed) -> bool:
+    """The guard for a row of -inf. A bucket's scores are finite, so it never acts."""
+    found = _NAN_GUARD.match(node.output, builder.graph)
+    return found is not None and same(node, builder, found["weights"])
+
+
+def _reshape(node: Node, builder: Builder, seen: Observed) -> bool:
+    """With two time axes, only a Reshape that adds or drops leading axes of size 1."""
+    source, target = seen.dims(node.input(0)), seen.dims(node.output)
+    if source is None or target is None or target.count(None) != 2:
+        return False
+    pairs = zip(seen.shapes[node.input(0)], seen.shapes[node.output], strict=True)
+    if any([n for n in old if n != 1] != [n for n in new if n != 1] for old, new in pairs):
+        return False
+    value = node.input(0)
+    for op, dims in (("Squeeze", source), ("Unsqueeze", target)):
+        if ones := [axis for axis, dim in enumerate(dims) if dim == 1]:
+            value = builder.op(op, [value], f"{node.output}/{op}")
+            builder.set_ints(builder.nodes[-1], "axes", ones, as_input=builder.graph.opset >= 13)
+    return same(node, builder, value)
+
+
+def _expand(node: Node, builder: Builder, seen: Observed) -> bool:
+    """A mask that is spread over two time axes, for readers that would broadcast it anyway."""
+    has_two_axes = (seen.dims(node.output) or []).count(None) == 2
+    return has_two_axes and _meets_scores(node.output, builder.graph, seen) and same(node, builder)
+
+
+def _meets_scores(name: str, graph: Graph, seen: Observed) -> bool:
+    """Whether only elementwise ops lie between ``name`` and full tensors that layers make."""
+
+    def is_scores(other: str, reader: Node) -> bool:
+        made = graph.upstream([other], lambda node: node.reads if _is_elementwise(node) else ())
+        layers = (n for n in made if n in graph.producer and rule_of(graph.producer[n].op).is_layer)
+        return any(seen.shapes.get(layer) == seen.shapes.get(reader.output) for layer in layers)
+
+    def broadcasts(reader: Node) -> bool:
+        return _is_elementwise(reader) and (
+            any(is_scores(other, reader) for other in reader.reads)
+            or _meets_scores(reader.output, graph, seen)
+        )
+
+    return name not in graph.outputs and all(map(broadcasts, graph.readers(name)))
+
+
+def _is_elementwise(node: Node) -> bool:
+    return rule_of(node.op).split in (unary, broadcasting)

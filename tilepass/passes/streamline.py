@@ -1,0 +1,81 @@
+"""Exact rewrites of what exporters write and Hexagon runs slowly. They come before the masks."""
+
+import numpy as np
+
+from tilepass.model.builder import Builder, set_attribute
+from tilepass.model.graph import Graph, Node
+from tilepass.model.types import FLOATS
+from tilepass.passes.algebra.loop import Outcome, rewrite_matches
+
+_WIDEST_FLIP = 1024  # The work grows with the square of the channels.
+_NEUTRAL = {"Add": 0, "Mul": 1}
+
+
+def flips_as_convs(builder: Builder) -> Outcome:
+    """A Slice that reverses the channels, as the flows of VITS have, as a 1×1 Conv."""
+
+    def rewrite(node: Node, channels: int, builder: Builder) -> None:
+        graph, data = builder.graph, node.input(0)
+        matrix = np.eye(channels, dtype=graph.type(data).numpy_dtype)[::-1]
+        kernel = matrix.reshape(*matrix.shape, *(1 for _ in graph.shape(data)[2:]))
+        inputs = [data, builder.constant(kernel, f"{node.output}/flip")]
+        builder.op("Conv", inputs, f"{node.output}/flip", node.output)
+
+    return rewrite_matches(builder, builder.graph.producer, _flipped, lambda *_: None, rewrite)
+
+
+def _flipped(node: Node, graph: Graph) -> int | None:
+    if node.op != "Slice" or graph.ints(node, "steps", 4) != [-1]:
+        return None
+    shape = graph.shape(node.input(0))
+    if graph.type(node.output).dtype not in FLOATS or len(shape) not in (3, 4):
+        return None
+    channels, on_channels = shape[1], graph.ints(node, "axes", 3) in ([1], [1 - len(shape)])
+    is_whole = graph.shape(node.output)[1:2] == (channels,)
+    fits = isinstance(channels, int) and channels <= _WIDEST_FLIP
+    return int(channels or 0) if on_channels and is_whole and fits else None
+
+
+def pads_into_convs(builder: Builder) -> Outcome:
+    """A Pad of zeros before a Conv, which in a bucket would make a length of its own."""
+
+    def rewrite(node: Node, found: tuple[str, list[int]], builder: Builder) -> None:
+        data, pads = found
+        set_attribute(builder.clone(node, [data, *node.inputs[1:]], node.output), "pads", pads)
+
+    return rewrite_matches(builder, builder.graph.producer, _padded, lambda *_: None, rewrite)
+
+
+def _padded(node: Node, graph: Graph) -> tuple[str, list[int]] | None:
+    pad = graph.made_by(node.input(0), "Pad") if node.op == "Conv" else None
+    if pad is None or node.attribute("auto_pad", b"NOTSET") != b"NOTSET" or pad.input(3):
+        return None
+    is_zero = not pad.input(2) or graph.scalar(pad.input(2)) == 0
+    widths = np.reshape(graph.ints(pad, "pads", 1) or [-1, -1], (2, -1))
+    if pad.attribute("mode", b"constant") != b"constant" or not is_zero:
+        return None
+    if widths.min() < 0 or widths[:, :2].any():
+        return None
+    return pad.input(0), (widths[:, 2:].ravel() + node.attribute("pads", 0)).tolist()
+
+
+def without_idle_ops(builder: Builder) -> Outcome:
+    """A sum with zeros or a product with ones, as a model without a speaker's vector has."""
+
+    def rewrite(node: Node, data: str, builder: Builder) -> None:
+        builder.op("Identity", [data], f"{node.output}/same", node.output)
+
+    return rewrite_matches(builder, builder.graph.producer, _unchanged, lambda *_: None, rewrite)
+
+
+def _unchanged(node: Node, graph: Graph) -> str | None:
+    for data, other in (node.inputs, node.inputs[::-1]) if node.op in _NEUTRAL else ():
+        values, shape = graph.array(other), graph.shape(data)
+        if values is None or (values != _NEUTRAL[node.op]).any() or values.ndim > len(shape):
+            continue
+        if all(own in (1, dim) for own, dim in zip(values.shape[::-1], shape[::-1], strict=False)):
+            return data
+    return None
+
+
+STREAMLINING = (flips_as_convs, pads_into_convs, without_idle_ops)

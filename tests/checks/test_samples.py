@@ -60,6 +60,12 @@ def test_inputs_of_different_rates_repeat_in_step():
     assert taken["fast"][::2].tolist() == [4, 6, 2, 4]
 
 
+def test_a_mask_over_two_time_axes_is_cut_along_both():
+    causal = {"mask": np.tri(6)}
+    taken = excerpt(causal, {"mask": Length(0, 1, also=Length(1, 1))}, 2, 3)
+    assert np.array_equal(taken["mask"], np.tri(3))
+
+
 def test_an_even_selection_keeps_both_ends():
     assert evenly(range(9), 3) == [0, 4, 8]
     assert evenly("ab", 5) == ["a", "b"]

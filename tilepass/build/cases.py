@@ -16,7 +16,7 @@ from tilepass.checks.samples import excerpt
 from tilepass.model.dims import bind
 from tilepass.model.graph import Graph
 from tilepass.model.padding import Padding
-from tilepass.model.runtime import Feeds
+from tilepass.model.runtime import Array, Feeds
 from tilepass.support.cache import key_of
 from tilepass.support.errors import BadInput
 
@@ -183,10 +183,15 @@ def _energy_by_frame(part: NpuPart, label: str) -> list[float]:
 def _louder(part: NpuPart, label: str) -> Case:
     (case,) = _excerpts(part, label, [min(part.frames[label], part.sizing.sizes[0])])
     feeds = {
-        name: array * _LOUDER if array.dtype.kind == "f" else array
+        name: array * _LOUDER if _is_a_signal(array) else array
         for name, array in case.feeds.items()
     }
     return replace(case, input=f"{case.input}, times {_LOUDER}", feeds=feeds)
+
+
+def _is_a_signal(array: Array) -> bool:
+    """Codes have no level, and neither has a mask, which holds two values at most."""
+    return array.dtype.kind == "f" and len(np.unique(array)) > 2
 
 
 def _longer(case: Case, parts: Sequence[NpuPart]) -> list[Case]:

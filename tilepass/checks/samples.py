@@ -119,12 +119,13 @@ def excerpt(
     """``frames`` frames from ``start``. Past its end, the input begins again."""
     taken = dict(feeds)
     for name in feeds.keys() & lengths.keys():
-        length, array = lengths[name], feeds[name]
-        steps = length.scale * start // length.divisor + np.arange(length.at(frames))
-        # Wrapping by whole frames keeps inputs of different rates in step.
-        period = max(array.shape[length.axis] - max(length.offset // length.divisor, 0), 1)
-        inside = steps < array.shape[length.axis]
-        taken[name] = array.take(np.where(inside, steps, steps % period), length.axis)
+        for length in lengths[name].axes:
+            have = feeds[name].shape[length.axis]
+            steps = length.scale * start // length.divisor + np.arange(length.at(frames))
+            # Wrapping by whole frames keeps inputs of different rates in step.
+            period = max(have - max(length.offset // length.divisor, 0), 1)
+            wrapped = np.where(steps < have, steps, steps % period)
+            taken[name] = taken[name].take(wrapped, length.axis)
     return taken
 
 

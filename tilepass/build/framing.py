@@ -75,17 +75,15 @@ def pad_model(static: Model) -> ModelProto:
             ones = nodes.op("Cast", valid, to=kind.dtype)
             nodes.op("Reshape", ones, nodes.constant(kind.shape), output=names[name])
             continue
-        padded = padding.inputs.get(name)
+        padded, value = padding.inputs.get(name), name
         inputs.append(any_length(name, kind, padded))
-        if padded is None:
-            nodes.op("Identity", name, output=names[name])
-            continue
-        begin, count = nodes.position(start, padded.valid), nodes.samples(frames, padded.valid)
-        window = nodes.slice(name, begin, nodes.op("Add", begin, count), padded.axis)
-        at_end = np.eye(2 * padded.rank, dtype=np.int64)[padded.rank + padded.axis]
-        missing = nodes.op("Sub", nodes.constant([padded.size]), count)
-        pads = nodes.op("Mul", missing, nodes.constant(at_end))
-        nodes.op("Pad", window, pads, output=names[name])
+        for along in padded.axes if padded else ():
+            begin, count = nodes.position(start, along.valid), nodes.samples(frames, along.valid)
+            window = nodes.slice(value, begin, nodes.op("Add", begin, count), along.axis)
+            at_end = np.eye(2 * along.rank, dtype=np.int64)[along.rank + along.axis]
+            missing = nodes.op("Sub", nodes.constant([along.size]), count)
+            value = nodes.op("Pad", window, nodes.op("Mul", missing, nodes.constant(at_end)))
+        nodes.op("Identity", value, output=names[name])
     return nodes.model("pad", inputs, outputs)
 
 
@@ -97,16 +95,16 @@ def trim_model(static: Model) -> ModelProto:
         name, kind, padded = value.name, TensorType.of(value), padding.outputs.get(value.name)
         inputs.append(any_length(names[name], kind, padded))
         outputs.append(any_length(name, kind, padded))
-        if padded is None:
-            nodes.op("Identity", names[name], output=name)
-            continue
-        nodes.kept(names[name], padded.valid, padded.axis, output=name)
+        kept = names[name]
+        for along in padded.axes if padded else ():
+            kept = nodes.kept(kept, along.valid, along.axis)
+        nodes.op("Identity", kept, output=name)
     return nodes.model("trim", inputs, outputs)
 
 
 def any_length(name: str, kind: TensorType, padded: Padded | None) -> ValueInfoProto:
-    dims = enumerate(kind.shape or ())
-    shape = tuple(None if padded and axis == padded.axis else dim for axis, dim in dims)
+    timed = [along.axis for along in padded.axes] if padded else []
+    shape = tuple(None if axis in timed else dim for axis, dim in enumerate(kind.shape or ()))
     return TensorType(kind.dtype, shape).declare(name)
 
 
@@ -137,7 +135,7 @@ class HostNodes:
     def slice(self, data: str, begin: str, end: str, axis: int, output: str = "") -> str:
         return self.op("Slice", data, begin, end, self.constant([axis]), output=output)
 
-    def kept(self, data: str, length: Length, axis: int, output: str) -> str:
+    def kept(self, data: str, length: Length, axis: int, output: str = "") -> str:
         """The samples of a window's result that belong to frames first to last."""
         start, _, first, last, frames = self.bounds
         skipped, reached = self.op("Sub", first, start), self.op("Sub", last, start)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from onnx import ModelProto, TensorProto
 
-from tilepass.build.guard.trial import Trial, opened
+from tilepass.build.guard.trial import MASKED_BELOW, Trial, opened
 from tilepass.checks.samples import evenly
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
@@ -119,7 +119,9 @@ def tap_floats(model: Model, trial: Trial) -> Tapped:
     domains = [one for node in graph.nodes for one in _domains(node, taps)]
     seen, _ = _extremes(taps, [*grown, *(one.name for one in domains)], trial)
     peaks = {name: max(-seen[name][0], seen[name][1]) for name in grown}
-    at_risk = [name for name in grown if peaks[name] > _FP16_AT_RISK]
+    at_risk = [
+        name for name in grown if peaks[name] > _FP16_AT_RISK and seen[name][0] > MASKED_BELOW
+    ]
     highest = sorted(at_risk, key=peaks.__getitem__)[-_MOST_AT_RISK:]
     finite = (-_FP16_HIGHEST, _FP16_HIGHEST)
     overflows = [_Watched(name, finite) for name in (*highest, *evenly(at_risk, _MOST_AT_RISK))]

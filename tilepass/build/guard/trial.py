@@ -16,7 +16,7 @@ from tilepass.model.staging import stage
 from tilepass.support import children
 
 _FILLED = 0.75  # The rest is padding, whose values the guard must put up with too.
-_MASKED_BELOW = -1e4
+MASKED_BELOW = -1e4  # Attention adds such numbers to the scores that it hides.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ class Trial:
     samples: list[dict[str, Array]]
     window: dict[str, Array]
     frames: int
-    two_timed: set[str]
 
     @classmethod
     def of(cls, graph: Shipped, renamed: Model) -> "Trial":
@@ -44,8 +43,7 @@ class Trial:
         start = max(part.frames[longest] - frames, 0) // 2
         window = excerpt(part.samples[longest], part.lengths, start, frames)
         samples = [named(sample) for sample in part.samples.values()]
-        two_timed = {names[name] for name, length in part.lengths.items() if length.also}
-        return cls(padding_of(renamed), samples, named(window), frames, two_timed)
+        return cls(padding_of(renamed), samples, named(window), frames)
 
     @property
     def floats(self) -> list[str]:
@@ -54,7 +52,7 @@ class Trial:
             name
             for name, array in self.window.items()
             if array.dtype.kind == "f"
-            and all(sample[name].min(initial=0) > _MASKED_BELOW for sample in self.samples)
+            and all(sample[name].min(initial=0) > MASKED_BELOW for sample in self.samples)
         ]
 
     @property
@@ -63,7 +61,7 @@ class Trial:
         return [
             name
             for name in self.floats
-            if name not in self.two_timed
+            if not (name in self.padding.inputs and self.padding.inputs[name].also)
             and not all(np.isin(sample[name], (0, 1)).all() for sample in self.samples)
         ]
 

@@ -199,3 +199,19 @@ def test_a_package_from_before_guards_has_its_inputs_checked(voiced, tmp_path, c
     assert runner.run(ordinary()).float_windows == 0
     assert runner.run(changed("mel", ..., lambda mel: 6 * mel)).float_windows == 1
     assert caplog.text.count("Build the package again") == 1
+
+
+def test_a_code_that_is_not_in_its_table_is_refused(tmp_path):
+    text = """
+    coded (int64[1,frames] codes) => (float[1,8,frames] audio) {
+        rows = Gather(table, codes)
+        a = Transpose<perm = [0, 2, 1]>(rows)
+        audio = Conv<pads = [2, 2]>(a, w1)
+    }"""
+    model = save_model(text, tmp_path / "m.onnx", table=(50, 8))
+    feeds, stretch = {"codes": np.arange(40)[None]}, Stretch(start=["codes"], end=["audio"])
+    build(model, feeds, tmp_path / "p", stretches=[stretch], search=False, emulate=False)
+    runner = Runner(tmp_path / "p", "emulator")
+    assert runner.run({"codes": feeds["codes"] + 10}).float_windows == 0
+    with pytest.raises(BadInput, match="does not run on these inputs"):
+        runner.run({"codes": feeds["codes"] + 11})

@@ -76,7 +76,7 @@ def tap_integers(model: Model, trial: Trial) -> Tapped:
         if reader.op == "QuantizeLinear"
     }
     share = _warning_share(inputs, trial)
-    bounds = [_exact(name, own) for name, own in inputs.items()]
+    bounds = [*(_exact(name, own) for name, own in inputs.items()), *_codes(graph)]
     fixed = [rule.integers.output for rule in RULES.values()]  # A Tanh may fill its range.
     for name in outputs:
         ends = float(results[name].min(initial=inf)), float(results[name].max(initial=-inf))
@@ -129,6 +129,7 @@ def tap_floats(model: Model, trial: Trial) -> Tapped:
         _bounds(name, finite) for name in sorted(graph.outputs) if _is_float_data(name, graph)
     ]
     bounds += [_bounds(name, finite) for name in trial.floats if name not in trial.signals]
+    bounds += _codes(graph)
     groups = defaultdict(list)
     for name, allowed in dict.fromkeys([*domains, *overflows]):
         for small in taps.reduced(name) if _is_within(seen[name], allowed) else ():
@@ -153,6 +154,21 @@ def _domains(node: Node, taps: "_Taps") -> Iterator[_Watched]:
     is_root = node.op == "Sqrt" or exponent is None or exponent % 1
     if (is_root or node.op == "Log") and largest_inverse(name, graph) > 1 / _FP16_SMALLEST:
         yield _Watched(name, (0 if is_root else _FP16_SMALLEST, _FP16_HIGHEST))
+
+
+def _codes(graph: Graph) -> list[Bounds]:
+    """An input that indexes a table must lie in it. The CPU refuses others, and the NPU cannot."""
+    rows: dict[str, int] = {}
+    for node in (node for node in graph.nodes if node.op == "Gather"):
+        codes = graph.upstream([node.input(1)], _copied_from) & graph.inputs
+        count = known_size([graph.shape(node.input(0))[node.attribute("axis", 0)]])
+        rows |= {name: max(count, rows.get(name, 0)) for name in codes}
+    return [_bounds(name, (0, rows[name] - 1)) for name in sorted(rows)]
+
+
+def _copied_from(node: Node) -> Sequence[str]:
+    copies = rule_of(node.op).moves or node.op in ("Cast", "Gather", "Slice")
+    return node.inputs[:1] if copies else ()
 
 
 def _can_grow(node: Node) -> bool:

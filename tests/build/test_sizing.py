@@ -12,7 +12,7 @@ REACH = st.integers(0, 40)
 
 @given(REACH, REACH, st.integers(1, 30), st.integers(30, 2000), st.sets(st.integers(30, 63)))
 def test_windows_cover_the_input_beyond_the_reach(back, ahead, shortest, frames, smaller):
-    (window,) = choose_sizes((back, ahead), shortest, [10], ()).sizes
+    (window,) = choose_sizes((back, ahead), shortest, [1000], ()).sizes
     sizing = choose_sizes((back, ahead), shortest, [10], [*smaller, window])
     overlap = sizing.overlap.left + sizing.overlap.right
     assert overlap / (window - overlap) <= 0.25

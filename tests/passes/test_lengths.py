@@ -7,6 +7,7 @@ from onnx import numpy_helper
 
 import tilepass
 from tests.helpers import oracle
+from tilepass.passes.cutting.ordering import Wish
 from tilepass.pipeline.partition import partition
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -92,11 +93,13 @@ def run_in_turn(models, feeds):
 
 
 def assert_cut_is_right(model, lengths):
-    done = partition(tilepass.load(model), (), (), None)
+    done = partition(tilepass.load(model), [Wish("npu")], None).parts
+    as_cut = [part.model for part in done.values()]
+    as_exported = [part.original or part.model for part in done.values()]
     for frames in lengths:
         expected = run_in_turn([model], {"x": noise(frames)})["y"]
-        for pieces in (done.pieces, done.pieces | {"npu": done.original}):
-            got = run_in_turn([piece.proto for piece in pieces.values()], {"x": noise(frames)})
+        for pieces in (as_cut, as_exported):
+            got = run_in_turn([piece.proto for piece in pieces], {"x": noise(frames)})
             np.testing.assert_allclose(got["y"], expected, atol=1e-5, strict=True)
 
 
@@ -105,9 +108,22 @@ def assert_cut_is_right(model, lengths):
 def test_a_threshold_that_no_run_reached_is_kept(name, limit):
     model = between_convs(THRESHOLDS[name], limit)
     assert_cut_is_right(model, [7, limit, limit + 1, 2 * limit + 3])
-    if name != "counted mask":  # A bucket counts its valid samples, so it gets that one right.
-        with pytest.raises(tilepass.BadInput, match="Cannot mask"):
-            tilepass.make_bucket(model, 32)
+
+
+@pytest.mark.parametrize("name", THRESHOLDS)
+def test_a_bucket_past_a_threshold_is_right_or_refused(name):
+    model = between_convs(THRESHOLDS[name], limit=100)
+    try:
+        done = tilepass.make_bucket(model, 240)
+    except tilepass.BadInput as error:
+        assert "Cannot mask" in str(error)
+        return
+    padding = done.summary.padding
+    assert done.summary.reach is None  # A window would not know where it lies.
+    for frames in (7, 100, 101, 200, 240):
+        feeds = {"x": noise(frames)}
+        got = padding.trim(run_in_turn([done.model], padding.feeds(feeds, frames)), frames)
+        np.testing.assert_allclose(got["y"], run_in_turn([model], feeds)["y"], atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -149,10 +165,10 @@ def test_the_original_piece_gets_the_length_of_a_tensor_that_stays_on_the_host()
         """axis = Squeeze(two) s = CumSum(r, axis) d = Conv<pads=[2,2]>(s, w)
         k = Slice(d, zero, n, two) y = Conv<pads=[1,1]>(k, w)"""
     )
-    done = partition(tilepass.load(model), (), (), None)
-    assert [value.name for value in done.original.proto.graph.input] == ["s"]
-    assert oracle.ops(done.original.proto)["Shape"]
-    assert not oracle.ops(done.pieces["npu"].proto)["Shape"]
+    done = partition(tilepass.load(model), [Wish("npu")], None).parts
+    assert [value.name for value in done["npu"].original.proto.graph.input] == ["s"]
+    assert oracle.ops(done["npu"].original.proto)["Shape"]
+    assert not oracle.ops(done["npu"].model.proto)["Shape"]
     assert_cut_is_right(model, [1, 200])
 
 
@@ -181,5 +197,6 @@ def test_the_host_streams_only_what_needs_no_other_window(after, axes):
     body = f"y = Conv<pads=[1,1]>(r, w) pads = Concat<axis=0>(zeros, two) {after}"
     model = model_of(body, outputs="float[1,4,T] y, float[] z")
     model.graph.output[1].ClearField("type")
-    done = partition(tilepass.load(model), (), ["y"], None)
-    assert (done.placement.streaming.axes if done.placement.streaming else {}) == axes
+    done = partition(tilepass.load(model), [Wish("npu", end=["y"])], None).parts
+    streaming = done["npu"].placement.streaming
+    assert (streaming.axes if streaming else {}) == axes

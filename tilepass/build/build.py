@@ -14,11 +14,11 @@ from tilepass.build.estimates import estimating, with_estimates
 from tilepass.build.fixed_shapes import fitting, pinned, shapes_to_pin
 from tilepass.build.graphs import Shipped
 from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
-from tilepass.build.parts import prepare
+from tilepass.build.parts import NpuPart, prepare_all
 from tilepass.build.pieces import Piece, cut_pieces
 from tilepass.build.ranking import PLANNING
 from tilepass.build.request import MIN_SNR_DB, Extras, Precision, Settings, Stretch, check_request
-from tilepass.build.shipping import ASSEMBLING, CHECKING, Passed, ship
+from tilepass.build.shipping import ASSEMBLING, CHECKING, BetterOnHost, Passed, ship
 from tilepass.build.streaming import stream_of, stream_trim
 from tilepass.build.verdict import weigh
 from tilepass.checks.samples import Samples
@@ -32,6 +32,7 @@ from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
 from tilepass.support.limits import TUNE_SECONDS
 from tilepass.support.progress import begin, expect
+from tilepass.targets.results import Results
 
 _PARTITIONING, _BUCKETING, _TIMING = "Partitioning", "Making buckets", "Timing the whole model"
 _RECIPES_THAT_SPEAK = ("kokoro", "piper")
@@ -61,8 +62,9 @@ def build(
 ) -> Build:
     """Take ``model`` through every stage, and write the checked package at ``output``.
 
-    Each of ``stretches`` is an NPU step; without any, there is one, which ``cut`` finds. ``sizes``
-    serve those that have none. Without ``search``, a size that has no stored plan is not tuned.
+    Each of ``stretches`` is an NPU step. One with no borders, as is the default, is the costliest
+    piece, and brings the others that pay. ``sizes`` serve the stretches that have none.
+    Without ``search``, a size that has no stored plan is not tuned.
     ``shapes`` fix inputs by name; for any other shape, the package runs ``model`` on the host.
     ``edit`` changes the model before it is cut, and the checks still compare with ``model``.
     """
@@ -96,24 +98,33 @@ def build(
             feeds = fitting(edited.model, feeds)
         pieces, values = cut_pieces(edited, steps, feeds)
         begin(_BUCKETING)
-        on_npu = [piece for piece in pieces if piece.on_npu]
-        parts = [prepare(*pair, values) for pair in zip(on_npu, steps, strict=True)]
-        cases = choose_cases(original, feeds, parts)
-        contents = Contents(
-            original=original,
-            pieces=pieces,
-            stream=stream_of(parts[-1]),
-            stream_trim=stream_trim(parts[-1], original),
-            pinned=fixed or None,
-            chips=settings.chips,
-            extras=extras,
-            emulate=settings.emulate,
-            min_snr=min_snr,
-        )
-        with estimating(parts, settings.chips) as estimate:
-            passed = ship(folder, contents, parts, cases, settings)
-            begin(_TIMING)
-            estimates = estimate(passed.graphs)
+        if not settings.tightest.fp16:
+            minor = [piece.name for piece in pieces if piece.is_minor]
+            pieces = _on_host(
+                pieces, minor, "It is too small for integers, and the chip has no fp16."
+            )
+        pieces, parts = prepare_all(pieces, steps, values)
+        notes = []
+        while True:
+            cases = choose_cases(original, feeds, parts)
+            contents = Contents(
+                original=original,
+                pieces=pieces,
+                stream=stream_of(parts[-1]),
+                stream_trim=stream_trim(parts[-1], original),
+                pinned=fixed or None,
+                chips=settings.chips,
+                extras=extras,
+                emulate=settings.emulate,
+                min_snr=min_snr,
+            )
+            try:
+                passed, estimates = _ship_and_time(folder, contents, parts, cases, settings)
+                break
+            except BetterOnHost as better:
+                notes.append(f"Given back to the host: {', '.join(better.steps)}. {better}")
+                pieces = _on_host(pieces, better.steps, f"It failed on the NPU. {better}")
+                parts = [part for part in parts if part.name not in better.steps]
         unchecked = list(_not_checked(passed, cases, settings, len(feeds)))
         package = replace(with_estimates(passed.package, estimates), not_checked=unchecked)
         write_manifest(folder, package)
@@ -133,13 +144,28 @@ def build(
             not_checked=unchecked,
             bytes=_bytes_by_folder(package),
             versions=package.versions,
-            notes=passed.notes,
+            notes=notes + passed.notes,
             speaks=extras is not None and extras.name in _RECIPES_THAT_SPEAK,
             example=str(input_files[0]) if input_files else None,
         )
         _write_report(outcome, folder)
         publish(folder, target)
     return outcome
+
+
+def _on_host(pieces: Sequence[Piece], names: Sequence[str], why: str) -> list[Piece]:
+    return [piece.on_host(why) if piece.name in names else piece for piece in pieces]
+
+
+def _ship_and_time(
+    folder: Path, contents: Contents, parts: Sequence[NpuPart], cases: Cases, settings: Settings
+) -> tuple[Passed, Results]:
+    with estimating(
+        [part for part in parts if not part.piece.is_minor], settings.chips
+    ) as estimate:
+        passed = ship(folder, contents, parts, cases, settings)
+        begin(_TIMING)
+        return passed, estimate(passed.graphs)
 
 
 def _guessed_seconds(original: Piece, settings: Settings) -> dict[str, float]:
@@ -181,7 +207,13 @@ def _in_one_piece(model: Model) -> Piece:
 
 def _step_outcome(piece: Piece, graphs: Sequence[Shipped], settings: Settings) -> StepOutcome:
     nodes = len(piece.proto.graph.node)
-    outcome = StepOutcome(name=piece.name, on_npu=piece.on_npu, nodes=nodes, why=[])
+    outcome = StepOutcome(
+        name=piece.name,
+        on_npu=piece.on_npu,
+        nodes=nodes,
+        why=[piece.why] if piece.why else [],
+        work_share=piece.work_share,
+    )
     if not (own := [graph for graph in graphs if graph.part.piece is piece]):
         return outcome
     sizing = own[0].part.sizing
@@ -194,9 +226,9 @@ def _step_outcome(piece: Piece, graphs: Sequence[Shipped], settings: Settings) -
 
 
 def _borders(piece: Piece) -> Iterator[str]:
-    assert piece.cutting is not None
-    yield f"It does {piece.cutting.work_share:.0%} of the arithmetic of the model it was cut from."
-    for border in piece.cutting.borders:
+    assert piece.placement is not None
+    yield f"It does {piece.work_share:.0%} of the model's arithmetic."
+    for border in piece.placement.borders:
         yield f"It {'begins' if border.side == 'in' else 'ends'} at {border.value}: {border.why}."
 
 

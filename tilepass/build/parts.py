@@ -1,6 +1,6 @@
 """The stages that find a piece's time, choose its sizes, and make a bucket of each."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -14,6 +14,7 @@ from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
+from tilepass.model.types import Shape, known_size
 from tilepass.passes.analysis.timeline import trace
 from tilepass.passes.lower import lower
 from tilepass.passes.ops.rule import Time
@@ -24,6 +25,7 @@ from tilepass.stages import stage
 from tilepass.support.errors import BadInput
 
 _SHORTEST_TRIED_UP_TO = 64
+_CHANNEL_BLOCK, _BYTES_OF_16_BITS = 32, 2
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Timing:
     reach: tuple[int, int] | None
     shortest: int
     stride: int = 1  # A window begins on a multiple of this.
+    bytes_per_frame: float = 0  # Of its largest tensor, as the NPU holds it.
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,22 @@ class NpuPart:
         return self.timing.lengths
 
 
+def prepare_all(
+    pieces: Sequence[Piece], stretches: Sequence[Stretch], values: Mapping[str, Values]
+) -> tuple[list[Piece], list[NpuPart]]:
+    """A part for each piece for the NPU. An extra piece that has no bucket goes to the host."""
+    asked, placed, parts = {one.name: one for one in stretches}, list(pieces), []
+    for index, piece in enumerate(pieces):
+        try:
+            if piece.on_npu:
+                parts.append(prepare(piece, asked.get(piece.name) or Stretch(piece.name), values))
+        except BadInput as error:
+            if not piece.is_extra:
+                raise
+            placed[index] = piece.on_host(f"It has no bucket. {error}")
+    return placed, parts
+
+
 def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> NpuPart:
     samples: dict[str, Feeds] = {label: piece.read(known) for label, known in values.items()}
     symbol = piece.placement.symbol if piece.placement else None
@@ -75,7 +94,15 @@ def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> Npu
     frames = {label: _frames(sample, timing.lengths) for label, sample in samples.items()}
     windows = piece.streaming or timing  # A host that streams may add to the receptive field.
     seen = list(frames.values())
-    sizing = choose_sizes(windows.reach, timing.shortest, seen, stretch.sizes, windows.stride)
+    sizing = choose_sizes(
+        windows.reach,
+        timing.shortest,
+        seen,
+        stretch.sizes,
+        windows.stride,
+        timing.bytes_per_frame,
+        piece.is_minor,
+    )
 
     def bucket(size: int) -> Model:
         proto = stage(
@@ -104,14 +131,25 @@ def timing_of(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
         runs = try_on_cpu(piece.original.model, [maker().feeds(n) for n in tried], enough=1)
         if isinstance(runs[-1], CannotRun):
             raise BadInput(f"{piece.name} runs at no length up to {tried[-1]}: {runs[-1]}.")
-        return Timing(lengths, maker().receptive_field, tried[len(runs) - 1], maker().stride)
+        largest = max(_bytes_per_frame(graph.shape(name), time) for name, time in times.items())
+        shortest = tried[len(runs) - 1]
+        return Timing(lengths, maker().receptive_field, shortest, maker().stride, largest)
 
     title = f"Following time through {piece.name}"
     return stage(title, ("timing", piece.key), Timing, find)
 
 
+def _bytes_per_frame(shape: Shape, time: Time) -> float:
+    """The NPU stores channels in blocks, so a tensor with few takes as much room as a full one."""
+    channels = known_size(dim for axis, dim in enumerate(shape) if axis != time.axis)
+    return (
+        max(channels, _CHANNEL_BLOCK) * _BYTES_OF_16_BITS * time.length.scale / time.length.divisor
+    )
+
+
 def _length(time: Time) -> Length:
-    return Length(time.axis, time.length.scale, time.length.offset, time.length.divisor)
+    length, also = time.length, _length(time.also) if time.also else None
+    return Length(time.axis, length.scale, length.offset, length.divisor, also)
 
 
 def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> NpuPart:

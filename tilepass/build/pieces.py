@@ -13,12 +13,14 @@ from tilepass.model.dims import clashing_axes, required_inputs
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.weights import fingerprint
+from tilepass.passes.cutting.ordering import Wish
 from tilepass.passes.cutting.streaming import Streaming
 from tilepass.pipeline.partition import Placement, partition
 from tilepass.stages import feeds_key, stage
 from tilepass.support.errors import BadInput
 
 Values = dict[str, Array]
+_MINOR_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Piece:
     """A model or a part of one. ``key`` is its fingerprint.
 
     Only a piece for the NPU has a ``placement``, and the nodes that it was ``exported`` with.
+    One for the host may say ``why`` it is there. ``work_share`` is its part of the model's FLOPs.
     """
 
     name: str
@@ -33,14 +36,26 @@ class Piece:
     key: str
     placement: Placement | None = None
     exported: "Piece | None" = None
+    work_share: float = 1.0
+    why: str | None = None
 
     @property
     def on_npu(self) -> bool:
         return self.placement is not None
 
     @property
-    def cutting(self) -> Placement | None:
-        return self.placement
+    def is_extra(self) -> bool:
+        """Whether it is on the NPU only because it pays there, and may go back to the host."""
+        return self.placement is not None and self.placement.is_extra
+
+    @property
+    def is_minor(self) -> bool:
+        """An extra piece that is too small to be worth a search, or the noise of integers."""
+        return self.is_extra and self.work_share < _MINOR_SHARE
+
+    def on_host(self, why: str) -> "Piece":
+        name = self.name.replace("npu", "host")
+        return replace(self.original, name=name, work_share=self.work_share, why=why)
 
     @property
     def streaming(self) -> Streaming | None:
@@ -76,20 +91,13 @@ def cut_pieces(
 ) -> tuple[list[Piece], dict[str, Values]]:
     """The pieces in order and, for each input, the values up to the last piece for the NPU."""
     values = {label: dict(feeds) for label, feeds in inputs.items()}
-    pieces, after = [original], "after"
-    # From the last backwards: what is left then always takes the model's own inputs.
-    for stretch in reversed(stretches):
-        rest = pieces.pop(0)
-        if rest.on_npu:
-            raise BadInput(f"Nothing is left for step {stretch.name!r}. Give steps in their order.")
-        example = _example(rest, values.values())
-        borders = (stretch.name, list(stretch.start), list(stretch.end))
-        key = ("partition", rest.key, borders, after, feeds_key(example))
-        make = partial(_cut, rest, stretch, example, after)
-        pieces[:0] = stage(f"Cutting {rest.name}", key, list[Piece], make)
-        after = f"before_{stretch.name}"
+    example = _example(original, values.values())
+    wishes = [Wish(one.name, list(one.start), list(one.end)) for one in stretches]
+    key = ("partition", original.key, wishes, feeds_key(example))
+    make = partial(_cut, original, wishes, example)
+    pieces = stage(f"Cutting {original.name}", key, list[Piece], make)
     for piece in pieces[: max(index for index, piece in enumerate(pieces) if piece.on_npu)]:
-        made = piece.run(list(values.values()), f"Running {piece.name} on the inputs")
+        made = piece.original.run(list(values.values()), f"Running {piece.name} on the inputs")
         for known, outputs in zip(values.values(), made, strict=True):
             known |= outputs
     return pieces, values
@@ -101,13 +109,17 @@ def _example(piece: Piece, values: Iterable[Feeds]) -> Feeds:
     return max(inputs, key=lambda feeds: len(clashing_axes(piece.proto, shapes_of(feeds))))
 
 
-def _cut(whole: Piece, stretch: Stretch, example: Feeds, after: str) -> list[Piece]:
-    done = partition(whole.model, stretch.start, stretch.end, example)
-    names = {"before": "before", "npu": stretch.name, "after": after}
-    pieces = {part: _piece(names[part], model) for part, model in done.pieces.items()}
-    exported = _piece(stretch.name, done.original)
-    pieces["npu"] = replace(pieces["npu"], placement=done.placement, exported=exported)
-    return list(pieces.values())
+def _cut(whole: Piece, wishes: Sequence[Wish], example: Feeds) -> list[Piece]:
+    return [
+        replace(
+            _piece(name, part.model),
+            placement=part.placement,
+            exported=part.original and _piece(name, part.original),
+            work_share=part.work_share,
+            why=part.why,
+        )
+        for name, part in partition(whole.model, wishes, example).parts.items()
+    ]
 
 
 def _piece(name: str, model: Model) -> Piece:

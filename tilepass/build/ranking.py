@@ -85,6 +85,8 @@ class Ranking:
         settings = self.settings
         if settings.tile:
             yield Option([tiled(self.part, size, settings.tile) for size in self.sizes])
+        elif self.part.piece.is_minor:
+            yield Option([untuned(self.part, size) for size in self.sizes])
         elif self.sizes[0] in self.part.stretch.plans and not settings.like:
             yield self._stored()
         else:

@@ -29,12 +29,22 @@ class Passed:
     notes: list[str]
 
 
+class BetterOnHost(Exception):
+    """The extra ``steps`` may be why a package fails, so it should be tried without them."""
+
+    def __init__(self, steps: Sequence[str], cause: Exception) -> None:
+        super().__init__(str(cause))
+        self.steps = steps
+
+
 def ship(
     folder: Path, contents: Contents, parts: Sequence[NpuPart], cases: Cases, settings: Settings
 ) -> Passed:
     """Leaves the first package that passes in ``folder``. The searches share the budget."""
     groups = [(part, sizes) for part in parts for sizes in size_groups(part)]
-    searches = sum(sizes[0] not in part.stretch.plans for part, sizes in groups)
+    searches = sum(
+        sizes[0] not in part.stretch.plans and not part.piece.is_minor for part, sizes in groups
+    )
     budget, notes = settings.budget / max(searches, 1), list[str]()
     rankings = [Ranking(*group, settings, budget, cases.held_out, notes) for group in groups]
     failures: list[Exception] = []
@@ -53,6 +63,8 @@ def ship(
             if isinstance(error.__cause__, OSError):  # Plainer graphs do not mend a full disk.
                 raise
             failures.append(error)
+            # A minor step has no other plan, and must not cost the others theirs.
+            _give_up([part for part in parts if part.piece.is_minor], error)
             steps = error.steps if isinstance(error, FellShort) else []
             blamed = [n for n, one in enumerate(rankings) if one.part.name in steps]
             precision = "int16" if any(graph.is_integer for graph in graphs) else "fp16"
@@ -66,9 +78,17 @@ def ship(
     try:
         return first_to_pass(dict(enumerate(rankings)), gate)[0]
     except Rejected:
+        _give_up([part for part in parts if part.piece.is_extra], failures[-1])
         if isinstance(failures[-1], OutsideFailure):
             raise failures[-1] from None
         raise CheckFailed(
             f"{failures[-1]} Nothing was written. Lower --min-snr, move the borders with --from "
             "and --to, or find the cause with tilepass cut, bucket and emulate."
         ) from None
+
+
+def _give_up(parts: Sequence[NpuPart], error: Exception) -> None:
+    """Raises BetterOnHost if ``error`` blames any of ``parts``, or names no step."""
+    named = error.steps if isinstance(error, FellShort) else ()
+    if blamed := [part.name for part in parts if part.name in named or not named]:
+        raise BetterOnHost(blamed, error) from error

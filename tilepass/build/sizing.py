@@ -12,6 +12,11 @@ from tilepass.support.errors import BadInput
 _WINDOW_PER_OVERLAP = 5
 _SMALLEST_WINDOW = 64
 _ROUND = 32  # So that the first layers fold without padding.
+_FINE = 8
+# Past the first, the time for each frame rises steeply, and more overlap costs less.
+_MOST_TENSOR_BYTES, _GOOD_TENSOR_BYTES = 4 * 2**20, 2**20
+_LEAST_WINDOW_PER_OVERLAP = 2
+_FAR_SHORTER = 4  # As the few frames are that a streaming decoder gets at each call.
 _ROOM = 2  # For inputs longer than any that the build saw.
 
 
@@ -30,14 +35,21 @@ def choose_sizes(
     seen: Sequence[int],
     asked: Sequence[int],
     stride: int = 1,
+    bytes_per_frame: float = 0,
+    is_minor: bool = False,
 ) -> Sizing:
-    """``seen`` are the inputs' lengths. Each window begins on a multiple of ``stride``."""
+    """``seen`` are the inputs' lengths. Each window begins on a multiple of ``stride``.
+
+    ``bytes_per_frame`` is of the largest tensor. A minor step gets as few graphs as will do.
+    """
     sizes = sorted(set(asked))
     if sizes and sizes[0] < shortest:
         raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
     if receptive_field is None:
-        wanted = (median_high(seen), max(seen), _ROOM * max(seen))
+        wanted = [median_high(seen), max(seen), _ROOM * max(seen)]
         why = "from --sizes" if sizes else "for the inputs' median, their longest, and twice that"
+        if is_minor:
+            wanted, why = wanted[1:], "for the longest input, and twice that"
         sizes = sizes or sorted({min(_up(frames, _ROUND), MAX_SIZE) for frames in wanted})
         return Sizing(sizes, None, f"It looks at all of time, so it has no windows. Sizes {why}.")
     back, ahead = receptive_field
@@ -47,8 +59,7 @@ def choose_sizes(
     if sizes:
         why = "The window is the largest of --sizes."
     else:
-        sizes = [_up(max(_WINDOW_PER_OVERLAP * least, _SMALLEST_WINDOW), _ROUND)]
-        why = "The window is sized so that at most a fifth of it is overlap."
+        sizes, why = _window_sizes(least, shortest, max(seen), bytes_per_frame)
     if sizes[-1] <= least:
         raise BadInput(
             f"A window of {sizes[-1]} frames is all overlap: the model reaches {back} frames "
@@ -56,6 +67,23 @@ def choose_sizes(
         )
     reaches = f"It reaches {back} frames back and {ahead} ahead."
     return Sizing(sizes, Overlap(left, ahead + (sizes[-1] - ahead) % stride), f"{reaches} {why}")
+
+
+def _window_sizes(
+    overlap: int, shortest: int, longest: int, bytes_per_frame: float
+) -> tuple[list[int], str]:
+    window = _up(max(_WINDOW_PER_OVERLAP * overlap, _SMALLEST_WINDOW), _ROUND)
+    why = "The window is sized so that at most a fifth of it is overlap."
+    if window * bytes_per_frame > _MOST_TENSOR_BYTES:
+        fitting = int(_GOOD_TENSOR_BYTES / bytes_per_frame)
+        smaller = _up(max(fitting, _LEAST_WINDOW_PER_OVERLAP * overlap, shortest, 1), _FINE)
+        if smaller < window:
+            window = smaller
+            why = "The window is kept short, since its tensors would outgrow the NPU's own memory."
+    short = _up(max(longest, shortest), _FINE)
+    if short * _FAR_SHORTER <= window:
+        return [short, window], f"{why} The inputs are far shorter, so one size fits them."
+    return [window], why
 
 
 def _up(value: int, multiple: int) -> int:

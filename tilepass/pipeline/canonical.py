@@ -24,10 +24,14 @@ log = logging.getLogger(__name__)
 
 
 class Canonical(NamedTuple):
-    """A canonical graph, and what was ``seen`` of the export, whose names it keeps."""
+    """A canonical graph, and what was ``seen`` of the export, whose names it keeps.
+
+    If layers were first ``respelled`` to read tables of their own, that graph and what was seen.
+    """
 
     graph: Graph
     seen: Observed
+    respelled: tuple[Graph, Observed] | None
 
 
 def flattened(model: Model) -> Graph:
@@ -52,7 +56,7 @@ def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = (
         seen = observed(graph, feeds)
     # Time cannot be followed through a mask of -inf.
     clamped = repair(Graph(canonicalised(graph, seen, keep)), only={"attention-mask"})
-    return Canonical(Graph(clamped.model), exported)
+    return Canonical(Graph(clamped.model), exported, (graph, seen) if banded else None)
 
 
 def observed(graph: Graph, feeds: Sequence[Feeds], sized: Sequence[str] = ()) -> Observed:

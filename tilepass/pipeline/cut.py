@@ -1,8 +1,8 @@
 """``tilepass cut``: the partition stage, checked and written."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from tilepass.checks.chained import snr_of_pieces
@@ -13,30 +13,40 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.runtime import Feeds
 from tilepass.model.save import check_output, save
+from tilepass.passes.cutting.ordering import Wish
 from tilepass.pipeline.inspection import Finding
-from tilepass.pipeline.partition import Border, partition
+from tilepass.pipeline.partition import Border, Part, partition
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath, check_folder, check_ours, write_failure
 
-PIECES = ("before", "npu", "after")
+_MAIN = "npu"
+_USUAL_PIECES = ("before", _MAIN, "after")
+_PIECE_NAMES = r"before|after|(before_)?npu(_\d+)?"
 _CHECKED_LENGTHS, _ROUND_LENGTH = (1, 2, 8, 21), 32
 
 
 @dataclass(frozen=True)
 class PieceReport:
-    """One piece of a cut, and the file that holds it."""
+    """One piece of a cut, and the file that holds it. Only one for the NPU has ``borders``."""
 
     name: str
     nodes: int
     inputs: list[str]
     outputs: list[str]
     file: str | None = None
+    work_share: float | None = None
+    why: str | None = None
+    borders: list[Border] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cutting(Document):
-    """The summary of a cut. ``snr_db`` is the worst of ``runs``; ``Placement`` has the rest."""
+    """The summary of a cut. ``work_share`` is the part of the FLOPs that all NPU pieces hold.
+
+    ``borders``, ``symbol`` and ``overruled`` are the ``Placement`` of the piece named npu.
+    ``snr_db`` is the worst of ``runs``.
+    """
 
     FORMAT = "tilepass.cut"
 
@@ -52,7 +62,7 @@ class Cutting(Document):
 
 @dataclass(frozen=True)
 class Cut:
-    """A cut model. ``pieces`` are in running order, under the names before, npu and after."""
+    """A cut model. ``pieces`` are in running order; the costliest for the NPU is named npu."""
 
     pieces: dict[str, Model]
     summary: Cutting
@@ -66,34 +76,44 @@ def cut(
     inputs: FeedSource | None = None,
     output: StrPath | None = None,
 ) -> Cut:
-    """Split ``model`` round its NPU piece, check the pieces, and write them into ``output``.
+    """Split ``model`` round its NPU pieces, check the pieces, and write them into ``output``.
 
-    ``start`` and ``end`` name the values at which that piece begins and ends.
+    With ``start`` or ``end``, there is one such piece, which begins or ends at those values.
     """
     source = load(model)
     start, end = ([names] if isinstance(names, str) else names for names in (start, end))
+    example = None if inputs is None else read_feeds(inputs, source)
     if output is not None:
         check_folder(output)
-        for name in PIECES if Path(output).exists() else ():
-            path = Path(output) / f"{name}.onnx"
-            check_output(path, source, [inputs] if isinstance(inputs, str | Path) else [])
-            check_ours(path, partial(_is_piece, name))
-    example = None if inputs is None else read_feeds(inputs, source)
-    done = partition(source, start, end, example)
-    whole, pieces, placement = done.whole, done.pieces, done.placement
+        _check_files(Path(output), _USUAL_PIECES, source, inputs)
+    whole, parts = partition(source, [Wish(_MAIN, start, end)], example)
+    if output is not None:
+        _check_files(Path(output), parts, source, inputs)
+    pieces = {name: part.model for name, part in parts.items()}
     feeds = [*whole.feeds(_CHECKED_LENGTHS), example or whole.feeds([_ROUND_LENGTH])[0]]
     snr = _check(whole.graph, pieces, feeds)
+    placement = parts[_MAIN].placement
+    assert placement is not None
     summary = Cutting(
         model=source.name,
-        pieces=[_report(name, piece) for name, piece in pieces.items()],
+        pieces=[_report(name, part) for name, part in parts.items()],
         borders=placement.borders,
         symbol=placement.symbol,
-        work_share=placement.work_share,
+        work_share=sum(part.work_share for part in parts.values() if part.placement),
         snr_db=min(snr),
         runs=len(snr),
         overruled=placement.overruled,
     )
-    return Cut(pieces, summary) if output is None else _saved(pieces, summary, Path(output))
+    return Cut(pieces, summary) if output is None else _saved(pieces, summary, Path(output), source)
+
+
+def _check_files(
+    folder: Path, names: Iterable[str], source: Model, inputs: FeedSource | None
+) -> None:
+    for name in names if folder.exists() else ():
+        path = folder / f"{name}.onnx"
+        check_output(path, source, [inputs] if isinstance(inputs, str | Path) else [])
+        check_ours(path, _is_piece)
 
 
 def _check(whole: Graph, pieces: dict[str, Model], feeds: list[Feeds]) -> list[float]:
@@ -108,26 +128,36 @@ def _check(whole: Graph, pieces: dict[str, Model], feeds: list[Feeds]) -> list[f
     return snr
 
 
-def _report(name: str, piece: Model) -> PieceReport:
-    graph = piece.proto.graph
-    inputs, outputs = ([value.name for value in side] for side in (graph.input, graph.output))
-    return PieceReport(name, len(graph.node), inputs, outputs)
+def _report(name: str, part: Part) -> PieceReport:
+    graph = part.model.proto.graph
+    return PieceReport(
+        name=name,
+        nodes=len(graph.node),
+        inputs=[value.name for value in graph.input],
+        outputs=[value.name for value in graph.output],
+        work_share=part.work_share,
+        why=part.why,
+        borders=part.placement.borders if part.placement else [],
+    )
 
 
-def _is_piece(name: str, path: Path) -> bool:
+def _is_piece(path: Path) -> bool:
+    """Whether a cut wrote it: the graph of a piece has the name of its file."""
     try:
-        return bool(load(path).proto.graph.name == name)
+        return bool(load(path).proto.graph.name == path.stem)
     except BadInput:
         return False
 
 
-def _saved(pieces: dict[str, Model], summary: Cutting, folder: Path) -> Cut:
+def _saved(pieces: dict[str, Model], summary: Cutting, folder: Path, source: Model) -> Cut:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise write_failure(folder, error) from error
     saved = {name: save(piece, folder / f"{name}.onnx") for name, piece in pieces.items()}
-    for name in set(PIECES) - pieces.keys():  # An earlier cut's would pass for one of this cut.
-        (folder / f"{name}.onnx").unlink(missing_ok=True)
+    for path in folder.glob("*.onnx"):  # An earlier cut's piece would pass for one of this cut.
+        is_stale = re.fullmatch(_PIECE_NAMES, path.stem) and path.stem not in pieces
+        if is_stale and not (source.path and path.samefile(source.path)) and _is_piece(path):
+            path.unlink()
     reports = [replace(one, file=str(saved[one.name].path)) for one in summary.pieces]
     return Cut(saved, replace(summary, pieces=reports))

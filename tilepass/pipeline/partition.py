@@ -1,22 +1,25 @@
-"""The stage that splits a model round its piece for the NPU. ``cut`` and ``build`` both run it."""
+"""The stage that splits a model round its pieces for the NPU. ``cut`` and ``build`` both run it."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tilepass.checks.lengths import probed_lengths
+from tilepass.checks.points import find_points
 from tilepass.checks.time_dimension import OpenModel, any_length
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
+from tilepass.model.observed import from_shapes_alone
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import TensorType
 from tilepass.passes.cutting.barriers import barriers, phases
+from tilepass.passes.cutting.ordering import Wish, choose_pieces
 from tilepass.passes.cutting.original import original_of
 from tilepass.passes.cutting.pieces import pieces_of
-from tilepass.passes.cutting.reasons import why_not_earlier, why_not_later
-from tilepass.passes.cutting.selection import Selection, Selector
+from tilepass.passes.cutting.reasons import Reasons
+from tilepass.passes.cutting.selection import Selector
 from tilepass.passes.cutting.streaming import Streaming, streaming_of, windowed
 from tilepass.passes.exports.hoisting import Hoisting
 from tilepass.pipeline.canonical import canonicalise, flattened, observed
@@ -28,7 +31,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Border:
-    """A value that enters or leaves the NPU's piece, and why the piece begins or ends there."""
+    """A value that enters or leaves a piece for the NPU, and why the piece begins or ends there."""
 
     value: str
     side: Literal["in", "out"]
@@ -38,63 +41,85 @@ class Border:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where the NPU's piece lies in its model.
+    """Where a piece for the NPU lies in its model.
 
-    ``symbol`` is its time dimension, and ``work_share`` its part of the FLOPs. ``overruled`` are
-    nodes that the user put in it although they cannot run there. If its result comes in windows,
-    ``streaming`` says which of the model's outputs can then come in parts.
+    ``symbol`` is its time dimension, and ``overruled`` are nodes that the user put in it although
+    they cannot run there. If its result comes in windows, ``streaming`` says which of the model's
+    outputs can then come in parts. One that no wish asked for ``is_extra``.
     """
 
     borders: list[Border]
     symbol: str | None
-    work_share: float
     overruled: list[Finding]
     streaming: Streaming | None
+    is_extra: bool
 
 
 @dataclass(frozen=True)
-class Partitioned:
-    """A ``whole`` model as ``pieces`` in running order, under the names before, npu and after.
+class Part:
+    """One piece of a model, with its share of the FLOPs.
 
-    The NPU's piece is canonical. ``original`` is the same piece as the exporter wrote it.
+    A piece for the NPU is canonical, and has a ``placement`` and the ``original`` nodes as they
+    were exported. A piece for the host says ``why`` its heaviest layer stays there, if it has one.
     """
 
+    model: Model
+    work_share: float
+    placement: Placement | None = None
+    original: Model | None = None
+    why: str | None = None
+
+
+class Partitioned(NamedTuple):
+    """A ``whole`` model as ``parts`` by name, in running order."""
+
     whole: OpenModel
-    pieces: dict[str, Model]
-    original: Model
-    placement: Placement
+    parts: dict[str, Part]
 
 
-def partition(
-    model: Model, start: Sequence[str], end: Sequence[str], example: Feeds | None
-) -> Partitioned:
-    """``start`` and ``end`` name the values at which the NPU's piece begins and ends, if given."""
+def partition(model: Model, wishes: Sequence[Wish], example: Feeds | None) -> Partitioned:
+    """Each of ``wishes`` becomes a piece for the NPU. They are in running order."""
     whole = any_length(model, example)
     graph = flattened(whole.graph.model)
-    _check_names((*start, *end), graph)
+    borders = [name for wish in wishes for name in (*wish.start, *wish.end)]
+    _check_names(borders, graph)
+    points = {point.values[0] for point in find_points(graph)}
     probes = whole.feeds(probed_lengths(whole.graph))
-    canonical, exported = canonicalise(graph, probes, keep={*start, *end})
-    hoisting = Hoisting(graph, exported, canonical)
+    canonical, exported, respelled = canonicalise(graph, probes, keep={*borders, *points})
+    # The host makes the tables that a respelled layer needs, so it is cut from that graph.
+    source, source_seen = respelled or (graph, exported)
+    hoisting = Hoisting(source, source_seen, canonical)
     canonical = hoisting.applied(canonical)
     seen = observed(canonical, probes, phases(canonical))
-    values = graph.inputs | graph.producer.keys()
-    shared = {name for name in values if seen.shapes.get(name, ()) == exported.shapes.get(name)}
-    log.info("Looking for the NPU's piece")
+    values = graph.inputs | graph.producer.keys() | from_shapes_alone(source)
+    shared = {name for name in values if seen.shapes.get(name, ()) == source_seen.shapes.get(name)}
+    log.info("Looking for the NPU's pieces")
     selector = Selector(seen.typed(canonical), seen, shared)
-    chosen = selector.select(barriers(selector.graph, seen), start, end)
-    pieces = pieces_of(hoisting.applied(graph), selector, chosen)
-    streaming = chosen.clock and streaming_of(pieces["npu"], chosen.clock, selector.graph, seen)
+    found = barriers(selector.graph, seen, points)
+    chosen = choose_pieces(selector, found, wishes)
+    selections = {name: one.selection for name, one in chosen.items()}
+    pieces = pieces_of(hoisting.applied(source), selector, selections)
+    last = list(chosen)[-1]
+    clock = selections[last].clock
+    streaming = clock and streaming_of(pieces[last], clock, selector.graph, seen)
     if streaming and "after" in pieces:
-        after = windowed(pieces["after"], pieces["npu"], graph, exported)
+        after = windowed(pieces["after"], pieces[last], source, source_seen)
         pieces["after"], streaming = (after, streaming) if after else (pieces["after"], None)
-    placement = Placement(
-        borders=list(_borders(pieces["npu"], selector.graph, chosen, start, end)),
-        symbol=chosen.clock.symbol if chosen.clock else None,
-        work_share=chosen.work_share,
-        overruled=findings(pair for pair in chosen.barriers.items() if pair[0] in chosen.nodes),
-        streaming=streaming,
-    )
-    return Partitioned(whole, pieces, original_of(pieces["npu"], graph, exported), placement)
+    reasons, parts = Reasons(selector, found, selections), {}
+    for name, piece in pieces.items():
+        if name not in chosen:
+            parts[name] = Part(piece, reasons.share_of(piece), why=reasons.why_on_host(piece))
+            continue
+        own, wish = chosen[name]
+        placement = Placement(
+            borders=list(_borders(piece, name, wish or Wish(name), reasons)),
+            symbol=own.clock.symbol if own.clock else None,
+            overruled=findings(pair for pair in own.barriers.items() if pair[0] in own.nodes),
+            streaming=streaming if name == last else None,
+            is_extra=wish is None,
+        )
+        parts[name] = Part(piece, own.work_share, placement, original_of(piece, graph, exported))
+    return Partitioned(whole, parts)
 
 
 def _check_names(names: Sequence[str], graph: Graph) -> None:
@@ -107,15 +132,12 @@ def _check_names(names: Sequence[str], graph: Graph) -> None:
             raise BadInput(f"{graph.model.name} computes no value {name!r} to cut at. {hint}")
 
 
-def _borders(
-    npu: Model, graph: Graph, chosen: Selection, start: Sequence[str], end: Sequence[str]
-) -> Iterator[Border]:
-    def why(name: str, asked: Sequence[str], flag: str, explain: Callable[..., str]) -> str:
-        return f"{flag} names it" if name in asked else explain(name, graph, chosen.barriers)
-
+def _borders(npu: Model, name: str, wish: Wish, reasons: Reasons) -> Iterator[Border]:
     for value in npu.proto.graph.input:
-        reason = why(value.name, start, "--from", why_not_earlier)
-        yield Border(value.name, "in", str(TensorType.of(value)), reason)
+        is_named = value.name in wish.start
+        why = "--from names it" if is_named else reasons.why_not_earlier(value.name, name)
+        yield Border(value.name, "in", str(TensorType.of(value)), why)
     for value in npu.proto.graph.output:
-        reason = why(value.name, end, "--to", why_not_later)
-        yield Border(value.name, "out", str(TensorType.of(value)), reason)
+        is_named = value.name in wish.end
+        why = "--to names it" if is_named else reasons.why_not_later(value.name, name)
+        yield Border(value.name, "out", str(TensorType.of(value)), why)

@@ -6,7 +6,8 @@ from shlex import quote
 from tilepass.model.dims import formula
 from tilepass.model.padding import Length, Padding
 from tilepass.pipeline.bucket import Bucketing
-from tilepass.pipeline.cut import Cutting
+from tilepass.pipeline.cut import Cutting, PieceReport
+from tilepass.pipeline.partition import Border
 from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels
 from tilepass.reports.regions import finding_blocks
@@ -14,19 +15,33 @@ from tilepass.reports.regions import finding_blocks
 
 def cut_blocks(done: Cutting) -> Iterator[Block]:
     yield Heading(f"{done.model}: {done.work_share:.0%} of the FLOPs go to the NPU")
-    rows: list[list[Cell]] = [[b.side, [b.value, b.type], b.why] for b in done.borders]
-    yield Grid(["Border", "Value", "Why here"], rows)
+    placed = [piece for piece in done.pieces if piece.borders]
+    if len(placed) > 1:
+        rows = [[p.name, *_border_row(border)] for p in placed for border in p.borders]
+        yield Grid(["Piece", "Border", "Value", "Why here"], rows)
+    else:
+        yield Grid(["Border", "Value", "Why here"], list(map(_border_row, done.borders)))
     yield from finding_blocks("On the NPU only because you asked", done.overruled)
-    facts = {
-        piece.name: counted(piece.nodes, "node") + (f", in {piece.file}" if piece.file else "")
-        for piece in done.pieces
-    }
+    facts = {piece.name: _piece_line(piece) for piece in done.pieces}
     facts["Check"] = f"{_closeness(done.snr_db)} the whole model, over {counted(done.runs, 'run')}"
     npu = next(piece.file for piece in done.pieces if piece.name == "npu")
     if npu and not done.overruled:
         step = "bucket {} --size 64" if done.symbol else "tune {}"
         facts["Next"] = "tilepass " + step.format(quote(npu))
     yield Facts(facts)
+
+
+def _border_row(border: Border) -> list[Cell]:
+    return [border.side, [border.value, border.type], border.why]
+
+
+def _piece_line(piece: PieceReport) -> str:
+    line = counted(piece.nodes, "node")
+    if piece.work_share is not None:
+        line += f", {piece.work_share:.1%} of the FLOPs"
+    if piece.file:
+        line += f", in {piece.file}"
+    return f"{line}. {piece.why}" if piece.why else line
 
 
 def bucket_blocks(done: Bucketing) -> Iterator[Block]:

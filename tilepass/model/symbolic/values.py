@@ -142,6 +142,10 @@ def _of_whole(node: Node, name: str, facts: Facts) -> Symbol | None:
         return None
     if node.op in ELEMENTWISE and not symbols:
         return None
+    is_function_of_one_number = len(operands) == 1 and _is_one_number(operands[0].runs)
+    keeps_shape = facts.shapes[name] == facts.shapes.get(node.input(0))
+    if not symbols and is_function_of_one_number and keeps_shape and _is_one_number(result):
+        return None
     if len(roots([*symbols, *sizes])) > 1:
         return _unproved(result)
     # From here on each operand must be positions, or one number: a table could hide anything.

@@ -1,5 +1,6 @@
 """The nodes that must stay on the host, each with its reason."""
 
+from collections.abc import Collection, Container, Sequence
 from math import gcd
 
 from onnx import TensorProto
@@ -20,15 +21,24 @@ def phases(graph: Graph) -> list[str]:
     return [node.input(0) for node in graph.nodes if rule_of(node.op).values.periodic]
 
 
-def barriers(graph: Graph, seen: Observed) -> dict[Node, str]:
-    """``graph`` has the shapes that were ``seen``. The sizes of its ``phases`` were too."""
+def barriers(graph: Graph, seen: Observed, sensitive: Collection[str]) -> dict[Node, str]:
+    """``graph`` has the shapes that were ``seen``. The sizes of its ``phases`` were too.
+
+    ``sensitive`` values are durations that get rounded, or a pitch that gets summed.
+    """
     of_shapes, summed = from_shapes_alone(graph) - graph.weights, _running_sums(graph)
-    angles, found = _angles(graph), {}
+    angles, kept_exact, found = _angles(graph), _on_the_way_to_a_sum(sensitive, graph), {}
     for node in graph.nodes:
         try:
             if node.output in of_shapes:
                 raise Refusal(OF_A_LENGTH)
             _check(node, graph, seen)
+            if node.output in kept_exact or any(n in sensitive for n in node.reads):
+                raise Refusal(
+                    "it takes durations or a pitch, whose last bits move all that follows"
+                )
+            if _casts_a_mask_of_the_host(node, graph, found):
+                raise Refusal("it reads a mask that the host makes")
             phase = node.input(0) if rule_of(node.op).values.periodic else ""
             if phase in summed or seen.sizes.get(phase, 0) > _COARSE_PHASE:
                 raise Refusal("its phase grows too large for fp16")
@@ -37,6 +47,28 @@ def barriers(graph: Graph, seen: Observed) -> dict[Node, str]:
         except Refusal as refusal:
             found[node] = str(refusal)
     return found
+
+
+def _on_the_way_to_a_sum(sensitive: Collection[str], graph: Graph) -> set[str]:
+    """What is made of ``sensitive`` values for a running sum, which adds up every error."""
+
+    def operands(node: Node) -> Sequence[str]:
+        rule = rule_of(node.op)
+        return () if rule.is_layer or rule.reads_only_shape else node.reads
+
+    summed = graph.upstream((node.output for node in graph.nodes if node.op == "CumSum"), operands)
+    found = set(sensitive)
+    for node in graph.nodes:
+        if node.output in summed and not found.isdisjoint(operands(node)):
+            found.update(node.outputs)
+    return found.difference(sensitive)
+
+
+def _casts_a_mask_of_the_host(node: Node, graph: Graph, on_host: Container[Node]) -> bool:
+    """Floats cross to the NPU as they are, and booleans do not."""
+    source = graph.producer.get(node.input(0))
+    is_mask = node.op == "Cast" and graph.type(node.input(0)).dtype == TensorProto.BOOL
+    return is_mask and (source is None or source in on_host)
 
 
 def _running_sums(graph: Graph) -> set[str]:
@@ -70,8 +102,10 @@ def _check(node: Node, graph: Graph, seen: Observed) -> None:
     used = [name for name in node.outputs if name in seen.shapes]
     if any(symbol.is_hidden for symbol in seen.facts.axis_symbols([*data, *used])):
         raise Refusal("a size of it changes only at lengths far from those that were run")
-    if any((seen.dims(name) or []).count(None) > 1 for name in (*data, *used)):
-        raise Refusal("its tensors have two axes that change with the input")
+    for name in (*data, *used):
+        open_axes = (seen.dims(name) or []).count(None)
+        if open_axes > 2 or len(seen.facts.axis_symbols([name])) > 1:
+            raise Refusal("its tensors have axes of several lengths that change with the input")
     for name in (*data, *used):
         is_code = node.op == "Gather" and name == node.input(1) and node.input(0) in graph.weights
         if seen.dims(name) is None or not (is_code or graph.type(name).dtype in _NPU_TYPES):
@@ -84,9 +118,10 @@ def _check(node: Node, graph: Graph, seen: Observed) -> None:
 
 
 def time_of(name: str, seen: Observed) -> Time | None:
-    """Its time axis, with the step and one of the lengths that the runs showed."""
-    dims = seen.dims(name) or []
-    if None not in dims:
-        return None
-    first, *others = seen.lengths(name, dims.index(None))
-    return Time(dims.index(None), Length(gcd(*(other - first for other in others)), first))
+    """Its time axes, each with the step and one of the lengths that the runs showed."""
+    axes = []
+    for axis, dim in enumerate(seen.dims(name) or ()):
+        if dim is None:
+            first, *others = seen.lengths(name, axis)
+            axes.append(Time(axis, Length(gcd(*(other - first for other in others)), first)))
+    return Time.of(axes) if axes else None

@@ -1,6 +1,6 @@
 """The costliest partition between barriers that the host can enter once and leave once."""
 
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.ops.table import rule_of
@@ -87,8 +87,8 @@ def grown(seed: Partition, graph: Graph, barriers: Container[Node]) -> Partition
     return seed | (leading - first)
 
 
-def first_neck(partition: Partition, graph: Graph, timed: Callable[[str], bool]) -> str | None:
-    """The first value inside ``partition`` through which all that has a time axis passes."""
+def necks(partition: Partition, graph: Graph, timed: Callable[[str], bool]) -> Iterator[str]:
+    """The values inside ``partition`` through which all that has a time axis passes, in order."""
     alive = set(filter(timed, inputs_of(partition, graph)))
     waiting, leaving = set(partition), outputs_of(partition, graph)
     for node in (node for node in graph.nodes if node in partition):
@@ -96,8 +96,7 @@ def first_neck(partition: Partition, graph: Graph, timed: Callable[[str], bool])
         alive.update(filter(timed, node.outputs))
         alive = {n for n in alive if n in leaving or not waiting.isdisjoint(graph.readers(n))}
         if len(alive) == 1 and node.output in alive:
-            return node.output
-    return None
+            yield node.output
 
 
 def trimmed(partition: Partition, graph: Graph, fixed: Container[str]) -> Partition:

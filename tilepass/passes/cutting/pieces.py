@@ -1,6 +1,6 @@
-"""The three models of a cut. The host's two are copied from the original."""
+"""The models of a cut. The host's are copied from the original."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tilepass.model.cut import assemble, nodes_between
 from tilepass.model.dims import required_inputs
@@ -11,22 +11,34 @@ from tilepass.passes.cutting.ports import port_type
 from tilepass.passes.cutting.selection import Selection, Selector
 
 
-def pieces_of(original: Graph, selector: Selector, chosen: Selection) -> dict[str, Model]:
-    """Before, npu and after, in running order, without an empty one."""
-    canonical, results = selector.graph, [value.name for value in original.model.proto.graph.output]
-    before = nodes_between(original, (), chosen.inputs)
-    from_before = {name for node in before for name in node.outputs} - original.weights
-    made = [name for node in canonical.nodes if node in chosen.nodes for name in node.outputs]
-    from_npu = [name for name in made if name in selector.shared and name not in from_before]
-    after = nodes_between(original, {*from_before, *from_npu}, results)
-    needed = {name for node in after for name in node.reads}.union(results)
-    leaving = {
-        name: port_type(name, canonical, selector.seen, chosen.clock)
-        for name in from_npu
-        if name in needed
-    }
+def pieces_of(
+    original: Graph, selector: Selector, chosen: Mapping[str, Selection]
+) -> dict[str, Model]:
+    """The ``chosen`` pieces and the host's round them, in running order, without an empty one.
+
+    The host's are named before, then before_ and the name of the next piece, and after.
+    """
+    canonical = selector.graph
     declared = {value.name: TensorType.of(value) for value in original.model.proto.graph.output}
-    types = chosen.inputs | leaving | required_inputs(original.model.proto)
+    hosts, offered = _host_nodes(original, selector, chosen, list(declared))
+    # What the steps from each one on read, so what the step before it must hand over.
+    needed, leaving = set(declared), {}
+    kept: dict[str, set[str]] = {}
+    for name in reversed(hosts):
+        if name in chosen:
+            made = [value for value in offered[name] if value in needed]
+            leaving[name] = {
+                v: port_type(v, canonical, selector.seen, chosen[name].clock) for v in made
+            }
+            needed.update(chosen[name].inputs)
+        kept[name] = set(needed)
+        needed.update(value for node in hosts[name] for value in node.reads)
+    types: dict[str, TensorType] = {}
+    for name, piece in chosen.items():
+        types |= piece.inputs | leaving[name]
+    if len(chosen) > 1:  # Two pieces may each call their own length frames.
+        types = {name: _unnamed(kind) for name, kind in types.items()}
+    types |= required_inputs(original.model.proto)
 
     def host_type(name: str) -> TensorType:
         """Only the rank: a size that no run changed may still be open."""
@@ -42,21 +54,48 @@ def pieces_of(original: Graph, selector: Selector, chosen: Selection) -> dict[st
         ports = ({value: host_type(value) for value in side} for side in (given, outputs))
         return assemble(original, nodes, next(ports), next(ports), name)
 
-    pieces = {}
-    if before:
-        crossing = needed | chosen.inputs.keys()
-        outputs = [n for node in before for n in node.outputs if n in from_before and n in crossing]
-        pieces["before"] = host_piece(before, outputs, "before")
-    pieces["npu"] = _npu_piece(canonical, chosen.inputs, leaving)
-    if after:
-        rest = [name for name in results if name not in from_before and name not in leaving]
-        pieces["after"] = host_piece(after, rest, "after")
+    pieces: dict[str, Model] = {}
+    done: set[str] = set()
+    for number, (name, piece) in enumerate(chosen.items()):
+        made = [value for node in hosts[name] for value in node.outputs]
+        if outputs := [v for v in made if v in kept[name] and v not in original.weights]:
+            title = f"before_{name}" if number else "before"
+            pieces[title] = host_piece(hosts[name], outputs, title)
+        # A stored plan names its bucket's bytes, which must not change with the name of a step.
+        title = name if name.startswith("npu") else "npu"
+        pieces[name] = _npu_piece(canonical, piece.inputs, leaving[name], title)
+        done.update(outputs, leaving[name])
+    if hosts["after"]:
+        pieces["after"] = host_piece(
+            hosts["after"], [n for n in declared if n not in done], "after"
+        )
     return pieces
 
 
+def _host_nodes(
+    original: Graph, selector: Selector, chosen: Mapping[str, Selection], results: Sequence[str]
+) -> tuple[dict[str, list[Node]], dict[str, list[str]]]:
+    """The nodes that run ahead of each piece, and "after"; and the values that each can give."""
+    known: set[str] = set()
+    hosts, offered = {}, {}
+    for name, piece in chosen.items():
+        hosts[name] = nodes_between(original, known, piece.inputs)
+        known |= {value for node in hosts[name] for value in node.outputs} - original.weights
+        made = (v for node in selector.graph.nodes if node in piece.nodes for v in node.outputs)
+        offered[name] = [value for value in made if value in selector.shared and value not in known]
+        known.update(offered[name])
+    hosts["after"] = nodes_between(original, known, results)
+    return hosts, offered
+
+
+def _unnamed(kind: TensorType) -> TensorType:
+    shape = kind.shape and tuple(dim if isinstance(dim, int) else None for dim in kind.shape)
+    return TensorType(kind.dtype, shape)
+
+
 def _npu_piece(
-    graph: Graph, inputs: Mapping[str, TensorType], outputs: Mapping[str, TensorType]
+    graph: Graph, inputs: Mapping[str, TensorType], outputs: Mapping[str, TensorType], name: str
 ) -> Model:
     nodes = nodes_between(graph, inputs, outputs)
-    read = {name for node in nodes for name in node.reads}
-    return assemble(graph, nodes, {n: t for n, t in inputs.items() if n in read}, outputs, "npu")
+    read = {value for node in nodes for value in node.reads}
+    return assemble(graph, nodes, {n: t for n, t in inputs.items() if n in read}, outputs, name)

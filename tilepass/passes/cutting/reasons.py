@@ -1,46 +1,88 @@
-"""Why each border of a cut lies where it does."""
+"""Why each border of a cut lies where it does, and why the host keeps what it keeps."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 
-from tilepass.model.graph import Graph, Node
+from tilepass.model.graph import Node
+from tilepass.model.load import Model
 from tilepass.passes.cutting.barriers import OF_A_LENGTH
+from tilepass.passes.cutting.ordering import ELSEWHERE
+from tilepass.passes.cutting.partitions import is_layer
+from tilepass.passes.cutting.selection import IN_ANOTHER_PIECE, Selection, Selector
+
+_NO_CAUSE = (ELSEWHERE, IN_ANOTHER_PIECE)
 
 
-def why_not_earlier(name: str, graph: Graph, barriers: Mapping[Node, str]) -> str:
-    def sources(names: Iterable[str]) -> list[Node]:
-        return [graph.producer[own] for own in names if own in graph.producer]
+class Reasons:
+    """Explains a cut by the nearest node that had to stay on the host, or in another piece."""
 
-    if name in graph.inputs:
-        return "it is an input of the model"
-    found = _nearest(sources([name]), lambda node: sources(node.reads), barriers)
-    return f"it follows {found}" if found else "the host needs it too"
+    def __init__(
+        self, selector: Selector, barriers: Mapping[Node, str], pieces: Mapping[str, Selection]
+    ) -> None:
+        self._graph, self._costs = selector.graph, selector.costs
+        self._barriers, self._pieces = barriers, pieces
+        self._piece_of = {node: name for name, piece in pieces.items() for node in piece.nodes}
+
+    def why_not_earlier(self, value: str, piece: str) -> str:
+        if value in self._graph.inputs:
+            return "it is an input of the model"
+        first = self._sources([value])
+        found = self._nearest(first, lambda node: self._sources(node.reads), piece)
+        return f"it follows {found}" if found else "the host needs it too"
+
+    def why_not_later(self, value: str, piece: str) -> str:
+        if value in self._graph.outputs:
+            return "it is an output of the model"
+        first = self._readers([value])
+        found = self._nearest(first, lambda node: self._readers(node.outputs), piece)
+        return f"it leads to {found}" if found else "the host reads its shape"
+
+    def share_of(self, host: Model) -> float:
+        return self._costs.share(self._nodes_of(host))
+
+    def why_on_host(self, host: Model) -> str | None:
+        """The reason for its costliest node, if it has any arithmetic to speak of."""
+        nodes = self._nodes_of(host)
+        node = max(nodes, key=lambda one: (self._costs.flops[one], -one.index), default=None)
+        if node is None or not (is_layer(node) or self._costs.flops[node]):
+            return None
+        first, *others = self._pieces.values()
+        # Each piece's own barriers say that its borders leave out all the others.
+        why = (self._barriers if others else first.barriers).get(node)
+        why = why or "it lies between nodes of the host, in too small a piece to pay"
+        return f"Its costliest node is {_title(node)}: {why}."
+
+    def _nodes_of(self, host: Model) -> set[Node]:
+        made = (name for node in host.proto.graph.node for name in node.output)
+        return set(self._sources(made)) - self._piece_of.keys()
+
+    def _sources(self, names: Iterable[str]) -> list[Node]:
+        return [self._graph.producer[name] for name in names if name in self._graph.producer]
+
+    def _readers(self, names: Iterable[str]) -> list[Node]:
+        return [reader for name in names for reader in self._graph.readers(name)]
+
+    def _nearest(
+        self, first: list[Node], onwards: Callable[[Node], list[Node]], piece: str
+    ) -> str | None:
+        whys = {n: why for n, why in self._pieces[piece].barriers.items() if why not in _NO_CAUSE}
+        pending, visited, found = deque(first), set(first), []
+        while pending:
+            node = pending.popleft()
+            if node in whys or self._piece_of.get(node, piece) != piece:
+                found.append(node)
+                continue
+            fresh = [other for other in onwards(node) if other not in visited]
+            visited.update(fresh)
+            pending += fresh
+        # Arithmetic on a length is rarely the real cause.
+        best = min(found, key=lambda node: whys.get(node) == OF_A_LENGTH, default=None)
+        if best is None:
+            return None
+        other = self._piece_of.get(best, piece)
+        place = "stays on the host" if other == piece else f"is in {other}"
+        return f"{_title(best)}, which {place}" + (f": {whys[best]}" if best in whys else "")
 
 
-def why_not_later(name: str, graph: Graph, barriers: Mapping[Node, str]) -> str:
-    def readers(names: Iterable[str]) -> list[Node]:
-        return [reader for own in names for reader in graph.readers(own)]
-
-    if name in graph.outputs:
-        return "it is an output of the model"
-    found = _nearest(readers([name]), lambda node: readers(node.outputs), barriers)
-    return f"it leads to {found}" if found else "the host reads its shape"
-
-
-def _nearest(
-    first: list[Node], onwards: Callable[[Node], list[Node]], barriers: Mapping[Node, str]
-) -> str | None:
-    pending, visited, found = deque(first), set(first), []
-    while pending:
-        node = pending.popleft()
-        if node in barriers:
-            found.append(node)
-            continue
-        fresh = [other for other in onwards(node) if other not in visited]
-        visited.update(fresh)
-        pending += fresh
-    # Arithmetic on a length is rarely the real cause.
-    best = min(found, key=lambda node: barriers[node] == OF_A_LENGTH, default=None)
-    if best is None:
-        return None
-    return f"{best.op} node {best.label!r}, which stays on the host: {barriers[best]}"
+def _title(node: Node) -> str:
+    return f"{node.op} node {node.label!r}"

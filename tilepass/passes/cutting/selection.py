@@ -1,18 +1,16 @@
-"""Which nodes form the NPU's piece: the costliest partition that can be bucketed, or the user's."""
+"""Which nodes form one piece for the NPU: the costliest partition with a bucket, or the user's."""
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from typing import NamedTuple
-
-from onnx import TensorProto
 
 from tilepass.model.cut import assemble
 from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import Observed
 from tilepass.model.types import TensorType
-from tilepass.passes.analysis.flops import node_flops
 from tilepass.passes.analysis.reach import reach_of
 from tilepass.passes.analysis.timeline import follow
 from tilepass.passes.cutting import partitions
+from tilepass.passes.cutting.cost import Costs
 from tilepass.passes.cutting.partitions import (
     Partition,
     ancestors,
@@ -21,9 +19,16 @@ from tilepass.passes.cutting.partitions import (
     is_layer,
 )
 from tilepass.passes.cutting.ports import Clock, clock_for, port_type
+from tilepass.passes.ops.table import rule_of
 from tilepass.support.errors import BadInput
 
+IN_ANOTHER_PIECE = "it is in another piece"
 _MOST_WORK_LEFT = 1 / 3
+_LEAST_TAIL = 1 / 3
+
+
+class NothingFits(BadInput):
+    """No layer can run on the NPU."""
 
 
 class Selection(NamedTuple):
@@ -41,8 +46,7 @@ class Selector:
 
     def __init__(self, graph: Graph, seen: Observed, shared: Container[str]) -> None:
         self.graph, self.seen, self.shared = graph, seen, shared
-        sized = seen.typed(graph, run=0)
-        self.cost = {node: node_flops(node, sized) or 0 for node in graph.nodes}
+        self.costs = Costs(graph, seen)
 
     def select(
         self, barriers: Mapping[Node, str], start: Collection[str], end: Collection[str]
@@ -53,18 +57,60 @@ class Selector:
             found |= dict.fromkeys(set(graph.nodes) - ancestors(graph, end), "--to leaves it out")
         found |= dict.fromkeys(ancestors(graph, start), "--from leaves it out")
         chosen = self._settled(found, start, end)
-        return chosen if start else self._narrowed(chosen, end)
+        return chosen if start else self._narrowed(self._past_attention(chosen, end), end)
+
+    def _past_attention(self, chosen: Selection, end: Collection[str]) -> Selection:
+        """A long tail of Convs runs in windows, and streams, once it is apart from attention."""
+        graph, nodes = self.graph, chosen.nodes
+        attends = [node.output for node in nodes if self._has_two_time_axes(node.output)]
+        if not attends or not self._upsamples(chosen):
+            return chosen
+        behind = nodes - ancestors(graph, attends)
+        for neck in partitions.necks(behind, graph, self._is_timed):
+            tail = descendants(graph, [neck]) & nodes
+            if self.costs.share(tail) < chosen.work_share * _LEAST_TAIL:
+                break
+            if neck in self.shared and self._leads_to_a_conv(neck):
+                why = "it is part of a piece with attention, which cannot run in windows"
+                found = chosen.barriers | dict.fromkeys(nodes - tail - self._beside(tail), why)
+                later = self._settled(found, [neck], end)
+                return chosen if self._overlap(later) is None else later
+        return chosen
+
+    def _upsamples(self, chosen: Selection) -> bool:
+        def longest(names: Iterable[str]) -> int:
+            return max((max(self.seen.time_lengths(name) or [0]) for name in names), default=0)
+
+        return longest(partitions.outputs_of(chosen.nodes, self.graph)) > 2 * longest(chosen.inputs)
+
+    def _beside(self, tail: Partition) -> Partition:
+        """The nodes without time that lead to ``tail``, such as those of a style."""
+        timeless = (name for name in inputs_of(tail, self.graph) if not self._is_timed(name))
+        leading = ancestors(self.graph, timeless)
+        return {node for node in leading if not any(map(self._is_timed, node.reads))}
+
+    def _leads_to_a_conv(self, name: str) -> bool:
+        """The linear layers behind the last attention are still part of its block."""
+        layers = filter(is_layer, descendants(self.graph, [name]))
+        first = min(layers, key=lambda node: node.index, default=None)
+        return first is not None and rule_of(first.op).time.kind == "window"
+
+    def _is_timed(self, name: str) -> bool:
+        return None in (self.seen.dims(name) or ())
+
+    def _has_two_time_axes(self, name: str) -> bool:
+        return (self.seen.dims(name) or []).count(None) > 1
 
     def _narrowed(self, chosen: Selection, end: Collection[str]) -> Selection:
         """Where the host hands over several signals, it may do better to go on to where they join.
 
         That pays if the layers in between would mostly add overlap to the windows.
         """
-        graph, timed = self.graph, self.seen.time_lengths
+        graph, timed = self.graph, self._is_timed
         signals = [name for name in chosen.inputs if timed(name)]
         if len(signals) < 2 or graph.inputs.issuperset(signals):
             return chosen
-        neck = partitions.first_neck(chosen.nodes, graph, lambda name: bool(timed(name)))
+        neck = next(partitions.necks(chosen.nodes, graph, timed), None)
         rest = descendants(graph, [neck]) & chosen.nodes if neck else set()
         if neck is None or neck not in self.shared or not any(map(is_layer, rest)):
             return chosen
@@ -76,7 +122,7 @@ class Selector:
             return chosen
         why = (
             f"it and the layers before it are {lost:.0%} of the work, but would raise the overlap "
-            f"of windows from {narrow} to {wide}; --from overrules this"
+            f"of windows from {narrow} to {wide}"
         )
         return later._replace(barriers=chosen.barriers | dict.fromkeys(lead, why))
 
@@ -104,8 +150,7 @@ class Selector:
             new = {node: why for node, why in faults.items() if node not in found}
             found |= new
             if forced.issuperset(new):
-                share = sum(self.cost[node] for node in nodes) / (sum(self.cost.values()) or 1)
-                return Selection(nodes, inputs, clock, found, share)
+                return Selection(nodes, inputs, clock, found, self.costs.share(nodes))
 
     def _partition(
         self, barriers: Mapping[Node, str], start: Collection[str], end: Collection[str]
@@ -119,10 +164,12 @@ class Selector:
             return starts and ends and any(map(is_layer, nodes))
 
         if not (start and end):
-            if best := partitions.costliest(graph, barriers, self.cost, admits):
-                return partitions.trimmed(best, graph, {*start, *end}), set()
+            if best := partitions.costliest(graph, barriers, self.costs.flops, admits):
+                others = (node for node, why in barriers.items() if why == IN_ANOTHER_PIECE)
+                handed_on = (name for node in others for name in node.reads)
+                return partitions.trimmed(best, graph, {*start, *end, *handed_on}), set()
             if not (start or end):
-                raise BadInput(_nothing_fits(graph, barriers))
+                raise NothingFits(_nothing_fits(graph, barriers))
         between = descendants(graph, start or graph.inputs) & ancestors(graph, end or graph.outputs)
         forced = between - ancestors(graph, start)
         if not forced:
@@ -132,8 +179,8 @@ class Selector:
     def _clock(self, nodes: Partition, inputs: list[str]) -> Clock | None:
         """The clock of the input that leads to the most work."""
 
-        def work(name: str) -> int:
-            return sum(self.cost[node] for node in descendants(self.graph, [name]) & nodes)
+        def work(name: str) -> float:
+            return self.costs.share(descendants(self.graph, [name]) & nodes)
 
         timed = [name for name in inputs if self.seen.time_lengths(name)]
         return clock_for(max(timed, key=work), timed, self.graph, self.seen) if timed else None
@@ -147,11 +194,7 @@ class Selector:
         for name, kind in inputs.items():
             if name not in self.shared or None in (kind.shape or ()):
                 why = "its length does not follow the length of the rest"
-            elif kind.dtype == TensorProto.BOOL:
-                why = "it reads a mask that the host makes"
-            else:
-                continue
-            faults |= dict.fromkeys(nodes.intersection(graph.readers(name)), why)
+                faults |= dict.fromkeys(nodes.intersection(graph.readers(name)), why)
         if faults or clock is None:
             return faults
         ordered = [node for node in graph.nodes if node in nodes]

@@ -69,6 +69,8 @@ def _reshape(node: Node, builder: Builder, seen: Observed) -> bool:
 
 def _expand(node: Node, builder: Builder, seen: Observed) -> bool:
     """A mask that is spread over two time axes, for readers that would broadcast it anyway."""
+    if node.output in seen.facts.runs:  # The host makes it, in the shape that the export has.
+        return False
     has_two_axes = (seen.dims(node.output) or []).count(None) == 2
     return has_two_axes and _meets_scores(node.output, builder.graph, seen) and same(node, builder)
 

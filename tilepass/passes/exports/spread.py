@@ -31,11 +31,14 @@ def expand(node: Node, builder: Builder, seen: Observed) -> bool:
 def uniform(node: Node, builder: Builder, seen: Observed) -> bool:
     """A value that is the same at every position, however many there are."""
     dims, runs = seen.dims(node.output), seen.values[node.output]
-    if dims is None or dims.count(None) != 1 or not all(run.size for run in runs):
+    if dims is None or None not in dims or not all(run.size for run in runs):
         return False
     if seen.facts.value_symbols([node.output]) or not seen.follow_one_length([node.output]):
         return False
-    first = runs[0].take([0], dims.index(None))
+    # A mask over two time axes can only be left to its readers.
+    if dims.count(None) > 1 and not _is_broadcast_anyway(node.output, builder.graph, seen):
+        return False
+    first = runs[0][tuple(slice(1 if dim is None else None) for dim in dims)]
     if not all((run == first).all() for run in runs) or not _can_spread(node, builder.graph, seen):
         return False
     return _spread(builder.constant(first, f"{node.output}/short"), node, builder, seen)

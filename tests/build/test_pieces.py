@@ -1,0 +1,94 @@
+"""Several pieces: which are taken, in what order, and what becomes of one that fails."""
+
+import numpy as np
+import pytest
+
+import tilepass
+from tests.helpers import packages
+from tilepass.build import ranking
+from tilepass.build.build import build
+from tilepass.build.sizing import choose_sizes
+from tilepass.runner import Runner
+
+pytestmark = pytest.mark.usefixtures("in_process")
+C = 256
+SHAPES = {"small": (C, C, 3), "large": (C, C, 15), "tiny": (C, 1, 1), "linear": (C, C)}
+SHAPES |= {"up": (C, C, 8)}
+# Three runs of Convs between running sums. The second is too little work for a trip.
+CHAIN = """
+chain (float[1,256,frames] x) => (float[1,256,frames] y) {
+    axis = Constant<value = int64 {1}>()
+    a = Conv<pads = [1, 1]>(x, small)
+    b = CumSum(a, axis)
+    c = Conv<group = 256>(b, tiny)
+    d = CumSum(c, axis)
+    y = Conv<pads = [7, 7]>(d, large)
+}"""
+CODEC = """
+codec (float[1,frames,256] x) => (float[1,256,samples] y) {
+    q = MatMul(x, linear)
+    k = Transpose<perm = [0, 2, 1]>(x)
+    scores = MatMul(q, k)
+    weights = Softmax(scores)
+    mixed = MatMul(weights, x)
+    out = MatMul(mixed, linear)
+    latent = Transpose<perm = [0, 2, 1]>(out)
+    y = ConvTranspose<strides = [4], pads = [2, 2]>(latent, up)
+}"""
+
+
+def noise(*shape):
+    return {"x": np.random.default_rng(0).standard_normal(shape, np.float32) / 8}
+
+
+def built(text, feeds, folder):
+    model = packages.save_model(text, folder / "m.onnx", **SHAPES)
+    return model, build(model, feeds, folder / "p", chips=["none"], sizes=[96])
+
+
+def test_cut_writes_every_piece_that_pays_and_says_why_the_rest_does_not(cli, tmp_path):
+    packages.save_model(CHAIN, tmp_path / "m.onnx", **SHAPES)
+    done = tilepass.cut("m.onnx", output="d").summary
+    first, host, main = done.pieces
+    assert [first.name, host.name, main.name] == ["npu_1", "before_npu", "npu"]
+    assert (first.outputs, main.inputs) == (["a"], ["d"]) and done.snr_db == 300
+    assert first.work_share == pytest.approx(1 / 6, abs=0.01) and done.work_share > 0.99
+    assert "too small a piece" in host.why
+    status, out, _ = cli("cut", "m.onnx", "--from", "d", "-o", "d")
+    assert status == 0 and "--from leaves it out" in " ".join(out.split())
+    assert sorted(path.name for path in (tmp_path / "d").iterdir()) == ["before.onnx", "npu.onnx"]
+
+
+def test_a_tail_streams_behind_attention_and_each_has_its_own_sizes(tmp_path):
+    model, outcome = built(CODEC, noise(1, 40, C), tmp_path)
+    head, tail = outcome.steps
+    assert (head.name, head.overlap, tail.name) == ("npu_1", None, "npu") and outcome.streams
+    assert [[graph.size for graph in step.graphs] for step in (head, tail)] == [[64, 96], [96]]
+    for frames in (5, 300):
+        feeds = noise(1, frames, C)
+        assert packages.snr_against(model, feeds, Runner(tmp_path / "p").run(feeds).outputs) > 80
+
+
+def test_a_minor_piece_that_fails_its_check_goes_back_to_the_host(tmp_path, monkeypatch):
+    untuned = ranking.untuned
+
+    def broken(part, size):
+        graph = untuned(part, size)
+        kernel = max(graph.model.proto.graph.initializer, key=lambda one: len(one.raw_data))
+        if part.name == "npu_1":
+            kernel.raw_data = bytes(len(kernel.raw_data))
+        return graph
+
+    monkeypatch.setattr(ranking, "untuned", broken)
+    model, outcome = built(CHAIN, feeds := noise(1, C, 40), tmp_path)
+    assert [step.name for step in outcome.steps if step.on_npu] == ["npu"]
+    assert "Given back to the host: npu_1" in outcome.notes[0]
+    assert packages.snr_against(model, feeds, Runner(tmp_path / "p").run(feeds).outputs) > 100
+
+
+@pytest.mark.parametrize(
+    ("seen", "bytes_per_frame", "sizes"),
+    [([100], 2**14, [64]), ([100], 2**17, [16]), ([3, 5], 2**10, [8, 64])],
+)
+def test_a_window_suits_the_memory_and_the_inputs(seen, bytes_per_frame, sizes):
+    assert choose_sizes((3, 3), 1, seen, (), bytes_per_frame=bytes_per_frame).sizes == sizes

@@ -1,0 +1,100 @@
+"""Every piece that pays, in running order.
+
+A piece splits what is left of the graph into what must run before it, and the rest. Each further
+piece is looked for inside one such region, so the pieces always have an order.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from tilepass.model.graph import Node
+from tilepass.passes.cutting.partitions import Partition, ancestors
+from tilepass.passes.cutting.selection import IN_ANOTHER_PIECE, NothingFits, Selection, Selector
+from tilepass.support.errors import BadInput
+
+# Each piece costs a compile, checks in the emulator, and a graph for the app to load.
+_MOST_EXTRA_PIECES = 5
+_LEAST_SHARE = 0.0025
+_LEAST_SHARE_AT_THE_END = 0.1  # Only the last piece streams, so one there delays the first audio.
+ELSEWHERE = "it runs on the other side of another piece"
+
+
+class Wish(NamedTuple):
+    """A piece that the user names, and the values at which it begins and ends, if any."""
+
+    name: str
+    start: Collection[str] = ()
+    end: Collection[str] = ()
+
+
+class Chosen(NamedTuple):
+    """A piece for the NPU. One that was found beside those wished for has no ``wish``."""
+
+    selection: Selection
+    wish: Wish | None
+
+
+def choose_pieces(
+    selector: Selector, barriers: Mapping[Node, str], wishes: Sequence[Wish]
+) -> dict[str, Chosen]:
+    """A wish with no borders gets the costliest piece, and brings the others that pay round it."""
+    region, pieces = set(selector.graph.nodes), list[Chosen]()
+    for wish in reversed(wishes):
+        if not region:
+            raise BadInput(f"Nothing is left for step {wish.name!r}. Give steps in their order.")
+        selection = selector.select(_within(region, barriers, selector), wish.start, wish.end)
+        barriers = _without(selection, barriers)
+        before, after = _sides(region, selection, selector)
+        found = [Chosen(selection, wish)]
+        if not (wish.start or wish.end):
+            least = _LEAST_SHARE_AT_THE_END if wish is wishes[-1] else _LEAST_SHARE
+            found += _extra(after, barriers, selector, least)
+            if wish is wishes[0]:
+                found[:0] = _extra(before, barriers, selector, _LEAST_SHARE)
+        region, pieces = before, found + pieces
+    extras = [one for one in pieces if not one.wish]
+    extras.sort(key=lambda one: one.selection.work_share, reverse=True)
+    left_out = [one.selection.nodes for one in extras[_MOST_EXTRA_PIECES:]]
+    taken = {wish.name for wish in wishes}
+    names = (name for number in count(1) if (name := f"npu_{number}") not in taken)
+    return {
+        one.wish.name if one.wish else next(names): one
+        for one in pieces
+        if one.selection.nodes not in left_out
+    }
+
+
+def _extra(
+    region: Partition, barriers: Mapping[Node, str], selector: Selector, least: float
+) -> list[Chosen]:
+    """The pieces in ``region`` that pay, and have at ``least`` that share of the work."""
+    if selector.costs.share(region - barriers.keys()) < least:
+        return []
+    try:
+        selection = selector.select(_within(region, barriers, selector), (), ())
+    except NothingFits:
+        return []
+    if selection.work_share < least or selector.costs.gain_ms(selection.nodes) <= 0:
+        return []
+    barriers = _without(selection, barriers)
+    before, after = _sides(region, selection, selector)
+    return [
+        *_extra(before, barriers, selector, least),
+        Chosen(selection, None),
+        *_extra(after, barriers, selector, least),
+    ]
+
+
+def _without(piece: Selection, barriers: Mapping[Node, str]) -> dict[Node, str]:
+    return dict(barriers) | dict.fromkeys(piece.nodes, IN_ANOTHER_PIECE)
+
+
+def _within(region: Partition, barriers: Mapping[Node, str], selector: Selector) -> dict[Node, str]:
+    outside = (node for node in selector.graph.nodes if node not in region)
+    return dict.fromkeys(outside, ELSEWHERE) | dict(barriers)
+
+
+def _sides(region: Partition, piece: Selection, selector: Selector) -> tuple[Partition, Partition]:
+    before = ancestors(selector.graph, piece.inputs) & region
+    return before, region - before - piece.nodes

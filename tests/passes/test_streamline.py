@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from tests.helpers import cases, oracle
 from tilepass.model.load import load
@@ -25,3 +26,22 @@ def test_flips_pads_idle_ops_and_spelled_out_norms_go():
     feeds = maker.feeds(11)
     (actual,) = oracle.outputs(built.proto, Padding.of(built).feeds(feeds, 11))
     assert oracle.snr(oracle.outputs(model, feeds)[0], actual[..., :14]) > 110
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("cut", ["Slice", "Split"])
+def test_a_gate_gets_a_conv_for_each_half_and_a_1x1_conv_no_mask(cut):
+    net = cases.Net(14)
+    x = net.op("Add", net.conv(net.input("x", (1, 8, "t")), 8), net.const(0))
+    if cut == "Split":
+        net.nodes.append(helper.make_node("Split", [x], halves := ["a", "b"], axis=1))
+    else:
+        halves = [net.op("Slice", x, net.ints(n), net.ints(n + 4), net.ints(1)) for n in (0, 4)]
+    gate = net.op("Mul", halves[0], net.op("Sigmoid", halves[1]))
+    model = net.model(net.op("Conv", gate, net.weight(4, 4, 1)), (1, 4, "t"))
+    maker = BucketMaker(load(model))
+    built, feeds = maker.make(32).model, maker.feeds(11)
+    ops = oracle.ops(built.proto)
+    assert (ops["Conv"], ops[cut], Padding.of(built).masks) == (3, 0, {})
+    (actual,) = oracle.outputs(built.proto, Padding.of(built).feeds(feeds, 11))
+    assert oracle.snr(oracle.outputs(model, feeds)[0], actual[..., :11]) > 110

@@ -123,8 +123,7 @@ def _streamline(state: Lowered, plan: Plan) -> Lowered:
 
 def _mask(state: Lowered, plan: Plan) -> Lowered:
     assert state.bucket is not None
-    symbol, size, multiple, tables, _ = state.bucket
-    return replace(state, graph=Graph(masked(state.graph, symbol, size, multiple, tables)))
+    return replace(state, graph=Graph(masked(state.graph, *state.bucket)))
 
 
 def _lift(state: Lowered, plan: Plan) -> Lowered:

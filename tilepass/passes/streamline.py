@@ -1,10 +1,12 @@
 """Exact rewrites of what exporters write and Hexagon runs slowly. They come before the masks."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 
 from tilepass.model.builder import Builder, set_attribute
 from tilepass.model.graph import Graph, Node
-from tilepass.model.types import FLOATS
+from tilepass.model.types import FLOATS, known_size
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 
 _WIDEST_FLIP = 1024  # The work grows with the square of the channels.
@@ -78,4 +80,56 @@ def _unchanged(node: Node, graph: Graph) -> str | None:
     return None
 
 
-STREAMLINING = (flips_as_convs, pads_into_convs, without_idle_ops)
+def convs_by_part(builder: Builder) -> Outcome:
+    """A Conv whose result is only cut by channel, as one Conv for each part."""
+
+    def rewrite(node: Node, conv: Node, builder: Builder) -> None:
+        graph = builder.graph
+        for name, channels in _parts(node, graph).items():
+            arrays = (graph.array(weight) for weight in conv.reads[1:])
+            weights = [
+                builder.constant(a[channels], f"{name}/part") for a in arrays if a is not None
+            ]
+            builder.clone(conv, [conv.input(0), *weights], name, builder.fresh(f"{name}/conv"))
+
+    return rewrite_matches(builder, builder.graph.producer, _cut_conv, lambda *_: None, rewrite)
+
+
+def _cut_conv(node: Node, graph: Graph) -> Node | None:
+    conv = graph.producer.get(node.input(0)) if _parts(node, graph) else None
+    while conv is not None and conv.op == "Identity":
+        conv = graph.producer.get(conv.input(0))
+    if conv is None or conv.op != "Conv" or conv.attribute("group", 1) != 1:
+        return None
+    has_weights = all(graph.constant(name) is not None for name in conv.reads[1:])
+    return conv if has_weights and _is_only_cut(conv.output, graph) else None
+
+
+def _is_only_cut(name: str, graph: Graph) -> bool:
+    """A cut before a Tanh stays: it keeps that apart from the Conv faster than a Clip would."""
+
+    def cuts(node: Node) -> bool:
+        if node.op == "Identity":
+            return _is_only_cut(node.output, graph)
+        parts = _parts(node, graph)
+        return bool(parts) and all(n.op != "Tanh" for part in parts for n in graph.readers(part))
+
+    return name not in graph.outputs and all(map(cuts, graph.readers(name)))
+
+
+def _parts(node: Node, graph: Graph) -> dict[str, slice]:
+    """The channels of each output, if ``node`` only cuts its input by channel."""
+    on_channels = ([1], [1 - len(graph.shape(node.input(0)))])
+    if node.op == "Slice" and graph.ints(node, "axes", 3) in on_channels:
+        starts, ends, steps = (graph.ints(node, "", position) for position in (1, 2, 4))
+        if starts and ends and steps in ([], [1]):
+            return {node.output: slice(starts[0], ends[0])}
+    if node.op == "Split" and [node.attribute("axis", 0)] in on_channels:
+        sizes = [graph.shape(name)[1:2] for name in node.outputs]
+        if all(size and isinstance(size[0], int) for size in sizes):
+            bounds = pairwise(accumulate(map(known_size, sizes), initial=0))
+            return {name: slice(*ends) for name, ends in zip(node.outputs, bounds, strict=True)}
+    return {}
+
+
+STREAMLINING = (without_idle_ops, flips_as_convs, pads_into_convs, convs_by_part)

@@ -30,7 +30,12 @@ def check_size(size: int, multiple: int) -> None:
 
 
 def masked(
-    graph: Graph, symbol: str, size: int, multiple: int, tables: Mapping[str, Array]
+    graph: Graph,
+    symbol: str,
+    size: int,
+    multiple: int,
+    tables: Mapping[str, Array],
+    streamlined: bool,
 ) -> Model:
     """The bucket of a graph that the op table can follow from end to end.
 
@@ -41,7 +46,7 @@ def masked(
     check_size(size, multiple)
     line = follow(graph, symbol).require_whole()
     masks = Masks(Builder(graph), line.times, symbol, size, multiple)
-    Masking(line, masks, tables).emit_all()
+    Masking(line, masks, tables, streamlined).emit_all()
     model = masks.builder.finish()
     remove_named(model.proto.graph.input, set(tables))
     return _declare(model, masks)

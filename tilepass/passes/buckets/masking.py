@@ -23,16 +23,20 @@ from tilepass.passes.ops.rule import Window
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.repairs.attention_mask import floored, has_floor
 
+_ONE_TAP = Window(beyond=0.0)  # A 1×1 Conv needs no mask, though a bucket's file gives it one.
+
 
 class Masking:
     """Emits the nodes of a bucket, and knows which values hold zeros in their padding."""
 
-    def __init__(self, line: Timeline, masks: Masks, tables: Mapping[str, Array]) -> None:
+    def __init__(
+        self, line: Timeline, masks: Masks, tables: Mapping[str, Array], streamlined: bool
+    ) -> None:
         self.line, self.masks = line, masks
         self.builder, self.graph = masks.builder, masks.builder.graph
         # The caller pads inputs with zeros, but a table goes on past the valid part.
         self.zeroed = (self.graph.inputs & line.times.keys()) - set(tables)
-        self._tables = tables
+        self._tables, self._streamlined = tables, streamlined
 
     def emit_all(self) -> None:
         needed = self._must_be_zero()
@@ -57,6 +61,8 @@ class Masking:
         needed: set[str] = set()
         for node, step in reversed(self.line.steps.items()):
             looks_past_end = step.window is not None and step.window.beyond is not None
+            if self._streamlined and step.window == _ONE_TAP:
+                looks_past_end = False
             # Masking what is squared, not the square, also keeps the padding small in fp16.
             is_square = node.output in needed and squared(node, self.graph)
             if step.kind in ("reduces", "ends") or looks_past_end or is_square:

@@ -1,54 +1,96 @@
-"""Builds each export from one input, and emulates it on new ones, far shorter and far longer.
+"""Builds each export from one input, and emulates it on new ones, shorter and longer.
 
-The inputs are random, so this suits vocoders with random weights.
+The input of NAME.onnx is NAME.npz beside it. Without that file it is random, which suits vocoders
+with random weights. A model that rounds durations is judged given the original's.
 """
 
 import argparse
 import sys
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tilepass import TilepassError
 from tilepass.build.build import MIN_SNR_DB, build
-from tilepass.build.running import run
-from tilepass.checks.compare import snr_db
-from tilepass.checks.execute import run_on_cpu
+from tilepass.build.cases import WHOLE, Case, Cases
+from tilepass.build.examiner import Examiner
+from tilepass.build.pieces import Piece
+from tilepass.checks.execute import exposing
+from tilepass.checks.feeds import read_feeds, shapes_of
+from tilepass.checks.lengths import feeds_at, open_symbols
+from tilepass.checks.points import find_points, pinned_values
 from tilepass.checks.time_dimension import any_length
-from tilepass.model.load import load
+from tilepass.model.dims import bind
+from tilepass.model.graph import Graph
+from tilepass.model.load import Model, load
+from tilepass.model.runtime import Feeds
+from tilepass.model.weights import fingerprint
 
-BUILT_WITH, SHORT, LONG = 40, 8, 400
+RANDOM_FRAMES, SHORTER, LONGER = 40, 0.5, 1.8
+LEAST_SHARE = 0.9
+COLUMNS = ("Export", "On the NPU", "Steps", "Streams", "Shorter", "Longer", "Build, s")
+
+
+def inputs_for(path: Path, model: Model) -> tuple[Feeds, list[Feeds]]:
+    """The input to build from, then a shorter and a longer one. Their samples are in reverse."""
+    file = path.with_suffix(".npz")
+    given = read_feeds(file, model) if file.exists() else None
+    timed = any_length(model, given)
+    given = given or timed.feeds([RANDOM_FRAMES])[0]
+    sizes = bind(timed.graph.model.proto, shapes_of(given))
+    backwards = {name: a[..., ::-1].copy() if a.ndim else a for name, a in given.items()}
+    unseen = []
+    for factor in (SHORTER, LONGER):  # Even, for a model that halves time and doubles it again.
+        scaled = {s: 2 * round(sizes[s] * factor / 2) or 1 for s in open_symbols(timed.graph.model)}
+        unseen.append(feeds_at(timed.graph, scaled, backwards, seed=0))
+    return given, unseen
+
+
+def emulated(model: Model, package: Path, chip: str, unseen: list[Feeds]) -> tuple[list[str], bool]:
+    """A cell for each input, and whether all kept enough."""
+    points = find_points(Graph(model))
+    exposed = exposing(model, pinned_values(points))
+    reference = Piece(model.name, exposed.proto, fingerprint(exposed))
+    cases, cells, passed = Cases([], [], [], "", [], points, {}), [], True
+    with closing(Examiner(package, cases, chip, least=0)) as examiner:
+        for feeds in unseen:
+            found = examiner.examine(Case(WHOLE, "a new input", feeds, reference, is_given=True))
+            on_host = sorted({call.step for call in found.windows if call.fallback})
+            where = f" ({', '.join(on_host)} on the host)" if on_host else ""
+            where = where if found.windows else " (all on the host)"
+            cells.append(f"{found.check.snr_db:.1f} dB{where}")
+            passed &= found.check.snr_db >= MIN_SNR_DB
+    return cells, passed
 
 
 def check(path: Path, package: Path, budget: float) -> bool:
     model = load(path)
-    given, *unseen = any_length(model, None).feeds([BUILT_WITH, SHORT, LONG])
+    given, unseen = inputs_for(path, model)
     outcome = build(model, given, package, budget=budget)
-    snr = []
-    for feeds, expected in zip(unseen, run_on_cpu(model, unseen), strict=True):
-        outputs = run(package, feeds, on="emulator").outputs
-        snr.append(min(snr_db(array, outputs[name]) for name, array in expected.items()))
-    graph = next(step for step in outcome.steps if step.on_npu).graphs[0]
-    row = outcome.estimates.tables[0].rows[0]
-    times = [f"{m.ms:.2f}" if m.ms else m.status for m in row.measurements]
-    cells = (path.name, graph.size, graph.precision, *times, *(f"{one:.1f}" for one in snr))
-    print("|", " | ".join(map(str, cells)), f"| {outcome.seconds:.0f} |", flush=True)
-    return min(snr) >= MIN_SNR_DB
+    on_npu = [step for step in outcome.steps if step.on_npu]
+    share = sum(step.work_share or 0 for step in on_npu)
+    steps = "; ".join(
+        f"{step.name}: " + ", ".join(f"{graph.size} {graph.precision}" for graph in step.graphs)
+        for step in on_npu
+    )
+    snr, passed = emulated(model, package, outcome.chips[0], unseen)
+    streams = "yes" if outcome.streams else "no"
+    cells = (path.name, f"{share:.1%}", steps, streams, *snr, f"{outcome.seconds:.0f}")
+    print("|", " | ".join(cells), "|", flush=True)
+    return passed and share >= LEAST_SHARE
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--budget", type=float, default=120)
-    arguments, passed = parser.parse_args(), []
-    print(
-        "| Export | Window | Precision | As exported, estimated ms | Package, estimated ms | "
-        f"dB at {SHORT} frames | dB at {LONG} | Build, s |\n" + "|---" * 8 + "|"
-    )
+    arguments, results = parser.parse_args(), []
+    print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     for path in arguments.models:
         try:
             with TemporaryDirectory() as folder:
-                passed.append(check(path, Path(folder, "package"), arguments.budget))
+                results.append(check(path, Path(folder, "package"), arguments.budget))
         except TilepassError as error:
             print(f"{path.name}: {error}", flush=True)
-            passed.append(False)
-    sys.exit(0 if all(passed) else 1)
+            results.append(False)
+    sys.exit(0 if all(results) else 1)

@@ -13,7 +13,7 @@ from tilepass.checks.feeds import shapes_of
 from tilepass.checks.lengths import batch_symbols, feeds_at, named
 from tilepass.checks.points import Point, find_points, pinned_values
 from tilepass.checks.samples import excerpt
-from tilepass.model.dims import bind
+from tilepass.model.dims import bind, required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array, Feeds
@@ -203,6 +203,10 @@ def _longer(case: Case, parts: Sequence[NpuPart]) -> list[Case]:
     model = named(case.reference.model, shapes)
     sizes, batch = bind(model.proto, shapes), batch_symbols(model)
     in_time = [symbol for symbol, size in sizes.items() if size > 1 and symbol not in batch]
+    declared = (kind.shape or () for kind in required_inputs(model.proto).values())
+    has_image = any(len(set(shape) & set(in_time)) > 1 for shape in declared)
+    if has_image or not any(part.lengths for part in parts):
+        return []  # The package pins that shape, and a larger one would run only the original.
     times = min(_most_repeats(part, case.input) for part in parts)
     while in_time and times > 1:
         longer = sizes | {symbol: times * sizes[symbol] for symbol in in_time}

@@ -99,7 +99,13 @@ def slice_(node: Node, builder: Builder, seen: Observed) -> bool:
     if not any(starts) and min(ends) >= TO_THE_END and (steps is None or (steps == 1).all()):
         return same(node, builder)
     inputs = [node.input(0), builder.ints(starts), builder.ints(ends), *node.inputs[3:]]
-    builder.clone(node, inputs, node.output)
+    shape = _target(seen.dims(node.output))
+    if not shape or -1 in shape or seen.time_axis(node.input(0)) is None:
+        builder.clone(node, inputs, node.output)
+        return True
+    # Shape inference cannot tell that every length fills a cache, so a Reshape says its size.
+    cache = builder.clone(node, inputs, builder.fresh(f"{node.output}/cache")).output[0]
+    builder.op("Reshape", [cache, builder.ints(shape)], f"{node.output}/sized", node.output)
     return True
 
 

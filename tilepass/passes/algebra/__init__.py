@@ -9,7 +9,7 @@ from tilepass.passes.algebra.loop import Outcome
 
 
 class Rewrite(NamedTuple):
-    """``run`` gives the builder every node, changing only those whose outputs are chosen."""
+    """A row of the table. ``run`` emits every node, and changes only those that are chosen."""
 
     run: Callable[[Builder, Container[str]], Outcome]
     exact: bool

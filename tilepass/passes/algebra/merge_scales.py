@@ -15,7 +15,7 @@ _FP16_SMALLEST_NORMAL = 2.0**-14
 
 
 class _Scales(NamedTuple):
-    """``op`` is the Mul or Div that applies ``first``; a Mul applies ``second``."""
+    """Two scales in a row. ``op``, a Mul or a Div, applies ``first``; a Mul applies ``second``."""
 
     data: str
     op: str

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tilepass.model.dims import evaluate, required_inputs, symbols_in
 from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Length
-from tilepass.passes.ops.rule import Refusal, Step, Time, Times, Window
+from tilepass.passes.ops.rule import Refusal, SlidingWindow, Step, Time, Times
 from tilepass.passes.ops.table import rule_of
 from tilepass.support.errors import BadInput
 
@@ -47,7 +47,8 @@ def step_of(node: Node, graph: Graph, times: Times) -> Step:
     by_axis = ({name: time.axes[index] for name, time in own.items()} for index in (0, -1))
     steps = [rule.follow(node, graph, one) for one in by_axis]
     if any(
-        step.kind in ("reduces", "ends") or step.window not in (None, Window()) for step in steps
+        step.kind in ("reduces", "ends") or step.window not in (None, SlidingWindow())
+        for step in steps
     ):
         raise Refusal("it works along one of two time axes, which only attention may do")
     return steps[0]._replace(time=Time.of(step.time for step in steps if step.time))

@@ -19,11 +19,13 @@ from tilepass.passes.buckets.masks import Masks
 from tilepass.passes.buckets.statistics import masked_mean, masked_norm
 from tilepass.passes.ops.attention import summed_axis, summed_time
 from tilepass.passes.ops.channels import mixed_axes
-from tilepass.passes.ops.rule import Window
+from tilepass.passes.ops.rule import SlidingWindow
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.repairs.attention_mask import floored, has_floor
 
-_ONE_TAP = Window(beyond=0.0)  # A 1×1 Conv needs no mask, though a bucket's file gives it one.
+_ONE_TAP = SlidingWindow(
+    beyond=0.0
+)  # A 1×1 Conv needs no mask, though a bucket's file gives it one.
 
 
 class Masking:
@@ -160,7 +162,7 @@ class Masking:
         data = self._fit(node.input(0), node.input(0), source.size, size)
         self._clone_and_fit(node, [data, *node.inputs[1:]], size * after // before, outputs[0])
 
-    def _slide(self, node: Node, window: Window, output: str) -> None:
+    def _slide(self, node: Node, window: SlidingWindow, output: str) -> None:
         position = -1 if node.op == "Concat" else 0  # A cache comes before the data.
         builder, inputs, data = self.builder, list(node.inputs), node.inputs[position]
         source, target = self.masks.padded(data), self.masks.padded(node.output)

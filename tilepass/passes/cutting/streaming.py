@@ -22,7 +22,7 @@ from tilepass.passes.analysis.timeline import follow
 from tilepass.passes.cutting.partitions import descendants
 from tilepass.passes.cutting.ports import Clock, port_type
 from tilepass.passes.exports.hoisting import sunk
-from tilepass.passes.ops.rule import Window
+from tilepass.passes.ops.rule import SlidingWindow
 from tilepass.passes.ops.table import rule_of
 
 # The inputs that say how large a result is, and not what it holds.
@@ -120,8 +120,8 @@ def _meets_the_whole(graph: Graph, windows: Collection[str], exported: Observed)
     return not graph.outputs.isdisjoint(found - of_data)
 
 
-def _needs_neighbours(window: Window) -> bool:
-    return window._replace(up=1, beyond=None) != Window()
+def _needs_neighbours(window: SlidingWindow) -> bool:
+    return window._replace(up=1, beyond=None) != SlidingWindow()
 
 
 def _edges(name: str, graph: Graph, seen: Observed) -> Felt | None:

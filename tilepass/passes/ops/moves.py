@@ -7,7 +7,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.padding import Length
 from tilepass.model.types import known_size
 from tilepass.passes.ops.positions import data_time
-from tilepass.passes.ops.rule import Refusal, Step, Time, Times, Window
+from tilepass.passes.ops.rule import Refusal, SlidingWindow, Step, Time, Times
 
 Follow = Callable[[Node, Graph, Times], Step]
 
@@ -39,7 +39,7 @@ def joining(node: Node, graph: Graph, times: Times) -> Step:
     is_fixed = len(sizes) == len(front) and all(isinstance(size, int) for size in sizes)
     if not (time and axis == time.axis and is_fixed and times.keys().isdisjoint(front)):
         raise Refusal("its parts differ in length, and are more than a fixed past in front")
-    window = Window(begin=sum(known_size([size]) for size in sizes))
+    window = SlidingWindow(begin=sum(known_size([size]) for size in sizes))
     return Step("window", Time(axis, window.length(time.length)), window)
 
 

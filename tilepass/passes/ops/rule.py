@@ -47,14 +47,14 @@ class Time(NamedTuple):
 Times = Mapping[str, Time]
 
 
-class Window(NamedTuple):
+class SlidingWindow(NamedTuple):
     """Stretch time by ``up``, pad it (below 0, crop it), and slide a kernel along it.
 
-    ``reach`` is the span of the kernel in samples. ``beyond`` is what the op takes to lie past
+    ``span`` is from the first tap to the last. ``beyond`` is what the op takes to lie past
     the end of its input, or None if it never looks there.
     """
 
-    reach: int = 1
+    span: int = 1
     stride: int = 1
     up: int = 1
     begin: int = 0
@@ -64,7 +64,7 @@ class Window(NamedTuple):
     def length(self, before: Length) -> Length:
         if before.divisor != 1 and self.up != 1:
             raise Refusal("it upsamples a length that was rounded down")
-        extra = self.begin + self.end - self.reach + self.stride
+        extra = self.begin + self.end - self.span + self.stride
         scale, divisor = before.scale * self.up, before.divisor * self.stride
         offset = before.offset * self.up + extra * before.divisor
         if scale % divisor:
@@ -77,7 +77,7 @@ class Step(NamedTuple):
 
     kind: TimeKind
     time: Time | None
-    window: Window | None = None
+    window: SlidingWindow | None = None
 
 
 @dataclass(frozen=True)

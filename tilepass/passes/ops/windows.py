@@ -1,12 +1,12 @@
-"""The ops that slide along time or change its length, each read as a Window."""
+"""The ops that slide along time or change its length, each read as a SlidingWindow."""
 
 from collections.abc import Callable
 
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.ops.positions import data_time
-from tilepass.passes.ops.rule import Beyond, Refusal, Step, Time, Times, Window
+from tilepass.passes.ops.rule import Beyond, Refusal, SlidingWindow, Step, Time, Times
 
-Reader = Callable[[Node, Graph, int], Window]
+Reader = Callable[[Node, Graph, int], SlidingWindow]
 TO_THE_END = 2**31 - 1  # A Slice that ends here or later ends with its input.
 # The ways of placing and rounding samples with which a nearest Resize repeats each one.
 _REPEATING = {
@@ -26,40 +26,40 @@ def sliding(read: Reader) -> Callable[[Node, Graph, Times], Step]:
     return follow
 
 
-def _kernel(node: Node, graph: Graph, axis: int) -> Window:
-    """The reach, the stride and the pads that a node's attributes give along ``axis``."""
+def _kernel(node: Node, graph: Graph, axis: int) -> SlidingWindow:
+    """The span, the stride and the pads that a node's attributes give along ``axis``."""
     kernel = node.attribute("kernel_shape") or graph.shape(node.input(1))[2:]
     index, count = axis - 2, len(kernel)
     size = kernel[index] if 0 <= index < count else None
     if not isinstance(size, int):
         raise Refusal("it needs time on a spatial axis, and a fixed kernel")
     stride = node.attribute("strides", [1] * count)[index]
-    reach = (size - 1) * node.attribute("dilations", [1] * count)[index] + 1
+    span = (size - 1) * node.attribute("dilations", [1] * count)[index] + 1
     begin, end = node.attribute("pads", [0, 0] * count)[index::count]
     automatic = node.attribute("auto_pad", b"NOTSET")
     if automatic.startswith(b"SAME"):
         transposed = node.op == "ConvTranspose"
-        if reach < stride if transposed else stride != 1:
+        if span < stride if transposed else stride != 1:
             raise Refusal("its automatic pads change with the length; export explicit ones")
-        total = reach - stride
+        total = span - stride
         begin = total // 2 if automatic == b"SAME_UPPER" else total - total // 2
         end = total - begin
-    return Window(reach, stride, begin=begin, end=end)
+    return SlidingWindow(span, stride, begin=begin, end=end)
 
 
-def convolution(node: Node, graph: Graph, axis: int) -> Window:
+def convolution(node: Node, graph: Graph, axis: int) -> SlidingWindow:
     return _kernel(node, graph, axis)._replace(beyond=0.0)
 
 
-def transposed_convolution(node: Node, graph: Graph, axis: int) -> Window:
-    reach, up, _, begin, end, _ = _kernel(node, graph, axis)
+def transposed_convolution(node: Node, graph: Graph, axis: int) -> SlidingWindow:
+    span, up, _, begin, end, _ = _kernel(node, graph, axis)
     if node.attribute("output_shape"):
         raise Refusal("its output_shape fixes the length")
     extra = node.attribute("output_padding", [0] * axis)[axis - 2]
-    return Window(reach, 1, up, reach - 1 - begin, reach - up - end + extra, beyond=0.0)
+    return SlidingWindow(span, 1, up, span - 1 - begin, span - up - end + extra, beyond=0.0)
 
 
-def pooling(node: Node, graph: Graph, axis: int) -> Window:
+def pooling(node: Node, graph: Graph, axis: int) -> SlidingWindow:
     window = _kernel(node, graph, axis)
     pads_with_zeros = node.op == "AveragePool" and node.attribute("count_include_pad")
     if node.attribute("ceil_mode") or len(node.outputs) > 1 or (window.end and not pads_with_zeros):
@@ -74,7 +74,7 @@ def pad_widths(node: Node, graph: Graph, axis: int) -> list[int]:
     return pads[axis :: len(pads) // 2]
 
 
-def padding(node: Node, graph: Graph, axis: int) -> Window:
+def padding(node: Node, graph: Graph, axis: int) -> SlidingWindow:
     begin, end = pad_widths(node, graph, axis)
     mode = node.attribute("mode", b"constant").decode()
     if mode == "wrap" and (begin or end):
@@ -84,7 +84,7 @@ def padding(node: Node, graph: Graph, axis: int) -> Window:
         beyond = graph.scalar(node.input(2)) if node.input(2) else 0.0
         if end and (beyond is None or not abs(beyond) < float("inf")):
             raise Refusal("it pads with a value that is not a finite constant")
-    return Window(begin=begin, end=end, beyond=beyond if end else None)
+    return SlidingWindow(begin=begin, end=end, beyond=beyond if end else None)
 
 
 def slicing(node: Node, graph: Graph, times: Times) -> Step:
@@ -92,7 +92,7 @@ def slicing(node: Node, graph: Graph, times: Times) -> Step:
     time = data_time(node, times)
     start, end, step = _bounds(node, graph, time.axis)
     if start >= 0 and not 0 <= end < TO_THE_END and step >= 1:
-        window = Window(stride=step, begin=-start, end=min(end, 0))
+        window = SlidingWindow(stride=step, begin=-start, end=min(end, 0))
         return Step("window", Time(time.axis, window.length(time.length)), window)
     fixed_part(node, graph, time)
     return Step("ends", None)
@@ -145,20 +145,20 @@ def repeats_samples(node: Node) -> bool:
     return is_nearest and rounding in _REPEATING.get(placing, ())
 
 
-def resizing(node: Node, graph: Graph, axis: int) -> Window:
+def resizing(node: Node, graph: Graph, axis: int) -> SlidingWindow:
     scales = resize_scales(node, graph)
     if not scales or not scales[axis].is_integer():
         raise Refusal("it must stretch time by a constant, whole factor")
     up = int(scales[axis])
     if up == 1 or repeats_samples(node):
-        return Window(up=up)
+        return SlidingWindow(up=up)
     placing = node.attribute("coordinate_transformation_mode", b"half_pixel").decode()
     if node.attribute("mode", b"nearest") == b"cubic" or placing not in _REPEATING:
         raise Refusal("where it samples depends on the length")
-    return Window(2 * up + 1, up=up, begin=up, end=up, beyond="edge")
+    return SlidingWindow(2 * up + 1, up=up, begin=up, end=up, beyond="edge")
 
 
-def unpacking(node: Node, graph: Graph, axis: int) -> Window:
+def unpacking(node: Node, graph: Graph, axis: int) -> SlidingWindow:
     if axis == 1:
         raise Refusal("its channels run along time")
-    return Window(up=node.attribute("blocksize") if axis else 1)
+    return SlidingWindow(up=node.attribute("blocksize") if axis else 1)

@@ -16,7 +16,7 @@ _LARGEST_BIAS = 2.0**30
 
 
 class Plane(NamedTuple):
-    """``levels`` times ``steps``, of which there is one for each output channel, or one in all."""
+    """Integer weights: ``levels`` times ``steps``, one for each output channel or one in all."""
 
     levels: Array
     steps: Array

@@ -59,6 +59,8 @@ def to_qdq(graph: Graph, ranges: Mapping[str, Range], weights: Callable[[Node], 
 
 
 class _Writer:
+    """Emits the integer form of each node, and knows each value's quantisation parameters."""
+
     def __init__(self, graph: Graph, ranges: Mapping[str, Range]) -> None:
         self.graph, self.ranges, self.builder = graph, ranges, Builder(graph)
         self.params: dict[str, QuantParams] = {}

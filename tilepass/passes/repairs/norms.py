@@ -26,7 +26,7 @@ _MOST_CHANNELS = 8192  # A longer axis is time.
 
 
 class _Root(NamedTuple):
-    """``sqrt(weight * sum(data**2) + epsilon)``, over the ``size`` values on ``axes``.
+    """The root ``sqrt(weight * sum(data**2) + epsilon)``, of ``size`` values on ``axes``.
 
     If there is a ``mean``, it is taken off the data first.
     """
@@ -40,7 +40,7 @@ class _Root(NamedTuple):
 
 
 class _LayerNorm(NamedTuple):
-    """``data`` over ``root``. One that does not centre its data is an RMSNorm."""
+    """A norm that divides ``data`` by ``root``. If it does not centre it, an RMSNorm."""
 
     data: str
     centres: bool

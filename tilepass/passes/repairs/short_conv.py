@@ -6,13 +6,13 @@ reach to one side. scripts/sweep_short_convs.py maps them.
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.passes.ops.rule import Refusal, Window
+from tilepass.passes.ops.rule import Refusal, SlidingWindow
 from tilepass.passes.ops.windows import convolution
 
 _SOUND_FROM = 4  # Times the span between the kernel's first and last tap.
 
 
-def _window(node: Node, graph: Graph) -> Window | None:
+def _window(node: Node, graph: Graph) -> SlidingWindow | None:
     shape = graph.shape(node.input(0))
     is_one_row = len(shape) >= 3 and set(shape[2:-1]) <= {1}
     if node.op != "Conv" or not is_one_row or node.output in graph.weights:
@@ -21,7 +21,7 @@ def _window(node: Node, graph: Graph) -> Window | None:
         window = convolution(node, graph, len(shape) - 1)
     except Refusal:
         return None
-    return window if window.stride == 1 and window.reach > 1 else None
+    return window if window.stride == 1 and window.span > 1 else None
 
 
 def _missing(node: Node, graph: Graph) -> int:
@@ -29,8 +29,8 @@ def _missing(node: Node, graph: Graph) -> int:
     window, length = _window(node, graph), graph.shape(node.input(0))[-1:]
     if window is None or not isinstance(length[0], int):
         return 0
-    shrinks = max(window.reach - 1 - window.begin - window.end, 0)
-    return max(_SOUND_FROM * (window.reach - 1) - (length[0] - shrinks), 0)
+    shrinks = max(window.span - 1 - window.begin - window.end, 0)
+    return max(_SOUND_FROM * (window.span - 1) - (length[0] - shrinks), 0)
 
 
 def is_short(node: Node, graph: Graph) -> bool:

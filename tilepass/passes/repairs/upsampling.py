@@ -12,7 +12,7 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import known_size
-from tilepass.passes.ops.rule import Refusal, Window
+from tilepass.passes.ops.rule import Refusal, SlidingWindow
 from tilepass.passes.ops.windows import (
     TO_THE_END,
     repeats_samples,
@@ -129,7 +129,7 @@ def _turned(weights: Array, group: int) -> Array:
     return np.ascontiguousarray(np.flip(kernel, tuple(range(2, weights.ndim))))
 
 
-def _cropped(value: str, windows: list[Window], builder: Builder) -> str:
+def _cropped(value: str, windows: list[SlidingWindow], builder: Builder) -> str:
     if all(window.begin >= 0 and window.end >= 0 for window in windows):
         return value
     starts = [max(-window.begin, 0) for window in windows]

@@ -20,8 +20,9 @@ OLDEST_OPSET = 11  # From here on, Slice and Pad take their lists as inputs.
 
 
 class Folded(NamedTuple):
-    """``convs`` has, for each Conv that was folded, the outputs of those that took its place.
+    """A folded model.
 
+    ``convs`` has, for each Conv that was folded, the outputs of those that took its place.
     ``forms`` has the folded name of each value that has one.
     """
 

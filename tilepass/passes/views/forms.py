@@ -24,6 +24,8 @@ WHOLE = Form()
 
 
 class Forms:
+    """Each value in the forms that its readers ask for: whole, in tiles, or folded."""
+
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
         self._graph = builder.graph

@@ -101,6 +101,13 @@ class Transformer(cases.Net):
         bias = self.op("Mul", self.op("Sub", self.const(1), square), self.const(LOWEST))
         return self.attend(x, lambda s: self.op("Add", s, bias))
 
+    def causal_and_padded(self, x):
+        keys = self.op("Cast", self.own_mask(), to=TensorProto.BOOL)
+        behind = self.op("GreaterOrEqual", self.distances(x), self.number(0))
+        keep = self.op("And", behind, self.op("Unsqueeze", keys, self.ints(1, 2)))
+        bias = self.op("Where", keep, self.const(0), self.const(-np.inf))
+        return self.attend(x, lambda s: self.op("Add", s, bias), guard=True)
+
     def merged_heads(self, x):
         """nn.MultiheadAttention keeps the heads in the batch."""
         t = self.length(x)
@@ -164,6 +171,7 @@ KINDS = [
     "causal",
     "rotary_window",
     "bert",
+    "causal_and_padded",
     "merged_heads",
     "cross",
     "linear_attention",

@@ -48,7 +48,7 @@ def test_every_kind_is_right_in_the_emulator():
     assert snr_at(model, tilepass.make_bucket(model, 40).model, feeds_at(model, 23), emulated) > 45
 
 
-@pytest.mark.parametrize("kind", ["bert", "vits"])
+@pytest.mark.parametrize("kind", ["bert", "vits", "causal_and_padded"])
 def test_a_mask_that_takes_out_every_key_gives_what_the_original_gives(kind):
     model = transformer(kind)
     feeds = feeds_at(model, 7) | {"keep": np.zeros((1, 7), "f4")}

@@ -61,12 +61,12 @@ def test_each_algebraic_rewrite_acts_keeps_100_db_and_is_named(algebra):
 @pytest.mark.parametrize(
     ("step", "reason"),
     [
-        (lambda net, x: net.op("Softmax", x), "Softmax.*no masked form"),
+        (lambda net, x: net.op("LpNormalization", x), "LpNormalization.*no masked form"),
         (lambda net, x: net.op("Div", x, net.const(0.0)), "Div.*infinite"),
         (lambda net, x: net.op("Exp", net.op("Add", x, net.const(-np.inf))), "Add.*infinite"),
         (lambda net, x: net.op("CumSum", x, net.const(2, TensorProto.INT64)), "CumSum.*state"),
         (lambda net, x: net.op("Sub", x, net.reduce("ReduceMax", x, [2])), "ReduceMax.*zeros"),
-        (lambda net, x: net.op("Concat", x, x, axis=2), "along time"),
+        (lambda net, x: net.op("Concat", x, x, axis=2), "Concat.*differ in length"),
         (
             lambda net, x: net.op("Pad", x, net.ints(0, 0, 0, 0, 0, 1), mode="wrap"),
             "end of the time axis",

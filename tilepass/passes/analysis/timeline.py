@@ -46,12 +46,15 @@ def step_of(node: Node, graph: Graph, times: Times) -> Step:
         return rule.follow(node, graph, own)
     by_axis = ({name: time.axes[index] for name, time in own.items()} for index in (0, -1))
     steps = [rule.follow(node, graph, one) for one in by_axis]
-    if any(
-        step.kind in ("reduces", "ends") or step.window not in (None, SlidingWindow())
-        for step in steps
-    ):
+    kinds = {step.kind for step in steps}
+    is_sum = node.op == "ReduceSum" and "reduces" in kinds
+    slides = any(step.window not in (None, SlidingWindow()) for step in steps)
+    if slides or (kinds & {"reduces", "ends"} and not is_sum):
         raise Refusal("it works along one of two time axes, which only attention may do")
-    return steps[0]._replace(time=Time.of(step.time for step in steps if step.time))
+    left = [step.time for step in steps if step.time]
+    return Step(
+        "reduces" if is_sum else steps[0].kind, Time.of(left) if left else None, steps[0].window
+    )
 
 
 def follow(graph: Graph, symbol: str) -> Timeline:

@@ -126,7 +126,7 @@ class Masking:
             ends.take(node, self.line.times[node.input(0)], self.masks)
         elif step.window:
             self._slide(node, step.window, output)
-        elif step.kind == "reduces" and step.time:
+        elif step.kind == "reduces" and node.op == "InstanceNormalization":
             masked_norm(node, output, self.masks)
         elif step.kind == "reduces" and rule_of(node.op).time.averages:
             masked_mean(node, self.masks)

@@ -2,13 +2,14 @@
 
 from math import inf
 
-from onnx import inliner, shape_inference
+import numpy as np
+from onnx import helper, inliner, shape_inference
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.observed import Observed
-from tilepass.passes.algebra.patterns import Op
+from tilepass.passes.algebra.patterns import ANY, Op
 from tilepass.passes.exports.lengths import same
 from tilepass.passes.ops.channels import broadcasting, unary
 from tilepass.passes.ops.table import rule_of
@@ -17,6 +18,7 @@ _FUSED = ("Attention", "RotaryEmbedding")
 _weights = (Op("Softmax") | Op("Cast", Op("Softmax"))).named("weights")
 _is_empty = Op("IsNaN", _weights) | Op("Equal", Op("ReduceMax"), -inf)
 _NAN_GUARD = Op("Where", _is_empty, 0, _weights)
+_MASKED_SOFTMAX = Op("Softmax", ANY + Op("Where", ANY.named("keep"), 0, -inf))
 
 
 def spelled_out(graph: Graph) -> Graph:
@@ -46,9 +48,27 @@ def respell(node: Node, builder: Builder, seen: Observed) -> bool:
 
 
 def _nan_guard(node: Node, builder: Builder, seen: Observed) -> bool:
-    """The guard for a row of -inf. A bucket's scores are finite, so it never acts."""
+    """The guard that turns a row of -inf into zeros. A bucket has no NaN, so it asks the mask."""
     found = _NAN_GUARD.match(node.output, builder.graph)
-    return found is not None and same(node, builder, found["weights"])
+    if found is None:
+        return False
+    weights = found["weights"]
+    masked = _MASKED_SOFTMAX.match(weights, builder.graph)
+    if masked is None or _has_a_key_in_every_row(masked["keep"], seen):
+        return same(node, builder, weights)
+    dtype, stem = seen.facts.dtypes[weights], f"{node.output}/keys"
+    keys = builder.op("Cast", [masked["keep"]], stem, to=dtype)
+    count = builder.op("ReduceSum", [keys], stem)
+    builder.set_axes(builder.nodes[-1], [-1])
+    one = builder.constant(np.ones((), helper.tensor_dtype_to_np_dtype(dtype)), stem)
+    builder.op("Mul", [weights, builder.op("Min", [count, one], stem)], stem, node.output)
+    return True
+
+
+def _has_a_key_in_every_row(keep: str, seen: Observed) -> bool:
+    """As a causal mask has. False if the mask depends on an input."""
+    runs = seen.facts.values(keep)
+    return runs is not None and all(np.atleast_1d(run).any(-1).all() for run in runs)
 
 
 def _reshape(node: Node, builder: Builder, seen: Observed) -> bool:

@@ -19,6 +19,7 @@ from tests.helpers.packages import (
 )
 from tilepass import BadInput, OutsideFailure
 from tilepass.build.build import build
+from tilepass.build.request import Stretch
 from tilepass.build.running import open_runner, run
 from tilepass.runner import Runner, TooLong, sessions
 from tilepass.runner.executors import in_process
@@ -222,3 +223,33 @@ def known_to(old, new):
     if isinstance(old, list):
         return [known_to(*pair) for pair in zip(old, new, strict=True)]
     return new
+
+
+ATTENDING = """
+attending (float[1,8,frames] mel, float[1,frames,frames] hidden) => (float[1,8,frames] audio) {
+    keys = Conv<pads = [2, 2]>(mel, w1)
+    queries = Transpose<perm = [0, 2, 1]>(keys)
+    scores = MatMul(queries, keys)
+    masked = Add(scores, hidden)
+    weights = Softmax<axis = -1>(masked)
+    mixed = MatMul(weights, queries)
+    back = Transpose<perm = [0, 2, 1]>(mixed)
+    audio = Conv<pads = [2, 2]>(back, w1)
+}"""
+
+
+def test_a_mask_over_two_times_is_padded_and_passes_the_guard(tmp_path):
+    def causal(frames):
+        hidden = np.triu(np.full((1, frames, frames), -np.inf, np.float32), 1)
+        return normed_feeds(frames, seed=frames) | {"hidden": hidden}
+
+    model = save_model(ATTENDING, tmp_path / "m.onnx")
+    stretch = Stretch(start=("mel", "hidden"), end=("audio",), sizes=[64])
+    given = causal(40)
+    given["hidden"] = np.nan_to_num(given["hidden"])  # A build takes only finite inputs.
+    build(model, given, tmp_path / "p", stretches=[stretch], search=False, emulate=False)
+    runner = Runner(tmp_path / "p", "emulator")
+    for frames in (9, 64, 70):
+        result = runner.run(causal(frames))
+        assert result.float_windows == (frames > 64)
+        assert snr_against(model, causal(frames), result.outputs) > 45

@@ -10,7 +10,7 @@ from tilepass.checks.feeds import checked_feeds, read_arrays
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.model.dims import Shapes, required_inputs
 from tilepass.model.load import Model
-from tilepass.model.padding import Padding
+from tilepass.model.padding import Padded, Padding
 from tilepass.model.runtime import Array, Feeds, digests
 from tilepass.model.types import known_size
 from tilepass.runner.package import Length
@@ -132,12 +132,14 @@ def excerpt(
 def padded_excerpt(sample: Sample, padding: Padding, start: int, frames: int) -> Sample:
     """An excerpt of the ``length`` frames of ``sample``, padded for a bucket."""
     assert sample.length is not None
-    lengths = {
-        name: Length(one.axis, one.valid.scale, one.valid.offset, one.valid.divisor)
-        for name, one in padding.inputs.items()
-    }
+    lengths = {name: _as_length(padded) for name, padded in padding.inputs.items()}
     taken = excerpt(padding.trim(sample.feeds, sample.length), lengths, start, frames)
     return Sample(padding.feeds(taken, frames), frames, sample.source)
+
+
+def _as_length(padded: Padded) -> Length:
+    valid, also = padded.valid, _as_length(padded.also) if padded.also else None
+    return Length(padded.axis, valid.scale, valid.offset, valid.divisor, also)
 
 
 def resized(feeds: Feeds, shapes: Shapes) -> dict[str, Array]:

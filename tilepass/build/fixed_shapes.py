@@ -40,8 +40,9 @@ def pinned(model: Model, shapes: Shapes) -> Model:
 
     for value in result.proto.graph.input:
         kind = TensorType.of(value)
-        if shape := shapes.get(value.name) or [*map(fixed, kind.shape or ())]:
-            value.CopyFrom(TensorType(kind.dtype, tuple(shape)).declare(value.name))
+        shape: tuple[Dim, ...] = tuple(map(fixed, shapes.get(value.name) or kind.shape or ()))
+        if shape:
+            value.CopyFrom(TensorType(kind.dtype, shape).declare(value.name))
     return result
 
 
@@ -50,7 +51,7 @@ def fitting(model: Model, inputs: Mapping[str, Feeds]) -> dict[str, Feeds]:
     declared = required_inputs(model.proto)
 
     def wanted(feeds: Feeds) -> dict[str, tuple[int, ...]]:
-        shapes = dict(shapes_of(feeds))
+        shapes = {name: array.shape for name, array in feeds.items()}
         for name, kind in declared.items():
             pairs = zip(kind.shape or shapes[name], shapes[name], strict=True)
             shapes[name] = tuple(dim if isinstance(dim, int) else size for dim, size in pairs)

@@ -22,6 +22,7 @@ from tilepass.passes.cutting.reasons import Reasons
 from tilepass.passes.cutting.selection import Selector
 from tilepass.passes.cutting.streaming import Streaming, streaming_of, windowed
 from tilepass.passes.exports.hoisting import Hoisting
+from tilepass.passes.exports.repeats import repeats, without_repeats
 from tilepass.pipeline.canonical import canonicalise, flattened, observed
 from tilepass.pipeline.inspection import Finding, findings
 from tilepass.support.errors import BadInput
@@ -90,6 +91,8 @@ def partition(model: Model, wishes: Sequence[Wish], example: Feeds | None) -> Pa
     source, source_seen = respelled or (graph, exported)
     hoisting = Hoisting(source, source_seen, canonical)
     canonical = hoisting.applied(canonical)
+    same = repeats(canonical)
+    canonical, reference = without_repeats(canonical, same), without_repeats(graph, same)
     seen = observed(canonical, probes, phases(canonical))
     values = graph.inputs | graph.producer.keys() | from_shapes_alone(source)
     shared = {name for name in values if seen.shapes.get(name, ()) == source_seen.shapes.get(name)}
@@ -118,7 +121,9 @@ def partition(model: Model, wishes: Sequence[Wish], example: Feeds | None) -> Pa
             streaming=streaming if name == last else None,
             is_extra=wish is None,
         )
-        parts[name] = Part(piece, own.work_share, placement, original_of(piece, graph, exported))
+        parts[name] = Part(
+            piece, own.work_share, placement, original_of(piece, reference, exported)
+        )
     return Partitioned(whole, parts)
 
 

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import onnx
 import pytest
@@ -83,7 +82,7 @@ def test_only_a_package_is_replaced(windowed, copy, tmp_path):
         (copy, "holds host/notes.txt"),
         (tmp_path / "app", "holds package.json"),
         (windowed.model, "is a file"),
-        (windowed.model.parent, "would replace"),
+        (windowed.model.parent, "would be lost"),
     ):
         with pytest.raises(BadInput, match=message):
             build(windowed.model, windowed.feeds, output, search=False)
@@ -94,8 +93,8 @@ def test_only_a_package_is_replaced(windowed, copy, tmp_path):
 
 
 def test_a_wrong_reach_does_not_pass_the_checks(windowed, tmp_path, monkeypatch):
-    timing_of = parts.timing_of
-    monkeypatch.setattr(parts, "timing_of", lambda *a: replace(timing_of(*a), reach=(1, 1)))
+    choose_sizes = parts.choose_sizes
+    monkeypatch.setattr(parts, "choose_sizes", lambda _, *rest: choose_sizes((1, 1), *rest))
     with pytest.raises(CheckFailed, match=r"repeated to 65.*on the CPU"):
         build(windowed.model, windowed.feeds, tmp_path / "p", search=False)
 

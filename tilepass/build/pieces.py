@@ -92,7 +92,7 @@ def cut_pieces(
     """The pieces in order and, for each input, the values up to the last piece for the NPU."""
     values = {label: dict(feeds) for label, feeds in inputs.items()}
     example = _example(original, values.values())
-    wishes = [Wish(one.name, list(one.start), list(one.end)) for one in stretches]
+    wishes = [Wish(one.name, list(one.start), list(one.end), one.with_others) for one in stretches]
     key = ("partition", original.key, wishes, feeds_key(example))
     make = partial(_cut, original, wishes, example)
     pieces = stage(f"Cutting {original.name}", key, list[Piece], make)
@@ -114,7 +114,7 @@ def _cut(whole: Piece, wishes: Sequence[Wish], example: Feeds) -> list[Piece]:
         replace(
             _piece(name, part.model),
             placement=part.placement,
-            exported=part.original and _piece(name, part.original),
+            exported=_piece(name, part.original) if part.original else None,
             work_share=part.work_share,
             why=part.why,
         )

@@ -40,6 +40,7 @@ class Stretch:
     """One NPU step. ``start`` and ``end`` are ``cut``'s --from and --to.
 
     A size that has one of ``plans`` is replayed, not searched. A function there gets the bucket.
+    A step with no borders brings the other pieces that pay round it, as does one ``with_others``.
     """
 
     name: str = "npu"
@@ -47,6 +48,7 @@ class Stretch:
     end: Sequence[str] = ()
     sizes: Sequence[int] = ()
     plans: Mapping[int, PlanSource] = field(default_factory=dict)
+    with_others: bool = False
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"(?!before|after)[a-z][a-z0-9_]{0,39}", self.name):

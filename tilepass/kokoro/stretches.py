@@ -20,11 +20,16 @@ _FOLDED = Choice(rows=8)
 
 
 def stretches(sizes: Sequence[int], precision: str | None = None) -> list[Stretch]:
-    """The costliest piece ahead of the generator is the decoder. It is small, and stays in fp16."""
+    """The decoder is whatever makes the generator's features. It is small, and stays in fp16."""
     for size in sizes if precision == "int16" else ():
         tuned_plan(size, "int16")  # A size that has no plan is refused before any work.
     return [
-        Stretch("decoder", plans=dict.fromkeys(sizes, Plan(default=_FOLDED))),
+        Stretch(
+            "decoder",
+            end=(_EXPORTED["features"],),
+            plans=dict.fromkeys(sizes, Plan(default=_FOLDED)),
+            with_others=True,
+        ),
         Stretch(
             "generator",
             start=tuple(_INPUTS),

@@ -125,8 +125,8 @@ def _axis_lines(name: str, facts: Facts) -> Iterator[tuple[Symbol, Line]]:
 def _lines(name: str, symbol: Symbol | None, facts: Facts) -> Iterator[tuple[int, Line]]:
     """The elements of a short value that move with ``symbol``."""
     for index, own in enumerate(facts.elements[name].flat if name in facts.elements else ()):
-        if own and own.root is symbol:
-            line = own.root.line([run.flat[index] for run in facts.runs[name]])
+        if symbol and own and own.root is symbol:
+            line = symbol.line([run.flat[index] for run in facts.runs[name]])
             if line:
                 yield index, line
 
@@ -145,8 +145,8 @@ def _shapes_at(node: Node, symbol: Symbol | None, size: int, facts: Facts) -> di
             continue
         shape = list(facts.shapes[name][0])
         for axis, own in enumerate(facts.axes[name]):
-            if own and own.root is symbol and (line := own.root.line(facts.sizes(name, axis))):
-                shape[axis] = round(line.at(size))
+            if own and own.root is symbol and (fit := own.root.line(facts.sizes(name, axis))):
+                shape[axis] = round(fit.at(size))
         dtype = facts.dtypes.get(name) or TensorProto.FLOAT
         graph.input.append(TensorType(dtype, tuple(shape)).declare(name))
     opsets = facts.graph.model.proto.opset_import

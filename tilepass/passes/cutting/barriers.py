@@ -27,7 +27,8 @@ def barriers(graph: Graph, seen: Observed, sensitive: Collection[str]) -> dict[N
     ``sensitive`` values are durations that get rounded, or a pitch that gets summed.
     """
     of_shapes, summed = from_shapes_alone(graph) - graph.weights, _running_sums(graph)
-    angles, kept_exact, found = _angles(graph), _on_the_way_to_a_sum(sensitive, graph), {}
+    angles, kept_exact = _angles(graph), _on_the_way_to_a_sum(sensitive, graph)
+    found: dict[Node, str] = {}
     for node in graph.nodes:
         try:
             if node.output in of_shapes:

@@ -21,11 +21,15 @@ ELSEWHERE = "it runs on the other side of another piece"
 
 
 class Wish(NamedTuple):
-    """A piece that the user names, and the values at which it begins and ends, if any."""
+    """A piece that the user names, and the values at which it begins and ends, if any.
+
+    ``with_others``, it brings the other pieces that pay although it has borders.
+    """
 
     name: str
     start: Collection[str] = ()
     end: Collection[str] = ()
+    with_others: bool = False
 
 
 class Chosen(NamedTuple):
@@ -47,7 +51,7 @@ def choose_pieces(
         barriers = _without(selection, barriers)
         before, after = _sides(region, selection, selector)
         found = [Chosen(selection, wish)]
-        if not (wish.start or wish.end):
+        if wish.with_others or not (wish.start or wish.end):
             least = _LEAST_SHARE_AT_THE_END if wish is wishes[-1] else _LEAST_SHARE
             found += _extra(after, barriers, selector, least)
             if wish is wishes[0]:

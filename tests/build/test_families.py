@@ -42,7 +42,7 @@ strided (float[1,8,T] x) => (float[1,8,U] y) {
 }"""
 NOISY = """
 noisy (float[1,8,T] x) => (float[1,1,U] y) {
-    a = ConvTranspose<strides = [4]>(x, w2)
+    a = Conv<strides = [2], pads = [2, 2]>(x, w1)
     noise = RandomNormalLike(a)
     b = Add(a, noise)
     y = Conv<pads = [2, 2]>(b, w4)
@@ -70,7 +70,7 @@ image (float[batch,3,height,width] x, float[batch,3] style) => (float[batch,3,H,
     gain = Unsqueeze(style, axes)
     y = Mul(a, gain)
 }"""
-SHAPES = {"w4": (1, 4, 5), "basis": (8, 1, 16), "window": (1, 1, 16), "square": (3, 3, 3, 3)}
+SHAPES = {"w4": (1, 8, 5), "basis": (8, 1, 16), "window": (1, 1, 16), "square": (3, 3, 3, 3)}
 
 
 def random(**shapes):
@@ -113,7 +113,7 @@ def test_the_host_draws_the_noise_of_a_later_layer(tmp_path):
     _, runner = built(NOISY, feeds, tmp_path)
     assert [step.kind for step in runner.package.steps] == ["host", "npu"]
     one, other = (runner.run(feeds).outputs["y"] for _ in range(2))
-    assert one.shape == (1, 1, 168) and not np.array_equal(one, other)
+    assert one.shape == (1, 1, 21) and not np.array_equal(one, other)
 
 
 def test_an_inverse_stft_on_the_host_streams(tmp_path):

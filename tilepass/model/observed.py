@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 from onnx import TensorProto
 
@@ -31,6 +32,16 @@ class Observed:
     @property
     def shapes(self) -> dict[str, list[tuple[int, ...]]]:
         return self.facts.shapes
+
+    @cached_property
+    def origins(self) -> dict[Symbol, tuple[str, int]]:
+        """For each length, the first value and axis that has it."""
+        found: dict[Symbol, tuple[str, int]] = {}
+        for name, symbols in self.facts.axes.items():
+            for axis, symbol in enumerate(symbols):
+                if symbol:
+                    found.setdefault(symbol.root, (name, axis))
+        return found
 
     def dims(self, name: str) -> list[int | None] | None:
         """The shape, with None on each axis that can change. None if even the rank does."""

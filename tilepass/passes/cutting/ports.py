@@ -2,13 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tilepass.model.dims import formula
 from tilepass.model.graph import Graph
 from tilepass.model.observed import Observed
+from tilepass.model.padding import Length
 from tilepass.model.symbolic.symbols import Symbol
 from tilepass.model.types import TensorType
+from tilepass.passes.analysis.timeline import length_after
+from tilepass.passes.ops.rule import Refusal, Time
+from tilepass.passes.ops.table import rule_of
 
 FRAMES = "frames"
 
@@ -22,14 +27,38 @@ class Clock(NamedTuple):
 
     def formula_for(self, name: str, axis: int, seen: Observed) -> str | None:
         """The length of that axis, if this clock gives it at every length."""
-        if seen.symbol(name, axis) is not self.follows:
+        length = self._length(name, axis, seen)
+        if length is None:
             return None
-        pairs = sorted(zip(self.sizes, seen.lengths(name, axis), strict=True))
-        (low, first), (high, last) = pairs[0], pairs[-1]
-        scale = (last - first) // (high - low) if high > low else 0
-        offset = first - scale * low
-        fits = scale > 0 and all(length == scale * n + offset for n, length in pairs)
-        return formula(scale, offset, self.symbol) if fits else None
+        linear = formula(length.scale, length.offset, self.symbol)
+        return linear if length.divisor == 1 else f"({linear})//{length.divisor}"
+
+    def _length(self, name: str, axis: int, seen: Observed) -> Length | None:
+        symbol, sizes = seen.symbol(name, axis), seen.lengths(name, axis)
+        if symbol is self.follows:
+            pairs = sorted(zip(self.sizes, sizes, strict=True))
+            (low, first), (high, last) = pairs[0], pairs[-1]
+            rate = Length((last - first) // (high - low) if high > low else 0)
+        elif symbol and (strided := self._after_stride(*seen.origins[symbol], seen)):
+            rate = strided
+        else:
+            return None
+        more = sizes[0] - rate.at(self.sizes[0])
+        length = replace(rate, offset=rate.offset + more * rate.divisor)
+        return length if length.scale > 0 and tuple(map(length.at, self.sizes)) == sizes else None
+
+    def _after_stride(self, name: str, axis: int, seen: Observed) -> Length | None:
+        """A stride rounds, and so begins a length of its own, which its window gives."""
+        graph = seen.facts.graph
+        node = graph.producer.get(name)
+        if node is None or rule_of(node.op).channels != "first":
+            return None
+        is_timed = seen.time_axis(node.input(0)) == axis
+        before = self._length(node.input(0), axis, seen) if is_timed else None
+        try:
+            return before and length_after(node, graph, Time(axis, before))
+        except Refusal:
+            return None
 
     def counts(self, name: str, seen: Observed) -> bool:
         axis = seen.time_axis(name)

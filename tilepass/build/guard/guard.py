@@ -71,7 +71,9 @@ def _limits(graph: Shipped, min_snr: float, chip: Chip | None) -> Limits:
         chip = None
 
     def find() -> Limits:
-        emulator = chip and partial(run_emulated, renamed, seconds=EMULATE_SECONDS, chip=chip)
+        emulator = None
+        if chip:
+            emulator = partial(run_emulated, renamed, seconds=EMULATE_SECONDS, chip=chip)
         return probe(exact, renamed if graph.is_integer else None, trial, min_snr, emulator)
 
     key = ("limits", fingerprint(renamed), feeds_key(*trial.samples), min_snr, chip and chip.name)

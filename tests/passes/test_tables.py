@@ -97,3 +97,20 @@ def test_an_assignment_to_the_first_samples_has_a_bucket():
         "float[1,4,T] x, float[1,4,3] cache",
     )
     assert min(tilepass.make_bucket(model, 32).summary.snr_db.values()) > 100
+
+
+@pytest.mark.parametrize("rounds_up", [True, False])
+def test_only_a_pad_to_whole_frames_becomes_constant(rounds_up):
+    rest = "short = Neg(n) end = Mod(short, four)"
+    other = "over = Mod(n, four) end = Sub(four, over)"  # A whole frame more, where none is due.
+    model = model_of(
+        f"""n = Shape<start=2>(x) {rest if rounds_up else other} pads = Concat<axis=0>(front, end)
+        padded = Pad(x, pads) y = Conv<strides=[4]>(padded, w)""",
+        four=[4],
+        front=[0, 0, 3, 0, 0],
+    )
+    if rounds_up:
+        assert min(tilepass.make_bucket(model, 32).summary.snr_db.values()) > 100
+    else:
+        with pytest.raises(tilepass.BadInput, match="Cannot mask"):
+            tilepass.make_bucket(model, 32)

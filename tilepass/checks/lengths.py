@@ -24,8 +24,8 @@ def probed_lengths(graph: Graph) -> list[int]:
     stride = round(1 / min(rates))
     if stride <= _MOST_STRIDE_PROBED or max(rates) > _MOST_STRIDE_PROBED:
         return list(PROBED_LENGTHS)
-    uneven, round_ = PROBED_LENGTHS[:4], PROBED_LENGTHS[4:]
-    return [n * (stride + 1) for n in uneven] + [n * stride for n in round_]
+    beyond_whole_frames = (19, 0, 1, 46, 0, 0, 0, 0)
+    return [n * stride + more for n, more in zip(PROBED_LENGTHS, beyond_whole_frames, strict=True)]
 
 
 def named(model: Model, shapes: Shapes, apart: Collection[Axis] = ()) -> Model:

@@ -16,6 +16,7 @@ from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.exports.attention import spelled_out
 from tilepass.passes.exports.canonicalise import canonicalised, without_settled_branches
 from tilepass.passes.exports.relative import with_bands
+from tilepass.passes.exports.whole_frames import with_constant_pads
 from tilepass.passes.opsets import lifted
 from tilepass.passes.repairs.repair import repair
 from tilepass.support.errors import BadInput
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 class Canonical(NamedTuple):
     """A canonical graph, and what was ``seen`` of the export, whose names it keeps.
 
-    If layers were first ``respelled`` to read tables of their own, that graph and what was seen.
+    If layers were first ``respelled``, as with tables of their own, that graph and what was seen.
     """
 
     graph: Graph
@@ -51,12 +52,13 @@ def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = (
         graph = Graph(settled)
         seen = observed(graph, feeds)
     exported = seen
-    if banded := with_bands(graph, seen):
-        graph = Graph(banded)
-        seen = observed(graph, feeds)
+    for respell in (with_constant_pads, with_bands):
+        if model := respell(graph, seen):
+            graph = Graph(model)
+            seen = observed(graph, feeds)
     # Time cannot be followed through a mask of -inf.
     clamped = repair(Graph(canonicalised(graph, seen, keep)), only={"attention-mask"})
-    return Canonical(Graph(clamped.model), exported, (graph, seen) if banded else None)
+    return Canonical(Graph(clamped.model), exported, None if seen is exported else (graph, seen))
 
 
 def observed(graph: Graph, feeds: Sequence[Feeds], sized: Sequence[str] = ()) -> Observed:

@@ -11,6 +11,9 @@ from tests.helpers.transformers import KINDS, LOWEST, SHAPE, Transformer, transf
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
+from tilepass.passes.cutting.ordering import Wish
+from tilepass.pipeline.bucketing import BucketMaker
+from tilepass.pipeline.partition import partition
 from tilepass.targets.htp.emulator import run_emulated
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -90,3 +93,11 @@ def test_a_large_factor_of_the_scores_is_not_taken_for_a_mask():
     net = Transformer()
     model = net.model(net.attend(net.x, lambda s: net.op("Mul", s, net.const(1e5))), SHAPE)
     assert not tilepass.rewrite(model, repair=True, verify=False).summary.repairs
+
+
+def test_a_piece_makes_the_tables_of_its_band_itself():
+    model = transformer("vits", "vits")
+    piece = partition(load(model), [Wish("npu")], feeds_at(model, 20)).parts["npu"]
+    assert [value.name for value in piece.model.proto.graph.input] == ["x", "keep"]
+    bucket = BucketMaker(piece.model).make(32).model.proto
+    assert snr_at(piece.original.proto, bucket, feeds_at(model, 13)) > 100

@@ -121,11 +121,8 @@ def timing_of(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
     def find() -> Timing:
         graph = maker().graph
         times = trace(graph, maker().symbol)
-        lengths = {
-            name: _length(time)
-            for name, time in times.items()
-            if name in graph.inputs or name in graph.outputs
-        }
+        ports = {*required_inputs(piece.proto), *graph.outputs}
+        lengths = {name: _length(time) for name, time in times.items() if name in ports}
         least = max(1, *(_length(time).frames_in(1) for time in times.values()))
         tried = range(least, least + _SHORTEST_TRIED_UP_TO)
         runs = try_on_cpu(piece.original.model, [maker().feeds(n) for n in tried], enough=1)

@@ -17,6 +17,7 @@ from tilepass.model.types import TensorType
 from tilepass.passes.cutting.barriers import barriers, phases
 from tilepass.passes.cutting.ordering import Wish, choose_pieces
 from tilepass.passes.cutting.original import original_of
+from tilepass.passes.cutting.own_tables import without_own_tables
 from tilepass.passes.cutting.pieces import pieces_of
 from tilepass.passes.cutting.reasons import Reasons
 from tilepass.passes.cutting.selection import Selector
@@ -87,7 +88,7 @@ def partition(model: Model, wishes: Sequence[Wish], example: Feeds | None) -> Pa
     points = {point.values[0] for point in find_points(graph)}
     probes = whole.feeds(probed_lengths(whole.graph))
     canonical, exported, respelled = canonicalise(graph, probes, keep={*borders, *points})
-    # The host makes the tables that a respelled layer needs, so it is cut from that graph.
+    # The host may make the tables that a respelled layer needs, so it is cut from that graph.
     source, source_seen = respelled or (graph, exported)
     hoisting = Hoisting(source, source_seen, canonical)
     canonical = hoisting.applied(canonical)
@@ -100,7 +101,10 @@ def partition(model: Model, wishes: Sequence[Wish], example: Feeds | None) -> Pa
     selector = Selector(seen.typed(canonical), seen, shared)
     found = barriers(selector.graph, seen, points)
     chosen = choose_pieces(selector, found, wishes)
-    selections = {name: one.selection for name, one in chosen.items()}
+    tables = from_shapes_alone(source) - graph.producer.keys() - graph.weights
+    selections = {
+        n: without_own_tables(one.selection, tables, selector) for n, one in chosen.items()
+    }
     pieces = pieces_of(hoisting.applied(source), selector, selections)
     last = list(chosen)[-1]
     clock = selections[last].clock

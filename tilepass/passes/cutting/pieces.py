@@ -7,6 +7,7 @@ from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.types import TensorType
+from tilepass.passes.cutting.own_tables import npu_piece
 from tilepass.passes.cutting.ports import port_type
 from tilepass.passes.cutting.selection import Selection, Selector
 
@@ -63,7 +64,7 @@ def pieces_of(
             pieces[title] = host_piece(hosts[name], outputs, title)
         # A stored plan names its bucket's bytes, which must not change with the name of a step.
         title = name if name.startswith("npu") else "npu"
-        pieces[name] = _npu_piece(canonical, piece.inputs, leaving[name], title)
+        pieces[name] = npu_piece(selector, piece, leaving[name], title)
         done.update(outputs, leaving[name])
     if hosts["after"]:
         pieces["after"] = host_piece(
@@ -91,11 +92,3 @@ def _host_nodes(
 def _unnamed(kind: TensorType) -> TensorType:
     shape = kind.shape and tuple(dim if isinstance(dim, int) else None for dim in kind.shape)
     return TensorType(kind.dtype, shape)
-
-
-def _npu_piece(
-    graph: Graph, inputs: Mapping[str, TensorType], outputs: Mapping[str, TensorType], name: str
-) -> Model:
-    nodes = nodes_between(graph, inputs, outputs)
-    read = {value for node in nodes for value in node.reads}
-    return assemble(graph, nodes, {n: t for n, t in inputs.items() if n in read}, outputs, name)

@@ -48,6 +48,8 @@ class Streaming:
 
 def streaming_of(npu: Model, clock: Clock, graph: Graph, seen: Observed) -> Streaming | None:
     """``npu`` is the last piece for the NPU of the canonical ``graph``, which was ``seen``."""
+    if any(rule_of(node.op_type).reads_only_shape for node in npu.proto.graph.node):
+        return None  # Its tables of positions begin where the input does.
     leaving = [value.name for value in npu.proto.graph.output]
     inputs = required_inputs(npu.proto)
     own = nodes_between(graph, inputs, leaving)

@@ -36,8 +36,8 @@ def search(quality: str) -> None:
     pieces, values = cut_pieces(original, [Stretch()], feeds)
     decoder = [piece for piece in pieces if piece.on_npu][-1]
     part = prepare(decoder, Stretch(sizes=SIZES[quality]), values)
-    held_out = choose_cases(original, feeds, [part]).held_out
-    ranking = Ranking(part, part.sizing.sizes, Settings(chips=[DEFAULT_CHIP]), BUDGET, held_out)
+    cases = choose_cases(original, feeds, [part])
+    ranking = Ranking(part, part.sizing.sizes, Settings(chips=[DEFAULT_CHIP]), BUDGET, cases)
     for option in islice(ranking, 2):  # The best in integers, and then the best in fp16.
         assert option.lesson is not None
         schedule = replace(option.lesson.schedules[-1], model=VOICES[quality], fingerprint="")

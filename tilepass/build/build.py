@@ -10,7 +10,7 @@ from typing import Literal
 from tilepass.build.assembly import Contents, write_manifest
 from tilepass.build.cases import Cases, choose_cases
 from tilepass.build.destination import REPORT, check_replaceable, drafting, publish
-from tilepass.build.estimates import estimating, with_estimates
+from tilepass.build.estimates import Estimator, with_estimates
 from tilepass.build.fixed_shapes import fitting, pinned, shapes_to_pin
 from tilepass.build.graphs import Shipped
 from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
@@ -28,6 +28,7 @@ from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.weights import fingerprint, self_contained
 from tilepass.runner.package import Package
+from tilepass.support import children
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
 from tilepass.support.limits import TUNE_SECONDS
@@ -160,12 +161,12 @@ def _on_host(pieces: Sequence[Piece], names: Sequence[str], why: str) -> list[Pi
 def _ship_and_time(
     folder: Path, contents: Contents, parts: Sequence[NpuPart], cases: Cases, settings: Settings
 ) -> tuple[Passed, Results]:
-    with estimating(
-        [part for part in parts if not part.piece.is_minor], settings.chips
-    ) as estimate:
-        passed = ship(folder, contents, parts, cases, settings)
+    with children.pool(1) as spare:
+        main = [part for part in parts if not part.piece.is_minor]
+        estimator = Estimator(main, settings.chips, spare)
+        passed = ship(folder, contents, parts, cases, settings, estimator.start)
         begin(_TIMING)
-        return passed, estimate(passed.graphs)
+        return passed, estimator.tables(passed.graphs)
 
 
 def _guessed_seconds(original: Piece, settings: Settings) -> dict[str, float]:

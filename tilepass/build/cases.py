@@ -30,6 +30,7 @@ _LONG_FRAMES = 4096
 _LONG_FRAMES_WITHOUT_WINDOWS = 1024  # Attention takes memory by their square.
 _LONG_FLOPS = 50e9
 _CHEAP_FLOPS = 0.5e9  # The emulator takes a second or two for so much arithmetic.
+_LOUDER_UP_TO_FLOPS = 4e9
 _TOO_LONG_TO_EMULATE = (
     "The whole model in the emulator: every input fits no graph, or takes more than "
     f"{MOST_EMULATED_WINDOWS} windows. Its NPU steps were emulated alone."
@@ -92,7 +93,8 @@ def choose_cases(original: Piece, inputs: Mapping[str, Feeds], parts: Sequence[N
         lengths = sorted(_emulated_lengths(part, covered), reverse=True)
         emulator += _excerpts(part, held_out, lengths)
     cpu += _longer(cpu[0], parts)
-    louder = [_louder(part, held_out) for part in parts]
+    # The guard of a costly graph has been tried at such levels on the CPU.
+    louder = [_louder(part, held_out) for part in parts if _flops(part) <= _LOUDER_UP_TO_FLOPS]
     originals = {part.name: part.piece.original for part in parts}
     return Cases(cpu, emulator, louder, held_out, left_out, points, originals)
 
@@ -147,8 +149,12 @@ def _emulated_lengths(part: NpuPart, covered: int | None) -> set[int]:
     sizes = part.sizing.sizes
     seen, longest = (set() if covered is None else {covered}), covered or 0
     is_cheap = _flops(part) <= _CHEAP_FLOPS
-    lengths = {_short(part)} if is_cheap or not part.sizing.overlap else set()
-    if part.sizing.overlap and longest <= sizes[-1]:
+    lengths = (
+        {_short(part)} if is_cheap or not (part.sizing.overlap or part.piece.is_minor) else set()
+    )
+    # A minor step is only repaired, so a window that is mostly full shows enough of it.
+    enough = sizes[-1] // 2 if part.piece.is_minor and not is_cheap else sizes[-1]
+    if part.sizing.overlap and longest <= enough:
         lengths.add(sizes[-1] + _hop(part) if is_cheap else sizes[-1])
     used = {next((size for size in sizes if size >= n), sizes[-1]) for n in lengths | seen}
     return (lengths | (set(sizes) - used)) - seen

@@ -1,10 +1,9 @@
 """The simulator's time for each graph, against the same piece as it was exported."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, wait
 from dataclasses import replace
-from functools import partial
+from itertools import product
 
 from tilepass.build.framing import padding_of
 from tilepass.build.graphs import Shipped
@@ -29,27 +28,30 @@ _LEFT_OUT = (
     "The piece as exported takes too long to compile for a build to wait. "
     "tilepass cut and tilepass estimate give its time."
 )
-_Exported = Mapping[tuple[str, Chip], Future[Measurement]]
+_Exported = dict[tuple[str, Chip], Future[Measurement]]
 
 
-@contextmanager
-def estimating(
-    parts: Sequence[NpuPart], chips: Sequence[Chip]
-) -> Iterator[Callable[[Sequence[Shipped]], Results]]:
-    """Times the pieces as exported beside the block's own work, and stops when the block ends.
+class Estimator:
+    """Has a spare core time the pieces as exported, and then the graphs, while a build goes on."""
 
-    The function that it gives makes a table for each chip, with a row for each graph.
-    """
-    with children.pool(1) as background:
-        exported = {
-            (_workload(part.name, part.sizing.sizes[0]), chip): background.submit(
+    def __init__(self, parts: Sequence[NpuPart], chips: Sequence[Chip], spare: Executor) -> None:
+        self._chips, self._spare = chips, spare
+        self._exported = {
+            (_workload(part.name, part.sizing.sizes[0]), chip): spare.submit(
                 _as_exported, part, chip
             )
-            for chip in chips
-            for part in parts
+            for chip, part in product(chips, parts)
             if chip.fp16
         }
-        yield partial(_tables, chips, exported)
+
+    def start(self, graphs: Sequence[Shipped]) -> None:
+        """The results wait in the cache."""
+        for chip, graph in product(self._chips, graphs):
+            self._spare.submit(_ours, graph, chip)
+
+    def tables(self, graphs: Sequence[Shipped]) -> Results:
+        """A table for each chip, with a row for each graph."""
+        return _tables(self._chips, self._exported, graphs)
 
 
 def _tables(chips: Sequence[Chip], exported: _Exported, graphs: Sequence[Shipped]) -> Results:

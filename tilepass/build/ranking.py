@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tilepass.build import schedules
+from tilepass.build.cases import Cases
 from tilepass.build.graphs import Shipped, lowered, tiled, untuned
 from tilepass.build.parts import NpuPart
 from tilepass.build.request import Calibrated, Settings
@@ -40,10 +41,14 @@ _MOST_IN_FP16 = 2  # Each costs a compile and its checks, and the untuned graph 
 
 @dataclass(frozen=True)
 class Option:
-    """The graphs of some sizes of a step, and what to remember if they pass."""
+    """The graphs of some sizes of a step, and what to remember if they pass.
+
+    ``min_snr`` is what the held-out input must keep in the emulator, if more than the package's.
+    """
 
     graphs: list[Shipped]
     lesson: Lesson | None = None
+    min_snr: float | None = None
 
 
 @dataclass(frozen=True)
@@ -71,14 +76,14 @@ def size_groups(part: NpuPart) -> list[list[int]]:
 class Ranking:
     """The options for ``sizes`` of a step. Each is made only when it is asked for.
 
-    ``held_out`` names the input that the package is checked on. ``notes`` gets what was given up.
+    The package is checked on ``cases``. ``notes`` gets what was given up.
     """
 
     part: NpuPart
     sizes: Sequence[int]
     settings: Settings
     budget: float
-    held_out: str
+    cases: Cases
     notes: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Option]:
@@ -106,8 +111,13 @@ class Ranking:
     @property
     def _inputs(self) -> list[Feeds]:
         """What calibrates. Few inputs are all needed, and a part of them is then held out."""
-        spare = self.held_out if len(self.part.samples) >= FEW else None
+        spare = self.cases.held_out if len(self.part.samples) >= FEW else None
         return [feeds for label, feeds in self.part.samples.items() if label != spare]
+
+    @property
+    def _checks_hold_out(self) -> bool:
+        """Whether the package is emulated on an input that calibration does not see."""
+        return len(self.part.samples) >= FEW and any(case.is_given for case in self.cases.emulator)
 
     @property
     def _margin(self) -> float:
@@ -142,16 +152,19 @@ class Ranking:
     def _reused(self, known: Known) -> Iterator[Option]:
         why = f"Not searched: it has {known.origin}."
         for schedule in known.schedules:
-            begin(PLANNING)
             has_won = schedule is known.schedules[-1]
+            # What won on other weights gets half the margin, so that a near miss is none.
+            min_snr = self.settings.min_snr + (self._margin / 2 if has_won else self._margin)
             try:
-                if schedule.integers:
-                    # What won on other weights gets half the margin, so that a near miss is none.
-                    margin = self._margin / 2 if has_won else self._margin
-                    plan, figure = self._tried(schedule, self.settings.min_snr + margin)
-                    yield self._option(plan, f"{why} Calibrated anew, it {figure}.")
-                else:
+                if not schedule.integers:
                     yield self._option(schedule, why)
+                elif has_won and self._checks_hold_out:
+                    option = self._option(schedule, f"{why} It is calibrated anew.")
+                    yield replace(option, min_snr=min_snr)
+                    raise CheckFailed("it failed the package's checks")
+                else:
+                    plan, figure = self._tried(schedule, min_snr)
+                    yield self._option(plan, f"{why} Calibrated anew, it {figure}.")
             except (Refusal, CheckFailed, BadInput) as error:
                 if has_won:
                     reason = str(error).rstrip(".")

@@ -1,7 +1,7 @@
 """Puts each step's best option into a package, and goes on to the next while a check fails."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,15 +38,23 @@ class BetterOnHost(Exception):
 
 
 def ship(
-    folder: Path, contents: Contents, parts: Sequence[NpuPart], cases: Cases, settings: Settings
+    folder: Path,
+    contents: Contents,
+    parts: Sequence[NpuPart],
+    cases: Cases,
+    settings: Settings,
+    on_attempt: Callable[[Sequence[Shipped]], object],
 ) -> Passed:
-    """Leaves the first package that passes in ``folder``. The searches share the budget."""
+    """Leaves the first package that passes in ``folder``. The searches share the budget.
+
+    ``on_attempt`` is told of the graphs of each attempt, as it begins.
+    """
     groups = [(part, sizes) for part in parts for sizes in size_groups(part)]
     searches = sum(
         sizes[0] not in part.stretch.plans and not part.piece.is_minor for part, sizes in groups
     )
     budget, notes = settings.budget / max(searches, 1), list[str]()
-    rankings = [Ranking(*group, settings, budget, cases.held_out, notes) for group in groups]
+    rankings = [Ranking(*group, settings, budget, cases, notes) for group in groups]
     failures: list[Exception] = []
 
     def gate(chosen: dict[int, Option]) -> Passed:
@@ -56,9 +64,12 @@ def ship(
         folder.mkdir()
         try:
             begin(ASSEMBLING)
+            on_attempt(graphs)
             package = assemble(folder, contents, graphs)
             begin(CHECKING)
             package = checked(folder, package, cases, settings)
+            for number, option in chosen.items():
+                _require_margin(package, option, rankings[number].part.name, cases.held_out)
         except (FellShort, OutsideFailure) as error:
             if isinstance(error.__cause__, OSError):  # Plainer graphs do not mend a full disk.
                 raise
@@ -85,6 +96,13 @@ def ship(
             f"{failures[-1]} Nothing was written. Lower --min-snr, move the borders with --from "
             "and --to, or find the cause with tilepass cut, bucket and emulate."
         ) from None
+
+
+def _require_margin(package: Package, option: Option, step: str, held_out: str) -> None:
+    for check in package.checks if option.min_snr else ():
+        if check.chip and check.input == held_out and check.snr_db < (option.min_snr or 0):
+            kept = f"On {held_out}, the package keeps {check.snr_db:.1f} dB in the emulator"
+            raise FellShort(f"{kept}, and {option.min_snr:g} are needed with its margin.", [step])
 
 
 def _give_up(parts: Sequence[NpuPart], error: Exception) -> None:

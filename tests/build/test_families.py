@@ -63,6 +63,16 @@ vocos (float[1,8,T] x) => (float[1,1,U] y) { NUMBERS
     signal = Div(waves, envelope)
     y = Slice(signal, four, back, two)
 }"""
+GROUPS = """
+groups (float[1,8,T] x) => (float[1,8,T] y) {
+    a = Conv<pads = [2, 2]>(x, w1)
+    split = Constant<value = int64[3] {0, 2, -1}>()
+    b = Reshape(a, split)
+    c = InstanceNormalization(b, gains, shifts)
+    shape = Shape(a)
+    d = Reshape(c, shape)
+    y = Conv<pads = [2, 2]>(d, w1)
+}"""
 IMAGE = """
 image (float[batch,3,height,width] x, float[batch,3] style) => (float[batch,3,H,W] y) {
     a = Conv<pads = [1, 1, 1, 1]>(x, square)
@@ -71,6 +81,7 @@ image (float[batch,3,height,width] x, float[batch,3] style) => (float[batch,3,H,
     y = Mul(a, gain)
 }"""
 SHAPES = {"w4": (1, 8, 5), "basis": (8, 1, 16), "window": (1, 1, 16), "square": (3, 3, 3, 3)}
+SHAPES |= {"gains": (2,), "shifts": (2,)}
 
 
 def random(**shapes):
@@ -114,6 +125,12 @@ def test_the_host_draws_the_noise_of_a_later_layer(tmp_path):
     assert [step.kind for step in runner.package.steps] == ["host", "npu"]
     one, other = (runner.run(feeds).outputs["y"] for _ in range(2))
     assert one.shape == (1, 1, 21) and not np.array_equal(one, other)
+
+
+def test_a_group_norm_counts_only_valid_samples(tmp_path):
+    model, runner = built(GROUPS, random(x=(1, 8, 20)), tmp_path, sizes=[32])
+    for frames in (2, 19, 32):
+        assert assert_runs_in_windows(model, runner, random(x=(1, 8, frames))) == 1
 
 
 def test_an_inverse_stft_on_the_host_streams(tmp_path):

@@ -16,7 +16,12 @@ from tilepass.passes.algebra.square import squared
 from tilepass.passes.analysis.timeline import Timeline
 from tilepass.passes.buckets import ends
 from tilepass.passes.buckets.masks import Masks
-from tilepass.passes.buckets.statistics import masked_mean, masked_norm
+from tilepass.passes.buckets.statistics import (
+    before_groups,
+    masked_group_norm,
+    masked_mean,
+    masked_norm,
+)
 from tilepass.passes.ops.attention import summed_axis, summed_time
 from tilepass.passes.ops.channels import mixed_axes
 from tilepass.passes.ops.rule import SlidingWindow
@@ -68,7 +73,7 @@ class Masking:
             # Masking what is squared, not the square, also keeps the padding small in fp16.
             is_square = node.output in needed and squared(node, self.graph)
             if step.kind in ("reduces", "ends") or looks_past_end or is_square:
-                needed.add(self._before_causal_pad(node))
+                needed.add(self._before_groups(node) or self._before_causal_pad(node))
             if step.kind == "attends" and rule_of(node.op).is_layer:
                 needed.update(self._factor_to_zero(node))
             needed.update(node.inputs[position] for position in self._harmless(node))
@@ -88,6 +93,9 @@ class Masking:
         return [
             min(factors, key=lambda name: (len(times[name].axes), name not in self.graph.inputs))
         ]
+
+    def _before_groups(self, node: Node) -> str | None:
+        return before_groups(node, self.graph) if self._streamlined else None
 
     def _before_causal_pad(self, node: Node) -> str:
         """What to zero for ``node``. A mask between a Pad and its Conv would keep both unfolded."""
@@ -126,6 +134,8 @@ class Masking:
             ends.take(node, self.line.times[node.input(0)], self.masks)
         elif step.window:
             self._slide(node, step.window, output)
+        elif step.kind == "reduces" and (data := self._before_groups(node)):
+            masked_group_norm(node, data, output, self.masks)
         elif step.kind == "reduces" and node.op == "InstanceNormalization":
             masked_norm(node, output, self.masks)
         elif step.kind == "reduces" and rule_of(node.op).time.averages:

@@ -4,12 +4,14 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from onnx import TensorProto
+
 from tilepass.model.encoding import encode
 from tilepass.model.external import point_to
 from tilepass.model.load import Model
 from tilepass.support.files import write_pieces
 
-_SHARED_FROM = 1024  # onnxruntime cannot read axes and shapes from a side file.
+_SHARED_FROM = 1024
 _ALIGNMENT = 64
 
 
@@ -22,7 +24,8 @@ def save_sharing(models: Mapping[Path, Model], weights: Path) -> None:
         end = 0
         for tensor in (t for model in copies.values() for t in model.proto.graph.initializer):
             data = tensor.raw_data
-            if len(data) < _SHARED_FROM:
+            # onnxruntime cannot read shapes or a Split's sizes from a side file, however many.
+            if len(data) < _SHARED_FROM or tensor.data_type == TensorProto.INT64:
                 continue
             digest = hashlib.sha256(data).digest()
             if digest not in offsets:

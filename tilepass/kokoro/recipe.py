@@ -62,7 +62,8 @@ def build(
     """
     sizes = sizes or defaults.BUCKETS
     request = check_request(output, sizes=sizes, min_snr=min_snr, **settings)
-    steps = stretches(sizes, request.precision)
+    # The pieces ahead of F0 cost it its last bits, which only a faster NPU graph is worth.
+    steps = stretches(sizes, request.precision, bool(request.chips) and not request.tile)
     require("speech")
     found = [find_voice(voice) for voice in voices or [defaults.VOICE]]
     names = {voice.name: f"voices/{_file_name(voice)}" for voice in found}

@@ -19,7 +19,9 @@ _EXPORTED = {port.name: value for value, port in (_INPUTS | _OUTPUTS).items()}
 _FOLDED = Choice(rows=8)
 
 
-def stretches(sizes: Sequence[int], precision: str | None = None) -> list[Stretch]:
+def stretches(
+    sizes: Sequence[int], precision: str | None = None, with_others: bool = True
+) -> list[Stretch]:
     """The decoder is whatever makes the generator's features. It is small, and stays in fp16."""
     for size in sizes if precision == "int16" else ():
         tuned_plan(size, "int16")  # A size that has no plan is refused before any work.
@@ -28,7 +30,7 @@ def stretches(sizes: Sequence[int], precision: str | None = None) -> list[Stretc
             "decoder",
             end=(_EXPORTED["features"],),
             plans=dict.fromkeys(sizes, Plan(default=_FOLDED)),
-            with_others=True,
+            with_others=with_others,
         ),
         Stretch(
             "generator",

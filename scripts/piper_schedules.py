@@ -33,7 +33,7 @@ def search(quality: str) -> None:
     model = load(voice.model)
     original = Piece(model.name, model.proto, fingerprint(model))
     feeds = Samples.read(sample_feeds([PiperFrontEnd(voice.config, 0)]), model).by_source
-    pieces, values = cut_pieces(original, [Stretch()], feeds)
+    pieces, values = cut_pieces(original, [Stretch()], feeds, None)
     decoder = [piece for piece in pieces if piece.on_npu][-1]
     part = prepare(decoder, Stretch(sizes=SIZES[quality]), values)
     cases = choose_cases(original, feeds, [part])

@@ -97,7 +97,7 @@ def test_a_large_factor_of_the_scores_is_not_taken_for_a_mask():
 
 def test_a_piece_makes_the_tables_of_its_band_itself():
     model = transformer("vits", "vits")
-    piece = partition(load(model), [Wish("npu")], feeds_at(model, 20)).parts["npu"]
+    piece = partition(load(model), [Wish("npu")], [feeds_at(model, 20)]).parts["npu"]
     assert [value.name for value in piece.model.proto.graph.input] == ["x", "keep"]
     bucket = BucketMaker(piece.model).make(32).model.proto
     assert snr_at(piece.original.proto, bucket, feeds_at(model, 13)) > 100

@@ -43,7 +43,7 @@ def test_a_table_that_every_layer_makes_anew_crosses_once():
         f"""a = Conv<pads=[1,1]>(x, w) {table("p", "a")} b = Mul(a, p)
         c = Conv<pads=[1,1]>(b, w) {table("q", "c")} d = Mul(c, q) y = Conv<pads=[1,1]>(d, w)"""
     )
-    parts = partition(tilepass.load(model), [Wish("npu")], None).parts
+    parts = partition(tilepass.load(model), [Wish("npu")], []).parts
     assert list(parts) == ["before", "npu"]
     assert {value.name for value in parts["npu"].model.proto.graph.input} == {"x", "p"}
 

@@ -17,7 +17,7 @@ from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
 from tilepass.build.parts import NpuPart, prepare_all
 from tilepass.build.pieces import Piece, cut_pieces
 from tilepass.build.ranking import PLANNING
-from tilepass.build.request import MIN_SNR_DB, Extras, Precision, Settings, Stretch, check_request
+from tilepass.build.request import Extras, Precision, Settings, Stretch, check_request
 from tilepass.build.shipping import ASSEMBLING, CHECKING, BetterOnHost, Passed, ship
 from tilepass.build.streaming import stream_of, stream_trim
 from tilepass.build.verdict import weigh
@@ -31,7 +31,7 @@ from tilepass.runner.package import Package
 from tilepass.support import children
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
-from tilepass.support.limits import TUNE_SECONDS
+from tilepass.support.limits import MIN_PACKAGE_SNR_DB, TUNE_SECONDS
 from tilepass.support.progress import begin, expect
 from tilepass.targets.results import Results
 
@@ -48,7 +48,7 @@ def build(
     *,
     chips: ChipSource | Sequence[ChipSource] = (),
     precision: Precision | None = None,
-    min_snr: float = MIN_SNR_DB,
+    min_snr: float = MIN_PACKAGE_SNR_DB,
     sizes: Sequence[int] = (),
     shapes: Shapes | None = None,
     budget: float = TUNE_SECONDS,
@@ -97,7 +97,7 @@ def build(
         if fixed := shapes_to_pin(original.model, shapes or {}, feeds):
             edited = _in_one_piece(pinned(edited.model, fixed))
             feeds = fitting(edited.model, feeds)
-        pieces, values = cut_pieces(edited, steps, feeds)
+        pieces, values = cut_pieces(edited, steps, feeds, min_snr if settings.chips else None)
         begin(_BUCKETING)
         if not settings.tightest.fp16:
             minor = [piece.name for piece in pieces if piece.is_minor]

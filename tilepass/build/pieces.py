@@ -9,6 +9,7 @@ from onnx import ModelProto
 from tilepass.build.request import Stretch
 from tilepass.checks.execute import CannotRun, run_on_cpu
 from tilepass.checks.feeds import shapes_of
+from tilepass.checks.samples import evenly
 from tilepass.model.dims import clashing_axes, required_inputs
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
@@ -20,6 +21,7 @@ from tilepass.stages import feeds_key, stage
 from tilepass.support.errors import BadInput
 
 Values = dict[str, Array]
+_MORE_EXAMPLES = 3
 _MINOR_SHARE = 1 / 3
 
 
@@ -87,14 +89,24 @@ class Piece:
 
 
 def cut_pieces(
-    original: Piece, stretches: Sequence[Stretch], inputs: Mapping[str, Feeds]
+    original: Piece,
+    stretches: Sequence[Stretch],
+    inputs: Mapping[str, Feeds],
+    min_snr: float | None,
 ) -> tuple[list[Piece], dict[str, Values]]:
-    """The pieces in order and, for each input, the values up to the last piece for the NPU."""
+    """The pieces in order and, for each input, the values up to the last piece for the NPU.
+
+    A piece that no stretch asks for must leave the model's output ``min_snr``.
+    """
     values = {label: dict(feeds) for label, feeds in inputs.items()}
     example = _example(original, values.values())
+    others = [
+        one for one in map(original.read, values.values()) if feeds_key(one) != feeds_key(example)
+    ]
+    examples = [example, *evenly(others, _MORE_EXAMPLES)]
     wishes = [Wish(one.name, list(one.start), list(one.end), one.with_others) for one in stretches]
-    key = ("partition", original.key, wishes, feeds_key(example))
-    make = partial(_cut, original, wishes, example)
+    key = ("partition", original.key, wishes, feeds_key(*examples), min_snr)
+    make = partial(_cut, original, wishes, examples, min_snr)
     pieces = stage(f"Cutting {original.name}", key, list[Piece], make)
     for piece in pieces[: max(index for index, piece in enumerate(pieces) if piece.on_npu)]:
         made = piece.original.run(list(values.values()), f"Running {piece.name} on the inputs")
@@ -109,7 +121,9 @@ def _example(piece: Piece, values: Iterable[Feeds]) -> Feeds:
     return max(inputs, key=lambda feeds: len(clashing_axes(piece.proto, shapes_of(feeds))))
 
 
-def _cut(whole: Piece, wishes: Sequence[Wish], example: Feeds) -> list[Piece]:
+def _cut(
+    whole: Piece, wishes: Sequence[Wish], examples: Sequence[Feeds], min_snr: float | None
+) -> list[Piece]:
     return [
         replace(
             _piece(name, part.model),
@@ -118,7 +132,7 @@ def _cut(whole: Piece, wishes: Sequence[Wish], example: Feeds) -> list[Piece]:
             work_share=part.work_share,
             why=part.why,
         )
-        for name, part in partition(whole.model, wishes, example).parts.items()
+        for name, part in partition(whole.model, wishes, examples, min_snr).parts.items()
     ]
 
 

@@ -5,9 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
-from onnx import helper
-
-from tilepass.checks.execute import Outputs, repeatable
+from tilepass.checks.execute import OWN, PINNED, Outputs, opened_at, repeatable
 from tilepass.checks.points import Point, pinned_values
 from tilepass.model.load import Model, load
 from tilepass.model.staging import stage as lay_out
@@ -15,8 +13,6 @@ from tilepass.runner.executors import Executor, ModelFile, Run
 from tilepass.runner.package import WINDOW_INPUT
 from tilepass.runner.results import Array, Feeds
 from tilepass.support import children
-
-_OWN, _PINNED = "{}/own", "{}/pinned"
 
 
 def seeded(inner: Executor) -> Executor:
@@ -75,12 +71,12 @@ class Pins:
         names = [name for name in self._held if name in made]
         if not names or _trims(model):
             return None
-        run = _open(inner, file, _opened_at(model, {name: self._held[name] for name in names}))
+        run = _open(inner, file, opened_at(model, {name: self._held[name] for name in names}))
 
         def pinned(feeds: Feeds) -> dict[str, Array]:
-            outputs = run({**feeds, **{_PINNED.format(n): self._held[n] for n in names}})
+            outputs = run({**feeds, **{PINNED.format(n): self._held[n] for n in names}})
             for name in names:
-                self._own.setdefault(name, outputs.pop(_OWN.format(name)))
+                self._own.setdefault(name, outputs.pop(OWN.format(name)))
             return outputs
 
         return pinned
@@ -89,20 +85,6 @@ class Pins:
 def _trims(model: Model) -> bool:
     """Such a model makes an NPU step's outputs, one window at a time."""
     return any(value.name == WINDOW_INPUT for value in model.proto.graph.input)
-
-
-def _opened_at(model: Model, examples: Feeds) -> Model:
-    """Each value leaves as an output where it is made, and its readers get an input instead."""
-    result = model.copy()
-    graph = result.proto.graph
-    for node in graph.node:
-        node.output[:] = [_OWN.format(n) if n in examples else n for n in node.output]
-    for name, example in examples.items():
-        dtype, pinned = helper.np_dtype_to_tensor_dtype(example.dtype), _PINNED.format(name)
-        graph.input.append(helper.make_tensor_value_info(pinned, dtype, [None] * example.ndim))
-        graph.node.insert(0, helper.make_node("Identity", [pinned], [name]))
-        graph.output.add(name=_OWN.format(name))
-    return result
 
 
 def _open(inner: Executor, file: ModelFile, model: Model) -> Run:

@@ -153,8 +153,8 @@ class Ranking:
         why = f"Not searched: it has {known.origin}."
         for schedule in known.schedules:
             has_won = schedule is known.schedules[-1]
-            # What won on other weights gets half the margin, so that a near miss is none.
-            min_snr = self.settings.min_snr + (self._margin / 2 if has_won else self._margin)
+            # What won on other weights gets less margin, so that a near miss is none.
+            min_snr = self.settings.min_snr + (self._margin / 3 if has_won else self._margin)
             try:
                 if not schedule.integers:
                     yield self._option(schedule, why)

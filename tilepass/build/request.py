@@ -17,10 +17,9 @@ from tilepass.runner.sessions import check_place
 from tilepass.support.errors import BadInput
 from tilepass.support.extras import require
 from tilepass.support.files import StrPath, check_folder
-from tilepass.support.limits import TUNE_SECONDS, check_seconds
+from tilepass.support.limits import MIN_PACKAGE_SNR_DB, TUNE_SECONDS, check_seconds
 
 Precision = Literal["fp16", "int16"]
-MIN_SNR_DB = 40.0
 MAX_SIZE = 65_536
 MAX_SIZES = 16
 
@@ -80,7 +79,7 @@ class Settings:
 
     chips: list[Chip]
     precision: Precision | None = None
-    min_snr: float = MIN_SNR_DB
+    min_snr: float = MIN_PACKAGE_SNR_DB
     budget: float = TUNE_SECONDS
     tile: int | None = None
     like: StrPath | None = None

@@ -6,7 +6,7 @@ from typing import Any, TypeGuard, TypeVar
 from zlib import crc32
 
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, helper
 
 from tilepass.model.builder import set_attribute
 from tilepass.model.graph import RANDOM_OPS, STANDARD_DOMAINS
@@ -21,6 +21,7 @@ from tilepass.support.limits import CHECK_SECONDS
 
 Outputs = dict[str, Any]
 T = TypeVar("T")
+OWN, PINNED = "{}/own", "{}/pinned"  # The output and the input that ``opened_at`` adds.
 
 
 class CannotRun(Exception):
@@ -80,6 +81,20 @@ def exposing(model: Model, names: Sequence[str]) -> Model:
         if name not in outputs:
             exposed.proto.graph.output.add(name=name)
     return exposed
+
+
+def opened_at(model: Model, examples: Feeds) -> Model:
+    """Each value leaves as an output where it is made, and its readers get an input instead."""
+    result = model.copy()
+    graph = result.proto.graph
+    for node in graph.node:
+        node.output[:] = [OWN.format(n) if n in examples else n for n in node.output]
+    for name, example in examples.items():
+        dtype, pinned = helper.np_dtype_to_tensor_dtype(example.dtype), PINNED.format(name)
+        graph.input.append(helper.make_tensor_value_info(pinned, dtype, [None] * example.ndim))
+        graph.node.insert(0, helper.make_node("Identity", [pinned], [name]))
+        graph.output.add(name=OWN.format(name))
+    return result
 
 
 def repeatable(model: Model) -> Model:

@@ -19,6 +19,7 @@ from tilepass.pipeline.partition import Border, Part, partition
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath, check_folder, check_ours, write_failure
+from tilepass.support.limits import MIN_PACKAGE_SNR_DB
 
 _MAIN = "npu"
 _USUAL_PIECES = ("before", _MAIN, "after")
@@ -86,7 +87,9 @@ def cut(
     if output is not None:
         check_folder(output)
         _check_files(Path(output), _USUAL_PIECES, source, inputs)
-    whole, parts = partition(source, [Wish(_MAIN, start, end)], example)
+    whole, parts = partition(
+        source, [Wish(_MAIN, start, end)], [example] if example else [], MIN_PACKAGE_SNR_DB
+    )
     if output is not None:
         _check_files(Path(output), parts, source, inputs)
     pieces = {name: part.model for name, part in parts.items()}

@@ -26,9 +26,11 @@ from tilepass.passes.exports.hoisting import Hoisting
 from tilepass.passes.exports.repeats import repeats, without_repeats
 from tilepass.pipeline.canonical import canonicalise, flattened, observed
 from tilepass.pipeline.inspection import Finding, findings
+from tilepass.pipeline.sensitivity import Sensitivity
 from tilepass.support.errors import BadInput
 
 log = logging.getLogger(__name__)
+_MADE_UP_INPUTS = 3
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,15 @@ class Partitioned(NamedTuple):
     parts: dict[str, Part]
 
 
-def partition(model: Model, wishes: Sequence[Wish], example: Feeds | None) -> Partitioned:
-    """Each of ``wishes`` becomes a piece for the NPU. They are in running order."""
-    whole = any_length(model, example)
+def partition(
+    model: Model, wishes: Sequence[Wish], examples: Sequence[Feeds], min_snr: float | None = None
+) -> Partitioned:
+    """Each of ``wishes`` becomes a piece for the NPU. They are in running order.
+
+    The first of ``examples`` shows the shapes. With ``min_snr``, a piece that nobody wished for
+    is taken only as far as the output keeps that on all of them.
+    """
+    whole = any_length(model, examples[0] if examples else None)
     graph = flattened(whole.graph.model)
     borders = [name for wish in wishes for name in (*wish.start, *wish.end)]
     _check_names(borders, graph)
@@ -100,7 +108,9 @@ def partition(model: Model, wishes: Sequence[Wish], example: Feeds | None) -> Pa
     log.info("Looking for the NPU's pieces")
     selector = Selector(seen.typed(canonical), seen, shared)
     found = barriers(selector.graph, seen, points)
-    chosen = choose_pieces(selector, found, wishes)
+    sensitivity = Sensitivity(selector, examples or probes[:_MADE_UP_INPUTS], points, min_snr)
+    chosen = choose_pieces(selector, found, wishes, sensitivity.unaffordable)
+    found |= sensitivity.reasons
     tables = from_shapes_alone(source) - graph.producer.keys() - graph.weights
     selections = {
         n: without_own_tables(one.selection, tables, selector) for n, one in chosen.items()

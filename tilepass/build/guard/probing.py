@@ -10,15 +10,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from onnx import TensorProto
 
 from tilepass.build.guard.taps import Bounds
 from tilepass.build.guard.trial import Trial, opened
-from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import FP16_MAX
+from tilepass.passes.rounding import rounding_to_fp16
 
 _LOUDER = (2, 4, 16, 64, 256, 1024)
 _QUIETER = (2.0**-2, 2.0**-4, 2.0**-7, 2.0**-11)
@@ -172,23 +171,5 @@ class _Prober:
 
 
 def _rounding_to_fp16(model: Model) -> Model:
-    """Each value that is given or computed passes through fp16."""
     graph = Graph(model)
-    builder, given = Builder(graph), {}
-
-    def is_rounded(name: str) -> bool:
-        return graph.type(name).dtype == TensorProto.FLOAT and name not in graph.weights
-
-    def rounded(value: str, out: str = "") -> str:
-        half = builder.op("Cast", [value], f"{value}/half", to=TensorProto.FLOAT16)
-        return builder.op("Cast", [half], f"{value}/rounded", out, to=TensorProto.FLOAT)
-
-    for name in filter(is_rounded, sorted(graph.inputs)):
-        given[name] = rounded(name)
-    for node in graph.nodes:
-        clone = builder.clone(node, [given.get(name, name) for name in node.inputs], node.output)
-        for place, name in enumerate(node.outputs):
-            if is_rounded(name):
-                clone.output[place] = builder.fresh(f"{name}/exact")
-                rounded(clone.output[place], name)
-    return builder.finish()
+    return rounding_to_fp16(graph, set(graph.nodes), weights=False)

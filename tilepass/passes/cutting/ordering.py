@@ -4,7 +4,7 @@ A piece splits what is left of the graph into what must run before it, and the r
 piece is looked for inside one such region, so the pieces always have an order.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -18,6 +18,9 @@ _MOST_EXTRA_PIECES = 5
 _LEAST_SHARE = 0.0025
 _LEAST_SHARE_AT_THE_END = 0.1  # Only the last piece streams, so one there delays the first audio.
 ELSEWHERE = "it runs on the other side of another piece"
+
+# Of a piece, the nodes that must stay in fp32, each with its reason.
+Unaffordable = Callable[[Partition], Mapping[Node, str]]
 
 
 class Wish(NamedTuple):
@@ -40,7 +43,10 @@ class Chosen(NamedTuple):
 
 
 def choose_pieces(
-    selector: Selector, barriers: Mapping[Node, str], wishes: Sequence[Wish]
+    selector: Selector,
+    barriers: Mapping[Node, str],
+    wishes: Sequence[Wish],
+    unaffordable: Unaffordable,
 ) -> dict[str, Chosen]:
     """A wish with no borders gets the costliest piece, and brings the others that pay round it."""
     region, pieces = set(selector.graph.nodes), list[Chosen]()
@@ -53,9 +59,9 @@ def choose_pieces(
         found = [Chosen(selection, wish)]
         if wish.with_others or not (wish.start or wish.end):
             least = _LEAST_SHARE_AT_THE_END if wish is wishes[-1] else _LEAST_SHARE
-            found += _extra(after, barriers, selector, least)
+            found += _extra(after, barriers, selector, least, unaffordable)
             if wish is wishes[0]:
-                found[:0] = _extra(before, barriers, selector, _LEAST_SHARE)
+                found[:0] = _extra(before, barriers, selector, _LEAST_SHARE, unaffordable)
         region, pieces = before, found + pieces
     extras = [one for one in pieces if not one.wish]
     extras.sort(key=lambda one: one.selection.work_share, reverse=True)
@@ -70,7 +76,11 @@ def choose_pieces(
 
 
 def _extra(
-    region: Partition, barriers: Mapping[Node, str], selector: Selector, least: float
+    region: Partition,
+    barriers: Mapping[Node, str],
+    selector: Selector,
+    least: float,
+    unaffordable: Unaffordable,
 ) -> list[Chosen]:
     """The pieces in ``region`` that pay, and have at ``least`` that share of the work."""
     if selector.costs.share(region - barriers.keys()) < least:
@@ -81,12 +91,14 @@ def _extra(
         return []
     if selection.work_share < least or selector.costs.gain_ms(selection.nodes) <= 0:
         return []
+    if too_sensitive := unaffordable(selection.nodes):
+        return _extra(region, {**barriers, **too_sensitive}, selector, least, unaffordable)
     barriers = _without(selection, barriers)
     before, after = _sides(region, selection, selector)
     return [
-        *_extra(before, barriers, selector, least),
+        *_extra(before, barriers, selector, least, unaffordable),
         Chosen(selection, None),
-        *_extra(after, barriers, selector, least),
+        *_extra(after, barriers, selector, least, unaffordable),
     ]
 
 

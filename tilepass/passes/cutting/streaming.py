@@ -62,9 +62,9 @@ def streaming_of(npu: Model, clock: Clock, graph: Graph, seen: Observed) -> Stre
             edges[name] = felt
         elif name in of_shapes or not inputs[name].is_static:
             return None
-    nodes = [node for node in graph.nodes if node in later or node in own]
     results = sorted(graph.outputs & made - graph.weights)
     outputs = dict.fromkeys([*leaving, *results], TensorType())
+    nodes = nodes_between(graph, inputs, outputs)
     both = seen.typed(Graph(assemble(graph, nodes, inputs, outputs, "streamed")))
     line = follow(both, clock.symbol)
     if line.refusals or from_the_end(both, line):

@@ -48,7 +48,7 @@ class Reasons:
             return None
         first, *others = self._pieces.values()
         # Each piece's own barriers say that its borders leave out all the others.
-        why = (self._barriers if others else first.barriers).get(node)
+        why = self._barriers.get(node) or (None if others else first.barriers.get(node))
         why = why or "it lies between nodes of the host, in too small a piece to pay"
         return f"Its costliest node is {_title(node)}: {why}."
 

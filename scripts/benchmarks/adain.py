@@ -13,13 +13,15 @@ from tilepass.pipeline.estimate import simulate_all
 from tilepass.pipeline.workloads import Candidate, tabulate
 from tilepass.support.limits import COMPILE_SECONDS
 from tilepass.targets.htp.compiler import compiler_setup
-from tilepass.targets.results import Check, Results, Table
+from tilepass.targets.results import CheckOutcome, Results, Table
 
 CHANNELS, LENGTH, FRAMES = 128, 19_200, 64
 TILES = (64, 32, 16)  # The last is the one that is graded.
 
 
-def table(title: str, workload: str, models: dict[int | None, Model], check: Check | None) -> Table:
+def table(
+    title: str, workload: str, models: dict[int | None, Model], check: CheckOutcome | None
+) -> Table:
     found = [
         replace(
             Candidate.of(f"tile {tile}" if tile else "whole", model), workload=workload, tile=tile

@@ -42,7 +42,8 @@ def timed_build(name: str, source: Path, voice: Path) -> Measurement:
         start = time.perf_counter()
         build = json.loads(subprocess.check_output(command, cwd=folder, env=environment))
         seconds = time.perf_counter() - start
-    precisions = {graph["precision"] for step in build["steps"] for graph in step["graphs"]}
+    decoder = next(step for step in build["steps"] if step["name"] == "npu")
+    precisions = {graph["precision"] for graph in decoder["graphs"]}
     emulated = [check["snr_db"] for check in build["checks"] if check["on"] == "emulator"]
     return Measurement(
         name=name,
@@ -71,6 +72,6 @@ def run(voice: str, against: str) -> Outcome:
         f"at most {MOST_OF_THE_EARLIER_TIME} of the time of {against}: {times}": (
             share <= MOST_OF_THE_EARLIER_TIME
         ),
-        f"in int16: {precision}": precision == "int16",
+        f"its decoder in int16: {precision}": precision == "int16",
         f"keeps {MIN_SNR_DB} dB in the emulator: {snr:.1f}": snr >= MIN_SNR_DB,
     }

@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 
 from tilepass.cli import output
-from tilepass.support.progress import Event, Timeline, begin, expect, track
+from tilepass.support.progress import Event, Pace, begin, expect, track
 
 log = logging.getLogger("tilepass.test")
 
@@ -31,7 +31,7 @@ def test_a_log_gets_one_line_a_stage_and_every_warning(capsys):
 
 def test_the_time_left_follows_the_pace_and_drops_skipped_stages():
     clock = Clock()
-    timeline = Timeline(clock)
+    timeline = Pace(clock)
     assert timeline.left() is None
     timeline.apply(Event(expected={"a": 60, "skipped": 500, "b": 30, "c": 10}))
     timeline.apply(Event(begins="a"))
@@ -46,7 +46,7 @@ def test_the_time_left_follows_the_pace_and_drops_skipped_stages():
 
 def test_a_loop_is_timed_by_the_items_done():
     clock = Clock()
-    timeline = Timeline(clock)
+    timeline = Pace(clock)
     timeline.apply(Event(begins="loop"))
     clock.seconds = 10
     timeline.apply(Event(share_done=0.25))

@@ -17,7 +17,7 @@ from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
 from tilepass.build.parts import NpuPart, prepare_all
 from tilepass.build.pieces import Piece, cut_pieces
 from tilepass.build.ranking import PLANNING
-from tilepass.build.request import Extras, Precision, Settings, Stretch, check_request
+from tilepass.build.request import Extras, Settings, Stretch, check_request
 from tilepass.build.shipping import ASSEMBLING, CHECKING, BetterOnHost, Passed, ship
 from tilepass.build.streaming import stream_of, stream_trim
 from tilepass.build.verdict import weigh
@@ -34,6 +34,7 @@ from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB, TUNE_SECONDS
 from tilepass.support.progress import begin, expect
 from tilepass.targets.results import Results
+from tilepass.tuning.outcome import Precision
 
 _PARTITIONING, _BUCKETING, _TIMING = "Partitioning", "Making buckets", "Timing the whole model"
 _RECIPES_THAT_SPEAK = ("kokoro", "piper")

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 
 from tilepass.build.assembly import write_manifest
 from tilepass.build.cases import WHOLE, Case, Cases
-from tilepass.build.examiner import Examiner, Finding, has_integers
+from tilepass.build.examiner import Examined, Examiner, has_integers
 from tilepass.build.request import Settings
 from tilepass.checks.compare import SNR_LIMIT_DB
 from tilepass.checks.verification import MIN_SNR_DB
@@ -54,7 +54,7 @@ def checked(folder: Path, package: Package, cases: Cases, settings: Settings) ->
 
 def _emulated(
     steps: Sequence[NpuStep], cases: Cases, new_examiner: Callable[[], Examiner], chip: str
-) -> list[Finding]:
+) -> list[Examined]:
     """A window that ran in float passes whatever the NPU's graph does, so it proves nothing."""
     in_integers = {step.name for step in steps if has_integers(step)}
     louder = [case for case in cases.louder if case.scope in in_integers]
@@ -83,14 +83,14 @@ def _emulated(
     return findings + further
 
 
-def _unproven(steps: Sequence[NpuStep], findings: Sequence[Finding]) -> list[tuple[str, int]]:
+def _unproven(steps: Sequence[NpuStep], findings: Sequence[Examined]) -> list[tuple[str, int]]:
     """The step and the size of each graph that gave no window itself."""
     proven = {(call.step, call.size) for one in findings for call in one.windows if call.on_npu}
     graphs = ((step.name, graph.size) for step in steps for graph in step.graphs)
     return [graph for graph in graphs if graph not in proven]
 
 
-def _share_in_float(step: NpuStep, findings: Sequence[Finding]) -> float:
+def _share_in_float(step: NpuStep, findings: Sequence[Examined]) -> float:
     """Of the frames that a graph was run for."""
     windows = [c for one in findings for c in one.windows if c.step == step.name and c.size]
     in_float = sum(call.frames or 0 for call in windows if call.fallback)
@@ -114,7 +114,7 @@ def _is_close(check: Check) -> bool:
     )
 
 
-def _passed(cases: Sequence[Case], new_examiner: Callable[[], Examiner]) -> list[Finding]:
+def _passed(cases: Sequence[Case], new_examiner: Callable[[], Examiner]) -> list[Examined]:
     """With an examiner for each core, since the emulator uses only one."""
     if not cases:
         return []
@@ -122,7 +122,7 @@ def _passed(cases: Sequence[Case], new_examiner: Callable[[], Examiner]) -> list
     count = min(children.cores(), max(affordable, 1), _MOST_RUNNERS, len(cases))
     idle: SimpleQueue[Examiner] = SimpleQueue()
 
-    def examine(case: Case) -> Finding | None:
+    def examine(case: Case) -> Examined | None:
         examiner = idle.get()
         try:
             finding = examiner.examine(case)

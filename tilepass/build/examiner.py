@@ -21,7 +21,7 @@ from tilepass.targets.htp.compiler import compiler_version
 
 
 @dataclass(frozen=True)
-class Finding:
+class Examined:
     """The check of one case, and the call that gave each window's result.
 
     If it failed, ``fault`` says how, and ``blamed`` names the NPU steps that may be the cause.
@@ -49,13 +49,13 @@ class Examiner:
     def close(self) -> None:
         self._runner.close()
 
-    def examine(self, case: Case) -> Finding | None:
+    def examine(self, case: Case) -> Examined | None:
         """None for a made-up case that shows nothing."""
         subject = (case.scope, case.input, case.reference.key, feeds_key(case.feeds))
         key = ("check", self._chip, self._contents(), subject, self._least)
         title = f"Checking {case.input} {self._place}"
         try:
-            return stage(title, key, Finding, partial(self._examine, case))
+            return stage(title, key, Examined, partial(self._examine, case))
         except Blind as error:
             if case.is_given:
                 raise CheckFailed(f"On {case.input}, a check could not fail: {error}.") from error
@@ -73,7 +73,7 @@ class Examiner:
         ]
         return [files, repr(steps), repr(package.stream), self._chip and compiler_version()]
 
-    def _examine(self, case: Case) -> Finding:
+    def _examine(self, case: Case) -> Examined:
         runner, stages = self._runner, list[StageFigure]()
         (expected,) = case.reference.run([case.feeds])
         if case.scope == WHOLE:
@@ -111,9 +111,9 @@ class Examiner:
                 "needed"
             )
         else:
-            return Finding(check, windows, None, [])
+            return Examined(check, windows, None, [])
         blamed = self._blame(case, expected, failed) if case.scope == WHOLE else [case.scope]
-        return Finding(check, windows, f"On {case.input}, {fault}.", blamed)
+        return Examined(check, windows, f"On {case.input}, {fault}.", blamed)
 
     def _judge(self, expected: Outputs, actual: Outputs) -> Judgement:
         # A model may have outputs that never vary, such as a mask.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from tilepass.build.destination import check_replaceable
 from tilepass.chips import DEFAULT_CHIP, NO_CHIP, Chip, ChipSource, find_chip
@@ -18,8 +18,8 @@ from tilepass.support.errors import BadInput
 from tilepass.support.extras import require
 from tilepass.support.files import StrPath, check_folder
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB, TUNE_SECONDS, check_seconds
+from tilepass.tuning.outcome import Precision
 
-Precision = Literal["fp16", "int16"]
 MAX_SIZE = 65_536
 MAX_SIZES = 16
 

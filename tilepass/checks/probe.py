@@ -8,7 +8,7 @@ from tilepass.model.cut import assemble, nodes_between
 from tilepass.model.graph import Graph
 from tilepass.model.observed import Observed, element_types, from_shapes_alone
 from tilepass.model.runtime import Array, Feeds
-from tilepass.model.symbolic.facts import Facts
+from tilepass.model.symbolic.facts import ShapeFacts
 from tilepass.model.symbolic.prove import prove
 from tilepass.model.types import TensorType
 
@@ -43,7 +43,7 @@ def observe(graph: Graph, feeds: Sequence[Feeds], sized: Sequence[str] = ()) -> 
     values |= {name: [value] for name, value in _computed_once(graph, of_weights).items()}
     shapes |= {name: [tuple(t.dims)] * len(runs) for name, t in graph.initializers.items()}
     sizes = {name: max(run[size].item() for run in runs) for name, size in size_of.items()}
-    facts = Facts(graph, element_types(graph), shapes, values)
+    facts = ShapeFacts(graph, element_types(graph), shapes, values)
     used = {name: own for name, own in values.items() if _leaves(name, fixed, graph)}
     return Observed(facts, prove(facts), used, sizes)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from tilepass.support.progress import Timeline, clock, roughly
+from tilepass.support.progress import Pace, clock, roughly
 from tilepass.support.text import printable
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class _Display(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.timeline = Timeline()
+        self.timeline = Pace()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = printable(record.getMessage())

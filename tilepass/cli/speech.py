@@ -76,7 +76,7 @@ def evaluate(
     ] = Path("eval"),
     voice: Voice = None,
     speed: Speed = 1.0,
-    on: Annotated[defaults.Target, Option(help="Where the NPU's time comes from.")] = "cpu",
+    on: Annotated[defaults.EvalPlace, Option(help="Where the NPU's time comes from.")] = "cpu",
     chip: packages.OneChip = None,
     threads: Annotated[int, Option(help="For what runs on the CPU.")] = 1,
     repeats: Annotated[int, Option(help="Warm runs of each phrase.")] = defaults.REPEATS,

@@ -9,7 +9,6 @@ from typing import get_args
 
 from onnx import ModelProto
 
-from tilepass.build.request import Precision
 from tilepass.kokoro import assets
 from tilepass.kokoro.defaults import BUCKETS
 from tilepass.kokoro.pieces import PIECES, cut_piece, make_bucket
@@ -23,6 +22,7 @@ from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath, check_folder, check_ours, sha256_file
 from tilepass.support.progress import track
+from tilepass.tuning.outcome import Precision
 
 _LARGEST_BUCKET = 4800  # Two minutes of speech.
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from tilepass.kokoro import assets
 from tilepass.speech.espeak import TIE, ipa_of
-from tilepass.speech.frontend import Reader, check_symbols
+from tilepass.speech.frontend import TextReader, check_symbols
 from tilepass.support.files import read_bytes
 
 _EDGE = "$"  # Kokoro's mark for either end, which is no phoneme.
@@ -42,7 +42,7 @@ def vocabulary() -> dict[str, int]:
     return {symbol: index for symbol, index in ids.items() if symbol != _EDGE}
 
 
-class KokoroReader(Reader):
+class KokoroReader(TextReader):
     """Reads the language that a voice's name shows, and American English for any other name."""
 
     def __init__(self, voice: str = "", ids: Mapping[str, int] | None = None) -> None:

@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from tilepass.model.graph import RANDOM_OPS, Graph
 from tilepass.model.runtime import Array
-from tilepass.model.symbolic.facts import Facts
+from tilepass.model.symbolic.facts import ShapeFacts
 from tilepass.model.symbolic.symbols import Symbol
 from tilepass.model.types import TensorType
 
@@ -24,7 +24,7 @@ class Observed:
     ``named`` has the symbols of the inputs' dimensions.
     """
 
-    facts: Facts
+    facts: ShapeFacts
     named: dict[str, Symbol]
     values: dict[str, list[Array]]
     sizes: dict[str, float]  # The largest mean magnitude, of the values that were asked for.

@@ -34,7 +34,7 @@ from tilepass.passes.through.fold import fold_through
 from tilepass.passes.views.fold import DEFAULT_ROWS
 
 FOLD_CONVS, INT16 = "fold-convs", "int16"
-Reasons = list[tuple[Node, str]]
+NodeReasons = list[tuple[Node, str]]
 
 
 class Bucket(NamedTuple):
@@ -62,11 +62,11 @@ class Lowered:
     bucket: Bucket | None = None
     shapes: Shapes | None = None
     passes_done: int = 0
-    repaired: Reasons = field(default_factory=list)
-    unrepaired: Reasons = field(default_factory=list)
+    repaired: NodeReasons = field(default_factory=list)
+    unrepaired: NodeReasons = field(default_factory=list)
     # For each Conv that was folded, the outputs of those that took its place.
     folded: Mapping[Node, list[str]] = field(default_factory=dict)
-    unfolded: Reasons = field(default_factory=list)
+    unfolded: NodeReasons = field(default_factory=list)
     in_integers: bool = False
     # The values that hold only 0 and 1, and the mask of each value whose padding nothing reads.
     masks: frozenset[str] = frozenset()

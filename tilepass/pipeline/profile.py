@@ -16,7 +16,7 @@ from tilepass.support.limits import HUB_SECONDS, check_seconds
 from tilepass.targets.hub.device import DeviceRun, run_on_device
 from tilepass.targets.hub.request import DryRun, Request, dry_run
 from tilepass.targets.measurement import Measurement
-from tilepass.targets.results import Check, Results
+from tilepass.targets.results import CheckOutcome, Results
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def profile(
     inputs: FeedSource | None = None,
     timeout: float = HUB_SECONDS,
     fresh: bool = False,
-    check: Check | None = None,
+    check: CheckOutcome | None = None,
     chip: ChipSource = DEFAULT_CHIP,
     qairt_version: str | None = None,
 ) -> Results:

@@ -14,7 +14,7 @@ from tilepass.passes.analysis.flops import count_flops
 from tilepass.passes.marks import tile_width
 from tilepass.support.errors import BadInput
 from tilepass.targets.measurement import Measurement
-from tilepass.targets.results import Check, Row, Table
+from tilepass.targets.results import CheckOutcome, Row, Table
 
 Models = ModelSource | Sequence[ModelSource]
 
@@ -66,7 +66,7 @@ def candidates(sources: Models, shapes: Shapes | None = None) -> list[Candidate]
 
 
 def tabulate(
-    measured: Sequence[tuple[Candidate, Measurement]], check: Check | None = None
+    measured: Sequence[tuple[Candidate, Measurement]], check: CheckOutcome | None = None
 ) -> Table:
     """A row for each workload. Its last model is graded against the ones before it."""
     by_workload: dict[str, list[tuple[Candidate, Measurement]]] = {}

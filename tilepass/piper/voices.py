@@ -16,7 +16,7 @@ REPOSITORY = "rhasspy/piper-voices"
 _HUB_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-([\w-]+)-(x_low|low|medium|high)")
 
 
-class Audio(msgspec.Struct):
+class AudioConfig(msgspec.Struct):
     sample_rate: Annotated[int, msgspec.Meta(ge=1000, le=384_000)]
 
 
@@ -38,7 +38,7 @@ class Inference(msgspec.Struct):
 class Config(msgspec.Struct):
     """The part of a voice's JSON file that speaking needs."""
 
-    audio: Audio
+    audio: AudioConfig
     phoneme_id_map: dict[str, list[int]]
     espeak: Espeak = msgspec.field(default_factory=Espeak)
     language: Language = msgspec.field(default_factory=Language)

@@ -48,7 +48,7 @@ def evaluate(
     folder: StrPath = "eval",
     voice: StrPath | None = None,
     speed: float = 1.0,
-    on: defaults.Target = "cpu",
+    on: defaults.EvalPlace = "cpu",
     chip: str | None = None,
     threads: int = 1,
     repeats: int = defaults.REPEATS,
@@ -130,8 +130,10 @@ def evaluate(
 
 
 def _check_flags(on: str, repeats: int, threads: int, timeout: float, min_snr: float) -> None:
-    if on not in get_args(defaults.Target):
-        raise BadInput(f"--on must be one of {', '.join(get_args(defaults.Target))}, not {on!r}.")
+    if on not in get_args(defaults.EvalPlace):
+        raise BadInput(
+            f"--on must be one of {', '.join(get_args(defaults.EvalPlace))}, not {on!r}."
+        )
     if repeats < MIN_WARM_RUNS:
         raise BadInput(f"--repeats must be at least {MIN_WARM_RUNS}, not {repeats}.")
     if not 1 <= threads <= 256:
@@ -141,7 +143,7 @@ def _check_flags(on: str, repeats: int, threads: int, timeout: float, min_snr: f
     limits.check_seconds("--timeout", timeout)
 
 
-def _place(path: StrPath, on: defaults.Target, speed_up: float, share: float) -> Measured:
+def _place(path: StrPath, on: defaults.EvalPlace, speed_up: float, share: float) -> Measured:
     package = read_package(Path(path))
     if on == "projection":
         if not (published := recipe_of(package, path).PUBLISHED):

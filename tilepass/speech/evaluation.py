@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from tilepass.runner.package import StageFigure
-from tilepass.speech.defaults import Target
+from tilepass.speech.defaults import EvalPlace
 from tilepass.speech.projection import Projection
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Source
@@ -81,7 +81,7 @@ class PackageEvaluation(Document):
 
     package: str
     recipe: str
-    on: Target
+    on: EvalPlace
     heard_on: str
     host_source: Source = "cpu"
     npu_source: Source

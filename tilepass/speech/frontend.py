@@ -35,7 +35,7 @@ def check_symbols(phonemes: str, known: Collection[str], owner: str, hint: str) 
         raise BadInput(_NOTHING)
 
 
-class Reader(ABC):
+class TextReader(ABC):
     """Text to one model's phonemes. ``language`` is eSpeak's; ``scripts`` come besides Latin."""
 
     language: str
@@ -88,7 +88,7 @@ class Reader(ABC):
         return [Utterance(self.phonemes(half).strip(), half) for half in halves(utterance.words)]
 
 
-class FrontEnd(Reader):
+class FrontEnd(TextReader):
     """One voice at one speed. ``most_phonemes`` is what the model takes in one run."""
 
     voice: str

@@ -18,7 +18,7 @@ _DATA_VERSION = 1
 _MODULES = {"kokoro": "tilepass.kokoro.recipe", "piper": "tilepass.piper.recipe"}
 
 
-class Recipe(Protocol):
+class RecipeModule(Protocol):
     """What a recipe's module has."""
 
     PUBLISHED: PublishedTimes | None
@@ -33,14 +33,14 @@ class Recipe(Protocol):
         """The model that the package was built from."""
 
 
-def recipe_of(package: Package, folder: StrPath) -> Recipe:
+def recipe_of(package: Package, folder: StrPath) -> RecipeModule:
     recipe = package.recipe
     if recipe is None or recipe.name not in _MODULES:
         raise BadInput(
             f"{folder} has no way from text to its inputs that this tilepass knows. Give it "
             "arrays with tilepass run, or build one with tilepass kokoro build or piper build."
         )
-    module: Recipe = import_module(_MODULES[recipe.name])
+    module: RecipeModule = import_module(_MODULES[recipe.name])
     return module
 
 

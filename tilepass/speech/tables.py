@@ -9,14 +9,16 @@ from tilepass.support.errors import BadInput
 
 log = logging.getLogger(__name__)
 _QUOTED_CELL = re.compile(r' *"((?:[^"]|"")*+)" *')
-Row = tuple[int, list[str]]
+TableRow = tuple[int, list[str]]
 
 
 def cells_of(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def rows(lines: list[str], start: int, delimiter: str, width: int, origin: str) -> Iterator[Row]:
+def rows(
+    lines: list[str], start: int, delimiter: str, width: int, origin: str
+) -> Iterator[TableRow]:
     """The rows from ``lines[start]`` on, each with the number of its first line."""
     body = lines[start:]
     if delimiter == "\t" and all(line.count("\t") == width - 1 for line in body if line.strip()):

@@ -49,7 +49,7 @@ def track(title: str, items: Sequence[T]) -> Iterator[T]:
         log.info("%s: %d of %d", title, done, len(items), extra={"progress": event})
 
 
-class Timeline:
+class Pace:
     """The clock of one command: it follows the events, and scales the guesses by the pace."""
 
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Measurement
 
-Check = Literal["passed", "failed", "skipped"]
+CheckOutcome = Literal["passed", "failed", "skipped"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class Row:
     beside: list[Measurement] = field(default_factory=list)
     flops: int | None = None
     frames: int | None = None
-    check: Check | None = None
+    check: CheckOutcome | None = None
 
     @property
     def measurements(self) -> list[Measurement]:

@@ -5,7 +5,7 @@ That leaves out the error of its look-up tables, so a small graph is emulated on
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from tilepass.build.guard.taps import Bounds
 from tilepass.build.guard.trial import Trial, opened
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
-from tilepass.model.runtime import Array, Feeds
+from tilepass.model.runtime import Array
 from tilepass.model.types import FP16_MAX
 from tilepass.passes.rounding import rounding_to_fp16
+from tilepass.runner.executors import Run
 
 _LOUDER = (2, 4, 16, 64, 256, 1024)
 _QUIETER = (2.0**-2, 2.0**-4, 2.0**-7, 2.0**-11)
@@ -25,7 +26,6 @@ _EMULATOR_NOISE = 8.0  # The emulator's error has up to about this much more pow
 _PARTS = 16
 _QUIET = 1 / 64
 _BELOW_THE_SAMPLES = 0.125  # In power. No floor comes closer to the quietest real input.
-Run = Callable[[Feeds], dict[str, Array]]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ _SHORT = 64  # Axes, shapes, pads and scales never have more elements.
 
 
 @dataclass
-class Facts:
+class ShapeFacts:
     """``shapes`` and ``runs`` are from the runs; ``runs`` has the values that shapes decide.
 
     ``axes`` has a symbol for each axis of a tensor. ``elements`` is an array of symbols: one for

@@ -1,13 +1,13 @@
 """Gives a symbol to every axis, and to every value that shapes decide."""
 
 from tilepass.model.dims import bind, required_inputs, symbols_in
-from tilepass.model.symbolic.facts import Facts
+from tilepass.model.symbolic.facts import ShapeFacts
 from tilepass.model.symbolic.shapes import follow_shapes
 from tilepass.model.symbolic.symbols import Symbol
 from tilepass.model.symbolic.values import follow_values
 
 
-def prove(facts: Facts) -> dict[str, Symbol]:
+def prove(facts: ShapeFacts) -> dict[str, Symbol]:
     """Fills in ``facts``, and gives the symbols of the inputs' open dimensions by name."""
     named = _follow_inputs(facts)
     for name, tensor in facts.graph.initializers.items():
@@ -18,7 +18,7 @@ def prove(facts: Facts) -> dict[str, Symbol]:
     return named
 
 
-def _follow_inputs(facts: Facts) -> dict[str, Symbol]:
+def _follow_inputs(facts: ShapeFacts) -> dict[str, Symbol]:
     proto = facts.graph.model.proto
     inputs = {name: kind for name, kind in required_inputs(proto).items() if name in facts.shapes}
     runs = [

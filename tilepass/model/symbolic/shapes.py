@@ -12,7 +12,7 @@ import onnx
 from onnx import GraphProto, ModelProto, TensorProto, numpy_helper, shape_inference
 
 from tilepass.model.graph import STANDARD_DOMAINS, Node
-from tilepass.model.symbolic.facts import Facts
+from tilepass.model.symbolic.facts import ShapeFacts
 from tilepass.model.symbolic.symbols import LONGEST, Line, Symbol, roots, tie
 from tilepass.model.symbolic.values import ELEMENTWISE
 from tilepass.model.types import FLOATS, Shape, TensorType
@@ -24,7 +24,7 @@ _WHOLE_IN_FLOAT32 = 2**24  # Past it, the model itself cannot count in floats.
 _Trial = tuple[Symbol | None, int, Mapping[str, Shape]]
 
 
-def follow_shapes(node: Node, facts: Facts) -> None:
+def follow_shapes(node: Node, facts: ShapeFacts) -> None:
     _tie_operands(node, facts)
     made = [name for name in node.outputs if facts.has_one_rank(name)]
     symbols = facts.axis_symbols(node.reads) + facts.value_symbols(_parameters(node, facts))
@@ -48,7 +48,7 @@ def follow_shapes(node: Node, facts: Facts) -> None:
                 symbol.require(line)
 
 
-def _parameters(node: Node, facts: Facts) -> list[str]:
+def _parameters(node: Node, facts: ShapeFacts) -> list[str]:
     """The inputs whose values may decide the shape of the result, as far as they are known."""
     if node.op in ELEMENTWISE or node.op in ("Concat", "Gather"):
         return []
@@ -56,7 +56,7 @@ def _parameters(node: Node, facts: Facts) -> list[str]:
     return [name for name in names if facts.is_short(name) and facts.values(name)]
 
 
-def _tie_operands(node: Node, facts: Facts) -> None:
+def _tie_operands(node: Node, facts: ShapeFacts) -> None:
     """Axes that meet in a sum or a Concat must agree."""
     if node.op not in ELEMENTWISE and node.op != "Concat":
         return
@@ -70,14 +70,14 @@ def _tie_operands(node: Node, facts: Facts) -> None:
                 tie(one, other)
 
 
-def _tie_reshaped(node: Node, facts: Facts) -> None:
+def _tie_reshaped(node: Node, facts: ShapeFacts) -> None:
     """A Reshape keeps the number of elements."""
     before, after = ([*filter(None, facts.axes[name])] for name in (node.input(0), node.output))
     if len(before) == len(after) == 1:
         tie(before[0], after[0])
 
 
-def _broadcast(node: Node, axis: int, facts: Facts) -> Symbol | None:
+def _broadcast(node: Node, axis: int, facts: ShapeFacts) -> Symbol | None:
     """``axis`` counts from the last."""
     sizes = facts.sizes(node.output, axis)
     operands = [name for name in node.reads if len(facts.axes[name]) >= -axis]
@@ -90,7 +90,7 @@ def _broadcast(node: Node, axis: int, facts: Facts) -> Symbol | None:
     return Symbol(sizes, least=0) if found or len(set(sizes)) > 1 else None
 
 
-def _trials(node: Node, symbols: Sequence[Symbol], facts: Facts) -> Iterator[_Trial]:
+def _trials(node: Node, symbols: Sequence[Symbol], facts: ShapeFacts) -> Iterator[_Trial]:
     if not symbols:
         yield None, 0, _shapes_at(node, None, 0, facts)
     parameters = _parameters(node, facts)
@@ -116,13 +116,13 @@ def _smallest(symbol: Symbol, axes: Sequence[Line]) -> int:
     return int(min(max(symbol.least, max(sizes, default=0)), *symbol.runs))
 
 
-def _axis_lines(name: str, facts: Facts) -> Iterator[tuple[Symbol, Line]]:
+def _axis_lines(name: str, facts: ShapeFacts) -> Iterator[tuple[Symbol, Line]]:
     for axis, symbol in enumerate(facts.axes[name] if facts.has_one_rank(name) else ()):
         if symbol and (line := symbol.root.line(facts.sizes(name, axis))):
             yield symbol.root, line
 
 
-def _lines(name: str, symbol: Symbol | None, facts: Facts) -> Iterator[tuple[int, Line]]:
+def _lines(name: str, symbol: Symbol | None, facts: ShapeFacts) -> Iterator[tuple[int, Line]]:
     """The elements of a short value that move with ``symbol``."""
     for index, own in enumerate(facts.elements[name].flat if name in facts.elements else ()):
         if symbol and own and own.root is symbol:
@@ -131,7 +131,7 @@ def _lines(name: str, symbol: Symbol | None, facts: Facts) -> Iterator[tuple[int
                 yield index, line
 
 
-def _shapes_at(node: Node, symbol: Symbol | None, size: int, facts: Facts) -> dict[str, Shape]:
+def _shapes_at(node: Node, symbol: Symbol | None, size: int, facts: ShapeFacts) -> dict[str, Shape]:
     """With ``symbol`` at ``size``, and all else as in the first run. Empty if onnx cannot tell."""
     if not all(map(facts.has_one_rank, node.reads)):
         return {}
@@ -159,7 +159,7 @@ def _shapes_at(node: Node, symbol: Symbol | None, size: int, facts: Facts) -> di
 
 
 def _inferred(
-    node: Node, name: str, axis: int, trials: Sequence[_Trial], facts: Facts
+    node: Node, name: str, axis: int, trials: Sequence[_Trial], facts: ShapeFacts
 ) -> Symbol | None:
     sizes, rank = facts.sizes(name, axis), len(facts.shapes[name][0])
     varies, new = len(set(sizes)) > 1, Symbol(sizes, least=0)
@@ -178,7 +178,7 @@ def _inferred(
     return moved[0] if all(found == round(line.at(size)) for size, found in ends) else new
 
 
-def _looks_fixed(node: Node, name: str, axis: int, facts: Facts) -> bool:
+def _looks_fixed(node: Node, name: str, axis: int, facts: ShapeFacts) -> bool:
     """For an axis that no run changed, where onnx cannot tell: data decides, or a custom op.
 
     If such an axis of an NPU step does change, the package refuses the input.

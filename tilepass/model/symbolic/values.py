@@ -13,7 +13,7 @@ from onnx import helper
 
 from tilepass.model.graph import Node
 from tilepass.model.runtime import Array
-from tilepass.model.symbolic.facts import Facts
+from tilepass.model.symbolic.facts import ShapeFacts
 from tilepass.model.symbolic.symbols import Line, Symbol, roots
 
 _AFFINE = ("Identity", "Add", "Sub", "Sum", "Neg")
@@ -42,7 +42,7 @@ class _Operand(NamedTuple):
     symbol: Symbol | None
 
 
-def follow_values(node: Node, facts: Facts) -> None:
+def follow_values(node: Node, facts: ShapeFacts) -> None:
     for name in node.outputs:
         if name not in facts.runs or name in facts.graph.weights:
             continue
@@ -55,7 +55,7 @@ def follow_values(node: Node, facts: Facts) -> None:
             facts.elements[name] = np.array(_of_whole(node, name, facts), object)
 
 
-def _of_short(node: Node, name: str, facts: Facts) -> Array:
+def _of_short(node: Node, name: str, facts: ShapeFacts) -> Array:
     runs = facts.runs[name]
     symbols = np.empty(runs[0].shape, object)
     if not facts.value_symbols(node.reads) and not facts.axis_symbols(node.reads):
@@ -79,7 +79,7 @@ def _of_short(node: Node, name: str, facts: Facts) -> Array:
     return symbols
 
 
-def _begins_a_range(node: Node, facts: Facts) -> bool:
+def _begins_a_range(node: Node, facts: ShapeFacts) -> bool:
     """Whether it takes the first few positions, which are the same however many follow."""
     source = facts.graph.made_by(node.input(0), "Range")
     if node.op != "Slice" or source is None:
@@ -90,12 +90,14 @@ def _begins_a_range(node: Node, facts: Facts) -> bool:
     return from_the_start and not facts.value_symbols(parameters)
 
 
-def _element(name: str, index: tuple[int, ...], shape: tuple[int, ...], facts: Facts) -> _Operand:
+def _element(
+    name: str, index: tuple[int, ...], shape: tuple[int, ...], facts: ShapeFacts
+) -> _Operand:
     runs = [np.broadcast_to(run, shape)[index] for run in facts.values(name) or ()]
     return _Operand(runs, np.broadcast_to(facts.elements.get(name, np.array(None)), shape)[index])
 
 
-def _moved(node: Node, name: str, facts: Facts) -> Array:
+def _moved(node: Node, name: str, facts: ShapeFacts) -> Array:
     """Runs the node on the places of its elements, to see where each one goes."""
     from onnx.reference import ReferenceEvaluator  # Slow to import.
 
@@ -110,7 +112,7 @@ def _moved(node: Node, name: str, facts: Facts) -> Array:
     return np.array(np.array(symbols, object)[places], object)
 
 
-def _of_product(node: Node, facts: Facts) -> Symbol | None:
+def _of_product(node: Node, facts: ShapeFacts) -> Symbol | None:
     """A count of elements is affine if just one of its factors changes."""
     if node.op == "Size" and facts.has_one_rank(node.input(0)):
         factors = [*filter(None, facts.axes[node.input(0)])]
@@ -122,7 +124,7 @@ def _of_product(node: Node, facts: Facts) -> Symbol | None:
     return factors[0].root if len(factors) == 1 and not factors[0].is_hidden else None
 
 
-def _of_whole(node: Node, name: str, facts: Facts) -> Symbol | None:
+def _of_whole(node: Node, name: str, facts: ShapeFacts) -> Symbol | None:
     """None means that other lengths give more or fewer of the same elements."""
     result, symbols = facts.runs[name], facts.value_symbols(node.reads)
     sizes = facts.axis_symbols([*node.reads, name])

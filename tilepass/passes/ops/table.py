@@ -55,7 +55,7 @@ def _opaque(reason: str = "there is no masked form of this op") -> TimeRule:
     return TimeRule("opaque", refuse)
 
 
-def _window(follow: windows.Reader) -> TimeRule:
+def _window(follow: windows.WindowReader) -> TimeRule:
     return TimeRule("window", windows.sliding(follow))
 
 

@@ -6,7 +6,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.passes.ops.positions import data_time
 from tilepass.passes.ops.rule import Beyond, Refusal, SlidingWindow, Step, Time, Times
 
-Reader = Callable[[Node, Graph, int], SlidingWindow]
+WindowReader = Callable[[Node, Graph, int], SlidingWindow]
 TO_THE_END = 2**31 - 1  # A Slice that ends here or later ends with its input.
 # The ways of placing and rounding samples with which a nearest Resize repeats each one.
 _REPEATING = {
@@ -17,7 +17,7 @@ _REPEATING = {
 }
 
 
-def sliding(read: Reader) -> Callable[[Node, Graph, Times], Step]:
+def sliding(read: WindowReader) -> Callable[[Node, Graph, Times], Step]:
     def follow(node: Node, graph: Graph, times: Times) -> Step:
         time = data_time(node, times)
         window = read(node, graph, time.axis)

@@ -19,7 +19,7 @@ from tilepass.support.errors import BadInput
 from tilepass.support.limits import MAX_NODES
 
 
-class Run(NamedTuple):
+class RegionRun(NamedTuple):
     """Members that are emitted together, once for each tile."""
 
     members: list[Member]
@@ -56,12 +56,12 @@ def emit(graph: Graph, choices: Mapping[Region, Choice], in_place: bool = False)
     return builder.finish(in_place)
 
 
-def _runs(graph: Graph, choices: Mapping[Region, Choice]) -> list[Run]:
-    runs: list[Run] = []
+def _runs(graph: Graph, choices: Mapping[Region, Choice]) -> list[RegionRun]:
+    runs: list[RegionRun] = []
     wanted_in_tiles: list[str] = []
     for region, choice in choices.items():
         sizes = tile_sizes(region.chain, choice.tile) if choice.tile else ()
-        run = Run(region.members, sizes, choice.rows or 0)
+        run = RegionRun(region.members, sizes, choice.rows or 0)
         if sizes or choice.rows:
             runs.append(run)
         if choice.conv_tiles:
@@ -69,7 +69,7 @@ def _runs(graph: Graph, choices: Mapping[Region, Choice]) -> list[Run]:
     return [*runs, *_conv_runs(graph, runs, wanted_in_tiles)] if wanted_in_tiles else runs
 
 
-def _conv_runs(graph: Graph, readers: list[Run], names: list[str]) -> Iterator[Run]:
+def _conv_runs(graph: Graph, readers: list[RegionRun], names: list[str]) -> Iterator[RegionRun]:
     """A run for each Conv that can write one of ``names`` in the tiles that its readers take."""
     cuts: dict[str, set[tuple[int, ...]]] = defaultdict(set)
     for run in readers:
@@ -79,18 +79,18 @@ def _conv_runs(graph: Graph, readers: list[Run], names: list[str]) -> Iterator[R
         # Readers that cut it differently would need a Concat, only to split it again.
         sizes, *others = cuts[name]
         if not others and (convolution := conv_member(name, sizes, graph)):
-            yield Run([convolution], sizes, 0)
+            yield RegionRun([convolution], sizes, 0)
 
 
-def _tiled_inputs(run: Run) -> list[str]:
+def _tiled_inputs(run: RegionRun) -> list[str]:
     """What ``run`` reads in tiles of axis 1, where a Conv writes its channels."""
     inputs = (pair for member in run.members for pair in member.split_inputs())
     return [name for name, axis in inputs if axis == 1] if run.sizes else []
 
 
-def _schedule(graph: Graph, runs: list[Run]) -> list[Node | Run]:
+def _schedule(graph: Graph, runs: list[RegionRun]) -> list[Node | RegionRun]:
     """The original order, except that each run is one step, placed at its last node."""
-    steps: list[Node | Run | None] = list(graph.nodes)
+    steps: list[Node | RegionRun | None] = list(graph.nodes)
     place = list(range(len(steps)))
     for run in runs:
         last = run.members[-1].node.index

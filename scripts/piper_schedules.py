@@ -17,6 +17,7 @@ from tilepass.checks.samples import Samples
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.model.weights import fingerprint
+from tilepass.passes.plan import Plan
 from tilepass.piper.frontend import PiperFrontEnd
 from tilepass.piper.voices import find_voice
 from tilepass.speech.samples import sample_feeds
@@ -38,12 +39,22 @@ def search(quality: str) -> None:
     part = prepare(decoder, Stretch(sizes=SIZES[quality]), values)
     cases = choose_cases(original, feeds, [part])
     ranking = Ranking(part, part.sizing.sizes, Settings(chips=[DEFAULT_CHIP]), BUDGET, cases)
-    for option in islice(ranking, 2):  # The best in integers, and then the best in fp16.
+    for option in islice(ranking, 2):  # Integers if they win, and then the best in fp16.
         assert option.lesson is not None
-        schedule = replace(option.lesson.schedules[-1], model=VOICES[quality], fingerprint="")
-        path = SHIPPED / f"piper-{quality}.{'int16' if schedule.integers else 'fp16'}.plan.json"
-        schedule.save(path)
-        print(f"{path.name}: {option.graphs[0].why}", flush=True)
+        *lost, winner = option.lesson.schedules
+        if winner.integers:
+            save(winner, quality, "int16")
+        else:
+            save(winner, quality, "fp16")
+            if lost and not (SHIPPED / f"piper-{quality}.int16.plan.json").exists():
+                save(lost[-1], quality, "hopeful")
+            return
+
+
+def save(schedule: Plan, quality: str, kind: str) -> None:
+    path = SHIPPED / f"piper-{quality}.{kind}.plan.json"
+    replace(schedule, model=VOICES[quality], fingerprint="").save(path)
+    print("Wrote", path)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ WHOLE = "model"
 MOST_EMULATED_WINDOWS = 4
 _WINDOWS_WITH_A_SEAM = 2
 _SHORT = 8
+_FEWEST_FOR_A_NORM = 4  # Of fewer samples, a norm leaves little but its own rounding.
 _LOUDER = 8
 # The long case has this many frames, or else as many as so much arithmetic pays for.
 _LONG_FRAMES = 4096
@@ -134,7 +135,10 @@ def _short(part: NpuPart) -> int:
 def _cpu_lengths(part: NpuPart) -> set[int]:
     """The least, a short one, every size full, and with windows a little and a lot past one."""
     sizes = part.sizing.sizes
-    lengths = {part.timing.shortest, _short(part), *sizes}
+    least = part.timing.shortest
+    if not part.sizing.overlap:
+        least = min(max(least, _FEWEST_FOR_A_NORM), sizes[0])
+    lengths = {least, _short(part), *sizes}
     if part.sizing.overlap:
         lengths |= {sizes[-1] + 1, sizes[-1] + 2 * _hop(part) + _hop(part) // 3}
     return lengths

@@ -53,18 +53,37 @@ def remember(structure: Structure, settings: Settings, lesson: Lesson) -> None:
 
 def _of_structure(structure: Structure, settings: Settings, budget: float) -> Iterator[Known]:
     if _kind(settings.tightest) == _kind(DEFAULT_CHIP):
-        for name, plan in _shipped():
-            fits = plan.structure and plan.structure.key == structure.key
-            if fits and bool(plan.integers) == settings.may_quantise:
-                yield Known([plan], f"the schedule that tilepass ships for {name}")
+        for name, plans in _shipped().items():
+            own = {kind: plan for kind, plan in plans.items() if _fits(plan, structure)}
+            if order := _in_order(own, settings):
+                yield Known(order, f"the schedule that tilepass ships for {name}")
     for lesson in _slot(structure, settings).read() or []:
         if lesson.budget is None or lesson.budget >= budget:
             yield Known(lesson.schedules, "the schedule of an earlier search on this structure")
 
 
 @cache
-def _shipped() -> list[tuple[str, Plan]]:
-    return [(p.name.partition(".")[0], Plan.load(p)) for p in sorted(SHIPPED.glob("*.plan.json"))]
+def _shipped() -> dict[str, dict[str, Plan]]:
+    """By name, and by kind: int16, fp16, or hopeful for integers that missed the SNR."""
+    found: dict[str, dict[str, Plan]] = {}
+    for path in sorted(SHIPPED.glob("*.plan.json")):
+        name, kind, *_ = path.name.split(".")
+        found.setdefault(name, {})[kind] = Plan.load(path)
+    return found
+
+
+def _in_order(plans: dict[str, Plan], settings: Settings) -> list[Plan]:
+    if not settings.may_quantise:
+        kinds = ["fp16"]
+    elif "int16" in plans:
+        kinds = ["int16"]
+    else:
+        kinds = ["hopeful"] if settings.insists_on_integers else ["hopeful", "fp16"]
+    return [plans[kind] for kind in kinds if kind in plans]
+
+
+def _fits(plan: Plan, structure: Structure) -> bool:
+    return plan.structure is not None and plan.structure.key == structure.key
 
 
 def _from_package(folder: Path, step: str, structure: Structure, settings: Settings) -> Known:
@@ -76,7 +95,7 @@ def _from_package(folder: Path, step: str, structure: Structure, settings: Setti
         plan
         for name, plan in ((name, Plan.load(folder / name)) for name in names)
         # The plans of the first release record no structure, and are matched by names.
-        if (plan.structure.key == structure.key if plan.structure else f"/{step}." in name)
+        if (_fits(plan, structure) if plan.structure else f"/{step}." in name)
     ]
     if not plans:
         raise BadInput(

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tilepass import TilepassError
-from tilepass.build.build import MIN_SNR_DB, build
+from tilepass.build.build import build
 from tilepass.build.cases import WHOLE, Case, Cases
 from tilepass.build.examiner import Examiner
 from tilepass.build.pieces import Piece
@@ -25,6 +25,7 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model, load
 from tilepass.model.runtime import Feeds
 from tilepass.model.weights import fingerprint
+from tilepass.support.limits import MIN_PACKAGE_SNR_DB
 
 RANDOM_FRAMES, SHORTER, LONGER = 40, 0.5, 1.8
 LEAST_SHARE = 0.9
@@ -59,7 +60,7 @@ def emulated(model: Model, package: Path, chip: str, unseen: list[Feeds]) -> tup
             where = f" ({', '.join(on_host)} on the host)" if on_host else ""
             where = where if found.windows else " (all on the host)"
             cells.append(f"{found.check.snr_db:.1f} dB{where}")
-            passed &= found.check.snr_db >= MIN_SNR_DB
+            passed &= found.check.snr_db >= MIN_PACKAGE_SNR_DB
     return cells, passed
 
 

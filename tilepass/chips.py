@@ -34,6 +34,11 @@ class Chip:
         return 81 if self.arch > 81 else 73
 
     @property
+    def kind(self) -> tuple[int, int, bool]:
+        """Chips that are timed alike and hold as much get the same schedule."""
+        return self.timed_arch, self.vtcm_mb, self.fp16
+
+    @property
     def timed_soc_model(self) -> str:
         return _CYCLE_MODELS[self.timed_arch]
 

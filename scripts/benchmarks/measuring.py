@@ -24,21 +24,22 @@ def time_processes(commands: Mapping[str, Sequence[str | Path]], repeats: int) -
     for _ in range(1 + repeats):
         for name, arguments in commands.items():
             samples[name].append(_run(arguments))
-    measurements = []
-    for name, taken in samples.items():
-        runs = Runs.of([ms for ms, _ in taken])
-        peak = max(memory for _, memory in taken)
-        measurements.append(
-            Measurement(
-                name=name,
-                source="cpu",
-                ms=runs.ms,
-                reason=runs.doubt,
-                runs=runs,
-                peak_memory_bytes=peak,
-            )
-        )
-    return measurements
+    return [
+        on_the_cpu(name, [ms for ms, _ in taken], max(memory for _, memory in taken))
+        for name, taken in samples.items()
+    ]
+
+
+def on_the_cpu(name: str, ms: list[float], peak_bytes: int) -> Measurement:
+    runs = Runs.of(ms)
+    return Measurement(
+        name=name,
+        source="cpu",
+        ms=runs.ms,
+        reason=runs.doubt,
+        runs=runs,
+        peak_memory_bytes=peak_bytes,
+    )
 
 
 def _run(arguments: Sequence[str | Path]) -> tuple[float, int]:

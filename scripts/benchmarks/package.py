@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.measuring import Outcome, ratio
+from benchmarks.measuring import Outcome, on_the_cpu, ratio
 from tilepass.runner import Runner
 from tilepass.runner.sessions import on_cpu
 from tilepass.runner.windows import windows
@@ -60,7 +60,7 @@ def run(original: Path, package: Path, inputs: Path) -> Outcome:
     from tilepass.model.save import save
     from tilepass.runner.windows import count_frames
     from tilepass.targets.host import host_setup
-    from tilepass.targets.measurement import Measurement, Runs
+    from tilepass.targets.measurement import Measurement
     from tilepass.targets.results import Results, Row, Table
 
     model, runner = load(original), Runner(package)
@@ -75,15 +75,7 @@ def run(original: Path, package: Path, inputs: Path) -> Outcome:
     def measured(name: str, path: Path, feeds: Path) -> Measurement:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             times, peak = pool.submit(measure, path, feeds).result()
-        runs = Runs.of(times)
-        return Measurement(
-            name=name,
-            source="cpu",
-            ms=runs.ms,
-            reason=runs.doubt,
-            runs=runs,
-            peak_memory_bytes=peak,
-        )
+        return on_the_cpu(name, times, peak)
 
     with TemporaryDirectory() as name:
         piece, file = Path(name, "piece.onnx"), Path(name, "feeds.npz")

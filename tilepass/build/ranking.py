@@ -1,6 +1,5 @@
 """What a step may ship, the best first: a stored plan, a known schedule, a search's, or none."""
 
-import logging
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,7 +30,6 @@ from tilepass.tuning.integers.trials import Trials
 from tilepass.tuning.job import Job
 from tilepass.tuning.propose import propose
 
-log = logging.getLogger(__name__)
 PLANNING = "Planning"
 # The error of integers does not fall with the signal, so a search asks for more than --min-snr.
 _MARGIN_DB, _MARGIN_OF_FEW_DB, _MARGIN_IF_ASKED_DB = 6.0, 10.0, 2.0
@@ -226,15 +224,7 @@ class Ranking:
         return found
 
     def _search_slot(self, in_integers: bool) -> Slot[_Searched]:
-        settings, chip = self.settings, self.settings.tightest
-        asked = (
-            settings.min_snr,
-            self._margin,
-            self.budget,
-            chip.timed_arch,
-            chip.vtcm_mb,
-            chip.fp16,
-        )
+        asked = (self.settings.min_snr, self._margin, self.budget, self.settings.tightest.kind)
         inputs = feeds_key(*self._inputs) if in_integers else None
         return Slot(
             ("search", fingerprint(self._bucket), asked, inputs, compiler_version()), _Searched

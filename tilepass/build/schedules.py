@@ -7,7 +7,7 @@ from math import log
 from pathlib import Path
 
 from tilepass.build.request import Settings
-from tilepass.chips import DEFAULT_CHIP, Chip
+from tilepass.chips import DEFAULT_CHIP
 from tilepass.passes.plan import Plan, Structure
 from tilepass.passes.repairs.table import EVERY_HAZARD
 from tilepass.runner.reading import read_package
@@ -52,7 +52,7 @@ def remember(structure: Structure, settings: Settings, lesson: Lesson) -> None:
 
 
 def _of_structure(structure: Structure, settings: Settings, budget: float) -> Iterator[Known]:
-    if _kind(settings.tightest) == _kind(DEFAULT_CHIP):
+    if settings.tightest.kind == DEFAULT_CHIP.kind:
         for name, plans in _shipped().items():
             own = {kind: plan for kind, plan in plans.items() if _fits(plan, structure)}
             if order := _in_order(own, settings):
@@ -115,12 +115,7 @@ def _from_package(folder: Path, step: str, structure: Structure, settings: Setti
 
 def _slot(structure: Structure, settings: Settings) -> Slot[list[Lesson]]:
     asked = (settings.may_quantise, settings.insists_on_integers, settings.min_snr)
-    return Slot(("schedules", structure.key, _kind(settings.tightest), asked), list[Lesson])
-
-
-def _kind(chip: Chip) -> tuple[int, int, bool]:
-    """Chips that are timed alike and hold as much get the same schedule."""
-    return chip.timed_arch, chip.vtcm_mb, chip.fp16
+    return Slot(("schedules", structure.key, settings.tightest.kind, asked), list[Lesson])
 
 
 def _distance(schedule: Plan, structure: Structure) -> float:

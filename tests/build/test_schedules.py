@@ -91,7 +91,8 @@ def test_a_schedule_that_does_not_suit_is_noticed_and_a_search_follows(searched,
     plans = {128: replace(plan, integers=replace(plan.integers, weights=weights))}
     build(onnx_file, INPUTS, coarse, stretches=[Stretch(sizes=[128], plans=plans)], min_snr=20)
     outcome = build(onnx_file, INPUTS, tmp_path / "p", like=coarse, **IN_INTEGERS)
-    assert "does not suit the schedule of coarse" in outcome.notes[0]
+    failed_check, unsuited = outcome.notes
+    assert "45 are needed" in failed_check and "does not suit the schedule of coarse" in unsuited
     assert graph_of(outcome).why == graph_of(searched[1]).why
 
 

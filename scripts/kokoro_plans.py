@@ -1,62 +1,49 @@
-"""Makes the stored integer plans of Kokoro's buckets. `bench.py integers` then emulates them.
+"""Makes the stored integer plan of Kokoro's generator. `bench.py kokoro` then emulates it.
 
-The kinds of weights are chosen once, on the smallest bucket, and for the waveform: tune would
-judge the spectrum. Each bucket is then calibrated on its own. It takes about ten minutes.
+The plan serves every size. So each utterance is run in the smallest bucket that holds it, the
+shortest ones in the largest too, and each value gets the widest range of them all.
 """
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from kokoro_samples import CALIBRATION, generator_feeds, waveform_listener
+from kokoro_samples import CALIBRATION, fine_generator, generator_feeds
 
 from tilepass.checks.samples import Samples
-from tilepass.chips import DEFAULT_CHIP
-from tilepass.kokoro.defaults import BUCKETS
+from tilepass.kokoro import plans
 from tilepass.kokoro.export import Parts
+from tilepass.kokoro.pieces import make_bucket
 from tilepass.model.graph import Graph
-from tilepass.model.runtime import Feeds
-from tilepass.passes.binding import bind, made_for
-from tilepass.passes.lower import lower
-from tilepass.passes.ops.table import rule_of
 from tilepass.passes.plan import Integers, Plan
+from tilepass.passes.quantise.parameters import hull
 from tilepass.passes.views.fold import DEFAULT_ROWS
-from tilepass.support.limits import COMPILE_SECONDS
-from tilepass.tuning.integers.calibration import arranged_for, calibrate
-from tilepass.tuning.integers.ladder import Ladder, noise_of
-from tilepass.tuning.integers.noise import one_plane_snr
-from tilepass.tuning.integers.prices import price
-from tilepass.tuning.integers.scoring import Scorer
+from tilepass.tuning.integers.calibration import FEW, calibrate
 
-
-def choose_schedule(parts: Parts, feeds: Feeds, weights_snr: float) -> Plan:
-    bucket = Graph(parts.bucket(BUCKETS[0]))
-    plan = Plan(fold_convs=DEFAULT_ROWS, integers=Integers())
-    graph = lower(bucket, plan, before="fold").graph
-    layers = [node for node in graph.nodes if rule_of(node.op).is_convolution]
-    samples = Samples.fitted(feeds, bucket.model, halve=False)
-    scorer = Scorer(bucket.model, samples, waveform_listener(parts))
-    prices = price(graph, layers, DEFAULT_ROWS, COMPILE_SECONDS, DEFAULT_CHIP)
-    ladder = Ladder(prices, one_plane_snr(arranged_for(bucket, plan), layers, scorer))
-    step = ladder.furthest(noise_of(weights_snr))
-    saved = [sum(ladder.savings[name] for name in ladder.order[:end]) for end in (step, None)]
-    print(f"{ladder.name(step)} save {saved[0]:.2f} ms of a possible {saved[1]:.2f}", flush=True)
-    return made_for(replace(plan, integers=Integers(ladder.weights(step))), bucket)
+SIZES = (112, 64, 160, plans.LARGEST_IN_INTEGERS)  # The first gives the centres.
 
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("-o", "--output", type=Path, default=Path("models", "plans"))
-    options.add_argument("--weights-snr", type=float, default=45, help="what 8-bit weights leave")
-    arguments, parts = options.parse_args(), Parts()
-    feeds = list(generator_feeds(CALIBRATION))
-    schedule = choose_schedule(parts, feeds[-1], arguments.weights_snr)
-    for frames in BUCKETS:
-        path = arguments.output / f"generator.c{frames}.int16.plan.json"
-        bucket = Graph(parts.bucket(frames))
-        samples = Samples.fitted(feeds, bucket.model, halve=False)
-        calibrate(bucket, bind(schedule, bucket), samples).save(path)
-        print("Wrote", path, flush=True)
+    options.add_argument("-o", "--output", type=Path, default=plans.plan_file(SIZES[0], "int16"))
+    output = options.parse_args().output
+    generator = fine_generator(Parts())
+    feeds = sorted(generator_feeds(CALIBRATION), key=lambda one: one["features"].size)
+    frames = [one["features"].shape[-1] // 2 for one in feeds]
+    homes = [min((size for size in SIZES if size >= n), default=SIZES[-1]) for n in frames]
+    integers, ranges = Integers(tight=True), {}
+    for size in SIZES:
+        own = [one for one, home in zip(feeds, homes, strict=True) if home == size]
+        own += feeds[: max(FEW - len(own), 2 * (size == SIZES[-1]))]
+        print(f"Calibrating {size} frames on {len(own)} utterances", flush=True)
+        bucket = make_bucket(generator, size)
+        schedule = Plan(fold_convs=DEFAULT_ROWS, integers=integers)
+        plan = calibrate(Graph(bucket), schedule, Samples.fitted(own, bucket, halve=False))
+        plan = plans.for_any_size(plan, bucket)
+        integers = plan.integers
+        ranges = {name: hull([r, ranges.get(name, r)]) for name, r in integers.ranges.items()}
+    replace(plan, integers=replace(integers, ranges=ranges)).save(output)
+    print("Wrote", output)
 
 
 if __name__ == "__main__":

@@ -1,48 +1,89 @@
-"""What Kokoro's integer plans are calibrated on, and what they are checked on.
+"""What Kokoro's integer plan is calibrated on, and what it is checked on.
 
-The two share no phrase and no voice.
+The two share no phrase and no voice, and calibration has no phrase of the built-in corpus.
 """
 
 from collections.abc import Iterable, Iterator
 
 from tilepass.checks.execute import Outputs, run_on_cpu
 from tilepass.kokoro.export import Parts
+from tilepass.kokoro.fine import COARSE, FINE, with_fine_spectrum
 from tilepass.kokoro.frontend import KokoroFrontEnd
+from tilepass.kokoro.pieces import PIECES, SPECTRUM
 from tilepass.kokoro.voices import find_voice
+from tilepass.model.cut import Port, cut
+from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
-from tilepass.speech.corpus import read_corpus
 from tilepass.tuning.integers.scoring import Listener
 
-# A voice, the number of a phrase in the built-in corpus, and a speed.
-Take = tuple[str, int, float]
+# A voice, a text, and a speed.
+Take = tuple[str, str, float]
+_STORM = (
+    "When the storm had passed, the whole village walked down to the harbour, counted the boats "
+    "twice over, and found that not a single one was missing."
+)
 CALIBRATION: list[Take] = [
-    ("af_bella", 9, 0.8),
-    ("af_nicole", 1, 1.0),
-    ("af_sky", 3, 2.0),
-    ("am_adam", 5, 1.0),
-    ("am_fenrir", 7, 1.2),
-    ("am_onyx", 0, 1.5),
-    ("bf_isabella", 9, 1.0),
-    ("bm_george", 3, 0.7),
-    ("em_alex", 7, 1.0),
-    ("ff_siwis", 5, 1.3),
-    ("hm_omega", 1, 0.9),
-    ("jf_alpha", 3, 1.0),
-    ("zf_xiaoxiao", 5, 1.0),
-    ("af_heart", 0, 1.0),
+    ("af_heart", "Hi.", 1.0),
+    ("am_onyx", "No!", 1.5),
+    ("bm_george", "Why?", 1.0),
+    ("af_sky", "Oh, yes.", 2.0),
+    ("am_fenrir", "Stop that!", 1.2),
+    ("bf_lily", "Sixty six.", 1.0),
+    ("hf_alpha", "Shh, listen.", 1.0),
+    ("em_alex", "Hola.", 1.0),
+    ("bm_fable", "Who goes there?", 1.1),
+    ("af_nicole", "Sleep well, my dear.", 1.0),
+    ("am_adam", "Pass the salt, please.", 1.0),
+    ("af_aoede", "What a marvellous garden!", 0.9),
+    ("am_puck", "Quick, shut the back door!", 1.3),
+    ("bm_lewis", "Nobody knew the answer.", 0.7),
+    ("ff_siwis", "Bonjour, comment allez-vous ?", 1.0),
+    ("hm_omega", "The train is late again.", 0.9),
+    ("jf_alpha", "Is this seat taken?", 1.0),
+    ("zf_xiaoxiao", "Fresh fish is sold on Fridays.", 1.0),
+    ("zm_yunjian", "He paused, and then he laughed.", 1.0),
+    ("im_nicola", "Buona sera a tutti.", 1.0),
+    ("af_bella", "Seven swans swam across the pond.", 0.8),
+    ("bf_isabella", "Could you call me back after lunch?", 1.0),
+    ("am_liam", "We sold eighty thousand copies, or thereabouts, in a year.", 1.1),
+    ("af_heart", _STORM, 1.0),
+    ("bm_daniel", _STORM, 1.0),
+    ("zf_xiaoyi", _STORM, 1.3),
 ]
-HELD_OUT: dict[int, Take] = {
-    64: ("am_michael", 2, 1.4),
-    96: ("bf_emma", 4, 1.0),
-    128: ("af_sarah", 6, 1.0),
-    160: ("bm_fable", 8, 1.0),
+# By the size of the bucket. Of the 54 voices, zm_yunyang is the quietest and if_sara the loudest.
+HELD_OUT: dict[int, list[Take]] = {
+    64: [
+        ("zm_yunyang", "Come in.", 1.0),
+        ("if_sara", "Che bella giornata!", 1.0),
+        ("af_sarah", "Good evening.", 1.1),
+        ("zf_xiaoni", "Thanks.", 1.0),
+    ],
+    160: [("bf_emma", "The museum opens at nine, except on Mondays.", 1.0)],
+    400: [
+        (
+            "am_michael",
+            "If you follow the river for about three miles, you will come to an old stone mill "
+            "where my grandfather worked as a boy.",
+            1.0,
+        )
+    ],
 }
 
 
+def fine_generator(parts: Parts) -> Model:
+    """The generator as a package has it in integers, with two outputs."""
+    inputs, outputs = PIECES["generator"]
+    ports = {port.name: port for port in inputs.values()}
+    both = {name: Port(name, outputs[SPECTRUM].type) for name in (COARSE, FINE)}
+    edited = with_fine_spectrum(parts.piece("generator"), "spectrum")
+    return cut(edited, ports, both, name="kokoro_generator")
+
+
 def generator_feeds(takes: Iterable[Take]) -> Iterator[Feeds]:
-    parts, phrases, inputs = Parts(), read_corpus(), []
-    for voice, number, speed in takes:
-        feeds = dict(KokoroFrontEnd(find_voice(voice), speed).feeds(phrases[number].phonemes))
+    parts, inputs = Parts(), []
+    for voice, text, speed in takes:
+        front = KokoroFrontEnd(find_voice(voice), speed)
+        feeds = dict(front.feeds(" ".join(one.phonemes for one in front.read(text))))
         feeds["voice"] = feeds.pop("style")
         inputs.append(feeds)
     fronts = run_on_cpu(parts.piece("front"), inputs)

@@ -62,7 +62,7 @@ def test_the_masked_norm_is_exact_at_every_length(native, signal):
     dynamic = layers.adain(native=native, **signal)
     _, arranged, scales = calibrated(bucket(dynamic, "frames", 128), layers.noise(4, 100))
     ops = [node.op for node in arranged.graph.nodes]
-    assert (ops.count("InstanceNormalization"), ops.count("ReduceMean")) == (2, 1)
+    assert (ops.count("InstanceNormalization"), ops.count("ReduceMean")) == (4, 1)
     assert (ops.count("Cos"), ops.count("Sin")) == (1, 1)
     assert scales.centres or signal.get("bias") != 10
     assert min(snr_at(n, dynamic, arranged.graph.model.proto) for n in (9, 77, 127, 128)) > 90

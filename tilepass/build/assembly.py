@@ -38,7 +38,7 @@ from tilepass.runner.package import (
 from tilepass.stages import stage
 from tilepass.support.files import read_bytes, sha256_file, write_bytes, write_pieces
 from tilepass.targets.htp.binaries import BINARY, Binaries, compile_binaries, provider_options
-from tilepass.targets.htp.compiler import compiler_version
+from tilepass.targets.htp.compiler import CODE, compiler_version
 
 _WEIGHTS, _ORIGINAL = "npu/weights.data", "npu/original.model.onnx"
 
@@ -54,6 +54,7 @@ class Contents:
     extras: Extras | None
     min_snr: float = 40.0
     emulate: bool = False
+    binary_each: bool = False
     stream_trim: ModelProto | None = None  # See ``Stream.trim``.
     pinned: dict[str, list[int]] | None = None  # The shapes that --shape gave.
 
@@ -64,7 +65,7 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         graph.stem: tapped(graph) if contents.chips else with_window_names(graph.model)
         for graph in graphs
     }
-    sdks = [_write_chip(folder, renamed, chip) for chip in contents.chips]
+    sdks = [_write_chip(folder, renamed, chip, contents.binary_each) for chip in contents.chips]
     _write_portable(folder, graphs, renamed, contents)
     steps = [
         _npu_step(folder, [g for g in graphs if g.part.piece is piece], contents)
@@ -90,7 +91,9 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         stream=stream,
         pinned=Pinned(contents.pinned, _ORIGINAL) if contents.pinned else None,
         weights=_WEIGHTS,
-        chips={chip.name: _target(chip, len(graphs)) for chip in contents.chips},
+        chips={
+            chip.name: _target(chip, len(graphs), contents.binary_each) for chip in contents.chips
+        },
         versions={
             "tilepass": __version__,
             "onnxruntime": version("onnxruntime"),
@@ -113,12 +116,12 @@ def _write(folder: Path, name: str, proto: ModelProto) -> str:
     return name
 
 
-def _write_chip(folder: Path, graphs: Mapping[str, Model], chip: Chip) -> str:
+def _write_chip(folder: Path, graphs: Mapping[str, Model], chip: Chip, apart: bool) -> str:
     named = {f"{stem}.onnx": model for stem, model in graphs.items()}
     digests = {name: fingerprint(model) for name, model in named.items()}
-    key = ("binaries", digests, provider_options(chip), compiler_version())
+    key = ("binaries", digests, provider_options(chip), compiler_version(), *["apart"] * apart)
     title = f"Compiling for the {chip}"
-    compiled = stage(title, key, Binaries, lambda: compile_binaries(named, chip))
+    compiled = stage(title, key, Binaries, lambda: compile_binaries(named, chip, apart), CODE)
     for name, binary in compiled.binaries.items():
         write_bytes(folder / chip.name / name, binary)
     for name, proto in compiled.models.items():
@@ -205,11 +208,11 @@ def _tensor(kind: TensorType, length: Length | None = None) -> Tensor:
     return Tensor(kind.numpy_dtype.name, None if kind.shape is None else dims, length)
 
 
-def _target(chip: Chip, graphs: int) -> Target:
+def _target(chip: Chip, graphs: int, apart: bool) -> Target:
     return Target(
         title=str(chip),
         binary=f"{chip.name}/{BINARY}",
         options=provider_options(chip),
         timed_on=chip.whose_time,
-        binary_each=graphs > 1 and not chip.shares_weights(graphs),
+        binary_each=graphs > 1 and (apart or not chip.shares_weights(graphs)),
     )

@@ -10,6 +10,9 @@ from typing import Literal
 from tilepass.build.assembly import Contents, write_manifest
 from tilepass.build.cases import Cases, choose_cases
 from tilepass.build.destination import REPORT, check_replaceable, drafting, publish
+from tilepass.build.drop_in import destination as drop_in
+from tilepass.build.drop_in.publishing import DRAFT, checked_drop_in
+from tilepass.build.drop_in.sizing import room_for
 from tilepass.build.estimates import Estimator, with_estimates
 from tilepass.build.fixed_shapes import fitting, pinned, shapes_to_pin
 from tilepass.build.graphs import Shipped
@@ -20,7 +23,7 @@ from tilepass.build.ranking import PLANNING
 from tilepass.build.request import Extras, Settings, Stretch, check_request
 from tilepass.build.shipping import ASSEMBLING, CHECKING, BetterOnHost, Passed, ship
 from tilepass.build.streaming import stream_of, stream_trim
-from tilepass.build.verdict import weigh
+from tilepass.build.verdict import weigh, weigh_drop_in
 from tilepass.checks.samples import Samples
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.chips import ChipSource
@@ -37,6 +40,7 @@ from tilepass.targets.results import Results
 from tilepass.tuning.outcome import Precision
 
 _PARTITIONING, _BUCKETING, _TIMING = "Partitioning", "Making buckets", "Timing the whole model"
+_LINKING = "Joining the drop-in, and checking it"
 _RECIPES_THAT_SPEAK = ("kokoro", "piper")
 _MAX_WEIGHT_BYTES = 1_000_000_000
 _BYTES_OF_A_PIPER_VOICE = 63e6
@@ -64,6 +68,7 @@ def build(
 ) -> Build:
     """Take ``model`` through every stage, and write the checked package at ``output``.
 
+    If that ends in .onnx, it is a drop-in.
     Each of ``stretches`` is an NPU step. One with no borders, as is the default, is the costliest
     piece, and brings the others that pay. ``sizes`` serve the stretches that have none.
     Without ``search``, a size that has no stored plan is not tuned.
@@ -89,7 +94,12 @@ def build(
         raise BadInput("Two stretches have the same name. Give each its own.")
     source, sources = load(model), sources_of(inputs)
     input_files = [Path(one) for one in sources if not isinstance(one, Mapping)]
-    check_replaceable(target, [*filter(None, [source.path]), *source.side_files(), *input_files])
+    read = [*filter(None, [source.path]), *source.side_files(), *input_files]
+    beside = extras.beside if extras else {}
+    if settings.drop_in:
+        drop_in.check_replaceable(target, read, beside)
+    else:
+        check_replaceable(target, read)
     feeds, original = Samples.read(sources, source).by_source, _in_one_piece(source)
     expect(_guessed_seconds(original, settings))
     with drafting(target) as folder:
@@ -105,7 +115,8 @@ def build(
             pieces = _on_host(
                 pieces, minor, "It is too small for integers, and the chip has no fp16."
             )
-        pieces, parts = prepare_all(pieces, steps, values)
+        room = room_for(original, feeds) if settings.drop_in else None
+        pieces, parts = prepare_all(pieces, steps, values, room)
         notes = []
         while True:
             cases = choose_cases(original, feeds, parts)
@@ -119,6 +130,7 @@ def build(
                 extras=extras,
                 emulate=settings.emulate,
                 min_snr=min_snr,
+                binary_each=settings.drop_in,
             )
             try:
                 passed, estimates = _ship_and_time(folder, contents, parts, cases, settings)
@@ -130,8 +142,16 @@ def build(
         unchecked = list(_not_checked(passed, cases, settings, len(feeds)))
         package = replace(with_estimates(passed.package, estimates), not_checked=unchecked)
         write_manifest(folder, package)
-        timed = next((case for case in cases.cpu if case.is_given), None)
-        verdict = weigh(folder, original.model, timed.input, timed.feeds) if timed else None
+        timed, options = next(case for case in cases.cpu if case.is_given), None
+        checks, sizes_on_disk = package.checks, _bytes_by_folder(package)
+        if settings.drop_in:
+            begin(_LINKING)
+            made = checked_drop_in(folder, package, contents, cases)
+            checks, options = made.checks, made.target.options
+            sizes_on_disk = {target.name: (folder / DRAFT).stat().st_size}
+            verdict = weigh_drop_in(folder / DRAFT, original.model, timed.input, timed.feeds)
+        else:
+            verdict = weigh(folder, original.model, timed.input, timed.feeds)
         outcome = Build(
             model=source.name,
             output=str(output),
@@ -142,16 +162,20 @@ def build(
             streams=package.stream is not None,
             estimates=estimates,
             min_snr_db=min_snr,
-            checks=package.checks,
+            checks=checks,
             not_checked=unchecked,
-            bytes=_bytes_by_folder(package),
+            bytes=sizes_on_disk,
             versions=package.versions,
             notes=notes + passed.notes,
             speaks=extras is not None and extras.name in _RECIPES_THAT_SPEAK,
             example=str(input_files[0]) if input_files else None,
+            drop_in_options=options,
         )
-        _write_report(outcome, folder)
-        publish(folder, target)
+        if settings.drop_in:
+            drop_in.publish(folder / DRAFT, target, beside)
+        else:
+            _write_report(outcome, folder)
+            publish(folder, target)
     return outcome
 
 
@@ -180,6 +204,7 @@ def _guessed_seconds(original: Piece, settings: Settings) -> dict[str, float]:
         ASSEMBLING: (10 if settings.chips else 2) * scale,
         CHECKING: (40 if settings.emulate else 8) * scale,
         _TIMING: 15.0 if settings.chips else 5.0,
+        **({_LINKING: (40 if settings.emulate else 8) * scale} if settings.drop_in else {}),
     }
 
 

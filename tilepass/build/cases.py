@@ -1,6 +1,6 @@
 """What a package is checked on: the user's inputs, and longer, shorter and louder ones."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -23,7 +23,8 @@ from tilepass.support.errors import BadInput
 WHOLE = "model"
 MOST_EMULATED_WINDOWS = 4
 _WINDOWS_WITH_A_SEAM = 2
-_SHORT = 8
+_SHORT, _EMPTIEST = 8, 16  # A short input has so many frames, or fills such a part of its graph.
+_WELL_PADDED = 0.8
 _FEWEST_FOR_A_NORM = 4  # Of fewer samples, a norm leaves little but its own rounding.
 _LOUDER = 8
 # The long case has this many frames, or else as many as so much arithmetic pays for.
@@ -87,9 +88,11 @@ def choose_cases(original: Piece, inputs: Mapping[str, Feeds], parts: Sequence[N
     given = dict.fromkeys((held_out, by_length[0], by_length[-1]))
     cpu = [Case(WHOLE, label, inputs[label], reference, is_given=True) for label in given]
     emulator, left_out = (cpu[:1], []) if is_cheap else ([], [_TOO_LONG_TO_EMULATE])
+    whole = [held_out, *_for_other_sizes(parts[-1], windows, held_out)] if is_cheap else []
+    emulator += [Case(WHOLE, one, inputs[one], reference, is_given=True) for one in whole[1:]]
     for part in parts:
         cpu += _excerpts(part, held_out, sorted(_cpu_lengths(part)))
-        covered = part.frames[held_out] if is_cheap else None
+        covered = {part.frames[label] for label in whole}
         # The longest first, so that the cores end at about the same time.
         lengths = sorted(_emulated_lengths(part, covered), reverse=True)
         emulator += _excerpts(part, held_out, lengths)
@@ -114,6 +117,20 @@ def _held_out(windows: Mapping[str, int]) -> str:
     return candidates[len(candidates) // 2]
 
 
+def _for_other_sizes(part: NpuPart, labels: Iterable[str], held_out: str) -> list[str]:
+    """An input for each further graph of a step without windows, the longest first.
+
+    The whole model shows more than the step alone would, and costs little more.
+    """
+    by_size = {_size_for(part, part.frames[label]): label for label in (*labels, held_out)}
+    others = [label for label in reversed(by_size.values()) if label != held_out]
+    return [] if part.sizing.overlap else others
+
+
+def _size_for(part: NpuPart, frames: int) -> int:
+    return next((size for size in part.sizing.sizes if size >= frames), part.sizing.sizes[-1])
+
+
 def _fits(part: NpuPart, label: str) -> bool:
     return part.sizing.overlap is not None or part.frames[label] <= part.sizing.sizes[-1]
 
@@ -129,7 +146,9 @@ def _hop(part: NpuPart) -> int:
 
 
 def _short(part: NpuPart) -> int:
-    return min(max(_SHORT, part.timing.shortest), part.sizing.sizes[0])
+    return min(
+        max(_SHORT, part.sizing.sizes[0] // _EMPTIEST, part.timing.shortest), part.sizing.sizes[0]
+    )
 
 
 def _cpu_lengths(part: NpuPart) -> set[int]:
@@ -144,23 +163,23 @@ def _cpu_lengths(part: NpuPart) -> set[int]:
     return lengths
 
 
-def _emulated_lengths(part: NpuPart, covered: int | None) -> set[int]:
-    """Every graph, a short input and a full window, but nothing that ``covered`` frames show.
+def _emulated_lengths(part: NpuPart, seen: set[int]) -> set[int]:
+    """Every graph, a short input and a full window, but nothing that the lengths ``seen`` show.
 
     A step in windows takes no statistic of its padding, and the host makes its seams. So it gets
     a short input and a seam only if they are cheap.
     """
     sizes = part.sizing.sizes
-    seen, longest = (set() if covered is None else {covered}), covered or 0
+    longest = max(seen, default=0)
     is_cheap = _flops(part) <= _CHEAP_FLOPS
-    lengths = (
-        {_short(part)} if is_cheap or not (part.sizing.overlap or part.piece.is_minor) else set()
-    )
+    is_padded = any(n <= _WELL_PADDED * _size_for(part, n) for n in seen)
+    needs_short = not (part.sizing.overlap or part.piece.is_minor or is_padded)
+    lengths = {_short(part)} if is_cheap or needs_short else set()
     # A minor step is only repaired, so a window that is mostly full shows enough of it.
     enough = sizes[-1] // 2 if part.piece.is_minor and not is_cheap else sizes[-1]
     if part.sizing.overlap and longest <= enough:
         lengths.add(sizes[-1] + _hop(part) if is_cheap else sizes[-1])
-    used = {next((size for size in sizes if size >= n), sizes[-1]) for n in lengths | seen}
+    used = {_size_for(part, n) for n in lengths | seen}
     return (lengths | (set(sizes) - used)) - seen
 
 

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from tilepass.build.cases import WHOLE, Case, Cases
 from tilepass.build.pinning import Pins, seeded
-from tilepass.build.running import isolated
+from tilepass.build.running import isolated, open_runner
 from tilepass.checks.execute import Outputs
 from tilepass.checks.judge import Blind, Gate, Judgement, judge, recorded
 from tilepass.checks.points import describe, figures, holds
 from tilepass.runner.package import Check, NpuStep, StageFigure
 from tilepass.runner.results import Call
-from tilepass.runner.runner import Runner
 from tilepass.stages import feeds_key, stage
 from tilepass.support.errors import CheckFailed
 from tilepass.targets.htp.compiler import compiler_version
@@ -34,7 +33,7 @@ class Examined:
 
 
 class Examiner:
-    """One runner of the package in ``folder``: in the emulator for ``chip``, or else on the CPU.
+    """One runner of a package or a drop-in: in the emulator for ``chip``, or else on the CPU.
 
     Outputs must keep ``least`` dB, given the original's durations and pitch.
     """
@@ -44,7 +43,7 @@ class Examiner:
         self._place = f"in the emulator for {chip}" if chip else "on the CPU"
         self._pins = Pins(cases.points)
         executor = self._pins.executor(seeded(isolated()))
-        self._runner = Runner(folder, "emulator" if chip else "cpu", chip, executor=executor)
+        self._runner = open_runner(folder, "emulator" if chip else "cpu", chip, executor=executor)
 
     def close(self) -> None:
         self._runner.close()
@@ -63,8 +62,9 @@ class Examiner:
 
     def _contents(self) -> list[object]:
         """All that a result depends on. Another chip or a recipe's data changes none of it."""
-        package, folders = self._runner.package, ("host", "npu", self._chip)
-        files = {n: f.sha256 for n, f in package.files.items() if n.split("/")[0] in folders}
+        package = self._runner.package
+        idle = {"data", *package.chips} - {self._chip}
+        files = {n: f.sha256 for n, f in package.files.items() if n.split("/")[0] not in idle}
         steps = [
             replace(step, graphs=[replace(graph, compiled={}) for graph in step.graphs])
             if isinstance(step, NpuStep)

@@ -41,6 +41,7 @@ class Build(Document):
     """The account of a build. ``bytes`` is by folder; ``notes`` say what was tried and given up.
 
     ``example`` is a file of inputs to try the package on. The first release took no ``verdict``.
+    Only a drop-in has ``drop_in_options``, which are those of the provider that loads it.
     """
 
     FORMAT = "tilepass.build"
@@ -61,6 +62,7 @@ class Build(Document):
     verdict: Verdict | None = None
     speaks: bool = False
     example: str | None = None
+    drop_in_options: dict[str, str] | None = None
 
     def portable(self) -> Self:
         """For the page that travels with the package: it names no folder of this computer."""

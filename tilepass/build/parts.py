@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from tilepass.build.pieces import Piece, Values
 from tilepass.build.request import Stretch
-from tilepass.build.sizing import Sizing, choose_sizes
+from tilepass.build.sizing import ROOM, Sizing, choose_sizes, one_size
 from tilepass.checks.execute import CannotRun, try_on_cpu
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
@@ -25,6 +25,8 @@ from tilepass.stages import stage
 from tilepass.support.errors import BadInput
 
 _SHORTEST_TRIED_UP_TO = 64
+_LONG_SENTENCE = 1024  # In frames. A model that needs more for ten seconds is no vocoder.
+_SPREAD_OF_RATES = 1.25  # Quick speech has more tokens for its frames.
 _CHANNEL_BLOCK, _BYTES_OF_16_BITS = 32, 2
 
 
@@ -68,22 +70,44 @@ class NpuPart:
 
 
 def prepare_all(
-    pieces: Sequence[Piece], stretches: Sequence[Stretch], values: Mapping[str, Values]
+    pieces: Sequence[Piece],
+    stretches: Sequence[Stretch],
+    values: Mapping[str, Values],
+    drop_in_room: float | None = None,
 ) -> tuple[list[Piece], list[NpuPart]]:
-    """A part for each piece for the NPU. An extra piece that has no bucket goes to the host."""
-    asked, placed, parts = {one.name: one for one in stretches}, list(pieces), []
+    """A part for each piece for the NPU. An extra piece that has no bucket goes to the host.
+
+    A drop-in has one size for each, which takes ``drop_in_room`` times the longest input.
+    """
+    by_name, placed = {piece.name: piece for piece in pieces}, list(pieces)
+    make = partial(prepare, values=values, is_whole=drop_in_room is not None)
+    parts = {one.name: make(by_name[one.name], one, room=drop_in_room or ROOM) for one in stretches}
+    main = parts[stretches[-1].name]
     for index, piece in enumerate(pieces):
         try:
-            if piece.on_npu:
-                parts.append(prepare(piece, asked.get(piece.name) or Stretch(piece.name), values))
+            if piece.is_extra:
+                room = drop_in_room or ROOM
+                parts[piece.name] = make(piece, Stretch(piece.name), room=room, main=main)
         except BadInput as error:
-            if not piece.is_extra:
-                raise
             placed[index] = piece.on_host(f"It has no bucket. {error}")
-    return placed, parts
+    return placed, [parts[name] for name in by_name if name in parts]
 
 
-def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> NpuPart:
+def _room_beside(main: NpuPart, frames: Mapping[str, int]) -> float:
+    """How many times the longest of ``frames`` a step must take, to keep up with ``main``."""
+    room = main.sizing.sizes[-1] / max(main.frames.values())
+    return room if frames == main.frames else _SPREAD_OF_RATES * room
+
+
+def prepare(
+    piece: Piece,
+    stretch: Stretch,
+    values: Mapping[str, Values],
+    room: float = ROOM,
+    is_whole: bool = False,
+    main: NpuPart | None = None,
+) -> NpuPart:
+    """With ``is_whole`` it has one size, and no windows. An extra piece follows ``main``."""
     samples: dict[str, Feeds] = {label: piece.read(known) for label, known in values.items()}
     symbol = piece.placement.symbol if piece.placement else None
     if symbol is None:
@@ -94,15 +118,22 @@ def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> Npu
     frames = {label: _frames(sample, timing.lengths) for label, sample in samples.items()}
     windows = piece.streaming or timing  # A host that streams may add to the receptive field.
     seen = list(frames.values())
+    if main and main.lengths and not main.sizing.overlap and (is_whole or main.stretch.sizes):
+        room = _room_beside(main, frames)
+    elif is_whole:
+        room = min(room, max(_LONG_SENTENCE / max(seen), ROOM))
     sizing = choose_sizes(
         windows.reach,
         timing.shortest,
         seen,
-        stretch.sizes,
+        () if is_whole else stretch.sizes,
         windows.stride,
         timing.bytes_per_frame,
         piece.is_minor,
+        room,
     )
+    if is_whole:
+        sizing = one_size(sizing, timing.shortest, max(seen), stretch.sizes, room)
 
     def bucket(size: int) -> Model:
         proto = stage(
@@ -113,7 +144,8 @@ def prepare(piece: Piece, stretch: Stretch, values: Mapping[str, Values]) -> Npu
         )
         return Model(proto)
 
-    buckets = {size: bucket(size) for size in sizing.sizes}
+    sizes = [*sizing.sizes, *filter(None, [not piece.is_minor and sizing.searched_at])]
+    buckets = {size: bucket(size) for size in sizes}
     return NpuPart(piece, stretch, timing, samples, frames, sizing, buckets)
 
 

@@ -1,7 +1,7 @@
 """Executors under which a package can be compared with its original, sample by sample."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
 
@@ -21,7 +21,7 @@ def seeded(inner: Executor) -> Executor:
     def execute(file: ModelFile) -> Run:
         if file.graph is not None:
             return inner(file)
-        model = load(file.path)
+        model = load(file.path, compiled=True)
         with_seeds = repeatable(model)
         if with_seeds is model:
             return inner(file)
@@ -66,7 +66,7 @@ class Pins:
 
     def _open_pinned(self, inner: Executor, file: ModelFile) -> Run | None:
         """For the values that this model makes and may go on to read, if there are any."""
-        model = load(file.path)
+        model = load(file.path, compiled=True)
         made = {name for node in model.proto.graph.node for name in node.output}
         names = [name for name in self._held if name in made]
         if not names or _trims(model):
@@ -89,5 +89,8 @@ def _trims(model: Model) -> bool:
 
 def _open(inner: Executor, file: ModelFile, model: Model) -> Run:
     """``model`` in place of ``file``."""
-    with children.workspace() as folder:
+    with ExitStack() as stack:
+        folder = stack.enter_context(children.workspace())
+        if file.on == "emulator":  # A child opens it later.
+            file.at_close(stack.pop_all().close)
         return inner(replace(file, path=lay_out(model, folder / file.path.name).path))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from tilepass.build.destination import check_replaceable
+from tilepass.build import destination
+from tilepass.build.drop_in import destination as drop_in
 from tilepass.chips import DEFAULT_CHIP, NO_CHIP, Chip, ChipSource, find_chip
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
@@ -16,7 +17,7 @@ from tilepass.runner.reading import read_package
 from tilepass.runner.sessions import check_place
 from tilepass.support.errors import BadInput
 from tilepass.support.extras import require
-from tilepass.support.files import StrPath, check_folder
+from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB, TUNE_SECONDS, check_seconds
 from tilepass.tuning.outcome import Precision
 
@@ -38,7 +39,8 @@ PlanSource = Plan | StrPath | Callable[[Model], Plan] | Calibrated
 class Stretch:
     """One NPU step. ``start`` and ``end`` are ``cut``'s --from and --to.
 
-    A size that has one of ``plans`` is replayed, not searched. A function there gets the bucket.
+    A size that has one of ``plans`` is replayed, not searched. A function there gets the bucket,
+    and a list is tried in its order.
     A step with no borders brings the other pieces that pay round it, as does one ``with_others``.
     """
 
@@ -46,7 +48,7 @@ class Stretch:
     start: Sequence[str] = ()
     end: Sequence[str] = ()
     sizes: Sequence[int] = ()
-    plans: Mapping[int, PlanSource] = field(default_factory=dict)
+    plans: Mapping[int, PlanSource | list[PlanSource]] = field(default_factory=dict)
     with_others: bool = False
 
     def __post_init__(self) -> None:
@@ -61,11 +63,15 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Extras:
-    """A recipe's own: ``data`` goes into package.json, and ``files`` into the folder data/."""
+    """A recipe's own: ``data`` goes into package.json, and ``files`` into the folder data/.
+
+    A drop-in holds both, and has files ``beside`` it, by what their names add to its own.
+    """
 
     name: str
     data: Mapping[str, Any] = field(default_factory=dict)
     files: Mapping[str, bytes | StrPath] = field(default_factory=dict)
+    beside: Mapping[str, bytes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in self.files:
@@ -86,6 +92,7 @@ class Settings:
     search: bool = True
     emulate: bool = True
     optimize_host: bool = True
+    drop_in: bool = False
 
     def __post_init__(self) -> None:
         check_seconds("--budget", self.budget)
@@ -100,6 +107,10 @@ class Settings:
             raise BadInput("Integers are checked in a chip's emulator. Leave out --chip none.")
         if self.tile and self.insists_on_integers:
             raise BadInput("--tile keeps every bit, which integers cannot. Leave it out.")
+        if self.drop_in and len(self.chips) != 1:
+            raise BadInput(
+                "A drop-in is for one chip. Give one --chip, or give -o a folder's name."
+            )
         if self.tile and self.like:
             raise BadInput("--tile and --like each choose the schedule. Give one of them.")
 
@@ -130,11 +141,15 @@ def check_request(
     """All that can be refused before a model is read, or fetched. ``flags`` are ``Settings``'."""
     Stretch(sizes=sizes)
     found = _find_chips([chips] if isinstance(chips, str | Chip) else chips)
-    settings = Settings(chips=found, emulate=emulate and bool(found), **flags)
+    settings = Settings(
+        chips=found,
+        emulate=emulate and bool(found),
+        drop_in=drop_in.names_a_drop_in(output),
+        **flags,
+    )
     if settings.like:
         read_package(Path(settings.like))
-    check_folder(output)
-    check_replaceable(Path(output))
+    (drop_in if settings.drop_in else destination).check_replaceable(Path(output))
     if found:
         require("qnn")
     if settings.emulate:

@@ -11,20 +11,21 @@ from pathlib import Path
 
 import numpy as np
 
+from tilepass.build.drop_in.runner import DropInRunner
 from tilepass.checks.feeds import FeedSource, read_npz
 from tilepass.chips import NO_CHIP, find_chip
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
 from tilepass.runner.package import MANIFEST
 from tilepass.runner.results import Array, Feeds
-from tilepass.runner.sessions import on_hexagon, set_seed
+from tilepass.runner.sessions import SEEDS, on_hexagon, set_seed
 from tilepass.stages import feeds_key, stage
 from tilepass.support import children
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.files import StrPath, check_destination, check_suffix, write_bytes
 from tilepass.support.limits import EMULATE_SECONDS
-from tilepass.targets.htp.compiler import compiler_version
+from tilepass.targets.htp.compiler import CODE, compiler_version
 
 _held: dict[Path, Run] = {}  # In a child, its one open graph.
 
@@ -63,9 +64,9 @@ def isolated() -> Executor:
     by_step: dict[str, children.Child] = defaultdict(children.Child)
 
     def execute(model: ModelFile) -> Run:
-        if model.on != "emulator" or model.step is None:
+        if model.on != "emulator":
             return in_process(model)
-        child = by_step[model.step.name]
+        child = by_step[model.step.name if model.step else ""]
         model.at_close(child.close)
         run = partial(_emulated, child, model)
         weakref.finalize(run, child.close)
@@ -82,10 +83,11 @@ def open_runner(
     executor: Executor | None = None,
     guard: bool = False,
 ) -> Runner:
-    """A ``Runner`` for a command line. ``chip`` may be a marketing name."""
+    """A ``Runner`` of a package or a drop-in. ``chip`` may be a marketing name."""
     if chip is not None and chip.lower() != NO_CHIP:
         chip = find_chip(chip).name
-    return Runner(package, on, chip, threads, executor or isolated(), guard)
+    kind = DropInRunner if Path(package).is_file() else Runner
+    return kind(package, on, chip, threads, executor or isolated(), guard)
 
 
 def run(
@@ -141,7 +143,7 @@ def _emulated(child: children.Child, model: ModelFile, feeds: Feeds) -> dict[str
     name = model.path.name
 
     def emulate() -> dict[str, Array]:
-        job = (_emulate, model.path, model.options, feeds)
+        job = (_emulate, model.path, model.options, model.graph is None, SEEDS[-1:], feeds)
         with children.workspace() as folder:
             try:
                 return child.call(*job, folder=folder, seconds=EMULATE_SECONDS)
@@ -149,13 +151,17 @@ def _emulated(child: children.Child, model: ModelFile, feeds: Feeds) -> dict[str
                 raise OutsideFailure(f"Cannot emulate {name}: {error}") from error
 
     key = ("window", model.digests, model.options, compiler_version(), feeds_key(feeds))
-    return stage(f"Emulating a window of {name}", key, dict[str, Array], emulate)
+    return stage(f"Emulating a window of {name}", key, dict[str, Array], emulate, CODE)
 
 
-def _emulate(path: Path, options: Mapping[str, str], feeds: Feeds) -> dict[str, Array]:
+def _emulate(
+    path: Path, options: Mapping[str, str], with_host: bool, seeds: list[int], feeds: Feeds
+) -> dict[str, Array]:
     if path not in _held:
         _held.clear()
-        _held[path] = on_hexagon(path, options, real=False, shared=False)
+        for seed in seeds:
+            set_seed(seed)
+        _held[path] = on_hexagon(path, options, real=False, with_host=with_host)
     return _held[path](feeds)
 
 

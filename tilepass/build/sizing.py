@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import log2
 from statistics import median_high
 
 from tilepass.build.request import MAX_SIZE
@@ -17,16 +18,21 @@ _FINE = 8
 _MOST_TENSOR_BYTES, _GOOD_TENSOR_BYTES = 4 * 2**20, 2**20
 _LEAST_WINDOW_PER_OVERLAP = 2
 _FAR_SHORTER = 4  # As the few frames are that a streaming decoder gets at each call.
-_ROOM = 2  # For inputs longer than any that the build saw.
+_FAR_LONGER = 2
+ROOM = 2.0  # For inputs longer than any that the build saw.
 
 
 @dataclass(frozen=True)
 class Sizing:
-    """The sizes of a step, the overlap of its windows if it has any, and the reason for both."""
+    """The sizes of a step, the overlap of its windows if it has any, and the reason for both.
+
+    A search is quicker at the size ``searched_at``, which does not ship.
+    """
 
     sizes: list[int]
     overlap: Overlap | None
     why: str
+    searched_at: int | None = None
 
 
 def choose_sizes(
@@ -37,19 +43,24 @@ def choose_sizes(
     stride: int = 1,
     bytes_per_frame: float = 0,
     is_minor: bool = False,
+    room: float = ROOM,
 ) -> Sizing:
     """``seen`` are the inputs' lengths. Each window begins on a multiple of ``stride``.
 
     ``bytes_per_frame`` is of the largest tensor. A minor step gets as few graphs as will do.
+    Without windows, the largest size is ``room`` times the longest input.
     """
     sizes = sorted(set(asked))
     if sizes and sizes[0] < shortest:
         raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
     if receptive_field is None:
-        wanted = [median_high(seen), max(seen), _ROOM * max(seen)]
-        why = "from --sizes" if sizes else "for the inputs' median, their longest, and twice that"
+        usual, most = _up(median_high(seen), _ROUND), _up(round(room * max(seen)) or 1, _ROUND)
+        wanted = [usual, min(max(seen), most), most]
         if is_minor:
-            wanted, why = wanted[1:], "for the longest input, and twice that"
+            wanted = [*(usual * 2**n for n in range(int(log2(max(most / usual, 1)) + 0.5))), most]
+        why = (
+            "from --sizes" if sizes else f"from the inputs' median to {room:.2g} times the longest"
+        )
         sizes = sizes or sorted({min(_up(frames, _ROUND), MAX_SIZE) for frames in wanted})
         return Sizing(sizes, None, f"It looks at all of time, so it has no windows. Sizes {why}.")
     back, ahead = receptive_field
@@ -67,6 +78,19 @@ def choose_sizes(
         )
     reaches = f"It reaches {back} frames back and {ahead} ahead."
     return Sizing(sizes, Overlap(left, ahead + (sizes[-1] - ahead) % stride), f"{reaches} {why}")
+
+
+def one_size(
+    natural: Sizing, shortest: int, longest: int, asked: Sequence[int], room: float
+) -> Sizing:
+    """For a drop-in, which runs a graph once. ``natural`` is what a package would have."""
+    size = max(asked, default=min(_up(max(round(room * longest), shortest), _ROUND), MAX_SIZE))
+    if size < shortest:
+        raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
+    why = "the largest of --sizes" if asked else f"{room:.2g} times the longest input"
+    window = natural.sizes[-1]
+    searched_at = window if natural.overlap and size > _FAR_LONGER * window else None
+    return Sizing([size], None, f"A drop-in has one size for each step: {why}.", searched_at)
 
 
 def _window_sizes(

@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from tilepass.build.drop_in.runner import DropInRunner
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.staging import stage
-from tilepass.runner import Result, Runner
+from tilepass.runner import Call, Result, Runner
 from tilepass.runner.sessions import on_cpu
 from tilepass.support import children
 from tilepass.targets.measurement import Runs
@@ -100,12 +101,45 @@ def weigh(folder: Path, original: Model, label: str, feeds: Feeds) -> Verdict:
         for name, result in rounds[-1].items()
     ]
     windows = [call for result in rounds[-1].values() for call in result.calls if call.on_npu]
+    host = Runs.of([sum(times.values()) for times in host_ms])
+    return _verdict(label, Runs.of(original_ms), host, chip, windows, steps)
+
+
+def weigh_drop_in(path: Path, original: Model, label: str, feeds: Feeds) -> Verdict:
+    """The host's nodes are one session, so they have one time."""
+    runner = DropInRunner(path, threads=_THREADS, guard=True)
+    with runner, children.workspace() as workspace:
+        session = on_cpu(stage(original, workspace / "original.onnx").path, _THREADS)
+        original_ms, results, deadline = [], list[Result](), math.inf
+        while _has_time(len(results), deadline):
+            start = time.perf_counter()
+            session(feeds)
+            original_ms.append(_ms(time.perf_counter() - start))
+            results.append(runner.run(feeds))
+            deadline = min(deadline, time.monotonic() + _SECONDS)
+    host = Runs.of([_ms(one.host_seconds) for one in results])
+    windows = [call for call in results[-1].calls if call.on_npu]
+    steps = [StepTime(name="host", host_ms=median(host.warm), npu_ms=0.0, cpu_ms=1.0)]
+    steps += [
+        StepTime(name=c.step, host_ms=0.0, npu_ms=c.estimated_ms, cpu_ms=0.0) for c in windows
+    ]
+    return _verdict(label, Runs.of(original_ms), host, runner.chip, windows, steps)
+
+
+def _verdict(
+    label: str,
+    original: Runs,
+    host: Runs,
+    chip: str | None,
+    windows: list[Call],
+    steps: list[StepTime],
+) -> Verdict:
     estimates = [step.npu_ms for step in steps]
     return Verdict(
         input=label,
         threads=_THREADS,
-        original=Runs.of(original_ms),
-        host=Runs.of([sum(times.values()) for times in host_ms]),
+        original=original,
+        host=host,
         chip=chip,
         npu_ms=None if None in estimates else sum(filter(None, estimates), 0.0),
         windows=len(windows),
@@ -115,13 +149,17 @@ def weigh(folder: Path, original: Model, label: str, feeds: Feeds) -> Verdict:
     )
 
 
+def _has_time(rounds: int, deadline: float) -> bool:
+    return rounds < 2 or (rounds <= _MOST_RUNS and time.monotonic() < deadline)
+
+
 def _take_turns(
     run_original: Callable[[], object], runner: Runner, feeds: Feeds
 ) -> tuple[list[float], list[dict[str, Result]]]:
     """The original's times, and each step's results. In turns, a busy spell slows both alike."""
     values, results = dict(feeds), dict[str, Result]()
     original_ms, rounds, deadline = [], list[dict[str, Result]](), math.inf
-    while len(rounds) < 2 or (len(rounds) <= _MOST_RUNS and time.monotonic() < deadline):
+    while _has_time(len(rounds), deadline):
         start = time.perf_counter()
         run_original()
         original_ms.append(_ms(time.perf_counter() - start))

@@ -27,10 +27,16 @@ class Place(StrEnum):
 
 
 Package = Annotated[
-    Path, Argument(metavar="PACKAGE", help="A folder that build wrote.", callback=paths.a_package)
+    Path,
+    Argument(
+        metavar="PACKAGE", help="A folder or a drop-in that build wrote.", callback=paths.a_package
+    ),
 ]
 Destination = Annotated[
-    Path, Option("--output", "-o", metavar="PACKAGE", help="The folder to write.")
+    Path,
+    Option(
+        "--output", "-o", metavar="PACKAGE", help="The folder to write, or NAME.onnx for a drop-in."
+    ),
 ]
 Chips = Annotated[
     list[str] | None,

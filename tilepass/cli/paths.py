@@ -1,5 +1,6 @@
 """Paths on the command line: a package where a model belongs, the reverse, and default outputs."""
 
+import mmap
 import re
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from tilepass.support.errors import BadInput
 from tilepass.support.files import check_ours
 
 _MANIFEST = "package.json"  # Not imported from the runner, which loads numpy.
+_DROP_IN, _NEAR_THE_END = b"\n\x10tilepass.drop-in", 2**22  # Its key, as protobuf writes it.
 _PIPER_VOICE = re.compile(r"[a-z]{2,3}_[A-Z]{2}-\w+-(x_low|low|medium|high)")
 _BUILT_ALREADY = "It is built already. To run it: tilepass run {} --inputs FEEDS.npz -o out.npz"
 _FOR_A_PACKAGE = {
@@ -24,12 +26,20 @@ def is_package(path: Path) -> bool:
     return (path / _MANIFEST).is_file() or (path.name == _MANIFEST and path.is_file())
 
 
+def is_drop_in(path: Path) -> bool:
+    """Without parsing it: a model's metadata comes last."""
+    if not (path.is_file() and path.stat().st_size):
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data[:1] == b"\x08" and data.rfind(_DROP_IN, max(len(data) - _NEAR_THE_END, 0)) >= 0
+
+
 def a_model(context: Context, path: Path) -> Path:
-    if is_package(path):
-        package = quote(str(a_package(path)))
+    if is_package(path) or is_drop_in(path):
+        package, kind = quote(str(a_package(path))), "package" if is_package(path) else "drop-in"
         way_out = _FOR_A_PACKAGE.get(context.info_name or "", _BUILT_ALREADY).format(package)
         raise BadInput(
-            f"{path} is a package, and {context.info_name} takes an ONNX model. {way_out}"
+            f"{path} is a {kind}, and {context.info_name} takes an ONNX model. {way_out}"
         )
     return path
 
@@ -39,7 +49,9 @@ def some_models(context: Context, paths: list[Path]) -> list[Path]:
 
 
 def a_package(path: Path) -> Path:
-    """The package's folder, which its package.json names too."""
+    """The package's folder, which its package.json names too; or a drop-in."""
+    if is_drop_in(path):
+        return path
     if is_package(path):
         return path if path.is_dir() else path.parent
     typed = quote(str(path))

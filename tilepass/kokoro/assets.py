@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tilepass.kokoro.defaults import BUCKETS
 from tilepass.speech import hub
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, OutsideFailure
@@ -32,20 +31,6 @@ def data_folder() -> Path:
 @cache
 def manifest() -> Manifest:
     return Manifest.load(data_folder() / "manifest.json")
-
-
-def tuned_plan(frames: int, precision: str = "fp16") -> Path:
-    """The stored plan of the generator's bucket."""
-    kind, flags = "tuned", ""
-    if precision == "int16":
-        kind, flags = "int16", " --precision int16 --inputs FEEDS"
-    path = data_folder() / "plans" / f"generator.c{frames}.{kind}.plan.json"
-    if not path.is_file():
-        raise BadInput(
-            f"No plan is stored for {frames} frames, only for {', '.join(map(str, BUCKETS))}. "
-            f"Export that bucket, and run: tilepass tune generator.c{frames}.onnx{flags}"
-        )
-    return path
 
 
 def download(name: str, way_out: str, again: bool = False) -> Path:

@@ -9,8 +9,9 @@ from typing import get_args
 
 from onnx import ModelProto
 
-from tilepass.kokoro import assets
+from tilepass.kokoro import assets, plans
 from tilepass.kokoro.defaults import BUCKETS
+from tilepass.kokoro.fine import COARSE
 from tilepass.kokoro.pieces import PIECES, cut_piece, make_bucket
 from tilepass.model.encoding import encode
 from tilepass.model.load import Model, load
@@ -25,6 +26,7 @@ from tilepass.support.progress import track
 from tilepass.tuning.outcome import Precision
 
 _LARGEST_BUCKET = 4800  # Two minutes of speech.
+_ONE_OUTPUT = {COARSE: "spectrum"}
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,21 @@ class Parts:
 
     def tuned(self, frames: int, precision: Precision = "fp16") -> Model:
         """The bucket with its stored plan. ``inexact`` gains what changed bits."""
-        plan_file = assets.tuned_plan(frames, precision)
+        plan_file = plans.plan_file(frames, precision)
 
         def replay() -> _Replay:
-            plan = Plan.load(plan_file)
-            done = rewrite(self.bucket(frames), plan=plan)
+            bucket = self.bucket(frames)
+            plan = (
+                Plan.load(plan_file)
+                if precision == "fp16"
+                else plans.in_integers(frames, bucket, _ONE_OUTPUT)
+            )
+            done = rewrite(bucket, plan=plan)
             if done.summary.regions_rewritten < len(plan.choices):
                 raise CheckFailed(f"The plan for {frames} frames fails its check here. Tune again.")
             return _Replay(done.model, done.summary.inexact)
 
-        key = ("export", assets.manifest().sha256, sha256_file(plan_file))
+        key = ("export", assets.manifest().sha256, sha256_file(plan_file), frames)
         replayed = stage(f"Replaying the plan for {frames} frames", key, _Replay, replay)
         self.inexact += [name for name in replayed.inexact if name not in self.inexact]
         return Model(replayed.proto)
@@ -122,7 +129,7 @@ def _check_flags(sizes: list[int], tuned: bool, precision: Precision) -> None:
     if precision == "int16" and not tuned:
         raise BadInput("Integers come from the stored plans. Add --tuned.")
     for size in sizes if tuned else ():
-        assets.tuned_plan(size, precision)
+        plans.plan_file(size, precision)
 
 
 def _holds(model: Model, path: Path) -> bool:

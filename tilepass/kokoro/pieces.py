@@ -26,7 +26,8 @@ _FEATURES = _port("/decoder/decoder/decode.3/Div_4_output_0", "features", 1, 512
 _STYLE = _port("/decoder/Slice_output_0", "style", 1, 128)
 _F0 = _port("/decoder/decoder/Unsqueeze_output_0", "f0", 1, 1, "2*frames")
 _HARMONICS = _port(f"{GENERATOR}Concat_3_output_0", "harmonics", 1, 22, "120*frames + 1")
-_SPECTRUM = _port(f"{GENERATOR}conv_post/Conv_output_0", "spectrum", 1, 22, "120*frames + 1")
+SPECTRUM = f"{GENERATOR}conv_post/Conv_output_0"
+_SPECTRUM = _port(SPECTRUM, "spectrum", 1, 22, "120*frames + 1")
 _WAVEFORM = _port("waveform", "waveform", 1, "600*frames")
 
 PIECES = {

@@ -7,18 +7,22 @@ from typing import Any
 import msgspec
 
 from tilepass.build.build import build as build_package
+from tilepass.build.drop_in.manifest import LICENCES
 from tilepass.build.outcome import Build
 from tilepass.build.request import Extras, check_request
 from tilepass.kokoro import assets, defaults
+from tilepass.kokoro.fine import with_fine_spectrum
 from tilepass.kokoro.frontend import KokoroFrontEnd
 from tilepass.kokoro.phonemes import vocabulary
 from tilepass.kokoro.source import with_quick_source
-from tilepass.kokoro.stretches import stretches
+from tilepass.kokoro.stretches import stretches, wants_integers
 from tilepass.kokoro.voices import Voice, find_voice
+from tilepass.model.load import Model
 from tilepass.runner import Runner
+from tilepass.speech import licences
 from tilepass.speech.projection import PublishedTimes
 from tilepass.speech.recipes import recipe_data
-from tilepass.speech.samples import sample_feeds
+from tilepass.speech.samples import LONG_SENTENCES, SENTENCES, sample_feeds
 from tilepass.support.errors import BadInput
 from tilepass.support.extras import require
 from tilepass.support.files import StrPath, safe_name
@@ -60,10 +64,11 @@ def build(
 
     ``model`` is a local copy of Kokoro. ``settings`` are those of ``tilepass.build``.
     """
-    sizes = sizes or defaults.BUCKETS
     request = check_request(output, sizes=sizes, min_snr=min_snr, **settings)
-    # The pieces ahead of F0 cost it its last bits, which only a faster NPU graph is worth.
-    steps = stretches(sizes, request.precision, bool(request.chips) and not request.tile)
+    in_integers = wants_integers(request)
+    sizes = sizes or (defaults.SENTENCE_SIZES if in_integers else defaults.BUCKETS)
+    sizes = [max(sizes)] if request.drop_in else sizes
+    steps = stretches(sizes, request)
     require("speech")
     found = [find_voice(voice) for voice in voices or [defaults.VOICE]]
     names = {voice.name: f"voices/{_file_name(voice)}" for voice in found}
@@ -73,18 +78,29 @@ def build(
     # Every argument has been checked, so downloads may begin. The small ones come first.
     data = Data(defaults.SAMPLE_RATE, vocabulary(), names)
     files = {names[voice.name]: voice.table.astype("<f4").tobytes() for voice in found}
+    source = assets.manifest()
+    if local:
+        notice = f"{source.repository}, revision {source.revision}. Licence: {source.licence}.\n"
+        files |= {f"{LICENCES}NOTICE": notice.encode(), **licences.beside(Path(local))}
+    else:
+        files |= licences.from_hub(source.repository, "README.md", source.revision)
+    sentences = SENTENCES + (LONG_SENTENCES if max(sizes) > defaults.BUCKETS[-1] else ())
     return build_package(
         local or assets.model_file(),
-        sample_feeds([KokoroFrontEnd(voice) for voice in found]),
+        sample_feeds([KokoroFrontEnd(voice) for voice in found], sentences),
         output,
         sizes=sizes,
         min_snr=min_snr,
         stretches=steps,
         extras=Extras("kokoro", msgspec.to_builtins(data), files),
         optimize_host=False,  # One ulp in F0 can take the waveform to 25 dB.
-        edit=with_quick_source,
+        edit=_for_integers if in_integers else with_quick_source,
         **settings,
     )
+
+
+def _for_integers(kokoro: Model) -> Model:
+    return with_fine_spectrum(with_quick_source(kokoro))
 
 
 def _file_name(voice: Voice) -> str:

@@ -36,8 +36,11 @@ class Model:
 ModelSource = StrPath | ModelProto | Model
 
 
-def load(source: ModelSource) -> Model:
-    """The model behind a path or a ModelProto. External weights stay on the disk."""
+def load(source: ModelSource, compiled: bool = False) -> Model:
+    """The model behind a path or a ModelProto. External weights stay on the disk.
+
+    Only if it may be ``compiled`` can it hold a context binary.
+    """
     if isinstance(source, Model):
         return source
     if isinstance(source, ModelProto):
@@ -50,7 +53,7 @@ def load(source: ModelSource) -> Model:
             f"{model.path or 'This'} is not a whole ONNX model: it lacks an IR version, an opset "
             "or outputs. If it is truncated, copy or export it again."
         )
-    if any(node.op_type == "EPContext" for node in proto.graph.node):
+    if not compiled and any(node.op_type == "EPContext" for node in proto.graph.node):
         raise BadInput(
             f"{model.name} is already compiled: it wraps a context binary in an EPContext node, "
             "and holds no graph to work on. Give the ONNX model that it was compiled from."

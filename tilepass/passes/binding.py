@@ -34,15 +34,15 @@ def made_for(plan: Plan, graph: Graph) -> Plan:
     return _signed(plan, graph, _places(plan, graph))
 
 
-def bind(plan: Plan, graph: Graph, renamed: Mapping[str, str] | None = None) -> Plan:
+def bind(plan: Plan, graph: Graph, names: Mapping[str, str] | None = None) -> Plan:
     """The schedule of ``plan`` for ``graph``. Raises Refusal if that has another structure.
 
-    The calibration is dropped, unless ``graph`` is the plan's own model with some values
-    ``renamed``. A plan that records no structure is matched by its names.
+    The calibration is dropped, unless ``graph`` is the plan's own model with other ``names``
+    for some values. A plan that records no structure is matched by its names.
     """
     if plan.structure and plan.structure.key != Skeleton(graph).key:
         raise Refusal("its layers are not those of the model that the plan was made for")
-    plan = plan.schedule if renamed is None else _renamed(plan, renamed)
+    plan = plan.schedule if names is None else renamed(plan, names)
     places = _places(plan, graph)
     if plan.integers:
         weights = _weights_in(plan, plan.integers.weights, places)
@@ -102,7 +102,7 @@ def _stem(name: str) -> str:
     return name.removesuffix("/natural").removesuffix("/unmasked")
 
 
-def _renamed(plan: Plan, names: Mapping[str, str]) -> Plan:
+def renamed(plan: Plan, names: Mapping[str, str]) -> Plan:
     """The passes name what they make after the value that it comes from, behind a slash."""
 
     def keyed(by_value: Mapping[str, T]) -> dict[str, T]:
@@ -114,6 +114,7 @@ def _renamed(plan: Plan, names: Mapping[str, str]) -> Plan:
         weights=keyed(plan.integers.weights),
         ranges=keyed(plan.integers.ranges),
         centres=keyed(plan.integers.centres),
+        gains=keyed(plan.integers.gains),
     )
     structure = plan.structure and replace(plan.structure, places=keyed(plan.structure.places))
     return replace(plan, integers=integers, structure=structure).with_choices(keyed(plan.choices))

@@ -19,6 +19,8 @@ from tilepass.passes.decide import planned
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.opsets import lifted
 from tilepass.passes.plan import Plan
+from tilepass.passes.quantise.centres import Centres, carriers, centre_in_biases
+from tilepass.passes.quantise.gains import with_gains
 from tilepass.passes.quantise.gelus import native_gelus
 from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.masks import drop_early_masks, masked_later, widen_masks
@@ -26,6 +28,7 @@ from tilepass.passes.quantise.norms import native_norms
 from tilepass.passes.quantise.prepare import prepare
 from tilepass.passes.quantise.qdq import to_qdq
 from tilepass.passes.quantise.scalings import scalings_as_convs
+from tilepass.passes.quantise.sites import unshare_norms
 from tilepass.passes.quantise.snakes import snakes_as_cosines
 from tilepass.passes.repairs.repair import repair
 from tilepass.passes.repairs.table import ONLY_IN_FP16
@@ -71,6 +74,7 @@ class Lowered:
     # The values that hold only 0 and 1, and the mask of each value whose padding nothing reads.
     masks: frozenset[str] = frozenset()
     masked_later: Mapping[str, str] = field(default_factory=dict)
+    centres: Centres = field(default_factory=dict)  # Those that are still to be taken off.
 
     @property
     def model(self) -> Model:
@@ -147,8 +151,18 @@ def _repair(state: Lowered, plan: Plan, before_folding: bool) -> Lowered:
 
 
 def _integer_activations(state: Lowered, plan: Plan) -> Lowered:
-    graph = _after(state.graph, partial(snakes_as_cosines, masks=state.masks))
-    return replace(state, graph=_after(graph, native_gelus))
+    snakes = partial(snakes_as_cosines, masks=state.masks, by_kernel=plan.has_new_forms)
+    return replace(state, graph=_after(_after(state.graph, snakes), native_gelus))
+
+
+def _equalise(state: Lowered, plan: Plan) -> Lowered:
+    assert plan.integers is not None
+    graph, centres, gains = state.graph, plan.integers.centres, plan.integers.gains
+    free = {n: c for n, c in centres.items() if plan.has_new_forms and carriers(n, graph)}
+    if free or gains:
+        graph = _after(Graph(state.model.copy()), partial(centre_in_biases, centres=free))
+        graph = _after(graph, partial(with_gains, gains=gains, masks=state.masks))
+    return replace(state, graph=graph, centres={n: c for n, c in centres.items() if n not in free})
 
 
 def _fold(state: Lowered, plan: Plan) -> Lowered:
@@ -158,13 +172,14 @@ def _fold(state: Lowered, plan: Plan) -> Lowered:
         if unknown := sorted(kinds.keys() - graph.producer.keys()):
             raise Refusal(f"no layer makes the value {unknown[0]!r}")
         dense = {name for name in graph.producer if kinds.get(name, "16") == "16"}
-    done = fold_through(graph, plan.fold_convs or DEFAULT_ROWS, dense)
+    done = fold_through(graph, plan.fold_convs or DEFAULT_ROWS, dense, plan.has_new_forms)
     return replace(
         state,
         graph=Graph(done.model) if done.convs else graph,
         folded=done.convs,
         unfolded=list(done.refused.items()),
         masks=state.masks | {done.forms.get(mask, mask) for mask in state.masks},
+        centres={done.forms.get(name, name): centre for name, centre in state.centres.items()},
     )
 
 
@@ -175,14 +190,16 @@ def _regions(state: Lowered, plan: Plan) -> Lowered:
 
 
 def _integer_norms(state: Lowered, plan: Plan) -> Lowered:
-    assert plan.integers is not None
-    masks, graph = state.masks, Graph(state.model.copy())
-    graph = _after(graph, partial(native_norms, masks=masks, centres=plan.integers.centres))
-    graph = _after(graph, scalings_as_convs)
+    masks, graph, is_new = state.masks, Graph(state.model.copy()), plan.has_new_forms
+    if is_new:
+        graph = _after(graph, partial(unshare_norms, masks=masks))
+    norms = partial(native_norms, masks=masks, centres=state.centres, new_forms=is_new)
+    graph = _after(graph, norms)
+    graph = _after(graph, partial(scalings_as_convs, keep_gains=is_new))
     graph = _after(graph, partial(drop_early_masks, masks=masks))
     unread = masked_later(graph, masks)
     graph = _after(graph, partial(widen_masks, masks=masks))
-    blocks = {f"{mask}/block" for mask in masks}
+    blocks = {f"{mask}/{role}" for mask in masks for role in ("block", "selector")}
     return replace(state, graph=graph, masks=masks | blocks, masked_later=unread)
 
 
@@ -194,7 +211,7 @@ def _quantise(state: Lowered, plan: Plan) -> Lowered:
     def weights(node: Node) -> Weights:
         return kinds.get(origins.get(node.output, node.output), "16")
 
-    model = to_qdq(state.graph, plan.integers.ranges, weights)
+    model = to_qdq(state.graph, plan.integers.ranges, weights, plan.has_new_forms)
     return replace(state, graph=Graph(model), in_integers=True)
 
 
@@ -222,6 +239,7 @@ PASSES = (
         partial(_repair, before_folding=True),
     ),
     Pass("integer activations", lambda _, plan: plan.integers, _integer_activations),
+    Pass("equalise", lambda _, plan: plan.integers, _equalise),
     Pass("fold", lambda _, plan: plan.fold_convs or plan.integers, _fold),
     Pass(
         "repair what is folded",

@@ -14,6 +14,7 @@ from tilepass.passes.views.tile import DEFAULT_TILE
 from tilepass.support.edited import Edited, suggestion
 from tilepass.support.errors import BadInput
 
+FIRST_FORMS, NEWEST_FORMS = 1, 2
 _LARGEST = 1e38  # Of a float32.
 _NEW_IN_VERSION = {2: ("repair", "fold_convs", "integers"), 3: ("default", "hazards", "structure")}
 
@@ -78,19 +79,27 @@ class Integers:
 
     ``weights`` is by the output of each Conv; those not named get 16 bits where that is sound.
     ``ranges`` has the lowest and highest number that each value can hold. ``centres`` has the
-    usual mean of each channel, for the values that are centred before a masked norm. ``tight``
-    asks the calibration for little headroom.
+    usual mean of each channel, for the values that are centred before a masked norm, and ``gains``
+    what makes the channels of an activation alike. ``tight`` asks the calibration for little
+    headroom. ``forms`` is the edition of the integer forms whose values the calibration names.
     """
 
     weights: dict[str, Weights] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)
     centres: dict[str, list[float]] = field(default_factory=dict)
     tight: bool = False
+    gains: dict[str, list[float]] = field(default_factory=dict)
+    forms: int = NEWEST_FORMS
 
     def __post_init__(self) -> None:
+        if not FIRST_FORMS <= self.forms <= NEWEST_FORMS:
+            raise BadInput(f"The integer forms go up to edition {NEWEST_FORMS}. Upgrade tilepass.")
         for name, (low, high) in self.ranges.items():
             if not -_LARGEST < low <= high < _LARGEST:
                 raise BadInput(f"The range of {name!r} is not from a lower to a higher number.")
+        for name, gains in self.gains.items():
+            if not all(0 < gain < _LARGEST for gain in gains):
+                raise BadInput(f"The gains of {name!r} must be above zero.")
 
 
 @dataclass(frozen=True)
@@ -142,8 +151,10 @@ class Plan(Edited):
 
     @classmethod
     def convert(cls, fields: dict[str, Any], origin: str) -> Self:
-        """Up to version 2 a plan listed no hazards, and a later one would change its result."""
+        """Up to version 2 a plan named no hazards and no forms. Later ones change its result."""
         plan = super().convert(fields, origin)
+        if plan.integers and "forms" not in fields["integers"]:
+            plan = replace(plan, integers=replace(plan.integers, forms=FIRST_FORMS))
         return plan if "hazards" in fields else replace(plan, hazards=FIRST_HAZARDS)
 
     def to_fields(self) -> dict[str, Any]:
@@ -157,9 +168,18 @@ class Plan(Edited):
                     fields.pop(name, None)
                 else:
                     fields["version"] = version
-        if self.integers and not self.integers.tight:
-            fields["integers"].pop("tight", None)
+        for name in ("tight", "gains") if self.integers else ():
+            if not getattr(self.integers, name):
+                fields["integers"].pop(name, None)
+        if self.integers and self.integers.forms == FIRST_FORMS:
+            fields["integers"].pop("forms", None)
+        elif self.integers:
+            fields["integers"]["forms"], fields["version"] = self.integers.forms, self.VERSION
         return fields
+
+    @property
+    def has_new_forms(self) -> bool:
+        return self.integers is not None and self.integers.forms > FIRST_FORMS
 
     @property
     def choices(self) -> dict[str, Choice]:
@@ -174,8 +194,8 @@ class Plan(Edited):
 
     @property
     def schedule(self) -> Self:
-        """The plan without its calibration."""
-        integers = self.integers and replace(self.integers, ranges={}, centres={})
+        """The plan without its calibration. A new one is made for the newest forms."""
+        integers = self.integers and Integers(self.integers.weights, tight=self.integers.tight)
         return replace(self, integers=integers)
 
 

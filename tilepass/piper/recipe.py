@@ -13,13 +13,14 @@ from tilepass.build.request import Extras, check_request
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model, load
 from tilepass.piper.frontend import PiperFrontEnd
-from tilepass.piper.voices import Config, Voice, find_voice
+from tilepass.piper.voices import REPOSITORY, Config, Voice, find_voice
 from tilepass.runner import Runner
+from tilepass.speech import licences
 from tilepass.speech.recipes import recipe_data
 from tilepass.speech.samples import sample_feeds
 from tilepass.stages import Slot
 from tilepass.support.errors import BadInput
-from tilepass.support.files import StrPath, read_failure, sha256_file
+from tilepass.support.files import StrPath, read_bytes, read_failure, sha256_file
 
 log = logging.getLogger(__name__)
 PUBLISHED = None
@@ -46,9 +47,17 @@ def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
     fronts = [PiperFrontEnd(found.config, speaker) for speaker in speakers]
     feeds = sample_feeds(fronts)
     _check_inputs(model, found, set(feeds[0]))
-    data = Data(found.name, found.from_hub, _digest(found.model), msgspec.to_builtins(found.config))
+    data = Data(
+        found.name, bool(found.hub_folder), _digest(found.model), msgspec.to_builtins(found.config)
+    )
     _last_seen(data).write(bytes(found.model.resolve()))
-    extras = Extras("piper", msgspec.to_builtins(data))
+    if found.hub_folder:
+        card = licences.from_hub(REPOSITORY, f"{found.hub_folder}/MODEL_CARD")
+    else:
+        card = licences.beside(found.model)
+    extras = Extras(
+        "piper", msgspec.to_builtins(data), card, {".json": read_bytes(found.config_file)}
+    )
     return build_package(model, feeds, output, extras=extras, **settings)
 
 

@@ -67,12 +67,16 @@ class Config(msgspec.Struct):
 
 
 class Voice(NamedTuple):
-    """A voice that was found. ``name`` is the one on the hub, or the file's."""
+    """A voice that was found. ``name`` is the one on the hub, or the file's.
+
+    ``hub_folder`` is where it lies in the hub's repository, if it came from there.
+    """
 
     name: str
     model: Path
+    config_file: Path
     config: Config
-    from_hub: bool
+    hub_folder: str | None = None
 
 
 def find_voice(voice: StrPath) -> Voice:
@@ -82,10 +86,10 @@ def find_voice(voice: StrPath) -> Voice:
         return _from_hub(str(voice))
     if path.suffix.lower() == ".json":
         model = path.with_name(path.stem.removesuffix(".onnx") + ".onnx")
-        return Voice(model.stem, model, _read_config(path), False)
+        return Voice(model.stem, model, path, _read_config(path))
     for config in (Path(f"{path}.json"), path.with_suffix(".json")):
         if config.is_file():
-            return Voice(path.stem, path, _read_config(config), False)
+            return Voice(path.stem, path, config, _read_config(config))
     raise BadInput(f"{path} has no {path.name}.json beside it. Put the voice's JSON file there.")
 
 
@@ -96,10 +100,12 @@ def _from_hub(name: str) -> Voice:
             f"The names are those of {REPOSITORY} on Hugging Face."
         )
     locale, family, speaker, quality = match.groups()
-    file = f"{family}/{locale}/{speaker}/{quality}/{name}.onnx"
+    folder = f"{family}/{locale}/{speaker}/{quality}"
     way_out = "Check the name and the connection, or give the voice's .onnx file."
-    config = _read_config(download(REPOSITORY, f"{file}.json", way_out))
-    return Voice(name, download(REPOSITORY, file, way_out), config, True)
+    config_file = download(REPOSITORY, f"{folder}/{name}.onnx.json", way_out)
+    config = _read_config(config_file)
+    model = download(REPOSITORY, f"{folder}/{name}.onnx", way_out)
+    return Voice(name, model, config_file, config, folder)
 
 
 def _read_config(path: Path) -> Config:

@@ -25,6 +25,13 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Code:
+    """Lines to copy, which are never wrapped."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Graded:
     text: str
     verdict: Verdict
@@ -89,7 +96,7 @@ class TimeLine:
         return span.ms / max(self.totals.values())
 
 
-Block = Heading | Text | Grid | Facts | Chart | TimeLine
+Block = Heading | Text | Code | Grid | Facts | Chart | TimeLine
 
 
 def lines_of(cell: Cell) -> list[str]:

@@ -12,6 +12,7 @@ LAYOUTS = {
     "tilepass.bucketing": "preparing:bucket_blocks",
     "tilepass.build": "packages:build_blocks",
     "tilepass.cut": "preparing:cut_blocks",
+    "tilepass.drop-in": "stored:drop_in_blocks",
     "tilepass.dry-run": "rewriting:dry_run_blocks",
     "tilepass.emulation": "summaries:emulation_blocks",
     "tilepass.evaluation": "kokoro:evaluation_blocks",

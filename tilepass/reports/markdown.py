@@ -3,7 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text, TimeLine, lines_of
+from tilepass.reports.blocks import (
+    Block,
+    Cell,
+    Code,
+    Facts,
+    Grid,
+    Heading,
+    Text,
+    TimeLine,
+    lines_of,
+)
 from tilepass.reports.terminal import bars
 from tilepass.support.text import printable
 
@@ -27,6 +37,8 @@ def _lines(block: Block) -> Iterator[str]:
         yield f"### {escape(block.text)}"
     elif isinstance(block, Text):
         yield f"**⚠ {escape(block.text)}**" if block.warning else escape(block.text)
+    elif isinstance(block, Code):  # Indented, since no line can then end the block.
+        yield from (f"    {printable(line)}" for line in block.text.splitlines())
     elif isinstance(block, Facts):
         yield from (f"- **{escape(key)}:** {escape(value)}" for key, value in block.pairs.items())
     elif isinstance(block, TimeLine):

@@ -20,7 +20,7 @@ from tilepass.reports.blocks import (
 from tilepass.reports.details import detail_blocks
 from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number, percent, size
 from tilepass.reports.performance import results_blocks, setup_text
-from tilepass.reports.verdict import verdict_blocks
+from tilepass.reports.verdict import runtime_facts, verdict_blocks
 from tilepass.runner.package import Check
 from tilepass.targets.grading import grade
 
@@ -39,9 +39,10 @@ def build_blocks(build: Build) -> Iterator[Block]:
     yield from _estimate_blocks(build)
     yield Heading(f"Against the original: at least {build.min_snr_db:g} dB")
     yield from check_blocks(build.checks, build.not_checked)
-    yield Heading("The package")
+    yield Heading("The drop-in" if build.drop_in_options else "The package")
+    slash = "" if build.drop_in_options else "/"
     facts = {
-        "On disk": ", ".join(f"{name}/ {size(count)}" for name, count in build.bytes.items()),
+        "On disk": ", ".join(f"{name}{slash} {size(count)}" for name, count in build.bytes.items()),
         "Streams": "yes, window by window" if build.streams else "no",
         **runtime_facts(build.versions),
         "Took": number(build.seconds, " s"),
@@ -55,13 +56,6 @@ def check_blocks(checks: list[Check], not_checked: list[str]) -> Iterator[Block]
     if not_checked:
         yield Heading("Not checked")
         yield from map(Text, not_checked)
-
-
-def runtime_facts(versions: dict[str, str]) -> dict[str, str]:
-    if "qairt" not in versions:
-        return {}
-    provider = f"onnxruntime's QNN provider {versions['onnxruntime-qnn']}"
-    return {"An app needs": f"QNN runtime {versions['qairt']}, and {provider}"}
 
 
 def _estimate_blocks(build: Build) -> Iterator[Block]:

@@ -1,6 +1,7 @@
 """``tilepass report``: any document that a verb writes, in any format."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
@@ -64,12 +65,18 @@ def _wav_folder(corpus: Any, source: Source) -> Path:
 
 
 def read(source: StrPath) -> Document:
-    """A stored document, or the manifest of a package."""
+    """A stored document, or the manifest of a package or a drop-in."""
     path = Path(source)
     if (path / MANIFEST).is_file():
         path /= MANIFEST
     data = read_bytes(path)
     if data.startswith(b"\x08"):  # Every ONNX file opens with its IR version.
+        from tilepass.build.drop_in.manifest import DropIn
+        from tilepass.model.load import load
+
+        with suppress(BadInput):
+            if manifest := DropIn.of(load(path, compiled=True)):
+                return manifest
         raise BadInput(
             f"{path} is a model, not valid JSON. Use: tilepass inspect {quote(str(path))}"
         )

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tilepass.build.destination import REPORT
+from tilepass.build.drop_in.manifest import DropIn
 from tilepass.kokoro.assets import Manifest
 from tilepass.model.padding import Padding
 from tilepass.passes.plan import Plan
 from tilepass.reports.blocks import NOT_RECORDED, NOTHING_RAN, Block, Cell, Facts, Grid, Heading
 from tilepass.reports.figures import counted, number, size
-from tilepass.reports.packages import check_blocks, runtime_facts
+from tilepass.reports.packages import check_blocks
 from tilepass.reports.preparing import padding_grid
+from tilepass.reports.verdict import runtime_facts
 from tilepass.runner import package as manifest
 from tilepass.runner.decoding import decode
 from tilepass.runner.package import HostStep, NpuStep, Package
@@ -51,6 +53,24 @@ def package_blocks(package: PackageManifest) -> Iterator[Block]:
     yield Grid(["Step", "On", "Frames", "Estimated time"], rows)
     yield Heading("Against the original")
     yield from check_blocks(package.checks, package.not_checked)
+
+
+def drop_in_blocks(drop_in: DropIn) -> Iterator[Block]:
+    yield Heading(f"{drop_in.model}, as a drop-in for the {drop_in.target.title}")
+    facts = {
+        "Inputs": ", ".join(drop_in.inputs),
+        "Outputs": ", ".join(drop_in.outputs),
+        **runtime_facts(drop_in.versions),
+        "Provider options": ", ".join(f"{k}={v}" for k, v in drop_in.target.options.items()),
+    }
+    yield Facts(facts)
+    rows: list[list[Cell]] = [
+        [one.step, f"{one.size} in {one.precision}", number(one.estimated_ms, " ms")]
+        for one in drop_in.graphs
+    ]
+    yield Grid(["Step", "Frames", "Estimated time"], rows)
+    yield Heading("Against the original")
+    yield from check_blocks(drop_in.checks, drop_in.not_checked)
 
 
 def _step_rows(step: HostStep | NpuStep) -> Iterator[list[Cell]]:

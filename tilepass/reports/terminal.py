@@ -12,6 +12,7 @@ from rich.text import Text as Styled
 from tilepass.reports.blocks import (
     Block,
     Cell,
+    Code,
     Facts,
     Graded,
     Grid,
@@ -40,6 +41,9 @@ def print_blocks(blocks: Iterable[Block], console: Console | None = None) -> Non
         elif isinstance(block, Text):
             sign, style = ("⚠ ", "bold red") if block.warning else ("", "")
             console.print(Styled(sign + printable(block.text), style))
+        elif isinstance(block, Code):
+            for line in block.text.splitlines():
+                console.print(Styled(printable(line)), soft_wrap=True)
         elif isinstance(block, Facts):
             _print_facts(block, console)
         elif isinstance(block, Grid):

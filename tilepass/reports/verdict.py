@@ -10,6 +10,7 @@ from tilepass.build.verdict import LEAST_GAIN, Verdict
 from tilepass.checks.points import describe
 from tilepass.reports.blocks import Block, Facts, Heading, Text
 from tilepass.reports.figures import counted, decibels, number, percent, ratio
+from tilepass.reports.loading import loading_blocks
 from tilepass.targets.measurement import Runs
 
 _LEVEL_FROM = 0.95
@@ -31,19 +32,37 @@ def verdict_blocks(build: Build) -> Iterator[Block]:
             f"ran out of time at {', '.join(cut_short)} frames, so a better plan may exist. "
             "Build again with a larger --budget; finished work is reused"
         )
-    facts["Wrote"] = f"{build.output}, with the details in {Path(build.output) / REPORT}"
+    if build.drop_in_options:
+        sizes = ", ".join(f"{s.graphs[0].size} in {s.name}" for s in build.steps if s.graphs)
+        facts["Frames"] = f"{sizes}. A longer input runs on the CPU"
+        facts |= runtime_facts(build.versions) | {"Wrote": build.output}
+    else:
+        facts["Wrote"] = f"{build.output}, with the details in {Path(build.output) / REPORT}"
     facts["Next"] = _next_command(build)
-    yield _headline(build.model, verdict)
+    yield _headline(build.model, verdict, _kind(build))
     yield Facts(facts)
     yield from (Text(note, warning=True) for note in build.notes)
+    if build.drop_in_options:
+        yield from loading_blocks(build.output, build.drop_in_options)
 
 
-def _headline(model: str, verdict: Verdict | None) -> Heading:
+def runtime_facts(versions: dict[str, str]) -> dict[str, str]:
+    if "qairt" not in versions:
+        return {}
+    provider = f"onnxruntime's QNN provider {versions['onnxruntime-qnn']}"
+    return {"An app needs": f"QNN runtime {versions['qairt']}, and {provider}"}
+
+
+def _kind(build: Build) -> str:
+    return "drop-in" if build.drop_in_options else "package"
+
+
+def _headline(model: str, verdict: Verdict | None, kind: str) -> Heading:
     if verdict is None or verdict.gain is None:
         return Heading(f"{model}: built and checked; the whole model's time is not known")
     gain = verdict.gain
     if verdict.chip and verdict.pays:
-        return Heading(f"{model}: ▲ {ratio(gain)} faster as a package (projection)", "faster")
+        return Heading(f"{model}: ▲ {ratio(gain)} faster as a {kind} (projection)", "faster")
     is_slower = gain < _LEVEL_FROM
     if not verdict.chip:
         share = f"{1 / gain:.2f}× the original's time"
@@ -53,7 +72,7 @@ def _headline(model: str, verdict: Verdict | None) -> Heading:
     else:
         outcome = f"it takes {percent(1 / gain)} of the original's time on this CPU"
     return Heading(
-        f"{model}: this package does not pay: {outcome} (projection)",
+        f"{model}: this {kind} does not pay: {outcome} (projection)",
         "slower" if is_slower else "level",
     )
 
@@ -66,14 +85,15 @@ def _times(build: Build, verdict: Verdict) -> dict[str, str]:
     host = f"{number(verdict.host_ms, ' ms')} on this CPU{_doubt(verdict.host)}"
     if not verdict.chip:
         return {"Original": original, "Package": host}
+    kind = _kind(build).capitalize()
     precisions = " and ".join(dict.fromkeys(graph.precision for graph in _graphs(build)))
     npu = f"on the {verdict.chip.upper()}'s NPU, in {precisions}"
     if verdict.npu_ms is None:
-        return {"Original": original, "Package": f"{host}; the simulator gave no time {npu}"}
+        return {"Original": original, kind: f"{host}; the simulator gave no time {npu}"}
     whole, estimate = number(verdict.package_ms, " ms"), number(verdict.npu_ms, " ms")
     return {
         "Original": original,
-        "Package": f"{whole}, a projection: {host} + {estimate} estimated {npu}",
+        kind: f"{whole}, a projection: {host} + {estimate} estimated {npu}",
     }
 
 

@@ -41,4 +41,7 @@ def in_process(model: ModelFile) -> Run:
     """The default executor: an onnxruntime session in this process."""
     if model.on == "cpu":
         return sessions.on_cpu(model.path, model.threads, model.optimize)
-    return sessions.on_hexagon(model.path, model.options, model.on == "npu", model.shared)
+    real, with_host = model.on == "npu", model.graph is None
+    return sessions.on_hexagon(
+        model.path, model.options, real, model.shared, with_host, model.threads
+    )

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from tilepass.runner.windows import Window, count_frames, fits, windows
 from tilepass.support.errors import BadInput
 
 _OPENING = threading.Lock()
+Fallback = bool | Container[str]  # For every step, or for those named.
 
 
 class Runner:
@@ -71,13 +72,13 @@ class Runner:
         self._opened.clear()
         self._closing.close()
 
-    def run(self, feeds: Feeds, host_fallback: bool = True) -> Result:
+    def run(self, feeds: Feeds, host_fallback: Fallback = True) -> Result:
         """The model's outputs, whole."""
         parts = list(self.stream(feeds, host_fallback))
         axes = self.package.stream.axes if self.package.stream else {}
         return _joined(parts, axes, parts[0])
 
-    def stream(self, feeds: Feeds, host_fallback: bool = True) -> Iterator[Result]:
+    def stream(self, feeds: Feeds, host_fallback: Fallback = True) -> Iterator[Result]:
         """The outputs part by part, each as soon as its window has run.
 
         An output that ``package.stream.axes`` does not name comes whole, with the first part.
@@ -108,7 +109,7 @@ class Runner:
         yield Result({name: values[name] for name in self.package.outputs}, calls)
 
     def run_step(
-        self, step: HostStep | NpuStep, values: Feeds, host_fallback: bool = True
+        self, step: HostStep | NpuStep, values: Feeds, host_fallback: Fallback = True
     ) -> Result:
         """One step alone. An output without time, such as a cache, is the last window's."""
         if isinstance(step, NpuStep):
@@ -123,13 +124,14 @@ class Runner:
         return (part for _, part in self._parts(step, values, host_fallback=True))
 
     def _parts(
-        self, step: NpuStep, values: Feeds, host_fallback: bool, with_overlap: bool = False
+        self, step: NpuStep, values: Feeds, host_fallback: Fallback, with_overlap: bool = False
     ) -> Iterator[tuple[Window | None, Result]]:
         """An NPU step window by window, or else whole on the host."""
         _check_tensors(step.inputs, values, f"step {step.name!r}")
         inputs = {name: np.asarray(values[name], order="C") for name in step.inputs}
         frames = count_frames(step, inputs)
-        if step.host_model and not fits(step, frames) and (host_fallback or frames < step.shortest):
+        may = host_fallback if isinstance(host_fallback, bool) else step.name in host_fallback
+        if step.host_model and not fits(step, frames) and (may or frames < step.shortest):
             outputs, seconds = _timed(self._float(step.host_model), inputs)
             yield (
                 None,

@@ -10,6 +10,7 @@ from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.extras import require
 
 _PROVIDER = "QNNExecutionProvider"
+SEEDS: list[int] = []  # Those that were set, for a child process to follow.
 _FATAL_ONLY = 4  # Errors come back as exceptions.
 
 
@@ -21,6 +22,10 @@ class Session:
         taken = (*session.get_inputs(), *session.get_overridable_initializers())
         self._inputs = [value.name for value in taken]
         self._outputs = [value.name for value in session.get_outputs()]
+
+    def ops_of(self, provider: str) -> set[str]:
+        parts = self._session.get_provider_graph_assignment_info()
+        return {n.op_type for part in parts if part.ep_name == provider for n in part.get_nodes()}
 
     def __call__(self, values: Feeds) -> dict[str, Array]:
         feeds = {name: values[name] for name in self._inputs if name in values}
@@ -49,6 +54,7 @@ def set_seed(seed: int) -> None:
     if not 0 <= seed < 2**31:
         raise BadInput(f"--seed must be from 0 to {2**31 - 1}, not {seed}.")
     ort.set_seed(seed)
+    SEEDS.append(seed)
 
 
 def check_place(real: bool, way_out: str = "Use --on cpu, or --on npu on a Snapdragon.") -> None:
@@ -66,8 +72,18 @@ def check_place(real: bool, way_out: str = "Use --on cpu, or --on npu on a Snapd
     require("qnn")
 
 
-def on_hexagon(path: Path, settings: Mapping[str, str], real: bool, shared: bool) -> Session:
-    """``shared`` is for a model whose binary holds other graphs too."""
+def on_hexagon(
+    path: Path,
+    settings: Mapping[str, str],
+    real: bool,
+    shared: bool = False,
+    with_host: bool = False,
+    threads: int | None = None,
+) -> Session:
+    """``shared`` is for a model whose binary holds other graphs too.
+
+    One ``with_host`` nodes, as a drop-in is, must leave the provider only its compiled graphs.
+    """
     import onnxruntime as ort
     import onnxruntime_qnn as qnn
 
@@ -80,10 +96,18 @@ def on_hexagon(path: Path, settings: Mapping[str, str], real: bool, shared: bool
     if not devices:
         raise OutsideFailure("onnxruntime finds no Hexagon NPU. Check its driver, or use --on cpu.")
     options = ort.SessionOptions()
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    options.intra_op_num_threads = threads or 0
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(not with_host)))
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     options.add_session_config_entry("ep.share_ep_contexts", str(int(shared)))
     options.add_provider_for_devices(devices, {"backend_path": qnn.get_qnn_htp_path(), **settings})
-    return _open(path, options)
+    session = _open(path, options)
+    if with_host and (taken := session.ops_of(_PROVIDER) - {"EPContext"}):
+        raise OutsideFailure(
+            f"The QNN provider took nodes of {path.name} that must stay in fp32, such as "
+            f"{min(taken)}. Use the provider's version that its metadata names."
+        )
+    return session
 
 
 def _open(path: Path, options: Any, **arguments: Any) -> Session:

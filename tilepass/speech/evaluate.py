@@ -144,7 +144,12 @@ def _check_flags(on: str, repeats: int, threads: int, timeout: float, min_snr: f
 
 
 def _place(path: StrPath, on: defaults.EvalPlace, speed_up: float, share: float) -> Measured:
-    package = read_package(Path(path))
+    if Path(path).is_file():
+        if on in ("hub", "projection"):
+            raise BadInput(f"--on {on} takes a package. Time a drop-in with: tilepass profile.")
+        package = open_runner(path).package
+    else:
+        package = read_package(Path(path))
     if on == "projection":
         if not (published := recipe_of(package, path).PUBLISHED):
             raise BadInput("Device times have been published only for Kokoro. Use --on estimate.")

@@ -17,8 +17,16 @@ SENTENCES = (
     "Nothing is quite so loud as a boy with a new drum.",
     "Ah, our car is parked in the yard.",
 )
+# For a model that takes a sentence whole, in graphs of several sizes: from five seconds to ten.
+LONG_SENTENCES = (
+    "The judge thought about it for a while, and then she asked for the next witness.",
+    "Although the path looked short on the map, it took us most of the day to reach the top, and "
+    "it was dark when we got back.",
+    "My uncle, who had never been further than the next town, sold his shop one spring, bought a "
+    "ticket to Lisbon, and did not come home for years.",
+)
 
 
-def sample_feeds(fronts: Sequence[FrontEnd]) -> list[Feeds]:
+def sample_feeds(fronts: Sequence[FrontEnd], sentences: Sequence[str] = SENTENCES) -> list[Feeds]:
     """The sentences, shared out among the voices."""
-    return [front.feeds(front.sample(text)) for text, front in zip(SENTENCES, cycle(fronts))]
+    return [front.feeds(front.sample(text)) for text, front in zip(sentences, cycle(fronts))]

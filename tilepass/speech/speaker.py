@@ -8,6 +8,7 @@ import numpy as np
 
 from tilepass.model.runtime import Array
 from tilepass.runner import Call, Runner, TooLong
+from tilepass.runner.runner import Fallback
 from tilepass.speech.frontend import FrontEnd, Utterance
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.interruption import check_interrupted
@@ -56,12 +57,12 @@ class Speaker:
             yield from self._whole(utterance) or self._in_halves(utterance)
 
     def _whole(self, utterance: Utterance) -> Iterator[Chunk] | None:
-        """None if it is too long for the package's graphs.
+        """None if it is too long for the package's last NPU step, which makes the sound.
 
-        A package that streams takes any length in its costly step. Its other steps then run on
-        the host, which does less harm than a cut in the sentence.
+        An earlier step runs on the host, which does less harm than a cut in the sentence.
         """
-        rest = self._run(utterance.phonemes, host_fallback=bool(self.runner.package.stream))
+        earlier = [step.name for step in self.runner.package.npu_steps[:-1]]
+        rest = self._run(utterance.phonemes, host_fallback=earlier)
         try:
             return chain([next(rest)], rest)
         except TooLong:
@@ -74,7 +75,7 @@ class Speaker:
             return self._run(utterance.phonemes, host_fallback=True)
         return self.chunks(halves)
 
-    def _run(self, phonemes: str, host_fallback: bool) -> Iterator[Chunk]:
+    def _run(self, phonemes: str, host_fallback: Fallback) -> Iterator[Chunk]:
         parts = self.runner.stream(self.front.feeds(phonemes), host_fallback)
         for number, part in enumerate(parts):
             check_interrupted()

@@ -27,6 +27,8 @@ from tilepass.passes.quantise.parameters import QuantParams, Range, hull
 # An NPU reduces integers slowly, so they come out whole. The simulator charges next to nothing
 # for a small tensor, and about 0.3 ms for a million values.
 _SMALL = 1024
+# Each takes a block of VTCM until it is copied. Of more, the first of a chain stands for the rest.
+_MOST_SMALL = 256
 _SHARE_TAPPED, _FEWEST_VALUES, _MOST_VALUES = 0.005, 24_000, 500_000
 _JOINED_WITHIN = 64  # Small tensors share an output if their ranges are within this factor.
 _SATURATED = 0.95
@@ -93,13 +95,21 @@ def tap_integers(model: Model, trial: Trial) -> Tapped:
     ]
     # What a real window already takes that far is there by design, or is padding.
     watched = [one for one in watched if _is_within(seen[one.name], one.allowed)]
+    small = [one for one in watched if sizes[one.name] <= _SMALL]
+    if len(small) > _MOST_SMALL:
+        small = [
+            _Watched(name, _allowed(params[name], seen[name], share))
+            for name, _ in small
+            if _begins_a_chain(name, graph)
+            and _is_within(seen[name], _allowed(params[name], seen[name], share))
+        ]
     groups = defaultdict(list)
-    for one in watched:
-        if sizes[one.name] <= _SMALL:
-            magnitude = log(params[one.name].scale, _JOINED_WITHIN) // 1
-            groups[graph.shape(one.name), magnitude].append(one)
+    for one in small:
+        magnitude = log(params[one.name].scale, _JOINED_WITHIN) // 1
+        groups[magnitude].append(one)
     for group in groups.values():
-        bounds += taps.joined(group, [params[one.name] for one in group])
+        own = [params[one.name] for one in group]
+        bounds.append(taps.packed(group, own))
     large = [
         one
         for one in watched
@@ -107,7 +117,7 @@ def tap_integers(model: Model, trial: Trial) -> Tapped:
     ]
     budget = min(max(_SHARE_TAPPED * sum(sizes.values()), _FEWEST_VALUES), _MOST_VALUES)
     for one in _spread(large, [sizes[one.name] for one in large], budget):
-        bounds += taps.joined([one], [params[one.name]])
+        bounds += taps.joined([one])
     return Tapped(taps.finish(), bounds)
 
 
@@ -169,6 +179,21 @@ def _codes(graph: Graph) -> list[Bounds]:
 def _copied_from(node: Node) -> Sequence[str]:
     copies = rule_of(node.op).moves or node.op in ("Cast", "Gather", "Slice")
     return node.inputs[:1] if copies else ()
+
+
+def _begins_a_chain(name: str, graph: Graph) -> bool:
+    """Whether a small value comes from a layer or from bulk data, or is a quotient."""
+    node = _source(name, graph)
+    if rule_of(node.op).is_layer or (node.op == "Div" and node.input(1) not in graph.weights):
+        return True
+    copied = graph.upstream(node.reads, _same_numbers)
+    return any(known_size(graph.shape(one)) > _SMALL for one in copied - graph.weights) and any(
+        graph.made_by(one, "InstanceNormalization") for one in copied
+    )
+
+
+def _same_numbers(node: Node) -> Sequence[str]:
+    return node.inputs[:1] if rule_of(node.op).family == "quantization" else _copied_from(node)
 
 
 def _can_grow(node: Node) -> bool:
@@ -312,12 +337,34 @@ class _Taps:
             return [name]
         return [self.op(op, name, (1,) * len(shape)) for op in ("ReduceMin", "ReduceMax")]
 
-    def joined(self, group: Sequence[_Watched], params: Sequence[QuantParams] = ()) -> list[Bounds]:
+    def packed(self, group: Sequence[_Watched], params: Sequence[QuantParams]) -> Bounds:
+        """One output of one row for small integer values. As channels they take far longer."""
+        name, builder = f"window_tap{len(self._outputs)}", self.builder
+        rows = [
+            self._rounded(
+                builder.op("Reshape", [one.name, builder.ints([1, -1])], f"{name}/row"), own
+            )
+            for one, own in zip(group, params, strict=True)
+        ]
+        whole = builder.op("Concat", rows, f"{name}/real", axis=1)
+        self._rounded(whole, QuantParams.over(*hull([one.range for one in params])), name)
+        sizes = [known_size(self.types[one.name].shape or ()) for one in group]
+        self._outputs[name] = TensorType(TensorProto.FLOAT, (1, sum(sizes)))
+        return Bounds(name, *np.repeat(np.float32([one.allowed for one in group]), sizes, axis=0).T)
+
+    def _rounded(self, value: str, own: QuantParams, out: str = "") -> str:
+        parameters = [
+            self.builder.constant(np.array(own.scale, np.float32), f"{value}/step"),
+            self.builder.constant(np.array(own.zero_point, np.uint16), f"{value}/zero"),
+        ]
+        levels = self.builder.op("QuantizeLinear", [value, *parameters], f"{value}/q")
+        return self.builder.op("DequantizeLinear", [levels, *parameters], f"{value}/dq", out)
+
+    def joined(self, group: Sequence[_Watched]) -> list[Bounds]:
         """One output for values of one shape. Each output costs a device a buffer and a copy."""
         shape = [known_size([dim]) for dim in self.types[group[0].name].shape or ()]
         if len(group) > 1 and not shape:
-            alone = ((group[n : n + 1], params[n : n + 1]) for n in range(len(group)))
-            return [bounds for pair in alone for bounds in self.joined(*pair)]
+            return [bounds for one in group for bounds in self.joined([one])]
         name, values = f"window_tap{len(self._outputs)}", [one.name for one in group]
         ends = np.array([one.allowed for one in group], np.float32)
         if len(group) == 1:
@@ -325,7 +372,7 @@ class _Taps:
             low, high = map(np.array, ends[0])
         else:
             axis = min(1, len(shape) - 1)
-            self._concatenate(values, axis, params, name)
+            self.builder.op("Concat", values, name, axis=axis)
             spread = np.repeat(ends, shape[axis], axis=0)
             low, high = spread.T.reshape(2, -1, *(1 for _ in shape[axis + 1 :]))
             shape[axis] *= len(group)
@@ -337,19 +384,6 @@ class _Taps:
             self.builder.op(node.op, node.inputs, name)
         else:
             self.builder.op("Identity", [value], name)
-
-    def _concatenate(
-        self, values: list[str], axis: int, params: Sequence[QuantParams], name: str
-    ) -> None:
-        joined = self.builder.op("Concat", values, f"{name}/real" if params else name, axis=axis)
-        if params:
-            own = QuantParams.over(*hull([one.range for one in params]))
-            parameters = [
-                self.builder.constant(np.array(own.scale, np.float32), f"{name}/step"),
-                self.builder.constant(np.array(own.zero_point, np.uint16), f"{name}/zero"),
-            ]
-            levels = self.builder.op("QuantizeLinear", [joined, *parameters], f"{name}/q")
-            self.builder.op("DequantizeLinear", [levels, *parameters], name)
 
     def finish(self) -> ModelProto:
         self.graph.outputs.update(self._outputs)

@@ -57,6 +57,11 @@ _gate = Op("Erf", x / math.sqrt(2) | x * math.sqrt(0.5)) + 1
 _half = SCALAR.where(lambda value, graph: graph.scalar(value) == 0.5)
 GELU = x * _gate * _half | x * _half * _gate | _gate * _half * x
 
+GELU_SLOPE, GELU_CUBE = math.sqrt(2 / math.pi), 0.044715
+_cubic = (x**3 | x * (x * x)) * GELU_CUBE | x * GELU_CUBE * x * x
+_tanh_gate = Op("Tanh", (x + _cubic) * GELU_SLOPE) + 1
+TANH_GELU = x * _tanh_gate * _half | x * _half * _tanh_gate | _tanh_gate * _half * x
+
 # A norm over time. A wider pattern would change what stored plans make.
 
 
@@ -71,14 +76,14 @@ def _time_mean(data: Pattern) -> Pattern:
 
 _share = _time_mean(mask).named("share")
 _centred = (x - _time_mean(x)).named("centred")
-_centred_on_valid = (x - _time_mean(x) / _share).named("centred")
-_masked = (_centred_on_valid * mask).named("masked")
+CENTRED_ON_VALID = (x - _time_mean(x) / _share).named("centred")
+_masked = (CENTRED_ON_VALID * mask).named("masked")
 
 _PLAIN_NORM = _centred / Op("Sqrt", _time_mean(square(_centred)) + epsilon)
 _MASKED_NORM = _masked / Op("Sqrt", _time_mean(square(_masked)) / _share + epsilon)
 # What a bucket makes of a native norm, and what the rewrite native-norm makes of a masked one.
 WEIGHTED_NORM = Op(
-    "InstanceNormalization", _centred_on_valid * (mask / Op("Sqrt", _share).named("root"))
+    "InstanceNormalization", CENTRED_ON_VALID * (mask / Op("Sqrt", _share).named("root"))
 )
 
 

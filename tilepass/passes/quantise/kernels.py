@@ -11,8 +11,11 @@ Weights = Literal["8", "8+8", "16"]
 # A weight step this fine moves the output by far less than one of its own steps.
 _SMALLEST_RATIO = 2.0**-21
 # Hexagon splits a 16-bit weight into two signed bytes, and gets those above this one wrong.
-_TOP = {8: 127, 16: 127 * 256 + 127}
+TOP = {8: 127, 16: 127 * 256 + 127}
 _LARGEST_BIAS = 2.0**30
+# The matrix unit cuts the low bits off its sums. They lose this much on average, in the product of
+# the input's step and the weights'.
+MEAN_DROPPED = {8: 2**7, 16: 3 * 2**14}
 
 
 class Plane(NamedTuple):
@@ -36,7 +39,7 @@ def finest_steps(bias: Array | None, input_step: float, output_step: float) -> A
 
 
 def plane(kernel: Array, bits: int, finest: Array, per_channel: bool = True) -> Plane:
-    top = _TOP[bits]
+    top = TOP[bits]
     steps = np.maximum(np.abs(kernel).reshape(len(kernel), -1).max(1) / top, finest.max())
     steps = np.asarray(steps if per_channel else steps.max(), np.float32)
     levels = np.clip(np.round(kernel / _column(steps, kernel)), -top, top)

@@ -38,6 +38,29 @@ def widen_masks(builder: Builder, masks: Container[str]) -> Outcome:
     return rewrite_matches(builder, builder.graph.producer, match, lambda *_: None, rewrite)
 
 
+def selector(builder: Builder, mask: str) -> str:
+    """A folded mask and its opposite, as two channels that come last."""
+    kernel, bias = np.float32([1, -1]).reshape(2, 1, 1, 1), np.float32([0, 1])
+    weights = [builder.constant(array, f"{mask}/selecting") for array in (kernel, bias)]
+    both = builder.op("Conv", [mask, *weights], f"{mask}/selector")
+    return builder.op("Transpose", [both], f"{mask}/selector_last", perm=[0, 2, 3, 1])
+
+
+def by_mask(builder: Builder, selector: str, valid: str, padding: str) -> str:
+    """From two values for each channel: ``valid`` under the mask, and minus ``padding`` elsewhere.
+
+    It is a MatMul, since the vector unit takes twice as long to spread a value as to add two.
+    """
+
+    def op(op_type: str, role: str, *inputs: str, **attributes: object) -> str:
+        return builder.op(op_type, inputs, f"{padding}/{role}", "", **attributes)
+
+    matrix = op("Concat", "rows", valid, op("Neg", "cancelled", padding), axis=0)
+    matrix = op("Reshape", "matrix", matrix, builder.ints([2, -1]))
+    product = op("MatMul", "selected", selector, matrix)
+    return op("Transpose", "selected_first", product, perm=[0, 3, 1, 2])
+
+
 def masked_later(graph: Graph, masks: Container[str]) -> dict[str, str]:
     """The values whose padding only ever meets a zero of a mask, each with that mask.
 

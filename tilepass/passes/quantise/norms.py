@@ -12,23 +12,36 @@ add that much, and the rest are zeros, from which z is read.
 
 Where a channel's mean dwarfs its deviation, q is nearly 1 and the root magnifies its rounding. A
 norm ignores constants, so the mean that calibration saw is taken off first. It need only be close.
+
+The newer forms pass over the data less often:
+
+- z comes from a norm of its own, with a range that fits z alone. The compiler shares the sums of
+  two norms of one value, and computes only the block that is read.
+- The scale is then known in time to be the second norm's own.
+- The shift and a mask after it are one sum. The matrix unit makes its other term: the shift where
+  samples are valid, and elsewhere what cancels the padding. That unit could scale the data too,
+  but it drops the low bits of its sums, which adds several times the noise of a rounding.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tilepass.model.builder import Builder
-from tilepass.model.graph import Node
+from tilepass.model.graph import Graph, Node
 from tilepass.model.types import known_size
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
+from tilepass.passes.quantise.centres import Centres, by_channel
+from tilepass.passes.quantise.masks import by_mask, selector
 from tilepass.passes.quantise.sites import Site, norm_site
-from tilepass.passes.through.convs import BLOCK_COLUMNS
-from tilepass.support.errors import BadInput
+from tilepass.passes.through.convs import BLOCK_CHANNELS, BLOCK_COLUMNS
 
-Centres = Mapping[str, list[float]]
+# A computed scale is copied by an op that has no price, and a time counts with up to 30 of those.
+_MOST_OWN_SCALES = 27
+_THREADS = 4
+_PROBE_SCALE = 2.0  # With 1, onnxruntime would merge the two norms.
 
 
 class _Shares(NamedTuple):
@@ -41,61 +54,117 @@ class _Shares(NamedTuple):
     epsilon: float
 
 
-def native_norms(builder: Builder, masks: Container[str], centres: Centres) -> Outcome:
-    graph = builder.graph
+class _Statistics(NamedTuple):
+    """What a native norm reads, and its result with a scale of one.
+
+    Under a mask, ``scale`` and ``shift`` correct that, and ``padding`` is its z.
+    """
+
+    source: str
+    epsilon: float
+    normal: str
+    scale: str = ""
+    shift: str = ""
+    padding: str = ""
+
+
+def native_norms(
+    builder: Builder, masks: Container[str], centres: Centres, new_forms: bool
+) -> Outcome:
+    graph, match = builder.graph, partial(norm_site, masks=masks)
+    sites = [site for node in graph.nodes if (site := match(node, graph)) and site.affine]
+    sites.sort(key=lambda site: -known_size(graph.shape(site.data)))
+    own_scales = sites[:_MOST_OWN_SCALES] if new_forms else []
+    selectors = cache(partial(selector, builder))
 
     @cache
     def shares(mask: str, share: str, epsilon: float, channels: int) -> _Shares:
         return _shares(builder, mask, share, epsilon, channels)
 
     @cache
-    def statistics(data: str, epsilon: float, mask: str, share: str) -> tuple[str, str, str]:
+    def statistics(data: str, epsilon: float, mask: str, share: str) -> _Statistics:
         if not mask:
-            return _native(builder, data, data, epsilon), "", ""
+            return _Statistics(data, epsilon, _native(builder, data, data, epsilon))
         channels = known_size(graph.shape(data)[1:2])
-        value = _centred(builder, data, mask, centres[data]) if data in centres else data
-        return _masked(builder, value, data, shares(mask, share, epsilon, channels))
+        value = _centred(builder, data, mask, centres) if data in centres else data
+        return _masked(builder, value, data, shares(mask, share, epsilon, channels), new_forms)
+
+    def last(_: Node, site: Site) -> Node:
+        return (_mask_after(site, graph) if new_forms else None) or site.last
 
     def rewrite(node: Node, site: Site, builder: Builder) -> None:
         def op(op_type: str, role: str, *inputs: str) -> str:
             return builder.op(op_type, inputs, f"{node.output}/{role}")
 
-        value, scale, shift = statistics(site.data, site.epsilon, site.mask, site.share)
+        found = statistics(site.data, site.epsilon, site.mask, site.share)
+        value, scale, shift = found.normal, found.scale, found.shift
         for kind, operand in site.affine:
             if kind != "Add":
                 scale = op(kind, "scale", scale, operand) if scale else operand
                 shift = shift and op(kind, "shift", shift, operand)
             else:
                 shift = op("Add", "shift", shift, operand) if shift else operand
-        value = op("Mul", "scaled", value, scale) if scale else value
-        value = op("Add", "shifted", shift, value) if shift else value
-        if site.mask and all(kind != "Add" for kind, _ in site.affine):
-            value = op("Mul", "masked", value, site.mask)  # The bucket counts on these zeros.
-        builder.op("Identity", [value], f"{node.output}/normalised", site.last.output)
+        if site in own_scales and _has_one_for_each_channel(site, graph):
+            value = _scaled_norm(builder, found, scale, site.data, node.output)
+        elif scale:
+            value = op("Mul", "scaled", value, scale)
+        if last(node, site) is not site.last:
+            ends = shift, op("Mul", "padding", found.padding, scale)
+            value = op("Add", "shifted", value, by_mask(builder, selectors(site.mask), *ends))
+        else:
+            value = op("Add", "shifted", shift, value) if shift else value
+            if site.mask and all(kind != "Add" for kind, _ in site.affine):
+                value = op("Mul", "masked", value, site.mask)  # The bucket counts on these zeros.
+        builder.op("Identity", [value], f"{node.output}/normalised", last(node, site).output)
 
-    match = partial(norm_site, masks=masks)
-    return rewrite_matches(
-        builder, graph.producer, match, lambda *_: None, rewrite, lambda _, site: site.last
-    )
+    return rewrite_matches(builder, graph.producer, match, lambda *_: None, rewrite, last)
 
 
-def _centred(builder: Builder, data: str, mask: str, centre: list[float]) -> str:
-    """A Conv subtracts faster than a Sub does."""
+def _has_one_for_each_channel(site: Site, graph: Graph) -> bool:
+    """Whether the site has a scale that a native norm can take."""
+    batch, channels = graph.shape(site.data)[:2]
+    sizes = [known_size(graph.shape(name)) for kind, name in site.affine if kind != "Add"]
+    return batch == 1 and (bool(site.mask) or channels in sizes)
+
+
+def _mask_after(site: Site, graph: Graph) -> Node | None:
+    reader, shape = graph.sole_reader(site.last.output), graph.shape(site.data)
+    is_folded = len(shape) == 4 and shape[0] == 1
+    is_mask = reader and reader.op == "Mul" and reader.inputs == (site.last.output, site.mask)
+    return reader if is_mask and is_folded else None
+
+
+def _scaled_norm(builder: Builder, found: _Statistics, scale: str, data: str, stem: str) -> str:
+    channels = known_size(builder.graph.shape(data)[1:2])
+    inputs = [
+        found.source,
+        builder.op("Reshape", [scale, builder.ints([channels])], f"{stem}/own_scale"),
+        builder.constant(np.zeros(channels, np.float32), f"{stem}/no_shift"),
+    ]
+    result = builder.op("InstanceNormalization", inputs, f"{stem}/scaled", epsilon=found.epsilon)
+    return _without_block(builder, result, data, stem) if found.padding else result
+
+
+def _without_block(builder: Builder, value: str, data: str, stem: str) -> str:
+    shape = builder.graph.shape(data)
+    lists = [0], [known_size(shape[-1:])], [len(shape) - 1]
+    return builder.op("Slice", [value, *map(builder.ints, lists)], f"{stem}/normal")
+
+
+def _centred(builder: Builder, data: str, mask: str, centres: Centres) -> str:
+    """For a value that no bias can centre. A Conv subtracts faster than a Sub does."""
     graph, shape = builder.graph, builder.graph.shape(data)
-    if len(centre) != shape[1]:
-        raise BadInput(f"The plan's centre of {data!r} must have {shape[1]} numbers. Tune again.")
+    centre = by_channel(data, centres, graph)
     product = graph.made_by(data, "Mul")
     source = product.input(0) if product and product.input(1) == mask else data
     kernel = np.eye(len(centre), dtype=np.float32).reshape(len(centre), -1, *(1 for _ in shape[2:]))
-    weights = [
-        builder.constant(a, f"{data}/centre") for a in (kernel, -np.array(centre, np.float32))
-    ]
+    weights = [builder.constant(array, f"{data}/centre") for array in (kernel, -centre)]
     moved = builder.op("Conv", [source, *weights], f"{data}/moved")
     return builder.op("Mul", [moved, mask], f"{data}/centred")
 
 
-def _native(builder: Builder, value: str, like: str, epsilon: float) -> str:
-    ones = np.ones(known_size(builder.graph.shape(like)[1:2]), np.float32)
+def _native(builder: Builder, value: str, like: str, epsilon: float, scale: float = 1) -> str:
+    ones = np.full(known_size(builder.graph.shape(like)[1:2]), scale, np.float32)
     affine = [builder.constant(ones, f"{like}/one"), builder.constant(0 * ones, f"{like}/zero")]
     return builder.op("InstanceNormalization", [value, *affine], f"{like}/norm", epsilon=epsilon)
 
@@ -120,24 +189,33 @@ def _shares(builder: Builder, mask: str, share: str, epsilon: float, channels: i
     return _Shares(valid, padded, op("Div", "odds_root", padded, valid), block, epsilon)
 
 
-def _masked(builder: Builder, value: str, data: str, shares: _Shares) -> tuple[str, str, str]:
-    """The native norm of ``value``, which stands for ``data``, and what corrects it."""
+def _masked(builder: Builder, value: str, data: str, shares: _Shares, probes: bool) -> _Statistics:
+    """Of ``value``, which stands for ``data``. With ``probes``, z has a norm of its own."""
 
     def op(op_type: str, role: str, *inputs: str) -> str:
         return builder.op(op_type, inputs, f"{data}/{role}")
 
-    def sliced(role: str, value: str, *lists: list[int]) -> str:
-        return op("Slice", role, value, *map(builder.ints, lists))
+    def number(role: str, value: float) -> str:
+        return builder.constant(np.array(value, np.float32), f"{data}/{role}")
 
     *rows, columns = (known_size([dim]) for dim in builder.graph.shape(data)[2:])
-    axes = list(range(2, 3 + len(rows)))
+    axes, epsilon = list(range(2, 3 + len(rows))), shares.epsilon * 1e-9
     longer = builder.op("Concat", [value, shares.block], f"{data}/longer", axis=axes[-1])
-    normal = _native(builder, longer, data, shares.epsilon * 1e-9)
+    normal = _native(builder, longer, data, epsilon)
+    probe = _native(builder, longer, data, epsilon, _PROBE_SCALE) if probes else normal
     ends = [*rows, columns + BLOCK_COLUMNS]
-    zero = sliced("zero", normal, [end - 1 for end in ends], ends, axes)
+    zero = op("Slice", "zero", probe, *map(builder.ints, ([n - 1 for n in ends], ends, axes)))
+    zero = op("Div", "z", zero, number("probed", _PROBE_SCALE)) if probes else zero
     q = op("Mul", "q", zero, shares.odds)
-    one = builder.constant(np.array(1, np.float32), f"{data}/unit")
+    one = number("unit", 1)
     root = op("Sqrt", "root", op("Sub", "rest", one, op("Mul", "q2", q, q)))
-    scale = op("Div", "scale", shares.valid, root)
+    channels = known_size(builder.graph.shape(data)[1:2])
+    if probes and not channels % (_THREADS * BLOCK_CHANNELS):  # A Div is slow, and has one thread.
+        roots = builder.split(root, 1, [channels // _THREADS] * _THREADS, f"{data}/roots")
+        parts = [op("Div", f"scale{n}", shares.valid, part) for n, part in enumerate(roots)]
+        scale = builder.op("Concat", parts, f"{data}/scale", axis=1)
+    else:
+        scale = op("Div", "scale", shares.valid, root)
     shift = op("Mul", "shift", op("Mul", "lean", q, scale), shares.odds)
-    return sliced("normal", normal, [0], [columns], axes[-1:]), scale, shift
+    normal = _without_block(builder, normal, data, data)
+    return _Statistics(longer, epsilon, normal, scale, shift, zero)

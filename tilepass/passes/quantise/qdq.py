@@ -15,7 +15,15 @@ from tilepass.model.load import Model
 from tilepass.model.runtime import Array
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
-from tilepass.passes.quantise.kernels import Plane, Weights, finest_steps, fits_8_bits, plane
+from tilepass.passes.quantise.kernels import (
+    MEAN_DROPPED,
+    TOP,
+    Plane,
+    Weights,
+    finest_steps,
+    fits_8_bits,
+    plane,
+)
 from tilepass.passes.quantise.parameters import QuantParams, Range, hull
 from tilepass.passes.through.convs import unchunked
 from tilepass.passes.through.windows import DENSE_TAPS
@@ -39,8 +47,17 @@ def takes_16_bits(node: Node, graph: Graph) -> bool:
     return is_short and set(node.attribute("dilations", [1])) == {1}
 
 
-def to_qdq(graph: Graph, ranges: Mapping[str, Range], weights: Callable[[Node], Weights]) -> Model:
-    """Spends ``graph``. Raises Refusal if ``ranges`` lacks one of ``needs_range``."""
+def to_qdq(
+    graph: Graph,
+    ranges: Mapping[str, Range],
+    weights: Callable[[Node], Weights],
+    new_forms: bool,
+) -> Model:
+    """Spends ``graph``. Raises Refusal if ``ranges`` lacks one of ``needs_range``.
+
+    With ``new_forms``, a MatMul's computed matrix is signed, or Hexagon would keep only 8 of its
+    bits, and a Conv's bias makes up for what its sums drop.
+    """
     if unknown := [node for node in graph.nodes if not graph.type(node.output).dtype]:
         raise Refusal(
             f"the type of what {unknown[0].op} node {unknown[0].label!r} makes is unknown"
@@ -52,9 +69,9 @@ def to_qdq(graph: Graph, ranges: Mapping[str, Range], weights: Callable[[Node], 
         if not any(_is_data(name, graph) for name in (*node.reads, *node.outputs)):
             writer.builder.keep(node)
         elif rule_of(node.op).is_layer and graph.constant(node.input(1)) is not None:
-            writer.product(node, weights(node))
+            writer.product(node, weights(node), new_forms)
         else:
-            writer.other(node)
+            writer.other(node, new_forms and node.op == "MatMul")
     return writer.builder.finish(in_place=True)
 
 
@@ -118,7 +135,16 @@ class _Writer:
         levels = np.clip(np.round(values.astype(np.float64) / steps), -(2**31), 2**31 - 1)
         return self.signed(Plane(levels.astype(np.int32), steps), f"{stem}/bias")
 
-    def other(self, node: Node) -> None:
+    def as_weights(self, name: str) -> str:
+        """A computed value, rounded again to the signed integers that constant weights have."""
+        step = np.array(np.abs(self.params[name].range).max() / TOP[16], np.float32)
+        constants = [self.builder.constant(a, f"{name}/signed") for a in (step, np.int16(0))]
+        levels = self.builder.op(
+            "QuantizeLinear", [self.operand(name), *constants], f"{name}/signed"
+        )
+        return self.builder.op("DequantizeLinear", [levels, *constants], f"{name}/signed")
+
+    def other(self, node: Node, has_matrix: bool) -> None:
         if node.op == "Identity" and node.output not in self.graph.outputs:
             self.aliases[node.output] = self.operand(node.input(0))
             self.params[node.output] = self.params[node.input(0)]
@@ -127,6 +153,8 @@ class _Writer:
         if node.op == "LayerNormalization":  # Hexagon takes its scale with no other zero point.
             self.operand(node.input(1), symmetric=True)
         inputs[: form.operands] = map(self.operand, inputs[: form.operands])
+        if has_matrix:
+            inputs[1] = self.as_weights(node.input(1))
         if form.has_bias and (shift := self.graph.array(node.input(2))) is not None:
             step = self.params[node.input(0)].scale * self.params[node.input(1)].scale
             step = max(step, np.abs(shift).max() / 2**30)
@@ -158,7 +186,7 @@ class _Writer:
         widest = (params for params in sources if params.range == hull(ends))
         return next(widest, None) or QuantParams.over(*hull(ends))
 
-    def product(self, node: Node, weights: Weights) -> None:
+    def product(self, node: Node, weights: Weights, unbiased: bool) -> None:
         """A Conv, a Gemm or the like, with constant weights."""
         graph, name = self.graph, node.output
         kernel, bias = graph.array(node.input(1)), graph.array(node.input(2))
@@ -169,8 +197,9 @@ class _Writer:
         data = self.operand(node.input(0))
         step = self.params[node.input(0)].scale
         finest, per_channel = finest_steps(bias, step, params.scale), node.op == "Conv"
+        unbiased &= per_channel and node.attribute("group", 1) == 1
         if per_channel and fits_8_bits(kernel):
-            weights = "8"
+            weights, unbiased = "8", False  # A copy must keep its zeros.
         elif weights == "16" and not takes_16_bits(node, graph):
             weights = "8+8"
 
@@ -179,6 +208,9 @@ class _Writer:
         ) -> str:
             stem = self.builder.fresh(f"{name}/{role}")
             inputs = [data, self.signed(part, f"{stem}/weights")]
+            if unbiased:
+                dropped = MEAN_DROPPED[8 * part.levels.itemsize] * part.steps * np.float32(step)
+                shift = dropped if shift is None else shift + dropped
             if shift is not None:
                 inputs.append(self.bias(shift, part.steps * np.float32(step), stem))
             self.builder.clone(node, inputs, stem, stem if role == "low" else "")

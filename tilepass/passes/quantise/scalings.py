@@ -15,8 +15,13 @@ from tilepass.passes.algebra.operands import data_and_channel_operand
 _WIDEST = 512  # The work grows with the square of the channels.
 
 
-def scalings_as_convs(builder: Builder) -> Outcome:
-    return rewrite_matches(builder, builder.graph.producer, _match, lambda *_: None, _rewrite)
+def scalings_as_convs(builder: Builder, keep_gains: bool) -> Outcome:
+    """The matrix unit drops low bits, which a gain ahead of a LeakyRelu is there to keep."""
+    graph = builder.graph
+    gains = {node.input(0) for node in graph.nodes if keep_gains and node.op == "LeakyRelu"}
+    return rewrite_matches(
+        builder, graph.producer.keys() - gains, _match, lambda *_: None, _rewrite
+    )
 
 
 def _match(node: Node, graph: Graph) -> tuple[str, Array] | None:

@@ -3,8 +3,10 @@
 from collections.abc import Container
 from typing import NamedTuple
 
+from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.algebra.formulas import WEIGHTED_NORM, time_norm
+from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.algebra.operands import data_and_channel_operand
 
 
@@ -32,6 +34,26 @@ def norm_site(node: Node, graph: Graph, masks: Container[str]) -> Site | None:
             break
         site = site._replace(affine=(*site.affine, (reader.op, pair[1])), last=reader)
     return site
+
+
+def unshare_norms(builder: Builder, masks: Container[str]) -> Outcome:
+    """Each reader of a norm gets a site of its own, which takes in that reader's scale and shift.
+
+    The sites still share their statistics.
+    """
+    graph = builder.graph
+    sites = filter(None, (norm_site(node, graph, masks) for node in graph.nodes))
+    shared = {s.last.output: s.last for s in sites if len(graph.readers(s.last.output)) > 1}
+    shared = {name: node for name, node in shared.items() if norm_site(node, graph, masks)}
+    for node in graph.nodes:
+        if shared.keys().isdisjoint(node.inputs):
+            builder.keep(node)
+            continue
+        own = {name: builder.fresh(f"{node.output}/own") for name in node.inputs if name in shared}
+        for name, copy in own.items():
+            builder.clone(shared[name], shared[name].inputs, copy, copy)
+        builder.clone(node, [own.get(name, name) for name in node.inputs], node.output)
+    return Outcome(list(shared.values()), {})
 
 
 def _spelled_out(node: Node, graph: Graph, masks: Container[str]) -> Site | None:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import norm
 
 from tilepass.model.builder import Builder, set_attribute
 from tilepass.model.graph import Graph, Node
@@ -19,6 +20,7 @@ from tilepass.passes.ops.rule import Refusal
 
 # A column of the kernel is divided by alpha, and the rounding of its channel grows to match.
 _SMALLEST_ALPHA = 0.1
+_MOST_GROWTH = 1 / _SMALLEST_ALPHA  # Of the whole kernel, in which a few columns may grow more.
 
 
 class _Snake(NamedTuple):
@@ -32,10 +34,11 @@ class _Snake(NamedTuple):
     bias: Array
 
 
-def snakes_as_cosines(builder: Builder, masks: Container[str]) -> Outcome:
-    match = partial(_match, masks=masks)
+def snakes_as_cosines(builder: Builder, masks: Container[str], by_kernel: bool) -> Outcome:
+    """With ``by_kernel``, small alphas are judged by what they do to the kernel as a whole."""
+    match, check = partial(_match, masks=masks), partial(_check, by_kernel=by_kernel)
     nodes = builder.graph.producer
-    return rewrite_matches(builder, nodes, match, _check, _rewrite, lambda _, snake: snake.conv)
+    return rewrite_matches(builder, nodes, match, check, _rewrite, lambda _, snake: snake.conv)
 
 
 def _match(node: Node, graph: Graph, masks: Container[str]) -> _Snake | None:
@@ -57,10 +60,15 @@ def _match(node: Node, graph: Graph, masks: Container[str]) -> _Snake | None:
     return _Snake(found["x"], alpha.reshape(1, -1, 1), mask, conv, kernel, bias)
 
 
-def _check(node: Node, snake: _Snake, graph: Graph) -> None:
+def _check(node: Node, snake: _Snake, graph: Graph, by_kernel: bool) -> None:
     if len(graph.shape(snake.data)) != 3 or snake.conv.attribute("pads") is None:
         raise Refusal("the Conv after it is not over time alone, with explicit pads")
-    if np.abs(snake.alpha).min() < _SMALLEST_ALPHA:
+    smallest = np.abs(snake.alpha).min()
+    if by_kernel and smallest:
+        fits = norm(snake.kernel / snake.alpha) <= _MOST_GROWTH * norm(snake.kernel)
+    else:
+        fits = smallest >= _SMALLEST_ALPHA
+    if not fits:
         raise Refusal("one of its alphas is too small to divide a kernel by")
 
 

@@ -1,9 +1,10 @@
-"""Workarounds for Tanh, Pow, Softplus and Mish."""
+"""Workarounds for Tanh, GELU, Pow, Softplus and Mish."""
 
 import numpy as np
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
+from tilepass.passes.algebra.formulas import GELU_CUBE, GELU_SLOPE, TANH_GELU
 from tilepass.passes.algebra.square import squared
 from tilepass.passes.ops.table import rule_of
 
@@ -32,6 +33,27 @@ def keep_apart(node: Node, builder: Builder) -> None:
     bounds = [builder.constant(limit, "tanh_limit") for limit in limits]
     clipped = builder.op("Clip", [node.input(0), *bounds], f"{node.output}/apart")
     builder.clone(node, [clipped], node.output)
+
+
+def is_tanh_gelu(node: Node, graph: Graph) -> bool:
+    return node.op == "Mul" and TANH_GELU.match(node.output, graph) is not None
+
+
+def gate_by_sigmoid(node: Node, builder: Builder) -> None:
+    """(1 + tanh(u)) / 2 is sigmoid(2u), in which nothing cancels."""
+    found = TANH_GELU.match(node.output, builder.graph)
+    assert found is not None
+    x, dtype = found["x"], builder.graph.type(node.output).numpy_dtype
+
+    def op(op_type: str, *inputs: str, out: str = "") -> str:
+        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out)
+
+    linear, cubic = (
+        builder.constant(np.array(2 * GELU_SLOPE * factor, dtype), "gelu_factor")
+        for factor in (1, GELU_CUBE)
+    )
+    slope = op("Add", op("Mul", op("Mul", x, x), cubic), linear)
+    op("Mul", x, op("Sigmoid", op("Mul", x, slope)), out=node.output)
 
 
 def is_square_by_pow(node: Node, graph: Graph) -> bool:

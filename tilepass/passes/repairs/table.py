@@ -90,6 +90,13 @@ HAZARDS = (
         depthwise.fill_the_block,
     ),
     Hazard(
+        "tanh-gelu",
+        "a GELU that is spelled out with Tanh loses its negative side in 1 + tanh",
+        elementwise.is_tanh_gelu,
+        elementwise.gate_by_sigmoid,
+        only_in_fp16=True,
+    ),
+    Hazard(
         "pow",
         "Pow(x, 2) can give noise",
         elementwise.is_square_by_pow,

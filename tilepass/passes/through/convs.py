@@ -29,12 +29,19 @@ def _whole_blocks(columns: int) -> int:
 
 
 class FoldedConv:
-    """Emits one window. ``convs`` are the outputs of the Conv nodes that it took."""
+    """Emits one window. ``convs`` are the outputs of the Conv nodes that it took.
+
+    With ``new_forms``, any dilated Conv can be stacked, and rows borrow a block at a time.
+    """
 
     def __init__(
-        self, builder: Builder, window: Convolution, shape: tuple[int, int, int, int]
+        self,
+        builder: Builder,
+        window: Convolution,
+        shape: tuple[int, int, int, int],
+        new_forms: bool,
     ) -> None:
-        self.builder, self.window = builder, window
+        self.builder, self.window, self.new_forms = builder, window, new_forms
         self.batch, self.channels, self.rows, self.columns = shape
         self.convs: list[str] = []
         self._constants: dict[str, str] = {}
@@ -50,12 +57,13 @@ class FoldedConv:
         if phases := self._phases_to_pack():
             return self._packed(source, phases, dense)
         wide = self._with_neighbours(source)
-        stacks = window.group == 1 and not self.channels % BLOCK_CHANNELS
+        stacks = dense and window.group == 1 and not self.channels % BLOCK_CHANNELS
+        is_aligned = not (taps.dilation % BLOCK_COLUMNS or taps.start % BLOCK_COLUMNS)
         if window.stride > 1:
             first = self.left + taps.start
             part = self._columns(wide, first, self.columns - window.stride + taps.span)
             result = self._conv(part, taps, window.bias, "conv")
-        elif dense and stacks and not (taps.dilation % BLOCK_COLUMNS or taps.start % BLOCK_COLUMNS):
+        elif stacks and (is_aligned or (self.new_forms and taps.dilation > 1)):
             result = self._stacked(wide)
         else:
             result = self._sum(wide, taps.dense() if dense or taps.span <= DENSE_TAPS else [taps])
@@ -78,7 +86,7 @@ class FoldedConv:
         bias = None if window.bias is None else np.tile(window.bias, phases)
         window = replace(window, taps=window.taps.packed(phases), bias=bias, phases=phases)
         shape = (self.batch, self.channels * phases, self.rows, columns)
-        inner = FoldedConv(self.builder, window, shape)
+        inner = FoldedConv(self.builder, window, shape, self.new_forms)
         inner.convs = self.convs
         return inner.emit(self._regrouped(source, columns), dense)
 
@@ -95,19 +103,30 @@ class FoldedConv:
 
     def _with_neighbours(self, source: str) -> str:
         before = [
-            self._borrowed(source, distance, max(self.columns - wanted, 0), self.columns)
+            self._in_blocks(source, distance, max(self.columns - wanted, 0), self.columns)
             for distance, wanted in enumerate(range(self.left, 0, -self.columns), 1)
         ]
         after = [
-            self._borrowed(source, -distance, 0, min(wanted, self.columns))
+            self._in_blocks(source, -distance, 0, min(wanted, self.columns))
             for distance, wanted in enumerate(range(self.right, 0, -self.columns), 1)
         ]
         parts = [*reversed(before), source, *after]
         return self._op("Concat", "halo", *parts, axis=3) if before or after else source
 
+    def _in_blocks(self, source: str, down: int, first: int, end: int) -> str:
+        """Given wider ends, the compiler cuts all that comes before into tiles of one block."""
+        is_wide = end - first > BLOCK_COLUMNS and not self.columns % BLOCK_COLUMNS
+        if not (self.new_forms and is_wide) or self.window.beyond == "reflect":
+            return self._borrowed(source, down, first, end)
+        starts = range(first, end, BLOCK_COLUMNS)
+        blocks = [self._borrowed(source, down, start, start + BLOCK_COLUMNS) for start in starts]
+        return self._op("Concat", "blocks", *blocks, axis=3)
+
     def _borrowed(self, source: str, down: int, first: int, end: int) -> str:
         """Some columns of every row, moved ``down`` rows. At the edge, padding comes in."""
         above, below, beyond = max(down, 0), max(-down, 0), self.window.beyond
+        if below and self.window.spare:
+            return self._with_spare(source, first, end)
         # The compiler can cut all that comes before into tiles as narrow as the borrowed ends.
         # It does not if the rows move first, which is cheap while the data is in one chunk.
         if rows_first := self.chunk == self.columns and beyond != "reflect":
@@ -125,6 +144,14 @@ class FoldedConv:
             inputs.append(self._constant(np.array(beyond, self.window.taps.kernel.dtype), "fill"))
         shifted = self._op("Pad", "shifted", *inputs)
         return self._columns(shifted, first, end - first) if rows_first else shifted
+
+    def _with_spare(self, source: str, first: int, end: int) -> str:
+        """The last row borrows from the samples that the rows leave over."""
+        ends = self._slice("ends", source, [1, first], [self.rows, end], [2, 3])
+        length, shape = self.rows * self.columns, [self.batch, self.channels, 1, end - first]
+        spare = self._slice("spare", self.window.source, [length + first], [length + end], [2])
+        edge = self._op("Reshape", "edge", spare, self.builder.ints(shape))
+        return self._op("Concat", "shifted", ends, edge, axis=2)
 
     def _sum(self, wide: str, pieces: list[Taps]) -> str:
         if len(pieces) == 1:
@@ -149,10 +176,22 @@ class FoldedConv:
         return self._op("Concat", "joined", *parts, axis=3) if len(parts) > 1 else parts[0]
 
     def _stacked(self, wide: str) -> str:
-        """Taps that are whole blocks apart become channels of one 1×1 Conv."""
+        """The taps become channels of one 1×1 Conv.
+
+        A view must begin on the edge of a block. So the data is copied once for each other column
+        of a block that a tap begins in, which is three times at most.
+        """
         kernel, start, dilation = self.window.taps
-        firsts = (self.left + start + tap * dilation for tap in range(kernel.shape[-1]))
-        views = [self._columns(wide, first, self.columns) for first in firsts]
+        firsts = [self.left + start + tap * dilation for tap in range(kernel.shape[-1])]
+        lasts = {first % BLOCK_COLUMNS: first for first in firsts}
+        moved = {
+            inside: self._columns(wide, inside, last - inside + self.columns) if inside else wide
+            for inside, last in lasts.items()
+        }
+        places = (divmod(first, BLOCK_COLUMNS) for first in firsts)
+        views = [
+            self._columns(moved[n], block * BLOCK_COLUMNS, self.columns) for block, n in places
+        ]
         flat = Taps(kernel.transpose(0, 2, 1).reshape(len(kernel), -1, 1), 0)
         return self._conv(
             self._op("Concat", "taps", *views, axis=1), flat, self.window.bias, "conv"

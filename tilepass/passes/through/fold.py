@@ -32,17 +32,19 @@ class Folded(NamedTuple):
     forms: dict[str, str]
 
 
-def fold_through(graph: Graph, rows: int, dense: Container[str] = ()) -> Folded:
-    """The Convs whose outputs are in ``dense`` become short undilated ones."""
+def fold_through(
+    graph: Graph, rows: int, dense: Container[str] = (), new_forms: bool = False
+) -> Folded:
+    """The Convs whose outputs are in ``dense`` become short undilated ones: see ``FoldedConv``."""
     windows, refused = {}, {}
     for node in (node for node in graph.nodes if rule_of(node.op).is_convolution):
         try:
-            windows[node] = foldable_window(node, graph, rows)
+            windows[node] = foldable_window(node, graph, rows, new_forms)
         except Refusal as refusal:
             refused[node] = str(refusal)
     if not windows:
         return Folded(graph.model, {}, refused, {})
-    folder = _Folder(graph, rows, windows)
+    folder = _Folder(graph, rows, windows, new_forms)
     convs = {}
     for node in graph.nodes:
         if node in windows:
@@ -54,12 +56,12 @@ def fold_through(graph: Graph, rows: int, dense: Container[str] = ()) -> Folded:
     return Folded(folder.builder.finish(), convs, refused, folder.forms)
 
 
-def foldable_window(node: Node, graph: Graph, rows: int) -> Convolution:
+def foldable_window(node: Node, graph: Graph, rows: int, may_spare: bool = False) -> Convolution:
     if graph.opset < OLDEST_OPSET:
         raise Refusal(f"opset {graph.opset} is too old; convert it to {OLDEST_OPSET} or later")
-    window = window_of(node, graph)
-    for name in (window.source, window.result):
-        length = known_size(graph.shape(name)[TIME_AXIS:])
+    window = window_of(node, graph, may_spare)
+    for name, spare in ((window.source, window.spare), (window.result, 0)):
+        length = known_size(graph.shape(name)[TIME_AXIS:]) - spare
         if not graph.type(name).is_static:
             raise Refusal("its shape is not fixed; fold a bucket, or give --shape with --pin")
         if length % rows:
@@ -69,8 +71,9 @@ def foldable_window(node: Node, graph: Graph, rows: int) -> Convolution:
             )
         if length < rows * BLOCK_COLUMNS:
             raise Refusal(f"its length {length} is too short to fill {rows} rows")
-    length, taps = known_size(graph.shape(window.source)[TIME_AXIS:]), window.taps
-    room = length // rows if window.beyond == "reflect" else length - length // rows
+    length, taps = known_size(graph.shape(window.source)[TIME_AXIS:]) - window.spare, window.taps
+    one_row = window.beyond == "reflect" or window.spare
+    room = length // rows if one_row else length - length // rows
     if max(-taps.start, taps.start + taps.span) + BLOCK_COLUMNS >= room:
         raise Refusal(f"it reaches too far for {rows} rows of {length // rows} samples")
     return window
@@ -79,8 +82,11 @@ def foldable_window(node: Node, graph: Graph, rows: int) -> Convolution:
 class _Folder:
     """A value is made in one form, and is reshaped to the other when a reader needs that."""
 
-    def __init__(self, graph: Graph, rows: int, windows: dict[Node, Convolution]) -> None:
+    def __init__(
+        self, graph: Graph, rows: int, windows: dict[Node, Convolution], new_forms: bool
+    ) -> None:
         self.graph, self.rows, self.builder = graph, rows, Builder(graph)
+        self._new_forms = new_forms
         self.forms: dict[str, str] = {}
         self.made_folded: set[str] = set()
         self._unfolded: set[str] = set()
@@ -130,10 +136,10 @@ class _Folder:
             return []
         return [i for i, shape in enumerate(shapes) if len(shape) == 3 or set(shape) - {1}]
 
-    def _shape(self, name: str) -> tuple[int, int, int, int]:
+    def _shape(self, name: str, spare: int = 0) -> tuple[int, int, int, int]:
         batch, channels, length = (known_size([d]) for d in (1, 1, *self.graph.shape(name))[-3:])
         rows = 1 if length == 1 else self.rows
-        return batch, channels, rows, length // rows
+        return batch, channels, rows, (length - spare) // rows
 
     def folded(self, name: str) -> str:
         if name not in self.forms:
@@ -153,13 +159,24 @@ class _Folder:
         return name
 
     def window(self, window: Convolution, dense: bool) -> list[str]:
-        conv = FoldedConv(self.builder, window, self._shape(window.source))
-        self.forms[window.result] = conv.emit(self.folded(window.source), dense)
+        shape = self._shape(window.source, window.spare)
+        source = self._without_spare(window, shape) if window.spare else self.folded(window.source)
+        conv = FoldedConv(self.builder, window, shape, self._new_forms)
+        self.forms[window.result] = conv.emit(source, dense)
         self.made_folded.add(window.result)
         return conv.convs
 
+    def _without_spare(self, window: Convolution, shape: tuple[int, int, int, int]) -> str:
+        builder, stem = self.builder, marked(window.result, "source")
+        lists = map(builder.ints, ([0], [-window.spare], [TIME_AXIS]))
+        used = builder.op("Slice", [self.flat(window.source), *lists], stem)
+        return builder.op("Reshape", [used, builder.ints(shape)], stem)
+
     def other(self, node: Node) -> None:
-        source, widths = node.input(0), long_reflection(node, self.graph, self.rows)
+        source, widths = (
+            node.input(0),
+            long_reflection(node, self.graph, self.rows, self._new_forms),
+        )
         if widths and source in self.made_folded and not self._length(node.output) % self.rows:
             self.forms[node.output] = reflect(
                 self.builder, node, self.forms[source], widths, self.rows

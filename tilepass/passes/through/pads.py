@@ -11,14 +11,15 @@ from tilepass.model.types import known_size
 _FITS_VTCM_TWICE = 2**21  # Values of 16 bits.
 
 
-def long_reflection(node: Node, graph: Graph, rows: int) -> tuple[int, int] | None:
+def long_reflection(node: Node, graph: Graph, rows: int, any_size: bool) -> tuple[int, int] | None:
     """The widths before and after, if ``node`` is such a Pad in time."""
     if node.op != "Pad" or node.attribute("mode") != b"reflect" or node.input(3):
         return None
     widths, shape = graph.ints(node, "pads", 1), graph.shape(node.input(0))
     if not widths or len(shape) != 3 or any(widths[:2] + widths[3:5]) or min(widths) < 0:
         return None
-    fits = known_size(shape) > _FITS_VTCM_TWICE and max(widths) + 1 < known_size(shape[2:]) // rows
+    is_long = any_size or known_size(shape) > _FITS_VTCM_TWICE
+    fits = is_long and max(widths) + 1 < known_size(shape[2:]) // rows
     return (widths[2], widths[5]) if fits else None
 
 

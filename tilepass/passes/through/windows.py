@@ -13,6 +13,7 @@ from tilepass.passes.ops.rule import Refusal
 # Past this many taps, or with any dilation, Hexagon takes a slower kernel that is also wrong
 # for 16-bit weights.
 DENSE_TAPS = 7
+_WIDEST_ROUNDING = 3  # Rows borrow whole blocks of 4 columns.
 
 
 class Taps(NamedTuple):
@@ -53,6 +54,7 @@ class Convolution:
     """A Conv or ConvTranspose from ``source``, with ``beyond`` past both ends, to ``result``.
 
     With ``phases``, the kernel writes that many samples for each one, side by side in channels.
+    The source of a strided Conv may end in ``spare`` samples, which begin no window.
     """
 
     source: str
@@ -63,9 +65,10 @@ class Convolution:
     stride: int = 1
     phases: int = 1
     beyond: float | Literal["reflect"] = 0.0
+    spare: int = 0
 
 
-def window_of(node: Node, graph: Graph) -> Convolution:
+def window_of(node: Node, graph: Graph, may_spare: bool = False) -> Convolution:
     """Raises Refusal unless the rows of the result are computed from the same rows of the input."""
     kernel, bias = graph.array(node.input(1)), graph.array(node.input(2))
     if kernel is None or (node.input(2) and bias is None):
@@ -92,6 +95,12 @@ def window_of(node: Node, graph: Graph) -> Convolution:
         window = Convolution(node.input(0), result, taps, bias, phases=stride)
     else:
         raise Refusal("a grouped or dilated ConvTranspose has no folded form")
+    spare = (
+        known_size(graph.shape(window.source)[2:]) - known_size(graph.shape(result)[2:]) * stride
+    )
+    beyond_last = window.taps.start + window.taps.span - stride
+    if may_spare and window.stride > 1 and spare >= max(beyond_last, 0) + _WIDEST_ROUNDING:
+        return replace(window, spare=spare)
     return _in_step(window, node, graph)
 
 

@@ -38,14 +38,14 @@ def provider_options(chip: Chip) -> dict[str, str]:
     return settings | session.options_for(chip)
 
 
-def compile_binaries(graphs: Mapping[str, Model], chip: Chip) -> Binaries:
+def compile_binaries(graphs: Mapping[str, Model], chip: Chip, apart: bool = False) -> Binaries:
     """``graphs`` are static, and keyed by plain file names. The first one's binary is ``BINARY``.
 
-    Where the chip allows, that holds them all.
+    Where the chip allows, that holds them all, unless they are to stay ``apart``.
     """
     for model in graphs.values():
         check_precision(model, chip)
-    if chip.shares_weights(len(graphs)):
+    if chip.shares_weights(len(graphs)) and not apart:
         return _compile_together(graphs, chip, BINARY)
     files = [BINARY, *(str(Path(name).with_suffix(".bin")) for name in [*graphs][1:])]
     parts = [

@@ -12,8 +12,11 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array
+from tilepass.model.types import known_size
 from tilepass.passes.lower import Lowered, lower
 from tilepass.passes.plan import Integers, Plan
+from tilepass.passes.quantise.centres import carriers
+from tilepass.passes.quantise.gains import convs_behind
 from tilepass.passes.quantise.parameters import Range
 from tilepass.passes.quantise.qdq import needs_range
 from tilepass.passes.quantise.sites import norm_site
@@ -25,9 +28,12 @@ from tilepass.tuning.integers.outcome import Clipped
 _HEADROOM = 2.0
 _HEADROOM_OF_FEW = 3.0
 TIGHT_HEADROOM = 1.3
+_SMALL = 1024  # Such values, as a speaker's, vary most and cost least, so they are never tight.
 FEW = 4
 _FEWEST_SAMPLES = 16  # The variance of fewer can be tiny, which would widen every range.
+_EMPTIEST = 16  # Where one sample in so many is valid, a norm needs four times the range.
 _CENTRED_ON = 6
+_ROOM_OF_A_CHANNEL, _MOST_GAIN = 1.5, 8  # One channel's peak varies more than the highest does.
 _LOPSIDED = 4.0  # A mean of this many deviations costs a masked norm up to 4 bits.
 
 
@@ -46,8 +52,9 @@ def extremes(arranged: Lowered, samples: Sequence[Sample]) -> dict[str, Array]:
     graph, ends = arranged.graph, []
     builder, names = Builder(graph), needs_range(graph)
     for name in names:
-        mask = arranged.masked_later.get(name)
-        valid = builder.op("Mul", [name, mask], f"{name}/valid") if mask else name
+        valid = _part_that_counts(name, graph)
+        if mask := arranged.masked_later.get(valid):
+            valid = builder.op("Mul", [valid, mask], f"{name}/valid")
         ends += [builder.op(op, [valid], op, keepdims=0) for op in ("ReduceMin", "ReduceMax")]
     runs = _watching(builder, ends, samples)
     table = np.array([[run[end] for end in ends] for run in runs]).reshape(len(runs), -1, 2)
@@ -57,15 +64,29 @@ def extremes(arranged: Lowered, samples: Sequence[Sample]) -> dict[str, Array]:
     return {name: np.concatenate(parts, axis=1) for name, parts in chunks.items()}
 
 
+def _part_that_counts(name: str, graph: Graph) -> str:
+    """What a Slice drops, or a Clip cuts off, needs no room."""
+    part = later = name
+    while (reader := graph.sole_reader(later)) and reader.op in ("Slice", "Concat", "Clip"):
+        if reader.op == "Clip" or (reader.op == "Slice" and part == later):
+            part = reader.output
+        later = reader.output
+    return part
+
+
 def calibrate(graph: Graph, schedule: Plan, samples: Sequence[Sample]) -> Plan:
-    """``schedule`` with the ranges of ``samples``. They serve any choice of weights."""
+    """``schedule`` with the ranges of ``samples``. They serve any choice of weights.
+
+    If it has centres or gains already, they are kept.
+    """
     assert schedule.integers is not None
-    plan = replace(schedule, integers=Integers())
-    folded = lower(graph, plan, before="integer norms")
-    centres = _centres(folded, evenly(samples, _CENTRED_ON))
-    arranged = folded.resume(replace(plan, integers=Integers(centres=centres)), before="quantise")
-    ranges = _ranges(arranged, samples, _headroom(samples, schedule.integers.tight))
-    return replace(schedule, integers=replace(schedule.integers, ranges=ranges, centres=centres))
+    given, plan = schedule.integers, replace(schedule, integers=Integers())
+    prepared, few = lower(graph, plan, before="equalise"), evenly(samples, _CENTRED_ON)
+    centres, gains = given.centres or _centres(prepared, few), given.gains or _gains(prepared, few)
+    integers = Integers(centres=centres, gains=gains, tight=given.tight)
+    arranged = prepared.resume(replace(plan, integers=integers), before="quantise")
+    ranges = _ranges(arranged, samples, _headroom(samples, given.tight))
+    return replace(schedule, integers=replace(integers, weights=given.weights, ranges=ranges))
 
 
 def arranged_for(graph: Graph, plan: Plan) -> Lowered:
@@ -75,9 +96,9 @@ def arranged_for(graph: Graph, plan: Plan) -> Lowered:
     return lower(graph, replace(plan, integers=integers), before="quantise")
 
 
-def _centres(folded: Lowered, samples: Sequence[Sample]) -> dict[str, list[float]]:
-    """The mean of each channel, for the masked norms whose means dwarf their deviations."""
-    graph, masks = folded.graph, folded.masks
+def _centres(prepared: Lowered, samples: Sequence[Sample]) -> dict[str, list[float]]:
+    """The mean of each channel before a masked norm, if it is free to take off, or is large."""
+    graph, masks = prepared.graph, prepared.masks
     sites = (norm_site(node, graph, masks) for node in graph.nodes)
     builder, moments = Builder(graph), {}
     for site in (site for site in sites if site and site.mask):
@@ -92,22 +113,47 @@ def _centres(folded: Lowered, samples: Sequence[Sample]) -> dict[str, list[float
     centres = {}
     for data, pair in moments.items():
         means, squares = (np.array([run[name].ravel() for run in runs], float) for name in pair)
-        if (means**2 > _LOPSIDED**2 * (squares - means**2)).any():
+        if carriers(data, graph) or (means**2 > _LOPSIDED**2 * (squares - means**2)).any():
             centres[data] = [float(f"{mean:.3g}") for mean in means.mean(0)]
     return centres
+
+
+def _gains(prepared: Lowered, samples: Sequence[Sample]) -> dict[str, list[float]]:
+    """What brings each channel's peak near the highest, where most channels gain a bit by it."""
+    graph, masks = prepared.graph, prepared.masks
+    builder, peaks = Builder(graph), {}
+    for node in graph.nodes:
+        if convs := convs_behind(node, graph, masks):
+            sizes = builder.op("Abs", [convs[0].input(0)], "size")
+            peaks[node.output] = builder.op("ReduceMax", [sizes], "peak", keepdims=0)
+            builder.set_axes(builder.nodes[-1], [0, *range(2, len(graph.shape(node.output)))])
+    runs = _watching(builder, list(peaks.values()), samples) if peaks else []
+    gains = {}
+    for name, peak in peaks.items():
+        seen = np.nan_to_num(np.max([run[peak] for run in runs], axis=0), posinf=0)
+        own = np.clip(seen.max() / (_ROOM_OF_A_CHANNEL * seen + 1e-30), 1, _MOST_GAIN)
+        if np.median(own) >= 2:
+            gains[name] = [float(f"{gain:.2g}") for gain in own]
+    return gains
 
 
 def _ranges(arranged: Lowered, samples: Sequence[Sample], headroom: float) -> dict[str, Range]:
     seen = extremes(arranged, [*samples, *_other_lengths(arranged.graph, samples[0])])
     ranges = {}
     for name, ends in seen.items():
+        is_small = (
+            0 < known_size(arranged.graph.shape(_part_that_counts(name, arranged.graph))) <= _SMALL
+        )
         if not np.isfinite(ends[: len(samples)]).all():
             raise BadInput(
                 f"On one of --inputs the value {name!r} is NaN or infinite, which integers cannot "
                 "hold. Leave that input out."
             )
         finite = ends[np.isfinite(ends)]
-        widened = _times((finite.min(initial=0), finite.max(initial=0)), headroom)
+        widened = _times(
+            (finite.min(initial=0), finite.max(initial=0)),
+            max(headroom, _HEADROOM) if is_small else headroom,
+        )
         ranges[name] = (0.0, 1.0) if name in arranged.masks else widened
     return ranges
 
@@ -132,7 +178,8 @@ def _other_lengths(graph: Graph, sample: Sample) -> list[Sample]:
     padding = Padding.of(graph.model)
     if padding is None or sample.length is None:
         return []
-    lengths = (n for n in range(1, padding.size + 1) if _has_samples(padding, n))
+    least = max(padding.size // _EMPTIEST, 1)
+    lengths = (n for n in range(least, padding.size + 1) if _has_samples(padding, n))
     return [
         padded_excerpt(sample, padding, sample.length // 2, length)
         for length in (next(lengths, padding.size), padding.size)

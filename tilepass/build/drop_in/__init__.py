@@ -1,0 +1,1 @@
+"""A drop-in: one ONNX file that takes the original's place, with the compiled graphs inside."""

@@ -1,0 +1,192 @@
+"""Runs a drop-in where a package would run."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+from onnx import TensorProto
+from onnx.helper import make_tensor_value_info, np_dtype_to_tensor_dtype
+
+from tilepass.build.drop_in.manifest import Embedded, open_drop_in, stored_file
+from tilepass.checks.execute import exposing, repeatable
+from tilepass.model.builder import remove_named
+from tilepass.model.load import Model
+from tilepass.model.staging import stage
+from tilepass.model.types import TensorType, known_size
+from tilepass.runner import Call, Result, Runner, sessions
+from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
+from tilepass.runner.package import File, Package
+from tilepass.runner.results import Array, Feeds
+from tilepass.runner.runner import Fallback
+from tilepass.support import children
+from tilepass.support.errors import BadInput
+from tilepass.support.files import StrPath, sha256_file, write_bytes
+
+
+class DropInRunner(Runner):
+    """One session runs the whole file. ``package`` has what its manifest says, and no steps.
+
+    The CPU cannot open a compiled graph. There the file runs without them, and each step takes
+    its way for an input that does not fit. In the emulator, and with ``guard``, the host's nodes
+    run once more on what the steps gave, so that they can be timed alone.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        on: Place = "cpu",
+        chip: str | None = None,
+        threads: int | None = None,
+        executor: Executor = in_process,
+        guard: bool = False,
+    ) -> None:
+        if on not in get_args(Place):
+            raise BadInput(f"Cannot run on {on!r}. Choose from: {', '.join(get_args(Place))}.")
+        self.path, self.on, self.threads = Path(path).absolute(), on, threads
+        self.folder = self.path.parent
+        self.model, own = open_drop_in(Path(path))
+        self.manifest = own
+        self.package = Package(
+            model=own.model,
+            model_fingerprint=own.model_fingerprint,
+            inputs=own.inputs,
+            outputs=own.outputs,
+            steps=[],
+            stream=None,
+            weights=self.path.name,
+            chips={own.chip: own.target},
+            versions=own.versions,
+            recipe=own.recipe,
+            files={self.path.name: File(self.path.stat().st_size, sha256_file(self.path))},
+        )
+        self.chip = self._choose(chip)
+        if on != "cpu":
+            sessions.check_place(real=on == "npu")
+        self._times_host = on == "emulator" or (guard and on == "cpu")
+        self._executor, self._closing = executor, ExitStack()
+        self._opened: dict[str, Run] = {}
+        self._graphs: dict[str, Run] = {}
+
+    def stream(self, feeds: Feeds, host_fallback: Fallback = True) -> Iterator[Result]:
+        """One part. What does not fit always runs on the CPU, as it does in an app."""
+        given, start = self._checked(feeds), time.perf_counter()
+        made = self.values(given)
+        seconds = time.perf_counter() - start
+        on_npu, on_host = (0.0, seconds) if self.on == "cpu" else (seconds, 0.0)
+        if self._times_host:
+            results = self._results(made)
+            again = time.perf_counter()
+            self._without_graphs()(given | results)
+            on_npu, on_host = again - start, time.perf_counter() - again
+        calls = [call for graph in self.manifest.graphs for call in self._calls(graph, made)]
+        calls[0] = replace(calls[0], seconds=on_npu)
+        outputs = {name: made[name] for name in self.package.outputs}
+        yield Result(outputs, [*calls, Call("host", False, on_host)])
+
+    def values(self, feeds: Feeds) -> dict[str, Array]:
+        """The outputs, and for each step what it read, what it gave, and which way it took."""
+        if self.on == "cpu":
+            return self._without_graphs()({**feeds, **self._results(None)})
+        return self._whole()(feeds)
+
+    def load(self) -> None:
+        if self.on != "cpu":
+            self._whole()
+        if self.on == "cpu" or self._times_host:
+            self._without_graphs()
+
+    def file(self, name: str) -> Path:
+        data = stored_file(self.model.proto, name.removeprefix("data/"))
+        if data is None:
+            raise BadInput(f"The drop-in {self.path} has no {name}. Build it again.")
+        path = self._closing.enter_context(children.workspace()) / Path(name).name
+        write_bytes(path, data)
+        return path
+
+    def _calls(self, graph: Embedded, made: Feeds) -> Iterator[Call]:
+        frames, kept = int(made[graph.value("frames")].item()), self._was_kept(graph, made)
+        yield Call(graph.step, True, 0.0, graph.size, frames if kept else 0, graph.estimated_ms)
+        if not kept:
+            size = graph.size if made[graph.value("fits")] else None
+            yield Call(graph.step, False, 0.0, size, frames, fallback=True)
+
+    def _was_kept(self, graph: Embedded, made: Feeds) -> bool:
+        return bool(made[graph.value("fits" if self.on == "cpu" else "kept")])
+
+    def _results(self, made: Feeds | None) -> dict[str, Array]:
+        """What stands in for the compiled graphs: what the steps ``made``, or else nothing."""
+        results = {name: np.zeros(shape, dtype) for name, (shape, dtype) in self._taken_out.items()}
+        for graph in self.manifest.graphs if made else ():
+            assert made is not None
+            if self._was_kept(graph, made):
+                results[graph.value("taken")] = np.array(True)
+                for number, name in enumerate(graph.outputs):
+                    padded = results[graph.value(f"window_out{number}")]
+                    padded[tuple(map(slice, made[name].shape))] = made[name]
+        return results
+
+    @cached_property
+    def _taken_out(self) -> dict[str, tuple[list[int], np.dtype[np.generic]]]:
+        """The inputs that the file gains when it loses its graphs."""
+        proto, names = self.model.proto, {}
+        types = {value.name: TensorType.of(value) for value in proto.graph.value_info}
+        for graph in self.manifest.graphs:
+            node = graph.node_in(proto)
+            names |= {name: types[name] for name in (node.output if node else ())}
+            names[graph.value("taken")] = TensorType(TensorProto.BOOL, ())
+        return {
+            name: ([known_size([dim]) for dim in kind.shape or ()], kind.numpy_dtype)
+            for name, kind in names.items()
+        }
+
+    def _exposed(self) -> Model:
+        names = []
+        for graph in self.manifest.graphs:
+            node = graph.node_in(self.model.proto)
+            names += [*map(graph.value, ("frames", "fits", "kept")), *graph.outputs]
+            names += node.input if node and self.on == "cpu" else ()
+        return exposing(self.model, names)
+
+    def _whole(self) -> Run:
+        if "whole" not in self._opened:
+            model, digests = self._exposed(), [self.package.files[self.path.name].sha256]
+            if repeatable(model) is not model:  # Its noise must not come from another run's cache.
+                digests.append(uuid.uuid4().hex)
+            self._opened["whole"] = self._open(model, self.on, tuple(digests))
+        return self._opened["whole"]
+
+    def _without_graphs(self) -> Run:
+        if "host" not in self._opened:
+            model = self._exposed()
+            whole = model.proto.graph
+            taken = {one.value("kept"): one.value("taken") for one in self.manifest.graphs}
+            for index, node in reversed(list(enumerate(whole.node))):
+                if node.op_type == "EPContext":
+                    del whole.node[index]
+                elif node.op_type == "If":
+                    node.input[0] = taken.get(node.input[0], node.input[0])
+            remove_named(whole.value_info, set(self._taken_out))
+            for name, (shape, dtype) in self._taken_out.items():
+                whole.input.append(
+                    make_tensor_value_info(name, np_dtype_to_tensor_dtype(dtype), shape)
+                )
+            self._opened["host"] = self._open(model, "cpu")
+        return self._opened["host"]
+
+    def _open(self, model: Model, on: Place, digests: tuple[str, ...] = ()) -> Run:
+        folder = self._closing.enter_context(children.workspace())
+        file = ModelFile(
+            path=stage(Model(model.proto), folder / self.path.name).path,
+            at_close=self._closing.callback,
+            on=on,
+            threads=self.threads,
+            digests=digests,
+            options=self.manifest.target.options,
+        )
+        return self._executor(file)

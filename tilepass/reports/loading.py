@@ -1,0 +1,44 @@
+"""The few lines with which an app loads a drop-in."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tilepass.reports.blocks import Block, Code, Heading
+
+_PYTHON = """\
+import onnxruntime as ort, onnxruntime_qnn as qnn
+ort.register_execution_provider_library("QNNExecutionProvider", qnn.get_library_path())
+devices = [d for d in ort.get_ep_devices() if d.ep_name == "QNNExecutionProvider"]
+devices = [d for d in devices if d.device.type == ort.OrtHardwareDeviceType.NPU] or devices
+options = ort.SessionOptions()
+options.add_provider_for_devices(devices, {{"backend_path": qnn.get_qnn_htp_path(), {pairs}}})
+session = ort.InferenceSession({name}, options)"""
+_KOTLIN = """\
+env.registerExecutionProviderLibrary("QNNExecutionProvider", "libonnxruntime_providers_qnn.so")
+val devices = env.epDevices.filter {{ it.epName == "QNNExecutionProvider" }}
+val options = OrtSession.SessionOptions()
+options.addExecutionProvider(devices, mapOf("backend_path" to "libQnnHtp.so", {pairs}))
+val session = env.createSession(File(context.filesDir, {name}).path, options)"""
+_CPP = """\
+env.RegisterExecutionProviderLibrary("QNNExecutionProvider", ORT_TSTR("libonnxruntime_providers_qnn.so"));
+std::vector<Ort::ConstEpDevice> devices;
+for (auto d : env.GetEpDevices()) if (std::string(d.EpName()) == "QNNExecutionProvider") devices.push_back(d);
+Ort::SessionOptions options;
+options.AppendExecutionProvider_V2(env, devices, std::unordered_map<std::string, std::string>{{{{"backend_path", "libQnnHtp.so"}}, {pairs}}});
+Ort::Session session(env, ORT_TSTR({name}), options);"""
+_LANGUAGES = {
+    "Python": (_PYTHON, "{}: {}"),
+    "Kotlin": (_KOTLIN, "{} to {}"),
+    "C++": (_CPP, "{{{}, {}}}"),
+}
+
+
+def loading_blocks(output: str, options: Mapping[str, str]) -> Iterator[Block]:
+    settings = {**options, "htp_performance_mode": "burst"}
+    for language, (text, pair) in _LANGUAGES.items():
+        name = json.dumps(output if language == "Python" else Path(output).name, ensure_ascii=False)
+        name = name.replace("$", "\\$") if language == "Kotlin" else name
+        pairs = ", ".join(pair.format(*map(json.dumps, one)) for one in settings.items())
+        yield Heading(f"To load it in {language}")
+        yield Code(text.format(name=name, pairs=pairs))

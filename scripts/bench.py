@@ -10,7 +10,10 @@ NAMES = {
     "adain": "tiling on a lone AdaIN, and inside Kokoro's generator",
     "buckets": "Kokoro's tuned fp16 buckets beside their alternatives",
     "build": "the time of piper build, against an earlier revision",
-    "integers": "int16 models beside their alternatives",
+    "drop_in": "drop-ins beside their stock models, on one sentence",
+    "forms": "vocoders in int16, against release 0.1.0",
+    "generator": "Kokoro's generator in a package, against release 0.1.0",
+    "integers": "int16 decoders beside their alternatives",
     "package": "a package's time and memory at ten times the length",
     "rewrite": "the time and memory of rewrite on Kokoro",
     "size": "rewrite on 250,000 nodes, and on more than 2 GB",
@@ -19,7 +22,7 @@ NAMES = {
 
 
 def main() -> None:
-    listing = "\n".join(f"  {name:<10}{about}" for name, about in NAMES.items())
+    listing = "\n".join(f"  {name:<11}{about}" for name, about in NAMES.items())
     chooser = argparse.ArgumentParser(
         description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -85,12 +85,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--budget", type=float, default=120)
+    parser.add_argument("--drop-in", action="store_true", help="build that, and not a package")
     arguments, results = parser.parse_args(), []
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     for path in arguments.models:
         try:
             with TemporaryDirectory() as folder:
-                results.append(check(path, Path(folder, "package"), arguments.budget))
+                output = Path(folder, "drop-in.onnx" if arguments.drop_in else "package")
+                results.append(check(path, output, arguments.budget))
         except TilepassError as error:
             print(f"{path.name}: {error}", flush=True)
             results.append(False)

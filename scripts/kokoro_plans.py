@@ -1,4 +1,4 @@
-"""Makes the stored integer plan of Kokoro's generator. `bench.py kokoro` then emulates it.
+"""Makes the stored integer plan of Kokoro's generator. `bench.py generator` emulates it.
 
 The plan serves every size. So each utterance is run in the smallest bucket that holds it, the
 shortest ones in the largest too, and each value gets the widest range of them all.

@@ -79,13 +79,16 @@ def fine_generator(parts: Parts) -> Model:
     return cut(edited, ports, both, name="kokoro_generator")
 
 
+def model_feeds(take: Take) -> Feeds:
+    voice, text, speed = take
+    front = KokoroFrontEnd(find_voice(voice), speed)
+    return front.feeds(" ".join(one.phonemes for one in front.read(text)))
+
+
 def generator_feeds(takes: Iterable[Take]) -> Iterator[Feeds]:
-    parts, inputs = Parts(), []
-    for voice, text, speed in takes:
-        front = KokoroFrontEnd(find_voice(voice), speed)
-        feeds = dict(front.feeds(" ".join(one.phonemes for one in front.read(text))))
+    parts, inputs = Parts(), [dict(model_feeds(take)) for take in takes]
+    for feeds in inputs:
         feeds["voice"] = feeds.pop("style")
-        inputs.append(feeds)
     fronts = run_on_cpu(parts.piece("front"), inputs)
     sources = run_on_cpu(parts.piece("source"), [{"f0": front["f0"]} for front in fronts])
     for front, source in zip(fronts, sources, strict=True):

@@ -1,14 +1,12 @@
 """Times piper build with an empty cache and no flags: an earlier revision, then this checkout."""
 
-import json
-import os
-import shutil
-import subprocess
 import sys
 import time
 from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from released import REVISION, ROOT, built_by, check_out
 
 from benchmarks.measuring import Outcome
 from tilepass.piper.voices import find_voice
@@ -16,32 +14,20 @@ from tilepass.targets.host import host_setup
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results, Row, Table
 
-ROOT = Path(__file__).resolve().parents[2]
 MOST_OF_THE_EARLIER_TIME = 0.4
 MIN_SNR_DB = 40
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("voice", nargs="?", default="en_US-john-medium")
-    parser.add_argument("--against", default="bcfe61d", metavar="REVISION")
-
-
-def check_out(revision: str, folder: Path) -> Path:
-    archive = folder / "source.zip"
-    subprocess.run(["git", "archive", "-o", archive, revision], cwd=ROOT, check=True)
-    shutil.unpack_archive(archive, folder / "source")
-    return folder / "source"
+    parser.add_argument("--against", default=REVISION, metavar="REVISION")
 
 
 def timed_build(name: str, source: Path, voice: Path) -> Measurement:
-    """With the code in ``source``, and the libraries that are installed here."""
     print(f"Building with {name}", file=sys.stderr)
-    with TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "tilepass", "piper", "build", voice, "-o", "out", "--json"]
-        environment = os.environ | {"PYTHONPATH": str(source), "TILEPASS_CACHE": f"{folder}/cache"}
-        start = time.perf_counter()
-        build = json.loads(subprocess.check_output(command, cwd=folder, env=environment))
-        seconds = time.perf_counter() - start
+    start = time.perf_counter()
+    build = built_by(source, "piper", "build", voice)
+    seconds = time.perf_counter() - start
     decoder = next(step for step in build["steps"] if step["name"] == "npu")
     precisions = {graph["precision"] for graph in decoder["graphs"]}
     emulated = [check["snr_db"] for check in build["checks"] if check["on"] == "emulator"]

@@ -1,7 +1,5 @@
-"""Estimates each integer model beside its alternatives, and emulates it on an unseen phrase.
-
-The decoders are tuned here. Kokoro's buckets replay their stored plans, and are emulated with
-voices that those were not calibrated on. A first run takes about four hours.
+"""Tunes two decoders in integers, estimates them beside their alternatives, and emulates them on
+an unseen phrase. A first run takes about two hours.
 """
 
 from argparse import ArgumentParser
@@ -10,17 +8,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from kokoro_samples import CALIBRATION, HELD_OUT, generator_feeds, waveform_listener
 from piper_decoder import FULL_WIDTH, MEDIUM, decoder_and_inputs
 
 import tilepass
-from benchmarks import alternatives
 from benchmarks.measuring import Outcome, ratio
 from benchmarks.stock_quantiser import stock_w8a16
 from tilepass.checks.samples import Samples
 from tilepass.chips import DEFAULT_CHIP
-from tilepass.kokoro.defaults import BUCKETS
-from tilepass.kokoro.export import Parts
 from tilepass.model.dims import pin
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
@@ -31,7 +25,7 @@ from tilepass.targets.htp.compiler import compiler_setup, simulate
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.targets.results import Results, Row, Table
 from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
-from tilepass.tuning.integers.scoring import Listener, Scorer
+from tilepass.tuning.integers.scoring import Scorer
 
 FRAMES = 64
 EXPORT, STOCK, FP16 = "export in fp16", "stock w8a16", "tuned fp16"
@@ -50,7 +44,6 @@ class Workload(NamedTuple):
     unseen: Feeds
     min_snr: float
     notes: list[str]
-    listen: Listener | None = None
 
 
 def decoder(title: str, voice: str, phrases: int, budget: float) -> Workload:
@@ -66,28 +59,10 @@ def decoder(title: str, voice: str, phrases: int, budget: float) -> Workload:
     return Workload(title, FRAMES, static, tuned.result, rivals, latents[_UNSEEN_PHRASE], 50, notes)
 
 
-def kokoro(frames: int) -> Workload:
-    parts = Parts()
-    bucket = parts.bucket(frames)
-
-    def stock() -> Model:
-        samples = Samples.fitted(list(generator_feeds(parts, CALIBRATION[:2])), bucket)
-        return stock_w8a16(bucket, [sample.feeds for sample in samples])
-
-    rivals = {
-        EXPORT: lambda: alternatives.pinned(parts.piece("generator"), frames),
-        STOCK: stock,
-        FP16: partial(parts.tuned, frames),
-    }
-    (unseen,) = generator_feeds(parts, [HELD_OUT[frames]])
-    ours, listen = parts.tuned(frames, "int16"), waveform_listener(parts)
-    return Workload("Kokoro's generator", frames, bucket, ours, rivals, unseen, 35, [], listen)
-
-
 def measure(work: Workload, rivals: list[str], timeout: float) -> Row:
     samples = Samples.fitted(work.unseen, work.original, halve=False)[:1]
     outputs = run_emulated(work.ours, samples[0].feeds, _NO_LIMIT, DEFAULT_CHIP)
-    snr = Scorer(work.original, samples, work.listen).snr_db(outputs)
+    snr = Scorer(work.original, samples, None).snr_db(outputs)
     ours = simulate(stand_ins.priceable(work.ours), "int16", _NO_LIMIT, False, DEFAULT_CHIP)
     return Row(
         workload=f"{work.frames} frames",
@@ -111,16 +86,13 @@ def targets(name: str, work: Workload, row: Row) -> Iterator[tuple[str, bool]]:
     if name == "piper":
         gain = ratio(times.get(EXPORT), ours.ms)
         yield f"{name} 6× faster than its export: {gain:.2f}×", gain >= 6
-    elif name == "hifigan":
+    else:
         gain = ratio(next((one.ms for one in fastest_first(row.alternatives)), None), ours.ms)
         yield f"{name} 2× faster than its fastest alternative: {gain:.2f}×", gain >= 2
-    else:
-        per_frame = ratio(ours.ms, row.frames)
-        yield f"{name} at most 0.65 ms per frame: {per_frame:.3f}", per_frame <= 0.65
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    names = ["piper", "hifigan", *(f"c{frames}" for frames in BUCKETS)]
+    names = ["piper", "hifigan"]
     rivals = [EXPORT, STOCK, FP16]
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--against", nargs="*", choices=rivals, default=rivals)
@@ -132,7 +104,6 @@ def run(only: list[str], against: list[str], budget: float, timeout: float) -> O
     makers = {
         "piper": partial(decoder, "Piper's decoder", MEDIUM, 9, budget),
         "hifigan": partial(decoder, "HiFi-GAN V1", FULL_WIDTH, 7, budget),
-        **{f"c{frames}": partial(kokoro, frames) for frames in BUCKETS},
     }
     tables: dict[str, Table] = {}
     met: dict[str, bool] = {}

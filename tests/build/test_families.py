@@ -3,20 +3,12 @@
 import numpy as np
 import pytest
 
-from tests.helpers.packages import save_model, snr_against
+from tests.helpers.packages import INVERSE_STFT, save_model, snr_against
 from tilepass import BadInput
 from tilepass.build.build import build
 from tilepass.runner import Runner
 
 pytestmark = pytest.mark.usefixtures("in_process")
-NUMBERS = """
-    zero = Constant<value = int64[1] {0}>()
-    one = Constant<value = int64[1] {1}>()
-    two = Constant<value = int64[1] {2}>()
-    four = Constant<value = int64[1] {4}>()
-    back = Constant<value = int64[1] {-4}>()
-    all = Constant<value = int64[1] {9223372036854775807}>()
-"""
 # A Conv takes its past in front, and a ConvTranspose hands on its unfinished sums.
 CACHED = """
 cached (float[1,8,T] x, float[1,8,4] past, float[1,4,4] sums)
@@ -47,22 +39,6 @@ noisy (float[1,8,T] x) => (float[1,1,U] y) {
     b = Add(a, noise)
     y = Conv<pads = [2, 2]>(b, w4)
 }"""
-# The envelope takes its length from the model's input, as the dynamo exporter has it.
-INVERSE_STFT = """
-vocos (float[1,8,T] x) => (float[1,1,U] y) { NUMBERS
-    a = Conv<pads = [2, 2]>(x, w1)
-    gain = Constant<value = float {100}>()
-    phase = Mul(a, gain)
-    spectrum = Cos(phase)
-    waves = ConvTranspose<strides = [4]>(spectrum, basis)
-    count = Shape<start = 2>(x)
-    shape = Concat<axis = 0>(one, one, count)
-    ones = ConstantOfShape<value = float[1] {1}>(shape)
-    squares = Mul(window, window)
-    envelope = ConvTranspose<strides = [4]>(ones, squares)
-    signal = Div(waves, envelope)
-    y = Slice(signal, four, back, two)
-}"""
 GROUPS = """
 groups (float[1,8,T] x) => (float[1,8,T] y) {
     a = Conv<pads = [2, 2]>(x, w1)
@@ -80,7 +56,7 @@ image (float[batch,3,height,width] x, float[batch,3] style) => (float[batch,3,H,
     gain = Unsqueeze(style, axes)
     y = Mul(a, gain)
 }"""
-SHAPES = {"w4": (1, 8, 5), "basis": (8, 1, 16), "window": (1, 1, 16), "square": (3, 3, 3, 3)}
+SHAPES = {"w4": (1, 8, 5), "square": (3, 3, 3, 3)}
 SHAPES |= {"gains": (2,), "shifts": (2,)}
 
 
@@ -90,7 +66,7 @@ def random(**shapes):
 
 
 def built(text, feeds, folder, **options):
-    model = save_model(text.replace("NUMBERS", NUMBERS), folder / "m.onnx", **SHAPES)
+    model = save_model(text, folder / "m.onnx", **SHAPES)
     build(model, feeds, folder / "p", chips=["none"], **options)
     return model, Runner(folder / "p")
 

@@ -8,6 +8,7 @@ import time
 import zipfile
 from email.parser import BytesParser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import parse_qs, urlparse
 
@@ -18,7 +19,10 @@ from qai_hub import public_api_pb2 as pb
 from qai_hub.util.dataset_entries_converters import dataset_entries_to_h5, h5_to_dataset_entries
 
 from tests.helpers import oracle
-from tilepass.chips import CHIPS
+from tilepass.chips import CHIPS, DEFAULT_CHIP
+from tilepass.runner.reading import read_package
+from tilepass.runner.sessions import on_hexagon
+from tilepass.targets.htp.binaries import provider_options
 
 TOKEN = "s3cr3t-t0ken-for-tests"
 CONTEXT_BYTES = 4321
@@ -38,7 +42,8 @@ class Hub:
         self.failing, self.stalled = set(), set()  # Kinds of job; or, to fail, (kind, name).
         self.times = lambda model: [9000, 2000, 2100, 1900, 2000, 2500]
         self.versions = {"2.9": [], "2.50": ["default"], "2.51": ["latest"]}  # Of QAIRT.
-        self.graphs = {}  # For each built model, the upload behind each of its graphs.
+        self.sources = {}  # For each built model, the upload behind it.
+        self.package = None  # Its portable graphs stand for a binary that the emulator cannot load.
         self.unit = pb.COMPUTE_UNIT_NPU
         self._ids = itertools.count(1)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -53,8 +58,13 @@ class Hub:
     def submitted(self, kind):
         return [getattr(job, kind) for job in self.jobs.values() if job.HasField(kind)]
 
-    def uploaded(self, model_id, graph=None):
-        data = self.files[self.graphs[model_id][graph] if model_id in self.graphs else model_id]
+    def archive(self, model_id):
+        with zipfile.ZipFile(io.BytesIO(self.files[model_id])) as archive:
+            names = (name for name in archive.namelist() if not name.endswith("/"))
+            return {Path(name).name: archive.read(name) for name in names}
+
+    def uploaded(self, model_id):
+        data = self.files[self.sources.get(model_id, model_id)]
         if not data.startswith(b"PK"):
             return onnx.load_from_string(data)
         with zipfile.ZipFile(io.BytesIO(data)) as archive, TemporaryDirectory() as folder:
@@ -131,14 +141,8 @@ class Hub:
         if option(inner, "--qairt_version") not in (None, *self.versions):
             raise ValueError("no such version of QAIRT")
         sources = inner.models.models if kind == "link_job" else [inner.model]
-        graphs = {}
-        for source in sources:
-            source.CopyFrom(self.models[source.model_id])
-            graphs |= self.graphs.get(source.model_id, {_graph(inner): source.model_id})
-        if kind == "link_job" and len(graphs) < len(sources):
-            raise ValueError("two graphs have one name")
-        if kind == "inference_job" and _graph(inner) not in graphs:
-            raise ValueError("no such graph")
+        (source,) = sources
+        source.CopyFrom(self.models[source.model_id])
         if kind == "compile_job":
             inner.device.CopyFrom(inner.devices.devices[0])
         if kind != "inference_job":
@@ -147,7 +151,7 @@ class Hub:
             )
             target = self._new_model(pb.Model(model_type=made, name="built", producer_id=id_))
             target.metadata.entries[pb.MODEL_METADATA_KEY_QNN_CONTEXT_BIN_VTCM] = "8"
-            self.graphs[target.model_id] = graphs
+            self.sources[target.model_id] = self.sources.get(source.model_id, source.model_id)
             self.files[target.model_id] = bytes(CONTEXT_BYTES)
             inner.target_model.CopyFrom(target)
         self.jobs[id_] = job
@@ -168,7 +172,7 @@ class Hub:
         return job
 
     def _result(self, job):
-        model = self.uploaded(job.model.model_id, _graph(job))
+        model = self.uploaded(job.model.model_id)
         samples = _samples(self.files[job.dataset.dataset_id]) if job.dataset.dataset_id else []
         # As the client documents, the iterations are divided among the samples.
         iterations = int(option(job, "--max_profiler_iterations") or 100) // max(len(samples), 1)
@@ -190,8 +194,31 @@ class Hub:
         if job.dataset.dataset_id:
             result.output_dataset_id = f"out{job.inference_job_id}"
             if result.output_dataset_id not in self.files:
-                self.files[result.output_dataset_id] = _infer(model, samples)
+                self.files[result.output_dataset_id] = _as_dataset(
+                    self._infer(job.model.model_id, model, samples)
+                )
         return pb.JobResult(inference_job_result=result)
+
+    def _infer(self, model_id, model, samples):
+        """The CPU's outputs, rounded to fp16; or for a binary, the emulator's."""
+        is_compiled = model.graph.node[0].op_type == "EPContext"
+        if is_compiled and not self.package:
+            with TemporaryDirectory() as folder:
+                for name, data in self.archive(model_id).items():
+                    Path(folder, name).write_bytes(data)
+                options = provider_options(DEFAULT_CHIP)
+                run = on_hexagon(Path(folder, "model.onnx"), options, real=False)
+                return [list(run(sample).values()) for sample in samples]
+        if is_compiled:
+            (portable,) = (
+                graph.shipped
+                for step in read_package(self.package).npu_steps
+                for graph in step.graphs
+                if onnx.load(self.package / graph.compiled["sm8550"]) == model
+            )
+            model = onnx.load(self.package / portable)
+        runs = (oracle.outputs(model, sample) for sample in samples)
+        return [[array.astype(np.float16).astype(np.float32) for array in run] for run in runs]
 
 
 def option(job, name):
@@ -206,23 +233,14 @@ def _repeated_ports(model):
     return repeated and f"{repeated} are in value_info and among the inputs or outputs"
 
 
-def _graph(job):
-    return option(job, "context_enable_graphs")
-
-
 def _samples(dataset):
     with h5py.File(io.BytesIO(dataset)) as file:
         inputs = h5_to_dataset_entries(file)
     return [dict(zip(inputs, s, strict=True)) for s in zip(*inputs.values(), strict=True)]
 
 
-def _infer(model, samples):
-    """The CPU's outputs, rounded to fp16."""
-    runs = [oracle.outputs(model, sample) for sample in samples]
-    outputs = {
-        f"output_{index}": [array.astype(np.float16).astype(np.float32) for array in arrays]
-        for index, arrays in enumerate(zip(*runs, strict=True))
-    }
+def _as_dataset(runs):
+    outputs = {f"output_{n}": list(arrays) for n, arrays in enumerate(zip(*runs, strict=True))}
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         dataset_entries_to_h5(outputs, file)

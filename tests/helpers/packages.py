@@ -42,11 +42,39 @@ speaker (float[1,8,frames] mel) => (float[1,8,frames] audio, float[1,8,1] level)
     gain = Constant<value = float {0.5}>()
     audio = Mul(b, gain)
 }"""
+NUMBERS = """
+    zero = Constant<value = int64[1] {0}>()
+    one = Constant<value = int64[1] {1}>()
+    two = Constant<value = int64[1] {2}>()
+    four = Constant<value = int64[1] {4}>()
+    back = Constant<value = int64[1] {-4}>()
+    all = Constant<value = int64[1] {9223372036854775807}>()
+"""
+# The envelope takes its length from the model's input, as the dynamo exporter has it.
+INVERSE_STFT = """
+vocos (float[1,8,T] x) => (float[1,1,U] y) { NUMBERS
+    a = Conv<pads = [2, 2]>(x, w1)
+    gain = Constant<value = float {100}>()
+    phase = Mul(a, gain)
+    spectrum = Cos(phase)
+    waves = ConvTranspose<strides = [4]>(spectrum, basis)
+    count = Shape<start = 2>(x)
+    shape = Concat<axis = 0>(one, one, count)
+    ones = ConstantOfShape<value = float[1] {1}>(shape)
+    squares = Mul(window, window)
+    envelope = ConvTranspose<strides = [4]>(ones, squares)
+    signal = Div(waves, envelope)
+    y = Slice(signal, four, back, two)
+}"""
 _SHAPES = {"w1": (8, 8, 5), "w2": (8, 4, 8), "w3": (4, 1, 5), "scale": (8,), "bias": (8,)}
+_SHAPES |= {"basis": (8, 1, 16), "window": (1, 1, 16)}
 
 
 def save_model(text, path, **shapes):
-    model, rng = onnx.parser.parse_model(HEADER + text), np.random.default_rng(0)
+    model, rng = (
+        onnx.parser.parse_model(HEADER + text.replace("NUMBERS", NUMBERS)),
+        np.random.default_rng(0),
+    )
     read = {name for node in model.graph.node for name in node.input}
     for name, shape in (_SHAPES | shapes).items():
         if name in read:

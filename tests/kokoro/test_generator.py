@@ -9,13 +9,12 @@ import pytest
 
 import tilepass
 from tests.helpers import oracle
-from tilepass.kokoro.assets import data_folder, tuned_plan
+from tilepass.kokoro.assets import data_folder
 from tilepass.kokoro.export import export
 from tilepass.kokoro.frontend import KokoroFrontEnd
 from tilepass.kokoro.voices import find_voice
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
-from tilepass.model.weights import fingerprint
 from tilepass.support.files import sha256_file
 
 SUMS = (data_folder() / "plans" / "SHA256SUMS").read_text()
@@ -107,10 +106,7 @@ def test_buckets_are_right_at_their_edges(folder, name, frames):
     assert oracle.snr(expected, actual[..., : 120 * frames + 1]) > 100
 
 
-def test_the_integer_plans_fit_their_buckets_and_replay(folder, kokoro, cli):
-    for frames in (96, 128, 160):
-        plan = json.loads(tuned_plan(frames, "int16").read_bytes())
-        assert plan["fingerprint"] == fingerprint(load(folder / f"generator.c{frames}.onnx"))
+def test_the_integer_plan_replays(kokoro, cli):
     flags = ["--buckets", "64", "--precision", "int16", "--model", kokoro, "-o", "out"]
     assert cli("kokoro", "export", *flags)[0] == 2
     assert cli("kokoro", "export", "--tuned", *flags)[0] == 0

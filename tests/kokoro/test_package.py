@@ -264,6 +264,7 @@ def test_an_estimate_counts_the_windows_that_leave_the_range(compiled, corpus, c
 
 
 def test_a_device_runs_both_steps_beside_the_published_figures(compiled, corpus, hub, tmp_path):
+    hub.package = compiled
     result = evaluate(compiled, corpus, folder=tmp_path, on="hub")
     assert [phrase.npu_ms for phrase in result.phrases] == pytest.approx([4.0, 4.0])
     assert all(30 < phrase.snr_db < 90 for phrase in result.phrases)  # The server rounds to fp16.

@@ -5,15 +5,17 @@ from types import SimpleNamespace
 import pytest
 
 import tilepass
+from tilepass.build.request import check_request
 from tilepass.kokoro import recipe
-from tilepass.kokoro.assets import tuned_plan
 from tilepass.kokoro.export import Parts
-from tilepass.kokoro.pieces import PIECES, make_bucket
+from tilepass.kokoro.fine import with_fine_spectrum
+from tilepass.kokoro.pieces import PIECES, SPECTRUM, make_bucket
+from tilepass.kokoro.plans import plan_file
 from tilepass.kokoro.stretches import stretches
 from tilepass.model.cut import cut
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
-from tilepass.speech.samples import SENTENCES
+from tilepass.speech.samples import LONG_SENTENCES, SENTENCES
 
 
 @pytest.fixture
@@ -32,18 +34,37 @@ def asked(any_voice, cli, monkeypatch):
 def test_the_borders_are_kokoros(asked):
     values = Graph(asked.edit(load(asked.model))).producer.keys()
     assert all({*one.start, *one.end} <= values for one in asked.stretches)
-    assert [sorted(one.plans) for one in asked.stretches] == [[64, 96, 128, 160]] * 2
-    assert len(asked.inputs) == len(SENTENCES) and not asked.optimize_host
+    assert [sorted(one.plans) for one in asked.stretches] == [[64, 112, 160, 224, 304, 400]] * 2
+    assert len(asked.inputs) == len(SENTENCES + LONG_SENTENCES) and not asked.optimize_host
 
 
-def test_a_stored_plan_carries_over_whole(kokoro):
-    plan = stretches([64])[1].plans[64](Parts().bucket(64))
-    assert plan.choices == tilepass.Plan.load(tuned_plan(64)).choices
+def generator_plans(size, **settings):
+    return stretches([size], check_request("out", **settings))[1].plans[size]
 
 
-def test_an_integer_plan_keeps_its_ranges_under_the_stock_models_names(kokoro):
-    stored, generator = tilepass.Plan.load(tuned_plan(64, "int16")), stretches([64], "int16")[1]
-    ends = [{name: p._replace(name=name) for name, p in one.items()} for one in PIECES["generator"]]
-    integers = generator.plans[64](make_bucket(cut(load(kokoro), *ends, name="g"), 64)).integers
+def test_integers_come_first_wherever_there_is_a_plan(cli):
+    def kinds(size, **settings):
+        return [source.func.__name__ for source in generator_plans(size, **settings)]
+
+    assert kinds(400) == ["in_integers", "in_fp16"]
+    assert kinds(400, precision="int16") == ["in_integers"]
+    assert kinds(100) == kinds(64, precision="fp16") == kinds(64, emulate=False) == ["in_fp16"]
+    with pytest.raises(tilepass.BadInput, match="multiples of 16"):
+        kinds(100, precision="int16")
+
+
+def test_a_stored_plan_carries_over_whole(kokoro, cli):
+    (source,) = generator_plans(64, precision="fp16")
+    assert source(Parts().bucket(64)).choices == tilepass.Plan.load(plan_file(64)).choices
+
+
+def test_the_integer_plan_keeps_its_ranges_under_the_stock_models_names(kokoro, cli):
+    stored = tilepass.Plan.load(plan_file(400, "int16"))
+    generator = stretches([400], check_request("out", precision="int16"))[1]
+    inputs, outputs = PIECES["generator"]
+    starts = {name: port._replace(name=name) for name, port in inputs.items()}
+    ends = {name: outputs[SPECTRUM]._replace(name=name) for name in generator.end}
+    bucket = make_bucket(cut(with_fine_spectrum(load(kokoro)), starts, ends, name="g"), 400)
+    integers = generator.plans[400][0](bucket).integers
     assert list(integers.ranges.values()) == list(stored.integers.ranges.values())
-    assert set(generator.start) <= integers.ranges.keys() and generator.end[0] in integers.weights
+    assert {*generator.start, *(one.name for one in bucket.proto.graph.input)} <= {*integers.ranges}

@@ -123,6 +123,44 @@ def test_there_is_room_for_a_louder_input_and_clipping_past_it_is_found():
     assert not found[0] and "x" in [clipped.value for clipped in found[1]]
 
 
+def residual(length="frames"):
+    """A sum reads what the norm reads, and one loud channel sets the last activation's range."""
+    net = layers.Layers(8, length)
+    stream = net.conv("x", 8, 32, 3, bias=2.0)
+    x = net.conv(net.snake(net.norm(stream, 32), 32), 32, 32, 7, dilation=3)
+    loud = np.r_[30, np.ones(31)]
+    x = net.op("Conv", net.op("Add", x, stream), np.diag(loud)[..., None], np.r_[0, -20 * loud[1:]])
+    kernel = net.random.standard_normal((4, 32, 1)) * (loud == 1)[:, None]
+    return net.model(net.op("Conv", net.op("LeakyRelu", x, alpha=0.01), kernel))
+
+
+def test_centres_and_gains_change_nothing_in_float_and_gain_decibels_in_integers():
+    dynamic = residual()
+    graph, arranged, scales = calibrated(bucket(dynamic, "frames", 128), layers.noise(4, 100))
+    assert scales.centres and scales.gains
+    assert not any(node.output.endswith("/moved") for node in arranged.graph.nodes)
+    assert min(snr_at(n, dynamic, arranged.graph.model.proto) for n in (9, 77, 128)) > 90
+    flat = {name: [1.0] * len(gains) for name, gains in scales.gains.items()}
+    samples = Samples.fitted(layers.noise(4, 100), graph.model)
+    without = calibrate(graph, replace(bind(EMPTY, graph), integers=Integers(gains=flat)), samples)
+    plain, equalised = (
+        snr_at(77, dynamic, quantise(graph, one).proto) for one in (without.integers, scales)
+    )
+    assert equalised > plain + 6
+
+
+def test_a_convs_error_has_no_offset_in_the_emulator():
+    """The matrix unit drops low bits, which would take a little off every sum."""
+    net, offsets = layers.Layers(32, 512), {}
+    model = net.model(y := net.conv("x", 32, 32, 3))
+    *inputs, feeds = ({"x": x} for x in net.random.standard_normal((5, 1, 32, 512), np.float32))
+    graph, _, scales = calibrated(model, inputs)
+    for forms in (1, 2):
+        integer = quantise(graph, replace(scales, forms=forms))
+        offsets[forms] = abs(np.mean(emulated_run(integer, feeds)[y] - run(model, feeds)))
+    assert offsets[2] < offsets[1] / 2
+
+
 def test_a_batch_of_two_in_a_bucket_is_quantised():
     static = bucket(layers.hifigan("frames", batch=2), "frames", 64)
     graph, _, scales = calibrated(static, layers.noise(4, 50, batch=2))

@@ -53,7 +53,14 @@ def normed_kernel(net, x):
     return net.op("ConvTranspose", x, weights, group=8, strides=[2])
 
 
+def tanh_gelu(net, x):
+    cube = net.op("Mul", net.op("Pow", x, net.const(3.0)), net.const(0.044715))
+    bent = net.op("Tanh", net.op("Mul", net.op("Add", x, cube), net.const((2 / np.pi) ** 0.5)))
+    return net.op("Mul", net.op("Mul", x, net.const(0.5)), net.op("Add", bent, net.const(1.0)))
+
+
 HAZARDS = {
+    "gelu": tanh_gelu,
     "short conv": conv,
     "pad, then short conv": padded_conv,
     "tanh": quiet_tanh,

@@ -50,18 +50,28 @@ WINDOWS = {
 }
 
 
-@pytest.mark.parametrize("in_pieces", [False, True])
+@pytest.mark.parametrize(("in_pieces", "new_forms"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize("name", WINDOWS)
-def test_every_window_folds_and_keeps_its_result(name, in_pieces, monkeypatch):
+def test_every_window_folds_and_keeps_its_result(name, in_pieces, new_forms, monkeypatch):
     net = layers.Layers(32, 256, batch=2)
     model = net.model(WINDOWS[name](net))
     graph = Graph(load(model))
     if in_pieces:
         monkeypatch.setattr("tilepass.passes.through.convs._CHUNK_SAMPLES", 6000)
-    folded = fold_through(graph, 8, graph.producer if in_pieces else ())
+    folded = fold_through(graph, 8, graph.producer if in_pieces else (), new_forms)
     feeds = {"x": net.random.standard_normal((2, 32, 256), np.float32)}
     assert len(folded.convs) == 1 and not folded.refused
     assert snr_db(run(model, feeds), run(folded.model.proto, feeds)) > 120
+
+
+def test_a_strided_conv_folds_with_samples_to_spare():
+    net = layers.Layers(4, 6 * 64 + 32)
+    model = net.model(
+        net.op("Slice", net.conv("x", 4, 8, 12, strides=[6], pads=[3, 3]), [0], [64], [2])
+    )
+    graph, feeds = Graph(load(model)), {"x": net.random.standard_normal((1, 4, 416), np.float32)}
+    folded = fold_through(graph, 8, graph.producer, new_forms=True)
+    assert folded.convs and snr_db(run(model, feeds), run(folded.model.proto, feeds)) > 120
 
 
 def test_a_bucket_is_reshaped_only_at_its_inputs_and_its_output(in_process):

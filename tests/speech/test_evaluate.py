@@ -65,6 +65,7 @@ def test_the_emulators_audio_is_judged(package, corpus, cli):
 
 
 def test_a_device_gives_the_audio_and_the_time(package, tiny_voice, corpus, hub, tmp_path):
+    hub.package = package
     result = evaluate(package, corpus, on="hub", folder=tmp_path, model=tiny_voice)
     assert (result.npu_source, result.source, result.failures) == ("device", "projection", [])
     assert [phrase.npu_ms for phrase in result.phrases] == pytest.approx([2.0, 4.0])

@@ -1,4 +1,4 @@
-"""What the jobs of one call agree on: QAIRT's version, the chip, iterations, one link."""
+"""What the jobs of one call agree on: QAIRT's version, the chip, and iterations."""
 
 import json
 
@@ -6,8 +6,8 @@ import onnx
 import pytest
 
 import tilepass
-from tests.helpers import cases, oracle
-from tests.helpers.hub_server import CONTEXT_BYTES, option
+from tests.helpers import cases
+from tests.helpers.hub_server import option
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.targets.hub import device, route
@@ -101,47 +101,6 @@ def test_a_chip_gives_its_device_and_its_options(hub, cli, block):
     assert status == 2 and "no fp16" in err
 
 
-def counts(hub):
-    return [len(hub.submitted(kind)) for kind in KINDS]
-
-
-def test_linked_graphs_go_through_one_link_and_each_is_profiled(hub):
-    hub.times = lambda model: (
-        [1000 * model.graph.input[0].type.tensor_type.shape.dim[2].dim_value] * 5
-    )
-    requests = [request(4, "a; --b"), request(5, "a; --b", samples=1), request(6, "6")]
-    for stalled, so_far in zip(KINDS, ([3, 0, 0], [3, 1, 0], [3, 1, 3]), strict=True):
-        hub.stalled = {stalled}
-        runs, _ = run_on_device(requests, None, 1e-9, False, DEFAULT_CHIP, linked=True)
-        assert counts(hub) == so_far and {one.measurement.status for one in runs} == {"timeout"}
-    hub.stalled = set()
-    for fresh, profiles in ((False, 3), (True, 6)):
-        runs, _ = run_on_device(requests, None, 60, fresh, DEFAULT_CHIP, linked=True)
-        assert [one.measurement.ms for one in runs] == [4, 5, 6] and counts(hub) == [3, 1, profiles]
-    assert {one.measurement.context_bytes for one in runs} == {CONTEXT_BYTES}
-    assert oracle.snr(-requests[1].samples[0]["x"], *runs[1].outputs[0].values()) > 60
-    for job in (job for kind in KINDS for job in hub.submitted(kind)):
-        assert job.options.count("--qnn_options") == 1 and "--b" not in job.options
-
-
-@pytest.mark.parametrize(
-    ("failing", "failed", "after"),
-    [
-        (("compile_job", "size 5"), [True] * 3, [4, 1, 3]),
-        (("compile_job", "size 4"), [True] * 3, [4, 1, 3]),
-        ("link_job", [True] * 3, [3, 2, 3]),
-        (("inference_job", "size 4"), [True, False, False], [3, 1, 4]),
-    ],
-)
-def test_a_failure_among_linked_graphs_stops_only_what_needs_it(hub, failing, failed, after):
-    hub.failing = {failing}
-    found = [one.measurement for one in run(4, 5, 6, linked=True)[0]]
-    assert [one.status == "failed" and "too large" in one.reason for one in found] == failed
-    hub.failing = set()
-    assert all(one.measurement.ms for one in run(4, 5, 6, linked=True)[0])
-    assert counts(hub) == after
-
-
 def with_repeated_ports(length):
     made = request(length)
     graph = made.model.proto.graph
@@ -149,10 +108,9 @@ def with_repeated_ports(length):
     return made
 
 
-@pytest.mark.parametrize("linked", [False, True])
-def test_ports_that_value_info_repeats_are_not_uploaded(hub, linked):
+def test_ports_that_value_info_repeats_are_not_uploaded(hub):
     requests = [with_repeated_ports(4), with_repeated_ports(5)]
-    runs, _ = run_on_device(requests, None, 60, False, DEFAULT_CHIP, linked=linked)
+    runs, _ = run_on_device(requests, None, 60, False, DEFAULT_CHIP)
     assert [one.measurement.status for one in runs] == ["ok", "ok"]
     assert len(requests[0].model.proto.graph.value_info) == 2  # The caller's model is as it was.
 

@@ -17,9 +17,13 @@ def require_success(results: Results, fail_below: float | None = None) -> None:
                 " Raise --timeout." if (one.status, one.source) == ("timeout", "estimate") else ""
             )
             raise OutsideFailure(f"{one.name}: {one.reason}.{way_out}")
+    rows = [row for table in results.tables for row in table.rows]
+    for row in rows:
+        if row.check == "failed":
+            raise CheckFailed(f"{row.workload}: the result is too far from the CPU's.")
     if fail_below is None:
         return
-    for row in (row for table in results.tables for row in table.rows):
+    for row in rows:
         verdict, ratio = grade(row)
         if ratio is None:
             raise CheckFailed(f"--fail-below has no ratio to judge for {row.ours.name}: {verdict}.")

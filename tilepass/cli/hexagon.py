@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 import tilepass
 from tilepass.chips import DEFAULT_CHIP, find_chip
 from tilepass.cli import gates, options, paths
-from tilepass.cli.output import present, progress
+from tilepass.cli.output import present, present_for_pasting, progress
 from tilepass.support import limits
 from tilepass.support.errors import BadInput
 
@@ -109,7 +109,8 @@ def profile(
     models: Annotated[
         list[Path],
         Argument(
-            metavar="MODEL...", help="ONNX files, the last graded against the others; or a package."
+            metavar="MODEL...",
+            help="ONNX files, the last graded against the others; or a package or a drop-in.",
         ),
     ],
     device: options.ChipsDevice = None,
@@ -129,22 +130,24 @@ def profile(
     gates.check_ratio(fail_below)
     shapes = options.parse_shapes(shape)
     shared: dict[str, Any] = {"device": device, "inputs": inputs, "qairt_version": qairt_version}
-    if any(model.is_dir() or paths.is_package(model) for model in models):
+    if any(
+        model.is_dir() or paths.is_package(model) or paths.is_drop_in(model) for model in models
+    ):
         from tilepass.build.profiling import preview_package, profile_package
 
         if len(models) > 1 or shapes or fail_below:
             raise BadInput("A package is profiled alone, without --shape or --fail-below.")
         package = paths.a_package(models[0])
         preview = partial(preview_package, package, chip=chip)
-        measure = partial(profile_package, package, chip=chip)
+        measure, is_built = partial(profile_package, package, chip=chip), True
     else:
         shared |= {"shapes": shapes, "chip": DEFAULT_CHIP if chip is None else chip}
         preview = partial(tilepass.preview_profile, models)
-        measure = partial(tilepass.profile, models)
+        measure, is_built = partial(tilepass.profile, models), False
     if dry_run:
         present(preview(**shared), json)
         return
     with progress():
         results = measure(timeout=timeout, fresh=fresh, **shared)
-    present(results, json)
+    (present_for_pasting if is_built else present)(results, json)
     gates.require_success(results, fail_below)

@@ -26,6 +26,16 @@ def present(document: "Document", as_json: bool) -> None:
     show_summary(document)
 
 
+def present_for_pasting(document: "Document", as_json: bool) -> None:
+    """As Markdown, which a bug report takes as it is."""
+    if as_json:
+        return present(document, as_json)
+    from tilepass.reports.render import markdown
+
+    sys.stdout.buffer.write(markdown(document).encode(errors="replace"))
+    return None
+
+
 class _Display(logging.Handler):
     """Shows warnings, and keeps track of the stages. A subclass shows them and their steps."""
 

@@ -127,7 +127,7 @@ def rewrite(
 
 
 def inspect(
-    model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file, or a package.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file, a package or a drop-in.")],
     tile: options.Tile = None,
     fold: options.Fold = False,
     rows: options.Rows = None,
@@ -139,7 +139,7 @@ def inspect(
     ] = False,
 ) -> None:
     """Show where the work and the memory go, the hazards, and the next command."""
-    if paths.is_package(model):
+    if paths.is_package(model) or paths.is_drop_in(model):
         from tilepass.reports.render import read
 
         present(read(model), json)

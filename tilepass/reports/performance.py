@@ -37,7 +37,7 @@ def results_blocks(results: Results) -> Iterator[Block]:
 
 
 def setup_text(setup: dict[str, str]) -> Text:
-    return Text(" ".join(f"{key.capitalize()}: {value}." for key, value in setup.items()))
+    return Text(" ".join(f"{key[:1].upper()}{key[1:]}: {value}." for key, value in setup.items()))
 
 
 def _outcome(rows: list[Row]) -> str:

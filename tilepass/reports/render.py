@@ -42,6 +42,10 @@ def show(*sources: Source) -> None:
     print_blocks([block for source in sources for block in _blocks(source)])
 
 
+def markdown(source: Source) -> str:
+    return as_markdown(_blocks(source))
+
+
 def show_summary(document: Document) -> None:
     """What a verb ends with. A build shows only its verdict: the rest is in its report.html."""
     summary = _SUMMARIES.get(document.FORMAT)

@@ -90,6 +90,6 @@ def dry_run_blocks(plan: DryRun) -> Iterator[Block]:
         for upload in plan.uploads
     ]
     yield Grid(
-        ["Would upload", "Inputs", "Model", "External weights", "Input data"], rows, range(2, 5)
+        ["Would upload", "Inputs", "Model", "Weights or binary", "Input data"], rows, range(2, 5)
     )
     yield Facts({f"{step.capitalize()} options": text for step, text in plan.options.items()})

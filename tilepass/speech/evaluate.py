@@ -82,7 +82,8 @@ def evaluate(
     check_replaceable(out, written)
     setup = _setup(opened, place)
     if isinstance(place, OnHub):
-        send = _to_hub(find_chip(setup["chip"]), device, qairt_version, timeout, fresh)
+        version = qairt_version or opened.package.versions["qairt"]
+        send = _to_hub(find_chip(setup["chip"]), device, version, timeout, fresh)
 
     # Every argument has been checked, so downloads may begin.
     begin("Opening the stock model")
@@ -177,9 +178,7 @@ def _setup(runner: Runner, place: Measured) -> dict[str, str]:
 
 def _to_hub(chip: Chip, device: str | None, qairt: str | None, seconds: float, fresh: bool) -> Send:
     check_target(device, chip, qairt)
-    return lambda requests: run_on_device(
-        requests, device, seconds, fresh, chip, qairt, linked=len(requests) > 1
-    )
+    return lambda requests: run_on_device(requests, device, seconds, fresh, chip, qairt)
 
 
 def _phrases(corpus: StrPath | None, speaker: Speaker) -> list[Phrase]:

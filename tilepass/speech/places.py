@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from tilepass.build import shipped_graphs
 from tilepass.build.running import isolated
-from tilepass.model.load import load
 from tilepass.model.runtime import Array, Feeds
 from tilepass.runner import Call, Runner
 from tilepass.runner.executors import ModelFile, Run
@@ -152,4 +152,4 @@ class OnHub(Measured):
 
     def _request(self, runner: Runner, step: NpuStep, graph: StaticGraph) -> Request:
         samples = list(self._wanted[graph.shipped].values())
-        return Request(f"{step.name}.{graph.size}.onnx", load(runner.file(graph.shipped)), samples)
+        return shipped_graphs.of_package(runner, step, graph, samples)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from tilepass.build.drop_in.manifest import RENAMED_PORTS
+from tilepass.model.builder import set_attribute
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.walk import all_graphs, defined_names, nested_graphs
@@ -70,10 +72,13 @@ class Scope:
             for named in chain(scope.input, scope.output, scope.initializer):
                 named.name = names[named.name]
             for node in scope.node:
+                if node.op_type == "EPContext":  # The binary knows it and its ports by name.
+                    ports = chain(node.input, node.output)
+                    set_attribute(node, RENAMED_PORTS, "".join(f"{names[n]}={n};" for n in ports))
+                else:
+                    node.name = ""
                 node.input[:] = [names.get(name, name) for name in node.input]
                 node.output[:] = [names.get(name, name) for name in node.output]
-                if node.op_type != "EPContext":  # The provider finds its graph by that name.
-                    node.name = ""
         self.nodes += proto.graph.node
         self._weights += proto.graph.initializer
         return outputs

@@ -75,14 +75,14 @@ class DropInRunner(Runner):
 
     def stream(self, feeds: Feeds, host_fallback: Fallback = True) -> Iterator[Result]:
         """One part. What does not fit always runs on the CPU, as it does in an app."""
-        given, start = self._checked(feeds), time.perf_counter()
-        made = self.values(given)
+        start = time.perf_counter()
+        made = self.values(feeds)
         seconds = time.perf_counter() - start
         on_npu, on_host = (0.0, seconds) if self.on == "cpu" else (seconds, 0.0)
         if self._times_host:
             results = self._results(made)
             again = time.perf_counter()
-            self._without_graphs()(given | results)
+            self._without_graphs()({**feeds, **results})
             on_npu, on_host = again - start, time.perf_counter() - again
         calls = [call for graph in self.manifest.graphs for call in self._calls(graph, made)]
         calls[0] = replace(calls[0], seconds=on_npu)
@@ -91,9 +91,10 @@ class DropInRunner(Runner):
 
     def values(self, feeds: Feeds) -> dict[str, Array]:
         """The outputs, and for each step what it read, what it gave, and which way it took."""
+        given = self._checked(feeds)
         if self.on == "cpu":
-            return self._without_graphs()({**feeds, **self._results(None)})
-        return self._whole()(feeds)
+            return self._without_graphs()(given | self._results(None))
+        return self._whole()(given)
 
     def load(self) -> None:
         if self.on != "cpu":

@@ -43,7 +43,7 @@ _PERIODIC = ValueRange(periodic=True)
 # Hexagon requires these of Tanh and Sigmoid. Other ops take them for their known range.
 _MINUS_1_TO_1 = IntegerForm(output=(2.0**-15, 2**15))
 _0_TO_1 = IntegerForm(output=(2.0**-16, 0))
-_SINUSOID = _MINUS_1_TO_1._replace(timed_as="Tanh")  # All three are look-ups in a table.
+_SINUSOID = _MINUS_1_TO_1._replace(timed_as="Tanh")  # The nearest op that has a price.
 _SAME_INTEGERS = IntegerForm(output="inputs")
 _SCALE_AND_BIAS = IntegerForm(operands=2, has_bias=True)
 

@@ -102,7 +102,13 @@ def _point_at(file: str, model: ModelProto) -> str:
         elif attribute.name == "ep_sdk_version":
             sdk = ".".join(attribute.s.decode().removeprefix("v").split(".")[:3])
     if all(node.op_type == "EPContext" for node in model.graph.node):
-        model.ir_version = _IR_VERSION
-        del model.opset_import[:]
-        model.opset_import.extend(map(helper.make_opsetid, ("", "com.microsoft"), (17, 1)))
+        context_model(model)
     return sdk
+
+
+def context_model(model: ModelProto) -> ModelProto:
+    """Gives a model of EPContext nodes the oldest versions that will do."""
+    model.ir_version = _IR_VERSION
+    del model.opset_import[:]
+    model.opset_import.extend(map(helper.make_opsetid, ("", "com.microsoft"), (17, 1)))
+    return model

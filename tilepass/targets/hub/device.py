@@ -10,12 +10,12 @@ from tilepass.checks.execute import Outputs
 from tilepass.chips import Chip
 from tilepass.targets.htp.precision import check_precision
 from tilepass.targets.hub.account import Account
-from tilepass.targets.hub.linked import linked_routes
 from tilepass.targets.hub.qairt import Offer
 from tilepass.targets.hub.readings import measurement_of
 from tilepass.targets.hub.record import read_record
 from tilepass.targets.hub.request import Request, job_options, with_version
 from tilepass.targets.hub.route import Route
+from tilepass.targets.hub.shipped import ShippedRoute
 from tilepass.targets.measurement import Measurement, Status
 
 log = logging.getLogger(__name__)
@@ -37,26 +37,26 @@ def run_on_device(
     fresh: bool,
     chip: Chip,
     qairt_version: str | None = None,
-    linked: bool = False,
 ) -> tuple[list[DeviceRun], dict[str, str]]:
     """The runs, and the set-up that they share. ``fresh`` measures again what has been measured.
 
-    With ``linked``, the models become the graphs of one context binary, and share their weights.
+    Either all requests have a binary, or none has.
     """
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
-    for request in requests:
+    for request in (request for request in requests if not request.binary):
         check_precision(request.model, chip)
     account = Account()
     device, options = account.device(device_name, chip), job_options(requests, chip)
-    if linked:
-        routes = linked_routes(requests, account, device, options)
-    else:
-        routes = [Route(request, account, device, options) for request in requests]
+    routes = [
+        (ShippedRoute if one.binary else Route)(one, account, device, options) for one in requests
+    ]
     version = _agree_on_version(routes, Offer(account), qairt_version, fresh)
     for route in routes if fresh else ():
         route.forget("profile")
     waiting = routes
-    while (waiting := _advance(waiting)) and time.monotonic() < deadline:
+    while (
+        waiting := [route for route in waiting if not route.advance()]
+    ) and time.monotonic() < deadline:
         log.info("AI Hub: waiting for %s", ", ".join(route.waiting_for for route in waiting))
         time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
         pause = min(pause * 1.5, _LONGEST_PAUSE)
@@ -68,16 +68,6 @@ def run_on_device(
         setup["QAIRT"] += ", except in jobs of an earlier release, which named no version"
     named = with_version(options, version)
     return runs, setup | {f"{step} options": text for step, text in named.items()}
-
-
-def _advance(routes: list[Route]) -> list[Route]:
-    """Those that must wait. A finished job of one may let another go on at once."""
-    while True:
-        before = [len(route.finished) for route in routes]
-        waiting = [route for route in routes if not route.advance()]
-        if before == [len(route.finished) for route in routes]:
-            return waiting
-        routes = waiting
 
 
 def check_target(device_name: str | None, chip: Chip, qairt_version: str | None) -> None:
@@ -129,9 +119,9 @@ def _collect(route: Route) -> DeviceRun:
                 "profile", "its outputs are missing" if measurement else "its profile is empty"
             )
             return _without_figures(route, "failed", route.failure)
-        built = route.jobs["link"].get_target_model().metadata
+        built = route.built_with()
     details = {f"{step} job": str(one.url) for step, one in route.jobs.items()}
-    details |= {key.name.lower(): value for key, value in built.items()}
+    details |= built
     if measurement.off_npu_layers:
         log.warning(
             "%s: %d LAYERS LEFT THE NPU, such as %r. Its time is not that of the NPU alone.",

@@ -1,6 +1,6 @@
 """What is sent for one model. A user's text enters an option string only as a plain word."""
 
-import re
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,12 +35,28 @@ def profile_options(iterations: int) -> str:
 
 
 @dataclass(frozen=True)
+class Binary:
+    """A context binary, under the name by which an EPContext model finds it."""
+
+    name: str
+    data: bytes
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+
+@dataclass(frozen=True)
 class Request:
-    """A static model, and the samples whose outputs are wanted."""
+    """A static model, and the samples whose outputs are wanted.
+
+    With a ``binary``, the model is an EPContext model, and AI Hub compiles nothing.
+    """
 
     name: str
     model: Model
     samples: Sequence[Feeds] = ()
+    binary: Binary | None = None
 
     @cached_property
     def input_specs(self) -> dict[str, tuple[tuple[int, ...], str]]:
@@ -57,8 +73,9 @@ class Request:
     @property
     def dataset(self) -> dict[str, list[Array]]:
         """In input order. The compile step narrows int64 inputs, so their data is narrowed too."""
+        narrowed = {} if self.binary else {"int64": np.int32}
         return {
-            name: [s[name].astype(np.int32 if dtype == "int64" else dtype) for s in self.samples]
+            name: [s[name].astype(narrowed.get(dtype, dtype)) for s in self.samples]
             for name, (_, dtype) in self.input_specs.items()
         }
 
@@ -114,6 +131,8 @@ class DryRun(Document):
 
 
 def job_options(requests: Sequence[Request], chip: Chip) -> dict[str, str]:
+    if any(request.binary for request in requests):
+        return {"profile": profile_options(ITERATIONS)}
     return {
         "compile": compile_options(requests, chip),
         "link": _link_options(chip),
@@ -125,19 +144,9 @@ def with_version(options: dict[str, str], version: str) -> dict[str, str]:
     return {step: f"{text} --qairt_version {version}" for step, text in options.items()}
 
 
-def own_options(options: dict[str, str], request: Request, graph: str = "") -> dict[str, str]:
-    """A call's options for one model, which is the graph ``graph`` if it shares a binary."""
-    own = {**options, "profile": profile_options(request.iterations)}
-    if graph:  # One --qnn_options only, which is last: whether several merge is not known.
-        own["compile"] += f";context_enable_graphs={graph}"
-        own["profile"] += f" --qnn_options context_enable_graphs={graph}"
-    return own
-
-
-def graph_names(requests: Sequence[Request]) -> list[str]:
-    """Distinct C identifiers."""
-    words = (re.sub(r"[^A-Za-z0-9]+", "_", request.name)[:40] for request in requests)
-    return [f"g{number}_{word}" for number, word in enumerate(words)]
+def own_options(options: dict[str, str], request: Request) -> dict[str, str]:
+    """A call's options for one model."""
+    return {**options, "profile": profile_options(request.iterations)}
 
 
 def dry_run(
@@ -150,7 +159,9 @@ def dry_run(
         Upload(
             request.name,
             as_uploaded(request.model).proto.ByteSize(),
-            sum(file.stat().st_size for file in request.model.side_files()),
+            len(request.binary.data)
+            if request.binary
+            else sum(file.stat().st_size for file in request.model.side_files()),
             sum(array.nbytes for arrays in request.dataset.values() for array in arrays),
             {name: str(kind) for name, kind in required_inputs(request.model.proto).items()},
         )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tilepass.model.load import Model
 from tilepass.model.runtime import digests
 from tilepass.model.save import save
 from tilepass.model.weights import fingerprint
@@ -29,30 +30,29 @@ _LOG_TAIL = 300
 class Route:
     """The jobs of one model. ``advance`` never waits, so several routes run side by side."""
 
+    JOBS: tuple[str, ...] = ("compile", "link", "profile")
+
     def __init__(
         self,
         request: Request,
         account: Account,
         device: Any,
         options: dict[str, str],
-        graph: str = "",
-        group: str = "",
     ) -> None:
         self.request, self.account = request, account
-        self._device, self._options = device, own_options(options, request, graph)
+        self._device, self._options = device, own_options(options, request)
         digest = fingerprint(request.model)
-        shared = [graph, group] if group else []
+        binary = [request.binary.sha256] if request.binary else []
         # The record of an upload that still had these must not be picked up.
         removed = repeated_ports(request.model)
-        key = key_of(account.url, device.name, device.os, options, digest, *shared, *removed)
+        key = key_of(account.url, device.name, device.os, options, digest, *binary, *removed)
         self.path = cache_root() / "hub" / f"{key}.json"
         self._profile_key = f"profile {key_of([digests(sample) for sample in request.samples])}"
         if request.iterations != ITERATIONS:
             self._profile_key += f" x{request.iterations}"
-        self._steps = {step: step for step in ("upload", "compile", "link")}
+        self._steps = {step: step for step in ("upload", *self.JOBS)}
         self._steps["profile"] = self._profile_key
         self.jobs: dict[str, Any] = {}
-        self.finished: set[str] = set()
         self.failure: str | None = None
         self.waiting_for = ""
         self._may_restart = True
@@ -85,7 +85,6 @@ class Route:
                 raise
             self._may_restart = False
             self.jobs.clear()
-            self.finished.clear()
             self.forget("upload")
             return False
 
@@ -98,10 +97,10 @@ class Route:
         record.save(self.path)
 
     def _advance(self) -> bool:
-        for step in ("compile", "link", "profile"):
-            if (job := self._job(step)) is None:
-                return self.failure is not None
-            self.jobs[step] = job
+        for step in self.JOBS:
+            job = self.jobs[step] = self.jobs.get(step) or self.account.client.get_job(
+                self._id(step)
+            )
             status = job.get_status()
             if status.failure:
                 self.fail(step, status.message or "no reason given")
@@ -109,12 +108,7 @@ class Route:
             if not status.success:
                 self.waiting_for = f"{step} job {job.job_id} ({status.code.lower()})"
                 return False
-            self.finished.add(step)
         return True
-
-    def _job(self, step: str) -> Any:
-        """None if the job cannot exist yet."""
-        return self.jobs.get(step) or self.account.client.get_job(self._id(step))
 
     def _id(self, step: str) -> str:
         key = self._steps[step]
@@ -156,13 +150,20 @@ class Route:
         return str(job.job_id)
 
     def _upload(self) -> str:
-        """Given only the .onnx file, the client would silently leave external weights behind."""
-        model = as_uploaded(self.request.model)
         with children.workspace() as folder:
             path = folder / f"{safe_name(Path(self.request.name).stem)}.onnx"
-            save(model, path / "model.onnx" if model.side_files() else path)
+            self._lay_out(as_uploaded(self.request.model), path)
             with self.account.talking():
                 return str(self.account.client.upload_model(str(path), self.request.name).model_id)
+
+    def _lay_out(self, model: Model, path: Path) -> None:
+        """Given only the .onnx file, the client would silently leave external weights behind."""
+        save(model, path / "model.onnx" if model.side_files() else path)
+
+    def built_with(self) -> dict[str, str]:
+        """What the context binary says of its options."""
+        built = self.jobs["link"].get_target_model().metadata
+        return {key.name.lower(): value for key, value in built.items()}
 
     def fail(self, step: str, reason: str) -> None:
         job = self.jobs[step]

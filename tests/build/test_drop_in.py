@@ -1,0 +1,181 @@
+"""One file in the original's place, opened as an app opens it."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import tilepass
+from tests.helpers import packages
+from tests.helpers.packages import normed_feeds, save_model, snr_against, windowed_feeds
+from tilepass import BadInput, CheckFailed
+from tilepass.build.build import build
+from tilepass.build.drop_in import linking
+from tilepass.build.drop_in.manifest import open_drop_in
+from tilepass.build.request import Stretch
+from tilepass.build.running import open_runner, run
+from tilepass.chips import DEFAULT_CHIP
+from tilepass.reports.loading import loading_blocks
+from tilepass.runner.sessions import on_hexagon
+from tilepass.targets.htp.binaries import provider_options
+
+QUICK = {"search": False, "emulate": False}
+
+
+def as_an_app(path):
+    return on_hexagon(path, provider_options(DEFAULT_CHIP), real=False, with_host=True)
+
+
+def test_it_has_the_originals_ports_and_metadata_and_the_licence(drop_in):
+    ours, original = onnx.load(drop_in.path), onnx.load(drop_in.model)
+    assert (ours.graph.input, ours.graph.output) == (original.graph.input, original.graph.output)
+    entries = {entry.key: entry.value for entry in ours.metadata_props}
+    assert entries["sample_rate"] == "8000"
+    assert entries["tilepass.licence/MODEL_CARD"] == "Licence: CC0 ©"
+    manifest = json.loads(entries["tilepass.drop-in"])
+    assert (manifest["version"], manifest["chip"]) == (1, "sm8550")
+    assert manifest["target"]["options"]["soc_model"] == "43" and manifest["versions"]["qairt"]
+    assert Path(f"{drop_in.path}.json").read_bytes() == b"{}"
+    assert open_runner(drop_in.path).file("data/voices/a.bin").name == "a.bin"
+
+
+def test_what_fits_runs_on_the_npu_and_all_else_in_fp32(drop_in):
+    session = as_an_app(drop_in.path)
+    assert session.ops_of("QNNExecutionProvider") == {"EPContext"}
+    for frames in (1, 33, 64):
+        feeds = windowed_feeds(frames, seed=frames)
+        assert 45 < snr_against(drop_in.model, feeds, session(feeds)) < 90
+    loud = windowed_feeds(40) | {"mel": windowed_feeds(40)["mel"] * 1e6}
+    for feeds in (windowed_feeds(65), windowed_feeds(192), loud):
+        assert snr_against(drop_in.model, feeds, session(feeds)) > 110
+
+
+def test_the_provider_binds_a_graphs_ports_by_name(drop_in, tmp_path):
+    model, manifest = open_drop_in(drop_in.path)
+    manifest.graphs[0].node_in(model.proto).input.reverse()
+    onnx.save(model.proto, tmp_path / "reversed.onnx")
+    outputs = as_an_app(tmp_path / "reversed.onnx")(feeds := windowed_feeds(40))
+    assert 45 < snr_against(drop_in.model, feeds, outputs) < 90
+
+
+def test_the_printed_lines_load_it_without_a_warning(drop_in, tmp_path):
+    np.savez(tmp_path / "in.npz", **windowed_feeds(40))
+    lines = list(loading_blocks(str(drop_in.path), drop_in.outcome.drop_in_options))[1].text
+    assert lines in tilepass.report(drop_in.outcome)
+    program = (
+        f"{lines}\nimport numpy\nprint(session.run(None, dict(numpy.load('in.npz')))[0].shape)"
+    )
+    command = [sys.executable, "-c", program]
+    said = subprocess.check_output(command, cwd=tmp_path, text=True, stderr=subprocess.STDOUT)
+    assert "(1, 1, 323)" in said and "misbind" not in said
+
+
+def test_without_the_provider_it_fails_at_once_as_the_manual_says(drop_in):
+    page = (Path(__file__).parents[2] / "docs/drop-in.md").read_text("utf-8")
+    message = re.search("EPContext node generated .*? to the session", page)[0]
+    with pytest.raises(Exception, match=message):
+        onnxruntime.InferenceSession(drop_in.path, providers=["CPUExecutionProvider"])
+
+
+@pytest.mark.parametrize(("on", "least", "most"), [("cpu", 110, 301), ("emulator", 45, 90)])
+def test_run_takes_it_and_says_what_fell_back(drop_in, on, least, most):
+    ran = run(drop_in.path, feeds := windowed_feeds(50), on=on)
+    assert least < snr_against(drop_in.model, feeds, ran.outputs) < most
+    assert not ran.summary.float_windows and ran.summary.estimated_npu_ms > 0
+    ran = run(drop_in.path, feeds := windowed_feeds(192), on=on)
+    assert snr_against(drop_in.model, feeds, ran.outputs) > 110
+    assert [(c.step, c.frames) for c in ran.summary.calls if c.fallback] == [("npu", 192)]
+
+
+def test_the_verbs_know_it(drop_in, cli):
+    assert "64 in fp16" in cli("report", drop_in.path)[1]
+    assert "64 in fp16" in cli("inspect", drop_in.path)[1]
+    status, _, err = cli("estimate", drop_in.path)
+    assert status == 2 and "is a drop-in" in err
+    np.savez("in.npz", **windowed_feeds(40))
+    status, _, err = cli(
+        "run", drop_in.path, "--inputs", "in.npz", "-o", "o.npz", "--chip", "sm8750"
+    )
+    assert status == 2 and "no binary for sm8750" in err
+
+
+def test_a_changed_binary_is_refused(drop_in, tmp_path):
+    model, manifest = open_drop_in(drop_in.path)
+    binary = linking.binary_of(manifest.graphs[0].node_in(model.proto))
+    binary.s = binary.s[:-1] + bytes([binary.s[-1] ^ 1])
+    onnx.save(model.proto, tmp_path / "bad.onnx")
+    with pytest.raises(BadInput, match="damaged"):
+        open_runner(tmp_path / "bad.onnx")
+
+
+def test_it_replaces_only_an_earlier_drop_in(drop_in, tmp_path):
+    def again(name, **settings):
+        build(drop_in.model, windowed_feeds(40), tmp_path / name, **drop_in.settings | settings)
+
+    shutil.copy(drop_in.model, tmp_path / "mine.onnx")
+    (tmp_path / "other.onnx.json").write_text("my settings")
+    for name in ("mine.onnx", "other.onnx"):
+        with pytest.raises(BadInput, match="in the way"):
+            again(name)
+    with pytest.raises(BadInput, match=r"in the way|is the input"):
+        build(drop_in.model, windowed_feeds(40), drop_in.model)
+    for chips in (["none"], ["sm8550", "sm8750"]):
+        with pytest.raises(BadInput, match="one chip"):
+            again("new.onnx", chips=chips)
+    shutil.copy(drop_in.path, tmp_path / "earlier.onnx")
+    again("earlier.onnx")
+    names = {"mine.onnx", "other.onnx.json", "earlier.onnx", "earlier.onnx.json"}
+    assert {path.name for path in tmp_path.iterdir()} == names
+
+
+def test_a_file_that_is_joined_wrongly_is_not_written(drop_in, tmp_path, monkeypatch):
+    right = linking.Scope.constant
+
+    def a_frame_late(scope, values, *rest):
+        return right(
+            scope, [0, 1, 0, 0, 1] if list(np.ravel(values)) == [0, 1, 0, 1, 1] else values, *rest
+        )
+
+    monkeypatch.setattr(linking.Scope, "constant", a_frame_late)
+    with pytest.raises(CheckFailed, match="As a drop-in"):
+        build(drop_in.model, windowed_feeds(40), tmp_path / "bad.onnx", **drop_in.settings)
+    assert not list(tmp_path.iterdir())
+
+
+def test_two_graphs_round_a_host_step_with_noise(tmp_path):
+    model = save_model(packages.SPEAKER, tmp_path / "m.onnx")
+    steps = [Stretch("first", ["noisy"], ["a"]), Stretch("second", ["phase"], ["b"])]
+    outcome = build(model, normed_feeds(40), tmp_path / "d.onnx", stretches=steps, search=False)
+    assert [[graph.size for graph in step.graphs] for step in outcome.steps if step.on_npu] == [
+        [96]
+    ] * 2
+    (check,) = (c for c in outcome.checks if c.chip and c.scope == "model")
+    assert 40 < check.snr_db < 90 and not check.float_windows
+    one, same, other = (
+        run(tmp_path / "d.onnx", normed_feeds(40), on="emulator", seed=seed).outputs["audio"]
+        for seed in (1, 1, 2)
+    )
+    assert np.array_equal(one, same) and not np.array_equal(one, other)
+
+
+def test_another_batch_or_shape_runs_on_the_cpu(tmp_path):
+    model = save_model(packages.NORMED.replace("[1,", "[batch,"), tmp_path / "m.onnx")
+    two = {"mel": np.concatenate([normed_feeds(40, seed)["mel"] for seed in (1, 2)])}
+    for name, shapes in (("open.onnx", None), ("pinned.onnx", {"mel": [1, 8, 40]})):
+        build(model, normed_feeds(40), tmp_path / name, shapes=shapes, **QUICK)
+        session = as_an_app(tmp_path / name)
+        assert 45 < snr_against(model, normed_feeds(40), session(normed_feeds(40))) < 90
+        for feeds in (two, normed_feeds(300)):
+            assert snr_against(model, feeds, session(feeds)) > 110
+
+
+def test_a_vocoder_is_sized_for_a_long_sentence(drop_in, tmp_path):
+    outcome = build(drop_in.model, windowed_feeds(40), tmp_path / "d.onnx", **QUICK)
+    assert [graph.size for graph in outcome.steps[0].graphs] == [1024]

@@ -33,20 +33,18 @@ def of_drop_in(runner: DropInRunner, graph: Embedded, values: Feeds) -> Request:
     """``values`` are those of a run, if there was one in which the graph's input fitted."""
     whole, node, own = runner.model.proto, NodeProto(), graph.value("")
     node.CopyFrom(graph.node_in(whole) or node)
-    binary, types = (
-        Binary(BINARY, binary_of(node).s),
-        {v.name: v.type for v in whole.graph.value_info},
-    )
+    binary = Binary(BINARY, binary_of(node).s)
+    types = {value.name: value.type for value in whole.graph.value_info}
     samples = [{name.removeprefix(own): values[name] for name in node.input}] if values else []
-    ports = [
+    reads, makes = (
         [helper.make_value_info(name.removeprefix(own), types[name]) for name in names]
         for names in (node.input, node.output)
-    ]
-    node.input[:], node.output[:] = ([value.name for value in side] for side in ports)
+    )
+    node.input[:], node.output[:] = ([value.name for value in side] for side in (reads, makes))
     binary_of(node).s = BINARY.encode()
     set_attribute(node, "embed_mode", 0)
     remove_named(node.attribute, {RENAMED_PORTS})
-    model = context_model(helper.make_model(helper.make_graph([node], graph.step, *ports)))
+    model = context_model(helper.make_model(helper.make_graph([node], graph.step, reads, makes)))
     return Request(f"{graph.step}, {graph.size} frames", Model(model), samples, binary)
 
 

@@ -24,7 +24,10 @@ def check_replaceable(
     earlier = _manifest_in(output)
     check_ours(output, lambda _: earlier is not None)
     for suffix, content in beside.items():
-        ours = {hashlib.sha256(content).hexdigest(), earlier and earlier.beside.get(suffix)}
+        ours = {
+            hashlib.sha256(content).hexdigest(),
+            earlier.beside.get(suffix) if earlier else None,
+        }
         check_ours(f"{output}{suffix}", partial(_is_among, ours))
 
 

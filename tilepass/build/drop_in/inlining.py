@@ -69,8 +69,10 @@ class Scope:
         outputs = {value.name: names[value.name] for value in proto.graph.output}
         for scope in all_graphs(proto):
             del scope.value_info[:]
-            for named in chain(scope.input, scope.output, scope.initializer):
-                named.name = names[named.name]
+            for port in chain(scope.input, scope.output):
+                port.name = names[port.name]
+            for weight in scope.initializer:
+                weight.name = names[weight.name]
             for node in scope.node:
                 if node.op_type == "EPContext":  # The binary knows it and its ports by name.
                     ports = chain(node.input, node.output)
@@ -102,13 +104,13 @@ class Scope:
     ) -> dict[str, str]:
         """An If. Each branch gives the keys of ``stems``, after which the results are named."""
         results = {key: self.fresh(stem) for key, stem in stems.items()}
-        branches = {}
+        branches: dict[str, Any] = {}
         for role, fill in (("then_branch", then), ("else_branch", otherwise)):
             inner = Scope(self.opset, outer=self)
             made = fill(inner)
             ends = [ValueInfoProto(name=inner.op("Identity", made[key])) for key in stems]
             branches[role] = inner.graph(role, [], ends)
-        self.nodes.append(helper.make_node("If", [condition], results.values(), **branches))
+        self.nodes.append(helper.make_node("If", [condition], [*results.values()], **branches))
         return results
 
     def graph(

@@ -135,7 +135,7 @@ class DropInRunner(Runner):
     @cached_property
     def _taken_out(self) -> dict[str, tuple[list[int], np.dtype[np.generic]]]:
         """The inputs that the file gains when it loses its graphs."""
-        proto, names = self.model.proto, {}
+        proto, names = self.model.proto, dict[str, TensorType]()
         types = {value.name: TensorType.of(value) for value in proto.graph.value_info}
         for graph in self.manifest.graphs:
             node = graph.node_in(proto)

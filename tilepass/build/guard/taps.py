@@ -350,7 +350,8 @@ class _Taps:
         self._rounded(whole, QuantParams.over(*hull([one.range for one in params])), name)
         sizes = [known_size(self.types[one.name].shape or ()) for one in group]
         self._outputs[name] = TensorType(TensorProto.FLOAT, (1, sum(sizes)))
-        return Bounds(name, *np.repeat(np.float32([one.allowed for one in group]), sizes, axis=0).T)
+        allowed = np.array([one.allowed for one in group], np.float32)
+        return Bounds(name, *np.repeat(allowed, sizes, axis=0).T)
 
     def _rounded(self, value: str, own: QuantParams, out: str = "") -> str:
         parameters = [

@@ -55,7 +55,7 @@ def centre_in_biases(builder: Builder, centres: Centres) -> Outcome:
             continue
         old = graph.array(node.input(2))
         new = np.sum(changes[node] + ([] if old is None else [old]), axis=0, dtype=np.float32)
-        bias = builder.constant(new, f"{node.output}/centred_bias")
+        bias = builder.constant(np.asarray(new), f"{node.output}/centred_bias")
         builder.clone(node, [*node.inputs[:2], bias], node.output)
     return Outcome(list(changes), {})
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
+from tilepass.model.runtime import Array
 from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.quantise.centres import by_channel
 
@@ -34,7 +35,7 @@ def convs_behind(node: Node, graph: Graph, masks: frozenset[str]) -> list[Node]:
 
 def with_gains(builder: Builder, gains: Gains, masks: frozenset[str]) -> Outcome:
     """``gains`` are by the output of each activation."""
-    graph, undone = builder.graph, {}
+    graph, undone = builder.graph, dict[Node, Array]()
     for node in graph.nodes:
         if node.output in gains and (convs := convs_behind(node, graph, masks)):
             gain = by_channel(node.output, gains, graph)

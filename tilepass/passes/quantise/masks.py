@@ -40,7 +40,7 @@ def widen_masks(builder: Builder, masks: Container[str]) -> Outcome:
 
 def selector(builder: Builder, mask: str) -> str:
     """A folded mask and its opposite, as two channels that come last."""
-    kernel, bias = np.float32([1, -1]).reshape(2, 1, 1, 1), np.float32([0, 1])
+    kernel, bias = np.array([1, -1], np.float32).reshape(2, 1, 1, 1), np.array([0, 1], np.float32)
     weights = [builder.constant(array, f"{mask}/selecting") for array in (kernel, bias)]
     both = builder.op("Conv", [mask, *weights], f"{mask}/selector")
     return builder.op("Transpose", [both], f"{mask}/selector_last", perm=[0, 2, 3, 1])

@@ -138,7 +138,9 @@ class _Writer:
     def as_weights(self, name: str) -> str:
         """A computed value, rounded again to the signed integers that constant weights have."""
         step = np.array(np.abs(self.params[name].range).max() / TOP[16], np.float32)
-        constants = [self.builder.constant(a, f"{name}/signed") for a in (step, np.int16(0))]
+        constants = [
+            self.builder.constant(a, f"{name}/signed") for a in (step, np.zeros((), np.int16))
+        ]
         levels = self.builder.op(
             "QuantizeLinear", [self.operand(name), *constants], f"{name}/signed"
         )

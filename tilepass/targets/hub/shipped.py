@@ -33,7 +33,7 @@ class ShippedRoute(Route):
         write_bytes(path / self.request.binary.name, self.request.binary.data)
 
     def context_bytes(self) -> int | None:
-        return self.request.binary and len(self.request.binary.data)
+        return len(self.request.binary.data) if self.request.binary else None
 
     def built_with(self) -> dict[str, str]:
         return {}

@@ -42,8 +42,8 @@ class Package {
     std::ifstream file(folder / "package.json");
     if (!file) throw std::runtime_error(folder.string() + " holds no package.json");
     manifest = Json::parse(file);
-    if (manifest.at("format") != "tilepass.package" || manifest.at("version") > 2)
-      throw std::runtime_error("this runner reads versions 1 and 2 of tilepass.package");
+    if (manifest.at("format") != "tilepass.package" || manifest.at("version") > 3)
+      throw std::runtime_error("this runner reads versions 1 to 3 of tilepass.package");
     if (!chip_.empty() && !manifest.at("chips").contains(chip_))
       throw std::runtime_error("the package has no binary for " + chip_);
     for (const Json& step : manifest.at("steps"))
@@ -63,19 +63,24 @@ class Package {
   // Gives the number of windows that the NPU could not hold, and that ran in float.
   int run(const Values& values, const Sink& sink) {
     float_windows_ = 0;
-    if (has(manifest, "pinned"))
-      for (const auto& [name, shape] : manifest["pinned"].at("shapes").items())
-        if (shape != Json(shape_of(find(values, name)))) {
-          sink(in_float(manifest["pinned"].at("original"), values));
-          return float_windows_;
-        }
-    run_steps(0, values, sink);
+    if (has(manifest, "pinned") && !takes(manifest["pinned"], values))
+      sink(in_float(manifest["pinned"].at("original"), values));
+    else
+      run_steps(0, values, sink);
     return float_windows_;
   }
 
   Json manifest;
 
  private:
+  static bool takes(const Json& pinned, const Values& values) {
+    for (const auto& [name, shape] : pinned.at("shapes").items())
+      if (shape != Json(shape_of(find(values, name)))) return false;
+    for (const Json& limit : pinned.value("limits", Json::array()))
+      if (shape_of(find(values, limit.at("input"))).at(limit.at("axis")) > limit.at("size").get<int64_t>()) return false;
+    return true;
+  }
+
   // Takes a window's outputs, and its bounds. There are none if the step ran whole.
   using PartSink = std::function<void(const Values& part, const Values& window)>;
 

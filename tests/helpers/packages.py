@@ -66,6 +66,22 @@ vocos (float[1,8,T] x) => (float[1,1,U] y) { NUMBERS
     signal = Div(waves, envelope)
     y = Slice(signal, four, back, two)
 }"""
+CROSS_ATTENTION = """
+reader (float[1,8,T] x, float[1,S,8] memory, float[1,1,S] keep) => (float[1,8,T] y) {
+    a = Conv<pads = [2, 2]>(x, w1)
+    queries = Transpose<perm = [0, 2, 1]>(a)
+    keys = Transpose<perm = [0, 2, 1]>(memory)
+    scores = MatMul(queries, keys)
+    half = Constant<value = float {0.5}>()
+    lowest = Constant<value = float {-3.4e38}>()
+    is_out = Less(keep, half)
+    masked = Where(is_out, lowest, scores)
+    weights = Softmax<axis = -1>(masked)
+    read = MatMul(weights, memory)
+    b = Transpose<perm = [0, 2, 1]>(read)
+    c = Add(a, b)
+    y = Conv<pads = [2, 2]>(c, w1)
+}"""
 _SHAPES = {"w1": (8, 8, 5), "w2": (8, 4, 8), "w3": (4, 1, 5), "scale": (8,), "bias": (8,)}
 _SHAPES |= {"basis": (8, 1, 16), "window": (1, 1, 16)}
 
@@ -86,6 +102,12 @@ def save_model(text, path, **shapes):
 
 def normed_feeds(frames, seed=0):
     return {"mel": np.random.default_rng(seed).standard_normal((1, 8, frames), np.float32)}
+
+
+def memory_feeds(frames, keys):
+    memory = np.random.default_rng(keys).standard_normal((1, keys, 8), np.float32)
+    keep = np.float32(np.arange(keys) % 3 != 1).reshape(1, 1, keys)
+    return {"x": normed_feeds(frames)["mel"], "memory": memory, "keep": keep}
 
 
 def windowed_feeds(frames, seed=0):

@@ -40,7 +40,7 @@ from tilepass.support.files import read_bytes, sha256_file, write_bytes, write_p
 from tilepass.targets.htp.binaries import BINARY, Binaries, compile_binaries, provider_options
 from tilepass.targets.htp.compiler import CODE, compiler_version
 
-_WEIGHTS, _ORIGINAL = "npu/weights.data", "npu/original.model.onnx"
+_WEIGHTS, ORIGINAL = "npu/weights.data", "npu/original.model.onnx"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class Contents:
     emulate: bool = False
     binary_each: bool = False
     stream_trim: ModelProto | None = None  # See ``Stream.trim``.
-    pinned: dict[str, list[int]] | None = None  # The shapes that --shape gave.
+    pinned: Pinned | None = None
 
 
 def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Package:
@@ -89,7 +89,7 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         outputs={value.name: _tensor(TensorType.of(value)) for value in proto.graph.output},
         steps=steps,
         stream=stream,
-        pinned=Pinned(contents.pinned, _ORIGINAL) if contents.pinned else None,
+        pinned=contents.pinned,
         weights=_WEIGHTS,
         chips={
             chip.name: _target(chip, len(graphs), contents.binary_each) for chip in contents.chips
@@ -132,7 +132,7 @@ def _write_chip(folder: Path, graphs: Mapping[str, Model], chip: Chip, apart: bo
 def _write_portable(
     folder: Path, graphs: Sequence[Shipped], renamed: Mapping[str, Model], contents: Contents
 ) -> None:
-    models = {folder / _ORIGINAL: contents.original.model} if contents.pinned else {}
+    models = {folder / ORIGINAL: contents.original.model} if contents.pinned else {}
     for graph in graphs:
         floats, integers = _portable_names(graph)
         models[folder / (integers or floats)] = renamed[graph.stem]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from tilepass.build.assembly import Contents, write_manifest
+from tilepass.build.assembly import ORIGINAL, Contents, write_manifest
 from tilepass.build.cases import Cases, choose_cases
 from tilepass.build.destination import REPORT, check_replaceable, drafting, publish
 from tilepass.build.drop_in import destination as drop_in
@@ -16,6 +16,7 @@ from tilepass.build.drop_in.sizing import room_for
 from tilepass.build.estimates import Estimator, with_estimates
 from tilepass.build.fixed_shapes import fitting, pinned, shapes_to_pin
 from tilepass.build.graphs import Shipped
+from tilepass.build.memories import with_fixed_memories
 from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
 from tilepass.build.parts import NpuPart, prepare_all
 from tilepass.build.pieces import Piece, cut_pieces
@@ -30,7 +31,7 @@ from tilepass.chips import ChipSource
 from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.weights import fingerprint, self_contained
-from tilepass.runner.package import Package
+from tilepass.runner.package import Package, Pinned
 from tilepass.support import children
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
@@ -108,6 +109,8 @@ def build(
         if fixed := shapes_to_pin(original.model, shapes or {}, feeds):
             edited = _in_one_piece(pinned(edited.model, fixed))
             feeds = fitting(edited.model, feeds)
+        padded, limits = with_fixed_memories(edited.model, feeds)
+        edited = _in_one_piece(padded) if limits else edited
         pieces, values = cut_pieces(edited, steps, feeds, min_snr if settings.chips else None)
         begin(_BUCKETING)
         if not settings.tightest.fp16:
@@ -117,7 +120,11 @@ def build(
             )
         room = room_for(original, feeds) if settings.drop_in else None
         pieces, parts = prepare_all(pieces, steps, values, room)
-        notes = []
+        notes = [
+            f"Attention reads {one.input!r} as a memory of at most {one.size} along axis "
+            f"{one.axis}. With a longer one, the whole model runs on the host."
+            for one in limits
+        ]
         while True:
             cases = choose_cases(original, feeds, parts)
             contents = Contents(
@@ -125,7 +132,7 @@ def build(
                 pieces=pieces,
                 stream=stream_of(parts[-1]),
                 stream_trim=stream_trim(parts[-1], original),
-                pinned=fixed or None,
+                pinned=Pinned(fixed, ORIGINAL, limits) if fixed or limits else None,
                 chips=settings.chips,
                 extras=extras,
                 emulate=settings.emulate,

@@ -93,6 +93,10 @@ def one_size(
     return Sizing([size], None, f"A drop-in has one size for each step: {why}.", searched_at)
 
 
+def with_room(longest: int) -> int:
+    return _up(round(ROOM * longest), _ROUND)
+
+
 def _window_sizes(
     overlap: int, shortest: int, longest: int, bytes_per_frame: float
 ) -> tuple[list[int], str]:

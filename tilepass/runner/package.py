@@ -1,12 +1,12 @@
 """package.json, as plain values. docs/packages.md describes each field."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 FORMAT = "tilepass.package"
-VERSION = 2  # The newest that is read. A package is written in the oldest that can say it.
+VERSION = 3  # The newest that is read. A package is written in the oldest that can say it.
 MANIFEST = "package.json"
 WINDOW_INPUT = "tilepass_window"
 SPARE_OUTPUT = "tilepass_spare"
@@ -116,11 +116,25 @@ class Stream:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """The steps take at most ``size`` along that axis of that input."""
+
+    input: str
+    axis: int
+    size: int
+
+
+@dataclass(frozen=True)
 class Pinned:
-    """The steps take only these ``shapes``. For any other, ``original`` runs on the host."""
+    """The steps take only these ``shapes``, within ``limits``. Otherwise ``original`` runs."""
 
     shapes: dict[str, list[int]]
     original: str
+    limits: list[Limit] = field(default_factory=list)
+
+    def takes(self, shapes: Mapping[str, Sequence[int]]) -> bool:
+        is_same = all(list(shapes[name]) == shape for name, shape in self.shapes.items())
+        return is_same and all(shapes[one.input][one.axis] <= one.size for one in self.limits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,7 +226,9 @@ class Package:
 
     @property
     def version(self) -> int:
-        """2 if a runner of version 1 would take the wrong window's output, or miss a trim."""
+        """The oldest whose runners would miss no limit, no trim and no last window's output."""
+        if self.pinned and self.pinned.limits:
+            return 3
         windowed = [step for step in self.npu_steps if step.overlap]
         from_last = any(not one.length for step in windowed for one in step.outputs.values())
         return 2 if from_last or (self.stream and self.stream.trim) else 1

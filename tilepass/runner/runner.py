@@ -86,7 +86,7 @@ class Runner:
         """
         values, calls = self._checked(feeds), list[Call]()
         stream, steps, pinned = self.package.stream, self.package.steps, self.package.pinned
-        if pinned and any(list(values[n].shape) != shape for n, shape in pinned.shapes.items()):
+        if pinned and not pinned.takes({name: array.shape for name, array in values.items()}):
             outputs, seconds = _timed(self._float(pinned.original), values)
             yield Result(outputs, [Call(self.package.model, False, seconds, fallback=True)])
             return

@@ -20,7 +20,7 @@ from tilepass.model.load import Model, load
 from tilepass.model.types import TensorType, known_size
 from tilepass.passes.ops.rule import Refusal
 from tilepass.pipeline.canonical import flattened
-from tilepass.runner.package import SPARE_OUTPUT, WINDOW_INPUT, NpuStep, Package, Tensor
+from tilepass.runner.package import SPARE_OUTPUT, WINDOW_INPUT, NpuStep, Package, Pinned, Tensor
 from tilepass.support.errors import BadInput
 
 _OLDEST_OPSET = 17  # That of the small models round each graph.
@@ -79,12 +79,10 @@ def _steps(
 ) -> tuple[Values, list[Embedded]]:
     given = {name: name for name in package.inputs}
     values, graphs, matches = dict(given), [], ""
-    if package.pinned:  # For any other shape the steps run on zeros, and the original after them.
-        shapes = package.pinned.shapes
-        wanted = scope.constant([size for shape in shapes.values() for size in shape])
-        matches = scope.all_of(
-            scope.op("Equal", _shapes(scope, shapes), wanted), value_of("", "pinned")
-        )
+    if package.pinned:
+        matches = _is_taken(scope, package.pinned)
+    # For any other shape the steps run on zeros, and the original after them.
+    if shapes := package.pinned.shapes if package.pinned else {}:
         values |= scope.choose(
             matches,
             {name: f"tilepass/{name}" for name in shapes},
@@ -107,6 +105,17 @@ def _steps(
             lambda inner: inner.inline(whole, given, "tilepass/original/"),
         )
     return values, graphs
+
+
+def _is_taken(scope: Scope, pinned: Pinned) -> str:
+    flags = [
+        scope.op("Equal", scope.op("Shape", name), scope.constant(shape))
+        for name, shape in pinned.shapes.items()
+    ]
+    for one in pinned.limits:
+        length = scope.op("Shape", one.input, start=one.axis, end=one.axis + 1)
+        flags.append(scope.op("LessOrEqual", length, scope.constant(one.size)))
+    return scope.all_of(scope.op("Concat", *flags, axis=0), value_of("", "pinned"))
 
 
 def _npu_step(

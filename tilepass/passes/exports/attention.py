@@ -43,11 +43,11 @@ def spelled_out(graph: Graph) -> Graph:
 
 def respell(node: Node, builder: Builder, seen: Observed) -> bool:
     """Emits the node's replacement and gives True, or emits nothing and gives False."""
-    spelling = {"Where": _nan_guard, "Reshape": _reshape, "Expand": _expand}.get(node.op)
+    spelling = {"Where": nan_guard, "Reshape": _reshape, "Expand": _expand}.get(node.op)
     return spelling is not None and spelling(node, builder, seen)
 
 
-def _nan_guard(node: Node, builder: Builder, seen: Observed) -> bool:
+def nan_guard(node: Node, builder: Builder, seen: Observed) -> bool:
     """The guard that turns a row of -inf into zeros. A bucket has no NaN, so it asks the mask."""
     found = _NAN_GUARD.match(node.output, builder.graph)
     if found is None:
@@ -99,12 +99,12 @@ def _meets_scores(name: str, graph: Graph, seen: Observed) -> bool:
     """Whether only elementwise ops lie between ``name`` and full tensors that layers make."""
 
     def is_scores(other: str, reader: Node) -> bool:
-        made = graph.upstream([other], lambda node: node.reads if _is_elementwise(node) else ())
+        made = graph.upstream([other], lambda node: node.reads if is_elementwise(node) else ())
         layers = (n for n in made if n in graph.producer and rule_of(graph.producer[n].op).is_layer)
         return any(seen.shapes.get(layer) == seen.shapes.get(reader.output) for layer in layers)
 
     def broadcasts(reader: Node) -> bool:
-        return _is_elementwise(reader) and (
+        return is_elementwise(reader) and (
             any(is_scores(other, reader) for other in reader.reads)
             or _meets_scores(reader.output, graph, seen)
         )
@@ -112,5 +112,5 @@ def _meets_scores(name: str, graph: Graph, seen: Observed) -> bool:
     return name not in graph.outputs and all(map(broadcasts, graph.readers(name)))
 
 
-def _is_elementwise(node: Node) -> bool:
+def is_elementwise(node: Node) -> bool:
     return rule_of(node.op).split in (unary, broadcasting)

@@ -30,7 +30,7 @@ final class PackageModel extends Model {
   }
 
   private PackageModel(File folder, Json manifest, Npu npu) {
-    super(manifest, "tilepass.package", 2);
+    super(manifest, "tilepass.package", 3);
     this.sessions = new Sessions(folder, manifest.get("files"));
     this.steps = manifest.get("steps").items();
     this.npu = npu;
@@ -80,16 +80,25 @@ final class PackageModel extends Model {
           listener.onPart(part);
         };
     Json pinned = manifest.get("pinned");
+    if (takes(pinned, values)) {
+      runSteps(0, values, unlessCancelled);
+    } else {
+      inFloat(pinned.get("original"), values);
+      unlessCancelled.onPart(values);
+    }
+    return floatWindows;
+  }
+
+  private static boolean takes(Json pinned, Tensors values) {
     for (Map.Entry<String, Json> one : pinned.get("shapes").fields().entrySet()) {
       long[] wanted = one.getValue().items().stream().mapToLong(Json::number).toArray();
-      if (!Arrays.equals(wanted, values.get(one.getKey()).getInfo().getShape())) {
-        inFloat(pinned.get("original"), values);
-        unlessCancelled.onPart(values);
-        return floatWindows;
-      }
+      if (!Arrays.equals(wanted, values.get(one.getKey()).getInfo().getShape())) return false;
     }
-    runSteps(0, values, unlessCancelled);
-    return floatWindows;
+    for (Json limit : pinned.get("limits").items()) {
+      long[] shape = values.get(limit.get("input").text()).getInfo().getShape();
+      if (shape[(int) limit.get("axis").number()] > limit.get("size").number()) return false;
+    }
+    return true;
   }
 
   @Override

@@ -1,0 +1,56 @@
+"""Gives a limit to each input that cross-attention reads as its memory."""
+
+from collections.abc import Mapping
+
+from tilepass.build.sizing import with_room
+from tilepass.checks.feeds import shapes_of
+from tilepass.checks.lengths import batch_symbols, named, open_symbols, probed_lengths
+from tilepass.checks.time_dimension import any_length
+from tilepass.model.dims import required_inputs
+from tilepass.model.load import Model
+from tilepass.model.runtime import Feeds
+from tilepass.passes.exports.memories import (
+    cross_attentions,
+    with_finite_masks,
+    with_padded_memories,
+)
+from tilepass.pipeline.canonical import flattened, observed
+from tilepass.runner.package import Limit
+
+_ATTENDS = ("Softmax", "Attention")
+
+
+def with_fixed_memories(model: Model, inputs: Mapping[str, Feeds]) -> tuple[Model, list[Limit]]:
+    """A model that is right within the limits. With none, it is ``model``."""
+    example = next(iter(inputs.values()))
+    if not _may_have_a_memory(named(model, shapes_of(example))):
+        return model, []
+    whole = any_length(model, example)
+    graph, probes = flattened(whole.graph.model), whole.feeds(probed_lengths(whole.graph))
+    graph = with_finite_masks(graph, observed(graph, probes))
+    seen = observed(graph, probes)
+    graph, limits, sizes = seen.typed(graph), {}, {}
+    for one in cross_attentions(graph, seen):
+        name, axis = seen.origins[one.memory]
+        if name not in example:
+            continue
+        lengths = zip(seen.lengths(one.softmax.output, -1), seen.lengths(name, axis), strict=True)
+        # The model may add some keys of its own.
+        if len(more := {keys - given for keys, given in lengths}) == 1:
+            longest = max(feeds[name].shape[axis] for feeds in inputs.values()) + min(more)
+            sizes[one.softmax] = with_room(longest)
+            limit = Limit(name, axis, with_room(longest) - min(more))
+            limits[limit] = None
+    if not sizes:
+        return model, []
+    padded = with_padded_memories(graph, seen, sizes)
+    for value in padded.proto.graph.input:  # As they were declared, and not as they were probed.
+        value.CopyFrom(required_inputs(model.proto)[value.name].declare(value.name))
+    return padded, list(limits)
+
+
+def _may_have_a_memory(model: Model) -> bool:
+    """Only runs can tell, and they take time."""
+    nodes = [*model.proto.graph.node, *(n for one in model.proto.functions for n in one.node)]
+    lengths = set(open_symbols(model)) - set(batch_symbols(model))
+    return len(lengths) > 1 and any(node.op_type in _ATTENDS for node in nodes)

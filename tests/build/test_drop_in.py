@@ -17,8 +17,8 @@ from tests.helpers import packages
 from tests.helpers.packages import normed_feeds, save_model, snr_against, windowed_feeds
 from tilepass import BadInput, CheckFailed
 from tilepass.build.build import build
-from tilepass.build.drop_in import linking
-from tilepass.build.drop_in.manifest import open_drop_in
+from tilepass.build.drop_in.calls import NpuCalls
+from tilepass.build.drop_in.manifest import binary_of, open_drop_in
 from tilepass.build.request import Stretch
 from tilepass.build.running import open_runner, run
 from tilepass.chips import DEFAULT_CHIP
@@ -59,7 +59,7 @@ def test_what_fits_runs_on_the_npu_and_all_else_in_fp32(drop_in):
 
 def test_the_provider_binds_a_graphs_ports_by_name(drop_in, tmp_path):
     model, manifest = open_drop_in(drop_in.path)
-    manifest.graphs[0].node_in(model.proto).input.reverse()
+    manifest.graphs[0].nodes_in(model.proto)[0].input.reverse()
     onnx.save(model.proto, tmp_path / "reversed.onnx")
     outputs = as_an_app(tmp_path / "reversed.onnx")(feeds := windowed_feeds(40))
     assert 45 < snr_against(drop_in.model, feeds, outputs) < 90
@@ -108,7 +108,7 @@ def test_the_verbs_know_it(drop_in, cli):
 
 def test_a_changed_binary_is_refused(drop_in, tmp_path):
     model, manifest = open_drop_in(drop_in.path)
-    binary = linking.binary_of(manifest.graphs[0].node_in(model.proto))
+    binary = binary_of(manifest.graphs[0].nodes_in(model.proto)[0])
     binary.s = binary.s[:-1] + bytes([binary.s[-1] ^ 1])
     onnx.save(model.proto, tmp_path / "bad.onnx")
     with pytest.raises(BadInput, match="damaged"):
@@ -136,14 +136,8 @@ def test_it_replaces_only_an_earlier_drop_in(drop_in, tmp_path):
 
 
 def test_a_file_that_is_joined_wrongly_is_not_written(drop_in, tmp_path, monkeypatch):
-    right = linking.Scope.constant
-
-    def a_frame_late(scope, values, *rest):
-        return right(
-            scope, [0, 1, 0, 0, 1] if list(np.ravel(values)) == [0, 1, 0, 1, 1] else values, *rest
-        )
-
-    monkeypatch.setattr(linking.Scope, "constant", a_frame_late)
+    right = NpuCalls._bounds
+    monkeypatch.setattr(NpuCalls, "_bounds", lambda calls, _, *rest: right(calls, 1, *rest))
     with pytest.raises(CheckFailed, match="As a drop-in"):
         build(drop_in.model, windowed_feeds(40), tmp_path / "bad.onnx", **drop_in.settings)
     assert not list(tmp_path.iterdir())
@@ -179,3 +173,17 @@ def test_another_batch_or_shape_runs_on_the_cpu(tmp_path):
 def test_a_vocoder_is_sized_for_a_long_sentence(drop_in, tmp_path):
     outcome = build(drop_in.model, windowed_feeds(40), tmp_path / "d.onnx", **QUICK)
     assert [graph.size for graph in outcome.steps[0].graphs] == [1024]
+
+
+def test_a_size_that_would_outgrow_the_npus_memory_runs_in_windows(drop_in, tmp_path, monkeypatch):
+    monkeypatch.setattr("tilepass.build.sizing._MOST_TENSOR_BYTES", 2**15)
+    build(drop_in.model, windowed_feeds(40), path := tmp_path / "d.onnx", sizes=[200], **QUICK)
+    (graph,), session = open_drop_in(path)[1].graphs, as_an_app(path)
+    assert (graph.size, graph.window, graph.windows) == (200, 64, 4)
+    for frames in (3, 64, 65, 130, 200):
+        feeds = windowed_feeds(frames, seed=frames)
+        assert 45 < snr_against(drop_in.model, feeds, session(feeds)) < 90
+    loud_at_the_end = windowed_feeds(200)
+    loud_at_the_end["mel"][..., -1] *= 1e6
+    for feeds in (windowed_feeds(201), loud_at_the_end):
+        assert snr_against(drop_in.model, feeds, session(feeds)) > 110

@@ -1,7 +1,7 @@
 """Writes the folders of a package, and says in a ``Package`` what they hold."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -54,7 +54,7 @@ class Contents:
     extras: Extras | None
     min_snr: float = 40.0
     emulate: bool = False
-    binary_each: bool = False
+    longest: Mapping[str, int] = field(default_factory=dict)  # Of a drop-in: frames by step.
     stream_trim: ModelProto | None = None  # See ``Stream.trim``.
     pinned: Pinned | None = None
 
@@ -65,7 +65,7 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         graph.stem: tapped(graph) if contents.chips else with_window_names(graph.model)
         for graph in graphs
     }
-    sdks = [_write_chip(folder, renamed, chip, contents.binary_each) for chip in contents.chips]
+    sdks = [_write_chip(folder, renamed, chip, bool(contents.longest)) for chip in contents.chips]
     _write_portable(folder, graphs, renamed, contents)
     steps = [
         _npu_step(folder, [g for g in graphs if g.part.piece is piece], contents)
@@ -92,7 +92,7 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         pinned=contents.pinned,
         weights=_WEIGHTS,
         chips={
-            chip.name: _target(chip, len(graphs), contents.binary_each) for chip in contents.chips
+            chip.name: _target(chip, len(graphs), bool(contents.longest)) for chip in contents.chips
         },
         versions={
             "tilepass": __version__,

@@ -137,7 +137,7 @@ def build(
                 extras=extras,
                 emulate=settings.emulate,
                 min_snr=min_snr,
-                binary_each=settings.drop_in,
+                longest={one.name: one.sizing.longest or 1 for one in parts if settings.drop_in},
             )
             try:
                 passed, estimates = _ship_and_time(folder, contents, parts, cases, settings)

@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from tilepass.build.pieces import Piece, Values
 from tilepass.build.request import Stretch
-from tilepass.build.sizing import ROOM, Sizing, choose_sizes, one_size
+from tilepass.build.sizing import ROOM, Sizing, choose_sizes, drop_in_size, drop_in_window
 from tilepass.checks.execute import CannotRun, try_on_cpu
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
@@ -95,7 +95,7 @@ def prepare_all(
 
 def _room_beside(main: NpuPart, frames: Mapping[str, int]) -> float:
     """How many times the longest of ``frames`` a step must take, to keep up with ``main``."""
-    room = main.sizing.sizes[-1] / max(main.frames.values())
+    room = (main.sizing.longest or main.sizing.sizes[-1]) / max(main.frames.values())
     return room if frames == main.frames else _SPREAD_OF_RATES * room
 
 
@@ -107,7 +107,7 @@ def prepare(
     is_whole: bool = False,
     main: NpuPart | None = None,
 ) -> NpuPart:
-    """With ``is_whole`` it has one size, and no windows. An extra piece follows ``main``."""
+    """With ``is_whole`` it is for a drop-in, and has one size. An extra piece follows ``main``."""
     samples: dict[str, Feeds] = {label: piece.read(known) for label, known in values.items()}
     symbol = piece.placement.symbol if piece.placement else None
     if symbol is None:
@@ -118,22 +118,26 @@ def prepare(
     frames = {label: _frames(sample, timing.lengths) for label, sample in samples.items()}
     windows = piece.streaming or timing  # A host that streams may add to the receptive field.
     seen = list(frames.values())
-    if main and main.lengths and not main.sizing.overlap and (is_whole or main.stretch.sizes):
+    if main and main.lengths and (is_whole or (main.stretch.sizes and not main.sizing.overlap)):
         room = _room_beside(main, frames)
     elif is_whole:
         room = min(room, max(_LONG_SENTENCE / max(seen), ROOM))
-    sizing = choose_sizes(
-        windows.reach,
-        timing.shortest,
-        seen,
-        () if is_whole else stretch.sizes,
-        windows.stride,
-        timing.bytes_per_frame,
-        piece.is_minor,
-        room,
-    )
+
+    def sized(asked: Sequence[int]) -> Sizing:
+        reach, stride, bulk = windows.reach, windows.stride, timing.bytes_per_frame
+        return choose_sizes(reach, timing.shortest, seen, asked, stride, bulk, piece.is_minor, room)
+
+    sizing = sized(() if is_whole else stretch.sizes)
     if is_whole:
-        sizing = one_size(sizing, timing.shortest, max(seen), stretch.sizes, room)
+        size = drop_in_size(timing.shortest, max(seen), stretch.sizes, room)
+        window = drop_in_window(sizing, size, timing.bytes_per_frame, piece.proto.ByteSize())
+        all_join = all(value.name in timing.lengths for value in piece.proto.graph.output)
+        why = f"The drop-in takes up to {size} frames here."
+        if window and all_join and not stretch.plans:
+            why += " They run in windows, since they would outgrow the NPU's own memory."
+            sizing = Sizing([window], sized([window]).overlap, why, size)
+        else:
+            sizing = Sizing([size], None, why, size)
 
     def bucket(size: int) -> Model:
         proto = stage(
@@ -144,8 +148,7 @@ def prepare(
         )
         return Model(proto)
 
-    sizes = [*sizing.sizes, *filter(None, [not piece.is_minor and sizing.searched_at])]
-    buckets = {size: bucket(size) for size in sizes}
+    buckets = {size: bucket(size) for size in sizing.sizes}
     return NpuPart(piece, stretch, timing, samples, frames, sizing, buckets)
 
 

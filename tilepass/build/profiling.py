@@ -138,9 +138,13 @@ def _of_package(runner: Runner, first: _Windows) -> Iterator[_Job]:
 def _of_drop_in(runner: DropInRunner, values: Feeds) -> Iterator[_Job]:
     for graph in runner.manifest.graphs:
         seen = values if values.get(graph.value("fits")) else {}
-        expected = {f"window_out{n}": seen[name] for n, name in enumerate(graph.outputs) if seen}
+        expected = {
+            f"window_out{number}": _unpadded(seen[name], seen[graph.value(f"part{number}")])
+            for number, name in enumerate(graph.outputs if seen else ())
+        }
+        each_ms = graph.estimated_ms and graph.estimated_ms / graph.windows
         request = shipped_graphs.of_drop_in(runner, graph, seen)
-        yield _Job(request, expected, graph.precision, graph.estimated_ms)
+        yield _Job(request, expected, graph.precision, each_ms)
 
 
 def _row(job: _Job, run: DeviceRun) -> Row:

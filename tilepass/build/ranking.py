@@ -61,8 +61,6 @@ class _Searched:
 def size_groups(part: NpuPart) -> list[list[int]]:
     """The sizes that share a schedule. It is searched at the first, which runs most often."""
     groups = [[size] for size in part.sizing.sizes if size in part.stretch.plans]
-    if part.sizing.searched_at in part.buckets:
-        return groups or [[part.sizing.searched_at, *part.sizing.sizes]]
     shared: list[list[int]] = []
     for size in sorted(part.buckets.keys() - part.stretch.plans.keys()):
         if shared and size <= _SERVED_BY_ONE_SEARCH * shared[-1][0]:
@@ -89,9 +87,9 @@ class Ranking:
     def __iter__(self) -> Iterator[Option]:
         settings = self.settings
         if settings.tile:
-            yield Option([tiled(self.part, size, settings.tile) for size in self._shipped])
+            yield Option([tiled(self.part, size, settings.tile) for size in self.sizes])
         elif self.part.piece.is_minor:
-            yield Option([untuned(self.part, size) for size in self._shipped])
+            yield Option([untuned(self.part, size) for size in self.sizes])
         elif self.sizes[0] in self.part.stretch.plans and not settings.like:
             sources = self.part.stretch.plans[self.sizes[0]]
             yield from map(self._stored, sources if isinstance(sources, list) else [sources])
@@ -99,7 +97,7 @@ class Ranking:
             if settings.like or (settings.search and settings.chips):
                 yield from self._tuned()
             if not (settings.insists_on_integers and settings.search):
-                yield Option([untuned(self.part, size) for size in self._shipped])
+                yield Option([untuned(self.part, size) for size in self.sizes])
 
     def remember(self, option: Option) -> None:
         if option.lesson:
@@ -108,10 +106,6 @@ class Ranking:
     @property
     def _bucket(self) -> Model:
         return self.part.buckets[self.sizes[0]]
-
-    @property
-    def _shipped(self) -> list[int]:
-        return [size for size in self.sizes if size in self.part.sizing.sizes]
 
     @property
     def _inputs(self) -> list[Feeds]:
@@ -253,16 +247,14 @@ class Ranking:
     def _option(self, plan: Plan, why: str) -> Option:
         """``plan`` at every size: as it is where it was made, and else bound and calibrated."""
         graphs: list[Shipped] = []
-        for size in self._shipped:
+        for size in self.sizes:
             bucket, own = self.part.buckets[size], plan
             is_whole = not plan.integers or plan.integers.ranges
             if not (is_whole and plan.fingerprint == fingerprint(bucket)):
                 samples = Samples.fitted(self._inputs, bucket, halve=False)
                 own = _calibrated(plan, bucket, samples)
             shared = f"It has the schedule of {self.sizes[0]} frames."
-            graphs.append(
-                lowered(self.part, size, own, why if size == self._shipped[0] else shared)
-            )
+            graphs.append(lowered(self.part, size, own, shared if graphs else why))
         return Option(graphs)
 
     @property

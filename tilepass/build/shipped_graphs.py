@@ -32,7 +32,7 @@ def of_package(runner: Runner, step: NpuStep, graph: StaticGraph, samples: list[
 def of_drop_in(runner: DropInRunner, graph: Embedded, values: Feeds) -> Request:
     """``values`` are those of a run, if there was one in which the graph's input fitted."""
     whole, node, own = runner.model.proto, NodeProto(), graph.value("")
-    node.CopyFrom(graph.node_in(whole) or node)
+    node.CopyFrom(graph.nodes_in(whole)[0])
     binary = Binary(BINARY, binary_of(node).s)
     types = {value.name: value.type for value in whole.graph.value_info}
     samples = [{name.removeprefix(own): values[name] for name in node.input}] if values else []
@@ -45,7 +45,7 @@ def of_drop_in(runner: DropInRunner, graph: Embedded, values: Feeds) -> Request:
     set_attribute(node, "embed_mode", 0)
     remove_named(node.attribute, {RENAMED_PORTS})
     model = context_model(helper.make_model(helper.make_graph([node], graph.step, reads, makes)))
-    return Request(f"{graph.step}, {graph.size} frames", Model(model), samples, binary)
+    return Request(f"{graph.step}, {graph.window} frames", Model(model), samples, binary)
 
 
 @lru_cache(1)

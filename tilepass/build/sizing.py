@@ -19,6 +19,7 @@ _MOST_TENSOR_BYTES, _GOOD_TENSOR_BYTES = 4 * 2**20, 2**20
 _LEAST_WINDOW_PER_OVERLAP = 2
 _FAR_SHORTER = 4  # As the few frames are that a streaming decoder gets at each call.
 _FAR_LONGER = 2
+_MOST_COPIES, _MOST_COPIED_BYTES = 12, 400_000_000  # As float32, which a binary halves.
 ROOM = 2.0  # For inputs longer than any that the build saw.
 
 
@@ -26,13 +27,13 @@ ROOM = 2.0  # For inputs longer than any that the build saw.
 class Sizing:
     """The sizes of a step, the overlap of its windows if it has any, and the reason for both.
 
-    A search is quicker at the size ``searched_at``, which does not ship.
+    A drop-in runs as many windows as take ``longest`` frames.
     """
 
     sizes: list[int]
     overlap: Overlap | None
     why: str
-    searched_at: int | None = None
+    longest: int | None = None
 
 
 def choose_sizes(
@@ -80,17 +81,22 @@ def choose_sizes(
     return Sizing(sizes, Overlap(left, ahead + (sizes[-1] - ahead) % stride), f"{reaches} {why}")
 
 
-def one_size(
-    natural: Sizing, shortest: int, longest: int, asked: Sequence[int], room: float
-) -> Sizing:
-    """For a drop-in, which runs a graph once. ``natural`` is what a package would have."""
+def drop_in_size(shortest: int, longest: int, asked: Sequence[int], room: float) -> int:
+    """The most frames that a step of a drop-in takes."""
     size = max(asked, default=min(_up(max(round(room * longest), shortest), _ROUND), MAX_SIZE))
     if size < shortest:
         raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
-    why = "the largest of --sizes" if asked else f"{room:.2g} times the longest input"
-    window = natural.sizes[-1]
-    searched_at = window if natural.overlap and size > _FAR_LONGER * window else None
-    return Sizing([size], None, f"A drop-in has one size for each step: {why}.", searched_at)
+    return size
+
+
+def drop_in_window(natural: Sizing, size: int, bytes_per_frame: float, weights: int) -> int | None:
+    """None where one graph does as well. Each window has its own copy of the ``weights`` bytes."""
+    most = min(_MOST_COPIES, _MOST_COPIED_BYTES // max(weights, 1))
+    if natural.overlap is None or most < 2 or size * bytes_per_frame <= _MOST_TENSOR_BYTES:
+        return None
+    overlap = natural.overlap.left + natural.overlap.right
+    window = max(natural.sizes[-1], _up(-(-size // most) + overlap, _FINE))
+    return window if window * _FAR_LONGER <= size else None
 
 
 def with_room(longest: int) -> int:

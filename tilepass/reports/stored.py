@@ -65,10 +65,15 @@ def drop_in_blocks(drop_in: DropIn) -> Iterator[Block]:
     }
     yield Facts(facts)
     rows: list[list[Cell]] = [
-        [one.step, f"{one.size} in {one.precision}", number(one.estimated_ms, " ms")]
+        [
+            one.step,
+            f"{one.size} in {one.precision}",
+            str(one.windows),
+            number(one.estimated_ms, " ms"),
+        ]
         for one in drop_in.graphs
     ]
-    yield Grid(["Step", "Frames", "Estimated time"], rows)
+    yield Grid(["Step", "Frames", "Windows", "Estimated time"], rows)
     yield Heading("Against the original")
     yield from check_blocks(drop_in.checks, drop_in.not_checked)
 

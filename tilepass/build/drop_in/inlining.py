@@ -74,7 +74,8 @@ class Scope:
             for weight in scope.initializer:
                 weight.name = names[weight.name]
             for node in scope.node:
-                if node.op_type == "EPContext":  # The binary knows it and its ports by name.
+                if node.op_type == "EPContext":  # The binary knows its ports by name.
+                    node.name = self.fresh(node.name)
                     ports = chain(node.input, node.output)
                     set_attribute(node, RENAMED_PORTS, "".join(f"{names[n]}={n};" for n in ports))
                 else:

@@ -21,10 +21,15 @@ _TEXT, _BYTES = "tilepass.", "tilepass.data/"
 
 @dataclass(frozen=True, kw_only=True)
 class Embedded:
-    """The compiled graph of one step. ``sha256`` is of its binary."""
+    """A step that takes ``size`` frames, in ``windows`` runs of a graph of ``window`` frames.
+
+    ``estimated_ms`` is for all of them, and ``sha256`` is of the graph's binary.
+    """
 
     step: str
     size: int
+    window: int
+    windows: int
     precision: Literal["fp16", "int16"]
     estimated_ms: float | None
     sha256: str
@@ -33,9 +38,10 @@ class Embedded:
     def value(self, role: str) -> str:
         return value_of(self.step, role)
 
-    def node_in(self, model: ModelProto) -> NodeProto | None:
-        first = self.value("window_out0")
-        return next((node for node in model.graph.node if first in node.output), None)
+    def nodes_in(self, model: ModelProto) -> list[NodeProto]:
+        """One for each window."""
+        compiled = (node for node in model.graph.node if node.op_type == "EPContext")
+        return [node for node in compiled if node.output[0].startswith(self.value(""))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +88,8 @@ def open_drop_in(path: Path) -> tuple[Model, DropIn]:
             f"{path} is a model, not a package or a drop-in. Build one first, with tilepass build."
         )
     for graph in manifest.graphs:
-        node = graph.node_in(model.proto)
-        if node is None or hashlib.sha256(binary_of(node).s).hexdigest() != graph.sha256:
+        found = [hashlib.sha256(binary_of(n).s).hexdigest() for n in graph.nodes_in(model.proto)]
+        if found != [graph.sha256] * graph.windows:
             raise BadInput(
                 f"{path} is damaged: the binary of step {graph.step!r} is not the one that was "
                 "built and checked. Copy or build it again."

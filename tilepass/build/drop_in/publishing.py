@@ -21,8 +21,7 @@ DRAFT = "drop-in.onnx"
 
 def checked_drop_in(folder: Path, package: Package, contents: Contents, cases: Cases) -> DropIn:
     """Leaves the file in ``folder`` as ``DRAFT``."""
-    beside = contents.extras.beside if contents.extras else {}
-    model, manifest = link(folder, package, contents.pieces, contents.original, beside)
+    model, manifest = link(folder, package, contents)
     write_pieces(folder / DRAFT, encode(Model(model)))
     checks = _checks(folder / DRAFT, cases, None, max(MIN_CPU_SNR_DB, contents.min_snr))
     if contents.emulate:

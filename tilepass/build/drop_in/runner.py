@@ -11,7 +11,7 @@ from typing import get_args
 
 import numpy as np
 from onnx import TensorProto
-from onnx.helper import make_tensor_value_info, np_dtype_to_tensor_dtype
+from onnx.helper import get_node_attr_value, make_tensor_value_info, np_dtype_to_tensor_dtype
 
 from tilepass.build.drop_in.manifest import Embedded, open_drop_in, stored_file
 from tilepass.checks.execute import exposing, repeatable
@@ -128,8 +128,7 @@ class DropInRunner(Runner):
             if self._was_kept(graph, made):
                 results[graph.value("taken")] = np.array(True)
                 for number, name in enumerate(graph.outputs):
-                    padded = results[graph.value(f"window_out{number}")]
-                    padded[tuple(map(slice, made[name].shape))] = made[name]
+                    results[graph.value(f"result{number}")] = made[name]
         return results
 
     @cached_property
@@ -138,8 +137,9 @@ class DropInRunner(Runner):
         proto, names = self.model.proto, dict[str, TensorType]()
         types = {value.name: TensorType.of(value) for value in proto.graph.value_info}
         for graph in self.manifest.graphs:
-            node = graph.node_in(proto)
-            names |= {name: types[name] for name in (node.output if node else ())}
+            names |= {name: types[name] for node in graph.nodes_in(proto) for name in node.output}
+            for number in range(len(graph.outputs)):
+                names[graph.value(f"result{number}")] = types[graph.value(f"window_out{number}")]
             names[graph.value("taken")] = TensorType(TensorProto.BOOL, ())
         return {
             name: ([known_size([dim]) for dim in kind.shape or ()], kind.numpy_dtype)
@@ -149,9 +149,10 @@ class DropInRunner(Runner):
     def _exposed(self) -> Model:
         names = []
         for graph in self.manifest.graphs:
-            node = graph.node_in(self.model.proto)
             names += [*map(graph.value, ("frames", "fits", "kept")), *graph.outputs]
-            names += node.input if node and self.on == "cpu" else ()
+            if self.on == "cpu":
+                names += graph.nodes_in(self.model.proto)[0].input
+                names += (graph.value(f"part{number}") for number in range(len(graph.outputs)))
         return exposing(self.model, names)
 
     def _whole(self) -> Run:
@@ -166,17 +167,18 @@ class DropInRunner(Runner):
         if "host" not in self._opened:
             model = self._exposed()
             whole = model.proto.graph
-            taken = {one.value("kept"): one.value("taken") for one in self.manifest.graphs}
+            steps = {one.value("kept"): one for one in self.manifest.graphs}
             for index, node in reversed(list(enumerate(whole.node))):
                 if node.op_type == "EPContext":
                     del whole.node[index]
-                elif node.op_type == "If":
-                    node.input[0] = taken.get(node.input[0], node.input[0])
+                elif node.op_type == "If" and (graph := steps.get(node.input[0])):
+                    node.input[0] = graph.value("taken")
+                    for number, end in enumerate(get_node_attr_value(node, "then_branch").node):
+                        end.input[0] = graph.value(f"result{number}")
             remove_named(whole.value_info, set(self._taken_out))
             for name, (shape, dtype) in self._taken_out.items():
-                whole.input.append(
-                    make_tensor_value_info(name, np_dtype_to_tensor_dtype(dtype), shape)
-                )
+                kind = np_dtype_to_tensor_dtype(dtype)
+                whole.input.append(make_tensor_value_info(name, kind, [None] * len(shape)))
             self._opened["host"] = self._open(model, "cpu")
         return self._opened["host"]
 

@@ -38,7 +38,8 @@ PROSE = Path(__file__).with_name("prose.txt")  # Model-written.
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("earlier", type=Path, help="the package of release 0.1.0")
     parser.add_argument("package", type=Path)
-    parser.add_argument("--emulate", type=int, nargs="*", choices=HELD_OUT, default=[*HELD_OUT])
+    voices = [voice for takes in HELD_OUT.values() for voice, *_ in takes]
+    parser.add_argument("--voices", nargs="*", choices=voices, default=voices, help="to emulate")
 
 
 def generator_of(runner: Runner) -> NpuStep:
@@ -105,12 +106,12 @@ def on_prose(package: Path) -> Iterator[tuple[str, bool]]:
     yield f"no sentence within {LONGEST_WHOLE_SECONDS} s is cut: {cut} of {len(sentences)}", not cut
 
 
-def run(earlier: Path, package: Path, emulate: list[int]) -> Outcome:
+def run(earlier: Path, package: Path, voices: list[str]) -> Outcome:
     then = generator_of(open_runner(earlier))
     with open_runner(package, "emulator") as runner:
         graphs = generator_of(runner).graphs
         rows = [
-            row_of(runner, graph, then, HELD_OUT[graph.size] if graph.size in emulate else [])
+            row_of(runner, graph, then, [t for t in HELD_OUT.get(graph.size, []) if t[0] in voices])
             for graph in graphs
         ]
         notes = list(filter(None, [stand_ins.note(load(runner.file(graphs[0].shipped)))]))

@@ -176,8 +176,10 @@ def test_a_vocoder_is_sized_for_a_long_sentence(drop_in, tmp_path):
 
 
 def test_a_size_that_would_outgrow_the_npus_memory_runs_in_windows(drop_in, tmp_path, monkeypatch):
-    monkeypatch.setattr("tilepass.build.sizing._MOST_TENSOR_BYTES", 2**15)
-    build(drop_in.model, windowed_feeds(40), path := tmp_path / "d.onnx", sizes=[200], **QUICK)
+    monkeypatch.setattr("tilepass.build.drop_in.sizing.MOST_TENSOR_BYTES", 2**15)
+    path = tmp_path / "d.onnx"
+    outcome = build(drop_in.model, windowed_feeds(40), path, sizes=[200], **QUICK)
+    assert "200 in npu" in tilepass.report(outcome)
     (graph,), session = open_drop_in(path)[1].graphs, as_an_app(path)
     assert (graph.size, graph.window, graph.windows) == (200, 64, 4)
     for frames in (3, 64, 65, 130, 200):

@@ -256,7 +256,8 @@ def _step_outcome(piece: Piece, graphs: Sequence[Shipped], settings: Settings) -
         GraphOutcome(one.size, "int16" if one.is_integer else floats, one.why, one.out_of_time)
         for one in own
     ]
-    return replace(outcome, why=[*_borders(piece), sizing.why], overlap=sizing.overlap, graphs=made)
+    why = [*_borders(piece), sizing.why]
+    return replace(outcome, why=why, overlap=sizing.overlap, graphs=made, longest=sizing.longest)
 
 
 def _borders(piece: Piece) -> Iterator[str]:

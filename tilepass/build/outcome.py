@@ -24,7 +24,8 @@ class GraphOutcome:
 class StepOutcome:
     """One step of a package. ``why`` gives the reasons for its place, borders and sizes.
 
-    ``work_share`` is its part of the whole model's arithmetic.
+    ``work_share`` is its part of the whole model's arithmetic. In a drop-in, it takes up to
+    ``longest`` frames.
     """
 
     name: str
@@ -34,6 +35,7 @@ class StepOutcome:
     work_share: float | None = None
     overlap: Overlap | None = None
     graphs: list[GraphOutcome] = field(default_factory=list)
+    longest: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

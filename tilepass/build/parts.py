@@ -6,9 +6,10 @@ from functools import cache, partial
 
 from onnx import ModelProto
 
+from tilepass.build.drop_in import sizing as drop_in
 from tilepass.build.pieces import Piece, Values
 from tilepass.build.request import Stretch
-from tilepass.build.sizing import ROOM, Sizing, choose_sizes, drop_in_size, drop_in_window
+from tilepass.build.sizing import ROOM, Sizing, choose_sizes
 from tilepass.checks.execute import CannotRun, try_on_cpu
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
@@ -129,8 +130,8 @@ def prepare(
 
     sizing = sized(() if is_whole else stretch.sizes)
     if is_whole:
-        size = drop_in_size(timing.shortest, max(seen), stretch.sizes, room)
-        window = drop_in_window(sizing, size, timing.bytes_per_frame, piece.proto.ByteSize())
+        size = drop_in.size_for(timing.shortest, max(seen), stretch.sizes, room)
+        window = drop_in.window_for(sizing, size, timing.bytes_per_frame, piece.proto.ByteSize())
         all_join = all(value.name in timing.lengths for value in piece.proto.graph.output)
         why = f"The drop-in takes up to {size} frames here."
         if window and all_join and not stretch.plans:

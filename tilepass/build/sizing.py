@@ -12,14 +12,12 @@ from tilepass.support.errors import BadInput
 # A fifth of each window is overlap, which makes a long input a quarter dearer than it need be.
 _WINDOW_PER_OVERLAP = 5
 _SMALLEST_WINDOW = 64
-_ROUND = 32  # So that the first layers fold without padding.
-_FINE = 8
+ROUND = 32  # So that the first layers fold without padding.
+FINE = 8
 # Past the first, the time for each frame rises steeply, and more overlap costs less.
-_MOST_TENSOR_BYTES, _GOOD_TENSOR_BYTES = 4 * 2**20, 2**20
+MOST_TENSOR_BYTES, _GOOD_TENSOR_BYTES = 4 * 2**20, 2**20
 _LEAST_WINDOW_PER_OVERLAP = 2
 _FAR_SHORTER = 4  # As the few frames are that a streaming decoder gets at each call.
-_FAR_LONGER = 2
-_MOST_COPIES, _MOST_COPIED_BYTES = 12, 400_000_000  # As float32, which a binary halves.
 ROOM = 2.0  # For inputs longer than any that the build saw.
 
 
@@ -55,18 +53,21 @@ def choose_sizes(
     if sizes and sizes[0] < shortest:
         raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
     if receptive_field is None:
-        usual, most = _up(median_high(seen), _ROUND), _up(round(room * max(seen)) or 1, _ROUND)
+        usual, most = (
+            round_up(median_high(seen), ROUND),
+            round_up(round(room * max(seen)) or 1, ROUND),
+        )
         wanted = [usual, min(max(seen), most), most]
         if is_minor:
             wanted = [*(usual * 2**n for n in range(int(log2(max(most / usual, 1)) + 0.5))), most]
         why = (
             "from --sizes" if sizes else f"from the inputs' median to {room:.2g} times the longest"
         )
-        sizes = sizes or sorted({min(_up(frames, _ROUND), MAX_SIZE) for frames in wanted})
+        sizes = sizes or sorted({min(round_up(frames, ROUND), MAX_SIZE) for frames in wanted})
         return Sizing(sizes, None, f"It looks at all of time, so it has no windows. Sizes {why}.")
     back, ahead = receptive_field
     # The last window is longer than the overlap, and must not be too short for the model.
-    left = _up(max(back, shortest - 1 - ahead), stride)
+    left = round_up(max(back, shortest - 1 - ahead), stride)
     least = left + ahead + stride - 1
     if sizes:
         why = "The window is the largest of --sizes."
@@ -81,44 +82,26 @@ def choose_sizes(
     return Sizing(sizes, Overlap(left, ahead + (sizes[-1] - ahead) % stride), f"{reaches} {why}")
 
 
-def drop_in_size(shortest: int, longest: int, asked: Sequence[int], room: float) -> int:
-    """The most frames that a step of a drop-in takes."""
-    size = max(asked, default=min(_up(max(round(room * longest), shortest), _ROUND), MAX_SIZE))
-    if size < shortest:
-        raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
-    return size
-
-
-def drop_in_window(natural: Sizing, size: int, bytes_per_frame: float, weights: int) -> int | None:
-    """None where one graph does as well. Each window has its own copy of the ``weights`` bytes."""
-    most = min(_MOST_COPIES, _MOST_COPIED_BYTES // max(weights, 1))
-    if natural.overlap is None or most < 2 or size * bytes_per_frame <= _MOST_TENSOR_BYTES:
-        return None
-    overlap = natural.overlap.left + natural.overlap.right
-    window = max(natural.sizes[-1], _up(-(-size // most) + overlap, _FINE))
-    return window if window * _FAR_LONGER <= size else None
-
-
 def with_room(longest: int) -> int:
-    return _up(round(ROOM * longest), _ROUND)
+    return round_up(round(ROOM * longest), ROUND)
 
 
 def _window_sizes(
     overlap: int, shortest: int, longest: int, bytes_per_frame: float
 ) -> tuple[list[int], str]:
-    window = _up(max(_WINDOW_PER_OVERLAP * overlap, _SMALLEST_WINDOW), _ROUND)
+    window = round_up(max(_WINDOW_PER_OVERLAP * overlap, _SMALLEST_WINDOW), ROUND)
     why = "The window is sized so that at most a fifth of it is overlap."
-    if window * bytes_per_frame > _MOST_TENSOR_BYTES:
+    if window * bytes_per_frame > MOST_TENSOR_BYTES:
         fitting = int(_GOOD_TENSOR_BYTES / bytes_per_frame)
-        smaller = _up(max(fitting, _LEAST_WINDOW_PER_OVERLAP * overlap, shortest, 1), _FINE)
+        smaller = round_up(max(fitting, _LEAST_WINDOW_PER_OVERLAP * overlap, shortest, 1), FINE)
         if smaller < window:
             window = smaller
             why = "The window is kept short, since its tensors would outgrow the NPU's own memory."
-    short = _up(max(longest, shortest), _FINE)
+    short = round_up(max(longest, shortest), FINE)
     if short * _FAR_SHORTER <= window:
         return [short, window], f"{why} The inputs are far shorter, so one size fits them."
     return [window], why
 
 
-def _up(value: int, multiple: int) -> int:
+def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple

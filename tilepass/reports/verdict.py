@@ -33,7 +33,7 @@ def verdict_blocks(build: Build) -> Iterator[Block]:
             "Build again with a larger --budget; finished work is reused"
         )
     if build.drop_in_options:
-        sizes = ", ".join(f"{s.graphs[0].size} in {s.name}" for s in build.steps if s.graphs)
+        sizes = ", ".join(f"{s.longest or 1} in {s.name}" for s in build.steps if s.graphs)
         facts["Frames"] = f"{sizes}. A longer input runs on the CPU"
         facts |= runtime_facts(build.versions) | {"Wrote": build.output}
     else:

@@ -81,7 +81,8 @@ def test_only_a_package_is_replaced(windowed, copy, tmp_path):
     for output, message in (
         (copy, "holds host/notes.txt"),
         (tmp_path / "app", "holds package.json"),
-        (windowed.model, "is a file"),
+        (tmp_path / "app/package.json", "is a file"),
+        (windowed.model, "is in the way"),
         (windowed.model.parent, "would be lost"),
     ):
         with pytest.raises(BadInput, match=message):

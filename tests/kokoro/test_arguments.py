@@ -42,7 +42,7 @@ def test_the_flags_of_a_build(cli, offline, verb, flags, message):
         ("build --voice missing.bin", "Cannot read"),
         ("build --voice af_heart --voice af_heart", "same name"),
         ("build --model short.bin", "not the file in the manifest"),
-        ("build --precision int16 --sizes 50", "No plan is stored"),
+        ("build --precision int16 --sizes 50", "multiples of 16"),
         ("export --buckets 5000", "--buckets"),
         ("export --buckets 50 --tuned", "No plan is stored"),
         ("export --precision int16", "Add --tuned"),

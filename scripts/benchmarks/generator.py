@@ -17,6 +17,7 @@ from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import run_on_cpu
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.kokoro.assets import model_file
+from tilepass.model.dims import required_inputs
 from tilepass.model.load import load
 from tilepass.runner import Runner
 from tilepass.runner.package import NpuStep, StaticGraph
@@ -49,9 +50,11 @@ def generator_of(runner: Runner) -> NpuStep:
 def emulated(runner: Runner, take: Take) -> float:
     """The waveform's SNR. It is NaN if the NPU's result was not used."""
     step, feeds = generator_of(runner), model_feeds(take)
-    (stock,) = run_on_cpu(load(model_file()), [feeds], also=list(step.inputs))
+    after = runner.package.steps[-1]
+    also = {*step.inputs, *required_inputs(load(runner.file(after.model)).proto)} - {*step.outputs}
+    (stock,) = run_on_cpu(load(model_file()), [feeds], also=sorted(also))
     values = dict(stock)
-    for later in runner.package.steps[runner.package.steps.index(step) :]:
+    for later in (step, after):
         result = runner.run_step(later, values)
         if result.float_windows:
             return float("nan")

@@ -36,11 +36,13 @@ kokoro (int64[1, tokens] input_ids, float[1, 256] style, float[1] speed)
     normalised = Sigmoid(text)
     voice, prosody_style = Split<axis = 1>(style)
     pitch = Conv(text, pitch_w)
+    energy_curve = Conv(text, pitch_w)
+    energy = Neg(energy_curve)
     excitation = Resize(pitch, , eight_times)
     phase = CumSum(excitation, last)
     harmonics = Sin(phase)
 
-    joined = Concat<axis = 1>(text, prosody, normalised, pitch)
+    joined = Concat<axis = 1>(text, prosody, normalised, pitch, energy)
     encoded = Conv<pads = [1, 1]>(joined, encode_w)
     both = Add(voice, prosody_style)
     gain_row = MatMul(both, gain_w)
@@ -69,7 +71,7 @@ kokoro (int64[1, tokens] input_ids, float[1, 256] style, float[1] speed)
 WEIGHTS = {
     "table": (178, 8),
     "pitch_w": (1, 8, 1),
-    "encode_w": (32, 25, 3),
+    "encode_w": (32, 26, 3),
     "gain_w": (128, 32),
     "decode_w": (32, 32, 3),
     "up_w": (32, 48, 16),
@@ -86,6 +88,8 @@ BORDERS = {
     "normalised": "/encoder/F0.0/norm1/Div_1_output_0",
     "prosody_style": "/encoder/Slice_output_0",
     "pitch": "/decoder/decoder/F0_conv/Conv_output_0",
+    "energy_curve": "/encoder/N_proj/Conv_output_0",
+    "energy": "/decoder/decoder/N_conv/Conv_output_0",
     "voice": "/decoder/Slice_output_0",
     "features": "/decoder/decoder/decode.3/Div_4_output_0",
     "harmonics": "/decoder/decoder/generator/Concat_3_output_0",

@@ -104,7 +104,10 @@ def cut_pieces(
         one for one in map(original.read, values.values()) if feeds_key(one) != feeds_key(example)
     ]
     examples = [example, *evenly(others, _MORE_EXAMPLES)]
-    wishes = [Wish(one.name, list(one.start), list(one.end), one.with_others) for one in stretches]
+    wishes = [
+        Wish(one.name, [*one.start], [*one.end], one.with_others, [*one.on_host])
+        for one in stretches
+    ]
     key = ("partition", original.key, wishes, feeds_key(*examples), min_snr)
     make = partial(_cut, original, wishes, examples, min_snr)
     pieces = stage(f"Cutting {original.name}", key, list[Piece], make)

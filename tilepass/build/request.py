@@ -42,6 +42,7 @@ class Stretch:
     A size that has one of ``plans`` is replayed, not searched. A function there gets the bucket,
     and a list is tried in its order.
     A step with no borders brings the other pieces that pay round it, as does one ``with_others``.
+    No piece takes the nodes that make the values ``on_host``.
     """
 
     name: str = "npu"
@@ -50,6 +51,7 @@ class Stretch:
     sizes: Sequence[int] = ()
     plans: Mapping[int, PlanSource | list[PlanSource]] = field(default_factory=dict)
     with_others: bool = False
+    on_host: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"(?!before|after)[a-z][a-z0-9_]{0,39}", self.name):

@@ -12,6 +12,8 @@ from tilepass.passes.plan import Plan
 # The generator as it is exported, on which the plans were tuned, renames its inputs and its output.
 _INPUTS, _OUTPUTS = PIECES["generator"]
 _EXPORTED = {port.name: value for value, port in _INPUTS.items()}
+# The energy curve's last two Convs. They cost a host nothing, and in fp16 up to 14 dB of a phrase.
+ENERGY = ("/encoder/N_proj/Conv_output_0", "/decoder/decoder/N_conv/Conv_output_0")
 
 
 def wants_integers(settings: Settings) -> bool:
@@ -20,13 +22,15 @@ def wants_integers(settings: Settings) -> bool:
 
 def stretches(sizes: Sequence[int], settings: Settings) -> list[Stretch]:
     """The decoder is whatever makes the generator's features. It is small, and stays in fp16."""
+    # The pieces ahead of F0 cost it its last bits, which only a faster graph is worth.
+    is_for_speed = bool(settings.chips) and not settings.tile
     return [
         Stretch(
             "decoder",
             end=(_EXPORTED["features"],),
             plans=dict.fromkeys(sizes, Plan(default=plans.FOLDED)),
-            # The pieces ahead of F0 cost it its last bits, which only a faster graph is worth.
-            with_others=bool(settings.chips) and not settings.tile,
+            with_others=is_for_speed,
+            on_host=ENERGY if is_for_speed else (),
         ),
         Stretch(
             "generator",

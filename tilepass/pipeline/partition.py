@@ -91,7 +91,7 @@ def partition(
     """
     whole = any_length(model, examples[0] if examples else None)
     graph = flattened(whole.graph.model)
-    borders = [name for wish in wishes for name in (*wish.start, *wish.end)]
+    borders = [name for wish in wishes for name in (*wish.start, *wish.end, *wish.on_host)]
     _check_names(borders, graph)
     points = {point.values[0] for point in find_points(graph)}
     probes = whole.feeds(probed_lengths(whole.graph))
@@ -108,6 +108,8 @@ def partition(
     log.info("Looking for the NPU's pieces")
     selector = Selector(seen.typed(canonical), seen, shared)
     found = barriers(selector.graph, seen, points)
+    for name in (name for wish in wishes for name in wish.on_host):
+        found[selector.graph.producer[name]] = "the recipe keeps it in fp32"
     sensitivity = Sensitivity(selector, examples or probes[:_MADE_UP_INPUTS], points, min_snr)
     chosen = choose_pieces(selector, found, wishes, sensitivity.unaffordable)
     found |= sensitivity.reasons

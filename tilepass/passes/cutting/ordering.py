@@ -27,12 +27,14 @@ class Wish(NamedTuple):
     """A piece that the user names, and the values at which it begins and ends, if any.
 
     ``with_others``, it brings the other pieces that pay although it has borders.
+    No piece takes the nodes that make the values ``on_host``.
     """
 
     name: str
     start: Collection[str] = ()
     end: Collection[str] = ()
     with_others: bool = False
+    on_host: Collection[str] = ()
 
 
 class Chosen(NamedTuple):

@@ -8,7 +8,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.measuring import Outcome, ratio
+from benchmarks.measuring import Outcome, count_cpu_time, ratio
 from benchmarks.speech import row_of
 from tilepass.speech.evaluate import evaluate
 from tilepass.targets.host import host_setup
@@ -21,9 +21,12 @@ MOST_OF_THE_STOCK_TIME = {"piper": 0.1, "kokoro": 0.25}
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("drop_ins", type=Path, nargs="+")
     parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--busy", action="store_true", help="count this process's CPU time")
 
 
-def run(drop_ins: list[Path], repeats: int) -> Outcome:
+def run(drop_ins: list[Path], repeats: int, busy: bool) -> Outcome:
+    if busy:
+        count_cpu_time()
     tables, met = [], {}
     for path in drop_ins:
         with TemporaryDirectory() as folder:
@@ -31,7 +34,8 @@ def run(drop_ins: list[Path], repeats: int) -> Outcome:
             result = evaluate(path, corpus, folder=f"{folder}/eval", on="estimate", repeats=repeats)
         (score,) = result.phrases
         if result.failures or score.reason:
-            raise SystemExit(f"{path}: {(result.failures or [score.reason])[0]}")
+            met[f"{path.name} has a time: {(result.failures or [score.reason])[0]}"] = False
+            continue
         row, most = row_of({path.name: score}), MOST_OF_THE_STOCK_TIME[result.recipe]
         note = (
             f"{score.audio_seconds:.1f} s of speech: {score.host_ms:.1f} ms on the host (cpu) and "

@@ -5,7 +5,6 @@ projection. The targets take the first package to be one that revision bcfe61d b
 """
 
 import sys
-import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from benchmarks.measuring import Outcome
+from benchmarks.measuring import Outcome, count_cpu_time
 from tilepass.speech.evaluate import evaluate
 from tilepass.speech.evaluation import PackageEvaluation, PhraseScore
 from tilepass.targets.host import host_setup
@@ -79,8 +78,7 @@ def row_of(scores: dict[str, PhraseScore]) -> Row:
 
 def run(packages: list[Path], model: Path | None, repeats: int, busy: bool) -> Outcome:
     if busy:
-        # All runs on one thread, so this is its wall time less the wait for a core.
-        time.perf_counter = time.thread_time
+        count_cpu_time()
     results = {str(package): evaluated(package, repeats, model) for package in packages}
     # Runs that were too scattered give no time, and means over other phrases would not compare.
     phrases = [

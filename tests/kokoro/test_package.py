@@ -36,7 +36,7 @@ kokoro (int64[1, tokens] input_ids, float[1, 256] style, float[1] speed)
     normalised = Sigmoid(text)
     voice, prosody_style = Split<axis = 1>(style)
     pitch = Conv(text, pitch_w)
-    energy_curve = Conv(text, pitch_w)
+    energy_curve = Conv(text, energy_w)
     energy = Neg(energy_curve)
     excitation = Resize(pitch, , eight_times)
     phase = CumSum(excitation, last)
@@ -81,6 +81,7 @@ WEIGHTS = {
     "gamma_w": (128, 48),
     "alpha": (1, 48, 1),
     "post_w": (2, 48, 7),
+    "energy_w": (1, 8, 1),
 }
 BORDERS = {
     "text": "/encoder/MatMul_1_output_0",

@@ -29,7 +29,7 @@ def with_fixed_memories(model: Model, inputs: Mapping[str, Feeds]) -> tuple[Mode
     graph, probes = flattened(whole.graph.model), whole.feeds(probed_lengths(whole.graph))
     graph = with_finite_masks(graph, observed(graph, probes))
     seen = observed(graph, probes)
-    graph, limits, sizes = seen.typed(graph), {}, {}
+    graph, limits, sizes = seen.typed(graph), dict[Limit, None](), {}
     for one in cross_attentions(graph, seen):
         name, axis = seen.origins[one.memory]
         if name not in example:

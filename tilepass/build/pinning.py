@@ -9,6 +9,7 @@ from tilepass.checks.execute import OWN, PINNED, Outputs, opened_at, repeatable
 from tilepass.checks.points import Point, pinned_values
 from tilepass.model.load import Model, load
 from tilepass.model.staging import stage as lay_out
+from tilepass.model.weights import self_contained
 from tilepass.runner.executors import Executor, ModelFile, Run
 from tilepass.runner.package import WINDOW_INPUT
 from tilepass.runner.results import Array, Feeds
@@ -89,6 +90,7 @@ def _trims(model: Model) -> bool:
 
 def _open(inner: Executor, file: ModelFile, model: Model) -> Run:
     """``model`` in place of ``file``."""
+    model = Model(self_contained(model)) if model.side_files() else model  # It is about to move.
     with ExitStack() as stack:
         folder = stack.enter_context(children.workspace())
         if file.on == "emulator":  # A child opens it later.

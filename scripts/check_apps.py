@@ -9,7 +9,6 @@ import argparse
 import json
 import re
 import sys
-import wave
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,6 +28,7 @@ from tilepass.kokoro.voices import find_voice
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, load
 from tilepass.model.runtime import Array, Feeds
+from tilepass.speech.audio import write_wav
 from tilepass.speech.recipes import recipe_of
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB
 
@@ -85,13 +85,6 @@ def against(stock: Model, feeds: Feeds, made: dict[str, Array], points: list[str
     return snr_db(expected[waveform], made[waveform])
 
 
-def write_wav(path: Path, parts: list[tuple[Array, int]]) -> None:
-    samples = np.concatenate([part for part, _ in parts]).clip(-1, 1)
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, parts[0][1], 0, "NONE", ""))
-        file.writeframes((samples * 32767).astype("<i2").tobytes())
-
-
 def check(drop_in: Path, text: str, output: Path | None) -> bool:
     runner = DropInRunner(drop_in)
     stock = load(recipe_of(runner.package, drop_in).stock_model(runner, None))
@@ -105,7 +98,7 @@ def check(drop_in: Path, text: str, output: Path | None) -> bool:
         session = Recorded(path, runner.manifest.target.options)
         parts = list(speak(session, drop_in, text, Path(folder)))
     if output:
-        write_wav(output, parts)
+        write_wav(output, (samples for samples, _ in parts), parts[0][1])
     passed = True
     for (feeds, made), (samples, rate) in zip(session.runs, parts, strict=True):
         snr = against(stock, feeds, made, points)

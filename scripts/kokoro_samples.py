@@ -5,7 +5,7 @@ The two share no phrase and no voice, and calibration has no phrase of the built
 
 from collections.abc import Iterable, Iterator
 
-from tilepass.checks.execute import Outputs, run_on_cpu
+from tilepass.checks.execute import run_on_cpu
 from tilepass.kokoro.export import Parts
 from tilepass.kokoro.fine import COARSE, FINE, with_fine_spectrum
 from tilepass.kokoro.frontend import KokoroFrontEnd
@@ -14,7 +14,6 @@ from tilepass.kokoro.voices import find_voice
 from tilepass.model.cut import Port, cut
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
-from tilepass.tuning.integers.scoring import Listener
 
 # A voice, a text, and a speed.
 Take = tuple[str, str, float]
@@ -93,12 +92,3 @@ def generator_feeds(takes: Iterable[Take]) -> Iterator[Feeds]:
     sources = run_on_cpu(parts.piece("source"), [{"f0": front["f0"]} for front in fronts])
     for front, source in zip(fronts, sources, strict=True):
         yield {"features": front["features"], "style": front["style"], **source}
-
-
-def waveform_listener(parts: Parts) -> Listener:
-    tail = parts.piece("tail")
-
-    def listen(spectrum: Outputs) -> Outputs:
-        return run_on_cpu(tail, [spectrum])[0]
-
-    return listen

@@ -37,11 +37,13 @@
         <artifactId>maven-surefire-plugin</artifactId>
         <version>3.5.2</version>
         <configuration>
-          <!-- With a fixed heap, any growth of the process is native memory. -->
-          <argLine>-Xms128m -Xmx128m -XX:+AlwaysPreTouch</argLine>
+          <!-- With a fixed heap and no optimising JIT, growth is the native libraries'. -->
+          <argLine>-Xms128m -Xmx128m -XX:+AlwaysPreTouch -XX:+UseSerialGC -XX:TieredStopAtLevel=1</argLine>
           <environmentVariables>
             <ORT_DISABLE_TELEMETRY>1</ORT_DISABLE_TELEMETRY>
             <MALLOC_ARENA_MAX>1</MALLOC_ARENA_MAX>
+            <!-- Fixed, so that large blocks go back to the system when they are freed. -->
+            <MALLOC_MMAP_THRESHOLD_>131072</MALLOC_MMAP_THRESHOLD_>
           </environmentVariables>
         </configuration>
       </plugin>

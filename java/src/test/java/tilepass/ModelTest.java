@@ -59,11 +59,17 @@ class ModelTest {
   @ValueSource(strings = {"windows, cpu", "windows, emulator", "two graphs, emulator", "drop-in, emulator"})
   void openingTwentyTimesDoesNotGrow(String name) throws Exception {
     for (int round = 0; round < 10; round++) check(name);
-    long before = residentKilobytes(), threads = count("/proc/self/task"), files = count("/proc/self/fd");
-    for (int round = 0; round < 20; round++) check(name);
-    long grown = residentKilobytes() - before;
-    System.out.println(name + ": grew by " + grown + " kB");
-    assertTrue(grown < 16_000, "grew by " + grown + " kB");
+    long threads = count("/proc/self/task"), files = count("/proc/self/fd");
+    // A leak shows in every batch. A step of the JVM's or the allocator's own shows in one.
+    long[] grown = new long[3];
+    for (int batch = 0; batch < grown.length; batch++) {
+      long before = residentKilobytes();
+      for (int round = 0; round < 20; round++) check(name);
+      grown[batch] = residentKilobytes() - before;
+    }
+    String growth = name + " grew by " + Arrays.toString(grown) + " kB";
+    System.out.println(growth);
+    assertTrue(Arrays.stream(grown).min().getAsLong() < 4_000, growth);
     assertTrue(count("/proc/self/task") <= threads + 4 && count("/proc/self/fd") <= files + 4);
   }
 

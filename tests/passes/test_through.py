@@ -109,11 +109,14 @@ def test_what_cannot_fold_stays_with_the_reason(length, folded, reason, cli, in_
     assert f'"convs_folded": {folded}' in out
 
 
-def test_a_long_reflecting_pad_stays_folded(monkeypatch):
+@pytest.mark.parametrize("new_forms", [False, True])
+def test_a_long_reflecting_pad_stays_folded(new_forms, monkeypatch):
     monkeypatch.setattr("tilepass.passes.through.pads._FITS_VTCM_TWICE", 0)
+    monkeypatch.setattr("tilepass.passes.through.pads._FITS_VTCM", 0)
     net = layers.Layers(8, 256)
-    x = net.op("Pad", net.conv("x", 8, 4, 3), [0, 0, 3, 0, 0, 29], mode="reflect")
-    model, (feeds,) = net.model(net.conv(net.op("Tanh", x), 4, 4, 3)), layers.noise(1, 256)
-    folded = fold_through(Graph(load(model)), 8).model
+    x = net.op("Pad", net.conv("x", 8, 40, 3), [0, 0, 3, 0, 0, 29], mode="reflect")
+    model, (feeds,) = net.model(net.conv(net.op("Tanh", x), 40, 4, 3)), layers.noise(1, 256)
+    folded = fold_through(Graph(load(model)), 8, new_forms=new_forms).model
+    assert any(node.op == "Split" for node in Graph(folded).nodes) == new_forms
     assert not any(node.attribute("mode") for node in Graph(folded).nodes)
     assert snr_db(run(model, feeds), run(folded.proto, feeds)) > 120

@@ -173,7 +173,7 @@ class FoldedConv:
                 value = self._columns(wide, first + start, columns + extra)
             value = self._conv(value, piece, bias, role, -inside % BLOCK_COLUMNS, number)
             parts.append(self._columns(value, _whole_blocks(inside), columns) if extra else value)
-        return self._op("Concat", "joined", *parts, axis=3) if len(parts) > 1 else parts[0]
+        return self._joined(parts)
 
     def _stacked(self, wide: str) -> str:
         """The taps become channels of one 1×1 Conv.
@@ -184,18 +184,24 @@ class FoldedConv:
         kernel, start, dilation = self.window.taps
         firsts = [self.left + start + tap * dilation for tap in range(kernel.shape[-1])]
         lasts = {first % BLOCK_COLUMNS: first for first in firsts}
-        moved = {
-            inside: self._columns(wide, inside, last - inside + self.columns) if inside else wide
-            for inside, last in lasts.items()
-        }
-        places = (divmod(first, BLOCK_COLUMNS) for first in firsts)
-        views = [
-            self._columns(moved[n], block * BLOCK_COLUMNS, self.columns) for block, n in places
-        ]
         flat = Taps(kernel.transpose(0, 2, 1).reshape(len(kernel), -1, 1), 0)
-        return self._conv(
-            self._op("Concat", "taps", *views, axis=1), flat, self.window.bias, "conv"
-        )
+        chunk, parts = self.chunk if self.new_forms else self.columns, []
+        for number, begin in enumerate(range(0, self.columns, chunk)):
+            columns = min(chunk, self.columns - begin)
+            moved = {
+                inside: self._columns(wide, begin + inside, last - inside + columns)
+                if inside or columns < self.columns
+                else wide
+                for inside, last in lasts.items()
+            }
+            places = (divmod(first, BLOCK_COLUMNS) for first in firsts)
+            views = [self._columns(moved[n], at * BLOCK_COLUMNS, columns) for at, n in places]
+            taps = self._op("Concat", "taps", *views, axis=1)
+            parts.append(self._conv(taps, flat, self.window.bias, "conv", chunk=number))
+        return self._joined(parts)
+
+    def _joined(self, chunks: list[str]) -> str:
+        return self._op("Concat", "joined", *chunks, axis=3) if len(chunks) > 1 else chunks[0]
 
     def _conv(
         self, value: str, piece: Taps, bias: Array | None, role: str, pad: int = 0, chunk: int = 0

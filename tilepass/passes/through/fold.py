@@ -179,7 +179,7 @@ class _Folder:
         )
         if widths and source in self.made_folded and not self._length(node.output) % self.rows:
             self.forms[node.output] = reflect(
-                self.builder, node, self.forms[source], widths, self.rows
+                self.builder, node, self.forms[source], widths, self.rows, self._new_forms
             )
             self.made_folded.add(node.output)
             return

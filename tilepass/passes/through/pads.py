@@ -7,8 +7,9 @@ Pad is a Concat, which takes less than half the time that the compiler needs for
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import known_size
+from tilepass.passes.through.convs import BLOCK_CHANNELS
 
-_FITS_VTCM_TWICE = 2**21  # Values of 16 bits.
+_FITS_VTCM_TWICE, _FITS_VTCM = 2**21, 7 * 2**19  # Values of 16 bits.
 
 
 def long_reflection(node: Node, graph: Graph, rows: int, any_size: bool) -> tuple[int, int] | None:
@@ -23,15 +24,21 @@ def long_reflection(node: Node, graph: Graph, rows: int, any_size: bool) -> tupl
     return (widths[2], widths[5]) if fits else None
 
 
-def reflect(builder: Builder, node: Node, folded: str, widths: tuple[int, int], rows: int) -> str:
-    """The folded result of ``node``, from its ``folded`` input."""
+def reflect(
+    builder: Builder, node: Node, folded: str, widths: tuple[int, int], rows: int, in_blocks: bool
+) -> str:
+    """The folded result of ``node``, from its ``folded`` input.
+
+    ``in_blocks``, what outgrows VTCM goes a block of channels at a time. The compiler would read
+    any wider part again for each tile of the result.
+    """
     batch, channels, length = (known_size([dim]) for dim in builder.graph.shape(node.input(0)))
 
     def op(op_type: str, *inputs: str, **attributes: object) -> str:
         return builder.op(op_type, inputs, f"{node.output}/tp.reflect", "", **attributes)
 
-    def line(value: str, count: int) -> str:
-        return op("Reshape", value, builder.ints([batch, count, 1, channels]))
+    def line(value: str, count: int, width: int = channels) -> str:
+        return op("Reshape", value, builder.ints([batch, count, 1, width]))
 
     def mirrored(row: int, first: int, count: int) -> str:
         ends = ([row, first + 1 - count], [row + 1, first + 1], [1, 2])
@@ -39,9 +46,19 @@ def reflect(builder: Builder, node: Node, folded: str, widths: tuple[int, int], 
         backwards = ([-1], [-count - 1], [2], [-1])
         return line(op("Slice", part, *map(builder.ints, backwards)) if count > 1 else part, count)
 
+    def blocks(value: str) -> list[str]:
+        stem = f"{node.output}/tp.block"
+        return builder.split(value, 3, counts, stem) if len(counts) > 1 else [value]
+
+    is_split = in_blocks and batch * channels * length > _FITS_VTCM
+    most = BLOCK_CHANNELS if is_split else channels
+    counts = [min(most, channels - first) for first in range(0, channels, most)]
     last, (before, after) = op("Transpose", folded, perm=[0, 2, 3, 1]), widths
-    parts = [mirrored(0, before, before)] if before else []
-    parts.append(line(last, length))
-    parts += [mirrored(rows - 1, length // rows - 2, after)] if after else []
-    joined = op("Reshape", op("Concat", *parts, axis=1), builder.ints([batch, rows, -1, channels]))
-    return op("Transpose", joined, perm=[0, 3, 1, 2])
+    parts = [blocks(mirrored(0, before, before))] if before else []
+    parts.append([line(one, length, n) for one, n in zip(blocks(last), counts, strict=True)])
+    parts += [blocks(mirrored(rows - 1, length // rows - 2, after))] if after else []
+    results = []
+    for count, *own in zip(counts, *parts, strict=True):
+        joined = op("Reshape", op("Concat", *own, axis=1), builder.ints([batch, rows, -1, count]))
+        results.append(op("Transpose", joined, perm=[0, 3, 1, 2]))
+    return op("Concat", *results, axis=1) if len(results) > 1 else results[0]

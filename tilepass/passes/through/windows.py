@@ -90,7 +90,7 @@ def window_of(node: Node, graph: Graph, may_spare: bool = False) -> Convolution:
         window = Convolution(node.input(0), result, taps, bias, group, stride)
         window = _with_pad(window, node, graph)
     elif group == dilation == 1:
-        taps = _by_phase(kernel, stride, before + skipped)
+        taps = by_phase(kernel, stride, before + skipped)
         bias = None if bias is None else np.tile(bias, stride)
         window = Convolution(node.input(0), result, taps, bias, phases=stride)
     else:
@@ -172,7 +172,7 @@ def _trimmed(name: str, graph: Graph) -> tuple[str, int]:
     return slices[-1].output if slices else name, skipped
 
 
-def _by_phase(kernel: Array, stride: int, before: int) -> Taps:
+def by_phase(kernel: Array, stride: int, before: int) -> Taps:
     """Output ``t*stride + phase`` takes tap ``phase + before - j*stride`` of input ``t + j``."""
     inputs, outputs, size = kernel.shape
     first, last = -((size - 1 - before) // stride), (stride - 1 + before) // stride

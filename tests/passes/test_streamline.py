@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from tests.helpers import cases, oracle
+from tests.helpers import cases, layers, oracle
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
 from tilepass.pipeline.bucketing import AS_A_FILE, BucketMaker
@@ -45,3 +45,20 @@ def test_a_gate_gets_a_conv_for_each_half_and_a_1x1_conv_no_mask(cut):
     assert (ops["Conv"], ops[cut], Padding.of(built).masks) == (3, 0, {})
     (actual,) = oracle.outputs(built.proto, Padding.of(built).feeds(feeds, 11))
     assert oracle.snr(oracle.outputs(model, feeds)[0], actual[..., :11]) > 110
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(
+    ("size", "pads"), [(64, [0, 0]), (64, [24, 24]), (40, [3, 0]), (16, [0, 0])]
+)
+def test_an_overlap_add_becomes_a_conv_and_is_right_when_padded(size, pads):
+    net = layers.Layers(8, "t")
+    model = net.model(net.conv("x", 8, 1, size, op="ConvTranspose", strides=[16], pads=pads))
+    maker = BucketMaker(load(model))
+    built = maker.make(32).model
+    assert "ConvTranspose" not in oracle.ops(built.proto)
+    for frames in (1, 11, 32):
+        feeds = maker.feeds(frames)
+        (expected,) = oracle.outputs(model, feeds)
+        (actual,) = oracle.outputs(built.proto, Padding.of(built).feeds(feeds, frames))
+        assert oracle.snr(expected, actual[..., : expected.shape[-1]]) > 110

@@ -6,10 +6,14 @@ import numpy as np
 
 from tilepass.model.builder import Builder, set_attribute
 from tilepass.model.graph import Graph, Node
+from tilepass.model.runtime import Array
 from tilepass.model.types import FLOATS, known_size
 from tilepass.passes.algebra.loop import Outcome, rewrite_matches
+from tilepass.passes.ops.windows import TO_THE_END
+from tilepass.passes.through.windows import by_phase
 
 _WIDEST_FLIP = 1024  # The work grows with the square of the channels.
+_SHORTEST_HOP = 16  # It becomes the channels, which the NPU holds in blocks.
 _NEUTRAL = {"Add": 0, "Mul": 1}
 
 
@@ -132,4 +136,40 @@ def _parts(node: Node, graph: Graph) -> dict[str, slice]:
     return {}
 
 
-STREAMLINING = (without_idle_ops, flips_as_convs, pads_into_convs, convs_by_part)
+def overlap_adds_as_convs(builder: Builder) -> Outcome:
+    """A long-strided ConvTranspose to one channel, as an inverse STFT is, as a Conv to one hop."""
+
+    def rewrite(node: Node, kernel: Array, builder: Builder) -> None:
+        def op(op_type: str, *inputs: str, out: str = "", **attributes: list[int]) -> str:
+            return builder.op(op_type, inputs, f"{node.output}/hops", out, **attributes)
+
+        (hop,), (before, after) = node.attribute("strides"), node.attribute("pads", [0, 0])
+        taps = by_phase(kernel, hop, 0)
+        arrays = [taps.kernel, *(np.tile(builder.graph.array(n), hop) for n in node.reads[2:])]
+        weights = [builder.constant(array, f"{node.output}/hops") for array in arrays]
+        hops = op("Conv", node.input(0), *weights, pads=[-taps.start] * 2)
+        row = op("Reshape", op("Transpose", hops, perm=[0, 2, 1]), builder.ints([0, 1, -1]))
+        end = -(-kernel.shape[-1] % hop + after) or TO_THE_END
+        op("Slice", row, *map(builder.ints, ([before], [end], [2])), out=node.output)
+
+    return rewrite_matches(builder, builder.graph.producer, _overlap_add, lambda *_: None, rewrite)
+
+
+def _overlap_add(node: Node, graph: Graph) -> Array | None:
+    kernel = graph.array(node.input(1)) if node.op == "ConvTranspose" else None
+    if kernel is None or kernel.ndim != 3 or not all(map(graph.constant, node.reads[1:])):
+        return None
+    usual = {"group": 1, "dilations": [1], "output_padding": [0], "auto_pad": b"NOTSET"}
+    is_plain = all(node.attribute(name, value) == value for name, value in usual.items())
+    is_long = _SHORTEST_HOP <= node.attribute("strides", [1])[0] <= kernel.shape[-1]
+    fits = is_plain and is_long and kernel.shape[1] == 1 and not node.attribute("output_shape")
+    return kernel if fits else None
+
+
+STREAMLINING = (
+    without_idle_ops,
+    flips_as_convs,
+    pads_into_convs,
+    convs_by_part,
+    overlap_adds_as_convs,
+)

@@ -105,6 +105,32 @@ def test_a_bad_layer_fails_its_own_stage_and_is_blamed(
     assert failure.value.steps == [faulty]
 
 
+MAGNIFIER = """
+magnifier (float[1,8,frames] mel) => (float[1,8,frames] audio) {
+    fifty = Constant<value = float {50.0}>()
+    conv = Conv<pads = [2, 2]>(mel, w1)
+    first = Add(conv, fifty)
+    centred = Sub(first, fifty)
+    audio = Conv<pads = [2, 2]>(centred, w4)
+}"""
+
+
+def test_if_no_step_fails_alone_the_one_whose_error_is_magnified_is_blamed(
+    tmp_path, monkeypatch, own_cache, in_process
+):
+    def noted(*arguments):
+        with pytest.raises(FellShort) as failure:
+            checked(*arguments)
+        raise LookupError(failure.value.steps)
+
+    monkeypatch.setattr(shipping, "checked", noted)
+    monkeypatch.setattr(examiner, "isolated", stand_in("first", 1.002))
+    model = packages.save_model(MAGNIFIER, tmp_path / "m.onnx", w4=(8, 8, 5))
+    steps = [Stretch("first", ["mel"], ["first"]), Stretch("last", ["centred"], ["audio"])]
+    with pytest.raises(LookupError, match=r"^\['first'\]$"):
+        build(model, packages.normed_feeds(40), tmp_path / "p", stretches=steps, search=False)
+
+
 def test_a_package_does_not_pass_by_running_in_float(draft, monkeypatch, own_cache, in_process):
     monkeypatch.setattr(examiner, "isolated", stand_in("sound", 1e6))
     with pytest.raises(FellShort, match=r"100% of the frames of step 'sound' leave the range"):

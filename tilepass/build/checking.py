@@ -9,7 +9,7 @@ from queue import SimpleQueue
 
 from tilepass.build.assembly import write_manifest
 from tilepass.build.cases import WHOLE, Case, Cases
-from tilepass.build.examiner import Examined, Examiner, has_integers
+from tilepass.build.examiner import Examined, Examiner
 from tilepass.build.request import Settings
 from tilepass.checks.compare import SNR_LIMIT_DB
 from tilepass.checks.verification import MIN_SNR_DB
@@ -56,7 +56,7 @@ def _emulated(
     steps: Sequence[NpuStep], cases: Cases, new_examiner: Callable[[], Examiner], chip: str
 ) -> list[Examined]:
     """A window that ran in float passes whatever the NPU's graph does, so it proves nothing."""
-    in_integers = {step.name for step in steps if has_integers(step)}
+    in_integers = {step.name for step in steps if any(one.integer_model for one in step.graphs)}
     louder = [case for case in cases.louder if case.scope in in_integers]
     findings = _passed(cases.emulator + louder, new_examiner)
     louder_inputs = {case.input for case in louder}

@@ -1,18 +1,21 @@
 """Runs a draft of the package on one case, as an app would, and compares it with the original."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from tilepass.build.cases import WHOLE, Case, Cases
 from tilepass.build.pinning import Pins, seeded
 from tilepass.build.running import isolated, open_runner
 from tilepass.checks.execute import Outputs
 from tilepass.checks.judge import Blind, Gate, Judgement, judge, recorded
-from tilepass.checks.points import describe, figures, holds
-from tilepass.runner.package import Check, NpuStep, StageFigure
+from tilepass.checks.points import describe, figures, holds, pinned_values
+from tilepass.runner.package import Check, HostStep, NpuStep, StageFigure
 from tilepass.runner.results import Call
 from tilepass.stages import feeds_key, stage
 from tilepass.support.errors import CheckFailed
@@ -125,25 +128,40 @@ class Examiner:
         return holds(figure) if self._chip else figure.snr_db >= self._least
 
     def _blame(self, case: Case, expected: Outputs, failed: StageFigure | None) -> list[str]:
-        """Of the NPU steps before the failure, those that fall short alone, or else those in
-        integers, or else all. Their windows are in the cache, so nothing is emulated again.
+        """Of the NPU steps before the failure, those that fall short alone, or else the one that
+        adds the most noise. Their windows are in the cache, so nothing is emulated again.
         """
-        values, suspects, guilty = dict(case.feeds), list[NpuStep](), list[str]()
+        values, guilty, noises = dict(case.feeds), list[str](), dict[str, float]()
+        steps = self._runner.package.steps
         with self._pins.holding(expected) as own:
-            for step in self._runner.package.steps:
+            for index, step in enumerate(steps):
                 if failed and (failed.value in own or failed.value in values):
                     break
                 outputs = self._runner.run_step(step, values).outputs
                 if isinstance(step, NpuStep):
-                    suspects.append(step)
-                    given = values | {name: expected[name] for name in own}
-                    (right,) = self._cases.originals[step.name].run([given])
                     with suppress(Blind):
+                        right = self._as_exported(step, values, expected)
                         guilty += [] if self._judge(right, outputs).passed else [step.name]
+                    later = steps[index + 1 :]
+                    noises[step.name] = (
+                        0 if failed else self._noise_after(values | outputs, later, expected)
+                    )
                 values |= outputs
-        in_integers = [step.name for step in suspects if has_integers(step)]
-        return guilty or in_integers or [step.name for step in suspects]
+        added = dict(zip(noises, np.diff([0, *noises.values()]), strict=True))
+        return guilty or [name for name in added if not added[name] < max(added.values())]
 
+    def _as_exported(self, step: NpuStep, values: Outputs, expected: Outputs) -> Outputs:
+        held = {name: expected[name] for name in pinned_values(self._cases.points)}
+        return self._cases.originals[step.name].run([{**values, **held}])[0]
 
-def has_integers(step: NpuStep) -> bool:
-    return any(graph.integer_model for graph in step.graphs)
+    def _noise_after(
+        self, values: Outputs, later: Sequence[HostStep | NpuStep], expected: Outputs
+    ) -> float:
+        """As a share of the outputs' power, if the ``later`` steps added none."""
+        for step in later:
+            if isinstance(step, NpuStep):
+                values = values | self._as_exported(step, values, expected)
+            else:
+                values = values | self._runner.run_step(step, values).outputs
+        wanted = {name: expected[name] for name in self._runner.package.outputs}
+        return float(10 ** (-self._judge(wanted, values).snr_db / 10))

@@ -62,7 +62,7 @@ def decoder(title: str, voice: str, phrases: int, budget: float) -> Workload:
 def measure(work: Workload, rivals: list[str], timeout: float) -> Row:
     samples = Samples.fitted(work.unseen, work.original, halve=False)[:1]
     outputs = run_emulated(work.ours, samples[0].feeds, _NO_LIMIT, DEFAULT_CHIP)
-    snr = Scorer(work.original, samples, None).snr_db(outputs)
+    snr = Scorer(work.original, samples).snr_db(outputs)
     ours = simulate(stand_ins.priceable(work.ours), "int16", _NO_LIMIT, False, DEFAULT_CHIP)
     return Row(
         workload=f"{work.frames} frames",

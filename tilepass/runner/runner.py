@@ -14,7 +14,7 @@ import numpy as np
 from tilepass.chips import NO_CHIP
 from tilepass.runner import sessions
 from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
-from tilepass.runner.package import SPARE_OUTPUT, HostStep, NpuStep, StaticGraph, Tensor
+from tilepass.runner.package import SPARE_OUTPUT, HostStep, NpuStep, Package, StaticGraph, Tensor
 from tilepass.runner.reading import check_files, read_package
 from tilepass.runner.results import Array, Call, Feeds, Result
 from tilepass.runner.unguarded import input_guard
@@ -45,19 +45,26 @@ class Runner:
     ) -> None:
         if on not in get_args(Place):
             raise BadInput(f"Cannot run on {on!r}. Choose from: {', '.join(get_args(Place))}.")
-        self.folder, self.on, self.threads = Path(path).absolute(), on, threads
-        self.package = read_package(Path(path))
+        self.on, self.threads = on, threads
+        self.folder, self.package = self._read(Path(path))
         self.chip = self._choose(chip)
         self.guards = self.chip is not None and (guard or on != "cpu")
         self._is_shared = self.chip is not None and self.package.has_shared_binary(self.chip)
         # Shared weights crash the emulator, which compiles each graph instead.
         self.uses_binary = on == "npu" or (on == "emulator" and not self._is_shared)
-        check_files(Path(path), self.package, self.chip if self.uses_binary else "npu")
+        self._check_files(Path(path))
         if on != "cpu":
             sessions.check_place(real=on == "npu")
         self._executor, self._closing = executor, ExitStack()
         self._opened: dict[str, Run] = {}
         self._graphs: dict[str, Run] = {}
+
+    def _read(self, path: Path) -> tuple[Path, Package]:
+        """The folder that file names start from, and the manifest."""
+        return path.absolute(), read_package(path)
+
+    def _check_files(self, path: Path) -> None:
+        check_files(path, self.package, self.chip if self.uses_binary else "npu")
 
     def __enter__(self) -> Self:
         return self

@@ -15,8 +15,7 @@ from tilepass.checks.points import describe, holds
 from tilepass.chips import Chip, find_chip
 from tilepass.runner import Runner
 from tilepass.runner.executors import in_process
-from tilepass.runner.package import StageFigure
-from tilepass.runner.reading import read_package
+from tilepass.runner.package import Package, StageFigure
 from tilepass.speech import defaults
 from tilepass.speech.audio import write_wav
 from tilepass.speech.corpus import Phrase, read_corpus
@@ -71,9 +70,9 @@ def evaluate(
     if min_snr is None:
         min_snr = defaults.MIN_CPU_SNR_DB if heard_on == "cpu" else limits.MIN_EMULATED_SNR_DB
     _check_flags(on, repeats, threads, timeout, min_snr)
-    place = _place(package, on, speed_up, share)
     runs_on = on if on == "emulator" or on == "npu" else "cpu"
     opened = open_runner(package, runs_on, chip, threads)
+    place = _place(package, opened.package, on, speed_up, share)
     recipe = recipe_of(opened.package, package)
     front = recipe.front_end(opened, None if voice is None else str(voice), speed, noise=0)
     phrases = _phrases(corpus, Speaker(opened, front))
@@ -144,13 +143,11 @@ def _check_flags(on: str, repeats: int, threads: int, timeout: float, min_snr: f
     limits.check_seconds("--timeout", timeout)
 
 
-def _place(path: StrPath, on: defaults.EvalPlace, speed_up: float, share: float) -> Measured:
-    if Path(path).is_file():
-        if on in ("hub", "projection"):
-            raise BadInput(f"--on {on} takes a package. Time a drop-in with: tilepass profile.")
-        package = open_runner(path).package
-    else:
-        package = read_package(Path(path))
+def _place(
+    path: StrPath, package: Package, on: defaults.EvalPlace, speed_up: float, share: float
+) -> Measured:
+    if Path(path).is_file() and on in ("hub", "projection"):
+        raise BadInput(f"--on {on} takes a package. Time a drop-in with: tilepass profile.")
     if on == "projection":
         if not (published := recipe_of(package, path).PUBLISHED):
             raise BadInput("Device times have been published only for Kokoro. Use --on estimate.")

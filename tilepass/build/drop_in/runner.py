@@ -3,11 +3,9 @@
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 from onnx import TensorProto
@@ -19,14 +17,14 @@ from tilepass.model.builder import remove_named
 from tilepass.model.load import Model
 from tilepass.model.staging import stage
 from tilepass.model.types import TensorType, known_size
-from tilepass.runner import Call, Result, Runner, sessions
-from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
+from tilepass.runner import Call, Result, Runner
+from tilepass.runner.executors import ModelFile, Place, Run
 from tilepass.runner.package import File, Package
 from tilepass.runner.results import Array, Feeds
 from tilepass.runner.runner import Fallback
 from tilepass.support import children
 from tilepass.support.errors import BadInput
-from tilepass.support.files import StrPath, sha256_file, write_bytes
+from tilepass.support.files import sha256_file, write_bytes
 
 
 class DropInRunner(Runner):
@@ -37,41 +35,30 @@ class DropInRunner(Runner):
     run once more on what the steps gave, so that they can be timed alone.
     """
 
-    def __init__(
-        self,
-        path: StrPath,
-        on: Place = "cpu",
-        chip: str | None = None,
-        threads: int | None = None,
-        executor: Executor = in_process,
-        guard: bool = False,
-    ) -> None:
-        if on not in get_args(Place):
-            raise BadInput(f"Cannot run on {on!r}. Choose from: {', '.join(get_args(Place))}.")
-        self.path, self.on, self.threads = Path(path).absolute(), on, threads
-        self.folder = self.path.parent
-        self.model, own = open_drop_in(Path(path))
+    def _read(self, path: Path) -> tuple[Path, Package]:
+        self.path = path.absolute()
+        self.model, own = open_drop_in(path)
         self.manifest = own
-        self.package = Package(
+        return self.path.parent, Package(
             model=own.model,
             model_fingerprint=own.model_fingerprint,
             inputs=own.inputs,
             outputs=own.outputs,
             steps=[],
             stream=None,
-            weights=self.path.name,
+            weights=path.name,
             chips={own.chip: own.target},
             versions=own.versions,
             recipe=own.recipe,
-            files={self.path.name: File(self.path.stat().st_size, sha256_file(self.path))},
+            files={path.name: File(path.stat().st_size, sha256_file(path))},
         )
-        self.chip = self._choose(chip)
-        if on != "cpu":
-            sessions.check_place(real=on == "npu")
-        self._times_host = on == "emulator" or (guard and on == "cpu")
-        self._executor, self._closing = executor, ExitStack()
-        self._opened: dict[str, Run] = {}
-        self._graphs: dict[str, Run] = {}
+
+    def _check_files(self, path: Path) -> None:
+        """It is one file, and opening it has checked it."""
+
+    @property
+    def _times_host(self) -> bool:
+        return self.guards and self.on != "npu"
 
     def stream(self, feeds: Feeds, host_fallback: Fallback = True) -> Iterator[Result]:
         """One part. What does not fit always runs on the CPU, as it does in an app."""

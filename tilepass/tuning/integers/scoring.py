@@ -1,6 +1,6 @@
 """How far a model's outputs are from those of the float original."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tilepass.checks.execute import Outputs, run_on_cpu
 from tilepass.checks.judge import Backend, Blind, Gate, Judgement, judge, recorded
@@ -11,9 +11,6 @@ from tilepass.model.padding import Padding
 from tilepass.model.runtime import Feeds
 from tilepass.support.errors import BadInput
 
-# From a model's outputs to what is judged, such as the waveform that a spectrum becomes.
-Listener = Callable[[Outputs], Outputs]
-
 
 class Scorer:
     """The float original's outputs on some samples, to judge many candidates against.
@@ -21,11 +18,11 @@ class Scorer:
     Padding is no part of any score.
     """
 
-    def __init__(self, model: Model, samples: Sequence[Sample], listen: Listener | None) -> None:
-        self.samples, self._listen, self._padding = samples, listen, Padding.of(model)
+    def __init__(self, model: Model, samples: Sequence[Sample]) -> None:
+        self.samples, self._padding = samples, Padding.of(model)
         self._weights = Graph(model).weights
         runs = run_on_cpu(model, [sample.feeds for sample in samples])
-        self._expected = list(map(self._heard, runs, samples))
+        self._expected = list(map(self._trimmed, runs, samples))
         for index, sample in enumerate(samples):
             try:  # The original passes against itself, unless nothing could fail.
                 self.snr_db(runs[index], index)
@@ -33,19 +30,19 @@ class Scorer:
                 raise BadInput(f"No SNR can be taken on {sample.source}: {error}.") from error
 
     def judge(self, backend: Backend[Feeds], min_snr: float) -> Judgement:
-        def heard(samples: Sequence[Sample]) -> list[Outputs]:
-            return list(map(self._heard, backend([one.feeds for one in samples]), samples))
+        def trimmed(samples: Sequence[Sample]) -> list[Outputs]:
+            return list(map(self._trimmed, backend([one.feeds for one in samples]), samples))
 
-        return judge(recorded(self._expected), heard, self.samples, Gate(min_snr, self._weights))
+        return judge(recorded(self._expected), trimmed, self.samples, Gate(min_snr, self._weights))
 
     def snr_db(self, outputs: Outputs, index: int = 0) -> float:
         """The worst of ``outputs``, which are of the sample at ``index``."""
         sample = self.samples[index]
-        expected, heard = [self._expected[index]], [self._heard(outputs, sample)]
+        expected, trimmed = [self._expected[index]], [self._trimmed(outputs, sample)]
         gate = Gate(may_be_blind=self._weights)
-        return judge(recorded(expected), recorded(heard), [sample], gate).snr_db
+        return judge(recorded(expected), recorded(trimmed), [sample], gate).snr_db
 
-    def _heard(self, outputs: Outputs, sample: Sample) -> Outputs:
+    def _trimmed(self, outputs: Outputs, sample: Sample) -> Outputs:
         if self._padding and sample.length:
-            outputs = self._padding.trim(outputs, sample.length)
-        return self._listen(outputs) if self._listen else outputs
+            return self._padding.trim(outputs, sample.length)
+        return outputs

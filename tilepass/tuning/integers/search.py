@@ -58,7 +58,7 @@ class IntegerSearch:
         self._calibrated = Plan(integers=Integers())
         self._refusal = ""
         start = time.monotonic()
-        self._seen = Scorer(job.model, self._samples.calibration[-1:], None)
+        self._seen = Scorer(job.model, self._samples.calibration[-1:])
         self._cpu_seconds = time.monotonic() - start
 
     @property

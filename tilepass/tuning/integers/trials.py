@@ -20,7 +20,7 @@ class Trials:
 
     def __init__(self, job: Job) -> None:
         assert job.samples is not None
-        self._job, self._scorer = job, Scorer(job.model, job.samples.held_out, None)
+        self._job, self._scorer = job, Scorer(job.model, job.samples.held_out)
         self.notes: list[str] = []
         self.out_of_time = False
         self.last_seconds = 0.0

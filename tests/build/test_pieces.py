@@ -9,6 +9,7 @@ from tilepass.build import ranking
 from tilepass.build.build import build
 from tilepass.build.sizing import choose_sizes
 from tilepass.runner import Runner
+from tilepass.targets.measurement import Measurement
 
 pytestmark = pytest.mark.usefixtures("in_process")
 C = 256
@@ -69,6 +70,19 @@ def test_a_tail_streams_behind_attention_and_each_has_its_own_sizes(tmp_path):
         assert packages.snr_against(model, feeds, Runner(tmp_path / "p").run(feeds).outputs) > 80
 
 
+@pytest.mark.parametrize(("ms", "steps"), [(0.01, ["npu_1", "npu"]), (50.0, ["npu"])])
+def test_a_minor_piece_stays_on_the_npu_only_if_it_is_simulated_faster(
+    ms, steps, tmp_path, monkeypatch
+):
+    timed = Measurement(name="a graph", source="estimate", ms=ms)
+    monkeypatch.setattr("tilepass.build.estimates.simulate", lambda *_, **__: timed)
+    model, feeds = packages.save_model(CHAIN, tmp_path / "m.onnx", **SHAPES), noise(1, C, 40)
+    outcome = build(model, feeds, tmp_path / "p", sizes=[96], search=False, emulate=False)
+    assert [step.name for step in outcome.steps if step.on_npu] == steps
+    assert ("It is faster here" in outcome.steps[0].why[0]) == (len(steps) == 1)
+    assert packages.snr_against(model, feeds, Runner(tmp_path / "p").run(feeds).outputs) > 100
+
+
 def test_a_minor_piece_that_fails_its_check_goes_back_to_the_host(tmp_path, monkeypatch):
     untuned = ranking.untuned
 
@@ -88,7 +102,14 @@ def test_a_minor_piece_that_fails_its_check_goes_back_to_the_host(tmp_path, monk
 
 @pytest.mark.parametrize(
     ("seen", "bytes_per_frame", "sizes"),
-    [([100], 2**14, [64]), ([100], 2**17, [16]), ([3, 5], 2**10, [8, 64])],
+    [([100], 2**14, [64]), ([100], 2**17, [32]), ([3, 5], 2**10, [8, 64])],
 )
 def test_a_window_suits_the_memory_and_the_inputs(seen, bytes_per_frame, sizes):
     assert choose_sizes((3, 3), 1, seen, (), bytes_per_frame=bytes_per_frame).sizes == sizes
+
+
+@pytest.mark.parametrize(("times", "size"), [({16: 1, 32: 2, 64: 9}, 32), ({16: 1, 32: 3}, 16)])
+def test_a_window_that_would_outgrow_the_memory_is_chosen_by_time(times, size):
+    """A size that is not in ``times`` must not be compiled."""
+    sizing = choose_sizes((3, 3), 1, [100], (), bytes_per_frame=2**20, timer=times.__getitem__)
+    assert sizing.sizes == [size] and "0.1 at 16" in sizing.why

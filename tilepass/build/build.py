@@ -13,7 +13,7 @@ from tilepass.build.destination import REPORT, check_replaceable, drafting, publ
 from tilepass.build.drop_in import destination as drop_in
 from tilepass.build.drop_in.publishing import DRAFT, checked_drop_in
 from tilepass.build.drop_in.sizing import room_for
-from tilepass.build.estimates import Estimator, with_estimates
+from tilepass.build.estimates import Estimator, losing, with_estimates
 from tilepass.build.fixed_shapes import fitting, pinned, shapes_to_pin
 from tilepass.build.graphs import Shipped
 from tilepass.build.memories import with_fixed_memories
@@ -119,7 +119,11 @@ def build(
                 pieces, minor, "It is too small for integers, and the chip has no fp16."
             )
         room = room_for(original, feeds) if settings.drop_in else None
-        pieces, parts = prepare_all(pieces, steps, values, room)
+        chip = settings.tightest if settings.chips else None
+        pieces, parts = prepare_all(pieces, steps, values, room, chip)
+        for name, why in losing(parts, chip).items() if chip else ():
+            pieces = _on_host(pieces, [name], why)
+            parts = [part for part in parts if part.name != name]
         notes = [
             f"Attention reads {one.input!r} as a memory of at most {one.size} along axis "
             f"{one.axis}. With a longer one, the whole model runs on the host."

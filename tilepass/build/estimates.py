@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import product
 
 from tilepass.build.framing import padding_of
-from tilepass.build.graphs import Shipped
+from tilepass.build.graphs import Shipped, untuned
 from tilepass.build.guard.guard import tapped
+from tilepass.build.pacing import why_it_loses
 from tilepass.build.parts import NpuPart
 from tilepass.checks.feeds import shapes_of
 from tilepass.checks.samples import excerpt
@@ -52,6 +53,16 @@ class Estimator:
     def tables(self, graphs: Sequence[Shipped]) -> Results:
         """A table for each chip, with a row for each graph."""
         return _tables(self._chips, self._exported, graphs)
+
+
+def losing(parts: Sequence[NpuPart], chip: Chip) -> dict[str, str]:
+    """The minor steps that do not pay, each with why. No search will make them faster."""
+    found = {}
+    for part in (part for part in parts if part.piece.is_minor):
+        graph = untuned(part, part.sizing.sizes[0])
+        if why := why_it_loses(part.buckets[graph.size], _ours(graph, chip).ms):
+            found[part.name] = why
+    return found
 
 
 def _tables(chips: Sequence[Chip], exported: _Exported, graphs: Sequence[Shipped]) -> Results:

@@ -7,10 +7,12 @@ from functools import cache, partial
 from onnx import ModelProto
 
 from tilepass.build.drop_in import sizing as drop_in
+from tilepass.build.pacing import window_ms
 from tilepass.build.pieces import Piece, Values
 from tilepass.build.request import Stretch
 from tilepass.build.sizing import ROOM, Sizing, choose_sizes
 from tilepass.checks.execute import CannotRun, try_on_cpu
+from tilepass.chips import Chip
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
@@ -75,13 +77,15 @@ def prepare_all(
     stretches: Sequence[Stretch],
     values: Mapping[str, Values],
     drop_in_room: float | None = None,
+    chip: Chip | None = None,
 ) -> tuple[list[Piece], list[NpuPart]]:
     """A part for each piece for the NPU. An extra piece that has no bucket goes to the host.
 
     A drop-in has one size for each, which takes ``drop_in_room`` times the longest input.
+    Windows are timed for ``chip``.
     """
     by_name, placed = {piece.name: piece for piece in pieces}, list(pieces)
-    make = partial(prepare, values=values, is_whole=drop_in_room is not None)
+    make = partial(prepare, values=values, is_whole=drop_in_room is not None, chip=chip)
     parts = {one.name: make(by_name[one.name], one, room=drop_in_room or ROOM) for one in stretches}
     main = parts[stretches[-1].name]
     for index, piece in enumerate(pieces):
@@ -107,6 +111,7 @@ def prepare(
     room: float = ROOM,
     is_whole: bool = False,
     main: NpuPart | None = None,
+    chip: Chip | None = None,
 ) -> NpuPart:
     """With ``is_whole`` it is for a drop-in, and has one size. An extra piece follows ``main``."""
     samples: dict[str, Feeds] = {label: piece.read(known) for label, known in values.items()}
@@ -124,9 +129,21 @@ def prepare(
     elif is_whole:
         room = min(room, max(_LONG_SENTENCE / max(seen), ROOM))
 
+    def bucket(size: int) -> Model:
+        proto = stage(
+            f"Making a bucket of {piece.name} for {size} frames",
+            ("bucket", piece.key, size),
+            ModelProto,
+            lambda: maker().make(size).model.proto,
+        )
+        return Model(proto)
+
     def sized(asked: Sequence[int]) -> Sizing:
         reach, stride, bulk = windows.reach, windows.stride, timing.bytes_per_frame
-        return choose_sizes(reach, timing.shortest, seen, asked, stride, bulk, piece.is_minor, room)
+        timer = (lambda size: window_ms(bucket(size), chip)) if chip and chip.fp16 else None
+        return choose_sizes(
+            reach, timing.shortest, seen, asked, stride, bulk, piece.is_minor, room, timer
+        )
 
     sizing = sized(() if is_whole else stretch.sizes)
     if is_whole:
@@ -139,15 +156,6 @@ def prepare(
             sizing = Sizing([window], sized([window]).overlap, why, size)
         else:
             sizing = Sizing([size], None, why, size)
-
-    def bucket(size: int) -> Model:
-        proto = stage(
-            f"Making a bucket of {piece.name} for {size} frames",
-            ("bucket", piece.key, size),
-            ModelProto,
-            lambda: maker().make(size).model.proto,
-        )
-        return Model(proto)
 
     buckets = {size: bucket(size) for size in sizing.sizes}
     return NpuPart(piece, stretch, timing, samples, frames, sizing, buckets)

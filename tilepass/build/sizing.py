@@ -1,8 +1,8 @@
 """The sizes of a step's static graphs, and the overlap of its windows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import log2
+from math import inf, log2
 from statistics import median_high
 
 from tilepass.build.request import MAX_SIZE
@@ -14,11 +14,14 @@ _WINDOW_PER_OVERLAP = 5
 _SMALLEST_WINDOW = 64
 ROUND = 32  # So that the first layers fold without padding.
 FINE = 8
-# Past the first, the time for each frame rises steeply, and more overlap costs less.
-MOST_TENSOR_BYTES, _GOOD_TENSOR_BYTES = 4 * 2**20, 2**20
+# Up to this, the time for each frame is level. Past it, more overlap may cost less.
+MOST_TENSOR_BYTES = 4 * 2**20
 _LEAST_WINDOW_PER_OVERLAP = 2
 _FAR_SHORTER = 4  # As the few frames are that a streaming decoder gets at each call.
 ROOM = 2.0  # For inputs longer than any that the build saw.
+
+# From a size to the milliseconds of one call.
+Timer = Callable[[int], float]
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,13 @@ def choose_sizes(
     bytes_per_frame: float = 0,
     is_minor: bool = False,
     room: float = ROOM,
+    timer: Timer | None = None,
 ) -> Sizing:
     """``seen`` are the inputs' lengths. Each window begins on a multiple of ``stride``.
 
     ``bytes_per_frame`` is of the largest tensor. A minor step gets as few graphs as will do.
-    Without windows, the largest size is ``room`` times the longest input.
+    Without windows, the largest size is ``room`` times the longest input. ``timer`` chooses among
+    shorter windows, where the usual one would outgrow the NPU's memory.
     """
     sizes = sorted(set(asked))
     if sizes and sizes[0] < shortest:
@@ -72,7 +77,7 @@ def choose_sizes(
     if sizes:
         why = "The window is the largest of --sizes."
     else:
-        sizes, why = _window_sizes(least, shortest, max(seen), bytes_per_frame)
+        sizes, why = _window_sizes(least, shortest, max(seen), bytes_per_frame, timer)
     if sizes[-1] <= least:
         raise BadInput(
             f"A window of {sizes[-1]} frames is all overlap: the model reaches {back} frames "
@@ -87,20 +92,36 @@ def with_room(longest: int) -> int:
 
 
 def _window_sizes(
-    overlap: int, shortest: int, longest: int, bytes_per_frame: float
+    overlap: int, shortest: int, longest: int, bytes_per_frame: float, timer: Timer | None
 ) -> tuple[list[int], str]:
     window = round_up(max(_WINDOW_PER_OVERLAP * overlap, _SMALLEST_WINDOW), ROUND)
     why = "The window is sized so that at most a fifth of it is overlap."
     if window * bytes_per_frame > MOST_TENSOR_BYTES:
-        fitting = int(_GOOD_TENSOR_BYTES / bytes_per_frame)
-        smaller = round_up(max(fitting, _LEAST_WINDOW_PER_OVERLAP * overlap, shortest, 1), FINE)
-        if smaller < window:
-            window = smaller
-            why = "The window is kept short, since its tensors would outgrow the NPU's own memory."
+        least = round_up(max(_LEAST_WINDOW_PER_OVERLAP * overlap, shortest, 1), FINE)
+        doubled = [least * 2**n for n in range(int(log2(window / min(least, window))) + 1)]
+        fitting = [size for size in doubled if size * bytes_per_frame <= MOST_TENSOR_BYTES]
+        window, timed = _quickest(doubled, overlap, timer) if timer else (0, "")
+        window = window or max(fitting, default=least)
+        why = timed or "The window is kept short, or its tensors would outgrow the NPU's memory."
     short = round_up(max(longest, shortest), FINE)
     if short * _FAR_SHORTER <= window:
         return [short, window], f"{why} The inputs are far shorter, so one size fits them."
     return [window], why
+
+
+def _quickest(sizes: Sequence[int], overlap: int, timer: Timer) -> tuple[int, str]:
+    """The size with the least time for each new frame, and the figures. 0 if none has a time.
+
+    A long window is slow to compile, so the first that gains nothing is the last that is tried.
+    """
+    best, times = 0, {0: inf}
+    for size in sizes:
+        times[size] = timer(size) / (size - overlap)
+        if not times[size] < times[best]:
+            break
+        best = size
+    figures = ", ".join(f"{ms:.3g} at {size}" for size, ms in times.items() if ms < inf)
+    return best, figures and f"The window is chosen by its estimated ms per frame: {figures}."
 
 
 def round_up(value: int, multiple: int) -> int:

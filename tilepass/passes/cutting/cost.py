@@ -34,5 +34,13 @@ class Costs:
         flops = sum(self.flops[node] for node in nodes)
         crossing = (*inputs_of(nodes, self._graph), *outputs_of(nodes, self._graph))
         elements = sum(prod(self._seen.shapes.get(name, [()])[-1]) for name in crossing)
-        trip = _MS_PER_CALL + elements / _ELEMENTS_PER_MS
-        return flops / _HOST_FLOPS_PER_MS - flops / _NPU_FLOPS_PER_MS - trip
+        return host_ms(flops) - flops / _NPU_FLOPS_PER_MS - trip_ms(elements)
+
+
+def host_ms(flops: int) -> float:
+    return flops / _HOST_FLOPS_PER_MS
+
+
+def trip_ms(elements: int) -> float:
+    """Of one call, for which so many numbers cross."""
+    return _MS_PER_CALL + elements / _ELEMENTS_PER_MS

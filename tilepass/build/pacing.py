@@ -1,0 +1,41 @@
+"""The simulator's say in which pieces stay on the NPU, and in how long a window is."""
+
+from dataclasses import replace
+from math import inf
+
+from tilepass.build.framing import padding_of
+from tilepass.chips import Chip
+from tilepass.model.graph import Graph
+from tilepass.model.load import Model
+from tilepass.model.types import known_size
+from tilepass.passes.cutting.cost import host_ms, trip_ms
+from tilepass.passes.lower import lower
+from tilepass.passes.plan import PLAIN
+from tilepass.passes.views.fold import DEFAULT_ROWS
+from tilepass.support.limits import COMPILE_SECONDS
+from tilepass.targets.htp.compiler import simulate
+
+
+def window_ms(bucket: Model, chip: Chip) -> float:
+    """Of one call, with its Convs folded as a search would most likely leave them."""
+    graph = lower(Graph(bucket), replace(PLAIN, fold_convs=DEFAULT_ROWS)).graph
+    estimate = simulate(graph.model, "a window", COMPILE_SECONDS, both_chips=False, chip=chip)
+    return (estimate.ms or inf) + _trip_ms(graph)
+
+
+def why_it_loses(bucket: Model, npu_ms: float | None) -> str | None:
+    """If the host would be done with a full ``bucket`` before the NPU and the trip are."""
+    flops = padding_of(bucket).flops
+    if not (flops and npu_ms):
+        return None
+    on_npu, on_host = npu_ms + _trip_ms(Graph(bucket)), host_ms(flops)
+    if on_npu < on_host:
+        return None
+    return (
+        f"It is faster here: the NPU and the trip take an estimated {on_npu:.3g} ms, and its "
+        f"arithmetic takes a host about {on_host:.3g}."
+    )
+
+
+def _trip_ms(graph: Graph) -> float:
+    return trip_ms(sum(known_size(graph.shape(name)) for name in graph.inputs | graph.outputs))

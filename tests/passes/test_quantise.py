@@ -149,6 +149,30 @@ def test_centres_and_gains_change_nothing_in_float_and_gain_decibels_in_integers
     assert equalised > plain + 6
 
 
+@pytest.mark.parametrize("weights", ["16", "8+8"])
+def test_a_snakes_loudest_channels_go_apart_so_that_the_others_gain_decibels(weights):
+    net, is_loud = layers.Layers(8, "frames"), np.arange(64)[:, None] % 13 == 0
+    x = net.op("Mul", net.norm(net.conv("x", 8, 64, 3), 64), np.where(is_loud, 60.0, 1.0))
+    kernel = net.random.standard_normal((4, 64, 7)) * np.where(is_loud, 1e-3, 1)
+    y = net.op("Conv", net.snake(x, 64), kernel, pads=[9, 9], dilations=[3])
+    dynamic = net.model(net.op("Tanh", net.op("Mul", y, 0.01)))
+    graph, arranged, scales = calibrated(bucket(dynamic, "frames", 256), layers.noise(4, 200))
+    assert [node.op for node in arranged.graph.nodes].count("Cos") == 2
+    assert min(snr_at(n, dynamic, arranged.graph.model.proto) for n in (9, 77, 256)) > 90
+    samples = Samples.fitted(layers.noise(4, 200), graph.model)
+    whole = replace(bind(EMPTY, graph), integers=Integers(gains={"none": [1.0]}))
+    kinds = dict.fromkeys(whole.structure.places, weights)
+    plain, apart = (
+        quantise(graph, replace(one, weights=kinds)).proto
+        for one in (calibrate(graph, whole, samples).integers, scales)
+    )
+    assert snr_at(77, dynamic, apart) > snr_at(77, dynamic, plain) + 6
+    has_16_bits = any(
+        w.data_type == onnx.TensorProto.INT16 and w.dims[1:] for w in apart.graph.initializer
+    )
+    assert has_16_bits == (weights == "16")
+
+
 def test_a_convs_error_has_no_offset_in_the_emulator():
     """The matrix unit drops low bits, which would take a little off every sum."""
     net, offsets = layers.Layers(32, 512), {}

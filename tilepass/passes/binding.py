@@ -54,7 +54,7 @@ def bind(plan: Plan, graph: Graph, names: Mapping[str, str] | None = None) -> Pl
 
 def _places(plan: Plan, graph: Graph) -> _Places:
     if plan.integers:
-        return _Places(Skeleton(lower(graph, plan, before="fold").graph).layers, [])
+        return _Places(Skeleton(lower(graph, plan, before="equalise").graph).layers, [])
     if not plan.groups:
         return _Places({}, [])
     folded = lower(graph, plan, before="regions").graph

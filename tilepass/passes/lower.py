@@ -23,6 +23,7 @@ from tilepass.passes.quantise.centres import Centres, carriers, centre_in_biases
 from tilepass.passes.quantise.gains import with_gains
 from tilepass.passes.quantise.gelus import native_gelus
 from tilepass.passes.quantise.kernels import Weights
+from tilepass.passes.quantise.loud_angles import unsplit, with_loud_angles_apart
 from tilepass.passes.quantise.masks import drop_early_masks, masked_later, widen_masks
 from tilepass.passes.quantise.norms import native_norms
 from tilepass.passes.quantise.prepare import prepare
@@ -88,7 +89,7 @@ class Lowered:
     @property
     def origins(self) -> dict[str, str]:
         """For the output of each folded Conv, that of the Conv that it stands for."""
-        return {new: node.output for node, convs in self.folded.items() for new in convs}
+        return {new: unsplit(old.output) for old, convs in self.folded.items() for new in convs}
 
     def resume(self, plan: Plan, before: str | None = None) -> "Lowered":
         """Go on through the passes. A search runs the first ones once for all its plans."""
@@ -161,7 +162,8 @@ def _equalise(state: Lowered, plan: Plan) -> Lowered:
     free = {n: c for n, c in centres.items() if plan.has_new_forms and carriers(n, graph)}
     if free or gains:
         graph = _after(Graph(state.model.copy()), partial(centre_in_biases, centres=free))
-        graph = _after(graph, partial(with_gains, gains=gains, masks=state.masks))
+        for rewrite in (with_gains, with_loud_angles_apart):
+            graph = _after(graph, partial(rewrite, gains=gains, masks=state.masks))
     return replace(state, graph=graph, centres={n: c for n, c in centres.items() if n not in free})
 
 
@@ -171,7 +173,7 @@ def _fold(state: Lowered, plan: Plan) -> Lowered:
         kinds = plan.integers.weights
         if unknown := sorted(kinds.keys() - graph.producer.keys()):
             raise Refusal(f"no layer makes the value {unknown[0]!r}")
-        dense = {name for name in graph.producer if kinds.get(name, "16") == "16"}
+        dense = {name for name in graph.producer if kinds.get(unsplit(name), "16") == "16"}
     done = fold_through(graph, plan.fold_convs or DEFAULT_ROWS, dense, plan.has_new_forms)
     return replace(
         state,
@@ -209,7 +211,7 @@ def _quantise(state: Lowered, plan: Plan) -> Lowered:
     kinds, origins = plan.integers.weights, state.origins
 
     def weights(node: Node) -> Weights:
-        return kinds.get(origins.get(node.output, node.output), "16")
+        return kinds.get(origins.get(node.output, unsplit(node.output)), "16")
 
     model = to_qdq(state.graph, plan.integers.ranges, weights, plan.has_new_forms)
     return replace(state, graph=Graph(model), in_integers=True)

@@ -17,10 +17,11 @@ from tilepass.passes.lower import Lowered, lower
 from tilepass.passes.plan import Integers, Plan
 from tilepass.passes.quantise.centres import carriers
 from tilepass.passes.quantise.gains import convs_behind
+from tilepass.passes.quantise.loud_angles import cosine_snake
 from tilepass.passes.quantise.parameters import Range
 from tilepass.passes.quantise.qdq import needs_range
 from tilepass.passes.quantise.sites import norm_site
-from tilepass.passes.through.convs import unchunked
+from tilepass.passes.through.convs import BLOCK_CHANNELS, unchunked
 from tilepass.support.errors import BadInput
 from tilepass.tuning.integers.outcome import Clipped
 
@@ -34,6 +35,7 @@ _FEWEST_SAMPLES = 16  # The variance of fewer can be tiny, which would widen eve
 _EMPTIEST = 16  # Where one sample in so many is valid, a norm needs four times the range.
 _CENTRED_ON = 6
 _ROOM_OF_A_CHANNEL, _MOST_GAIN = 1.5, 8  # One channel's peak varies more than the highest does.
+_LARGE_ANGLE = 100.0  # In radians. Below it, finer steps are not worth another Conv and an Add.
 _LOPSIDED = 4.0  # A mean of this many deviations costs a masked norm up to 4 bits.
 
 
@@ -119,22 +121,40 @@ def _centres(prepared: Lowered, samples: Sequence[Sample]) -> dict[str, list[flo
 
 
 def _gains(prepared: Lowered, samples: Sequence[Sample]) -> dict[str, list[float]]:
-    """What brings each channel's peak near the highest, where most channels gain a bit by it."""
+    """For the activations whose channels are unlike enough for it to pay."""
     graph, masks = prepared.graph, prepared.masks
     builder, peaks = Builder(graph), {}
     for node in graph.nodes:
         if convs := convs_behind(node, graph, masks):
-            sizes = builder.op("Abs", [convs[0].input(0)], "size")
-            peaks[node.output] = builder.op("ReduceMax", [sizes], "peak", keepdims=0)
-            builder.set_axes(builder.nodes[-1], [0, *range(2, len(graph.shape(node.output)))])
+            value = convs[0].input(0)
+        elif cosine_snake(node, graph, masks):
+            value = node.input(0)
+        else:
+            continue
+        sizes = builder.op("Abs", [value], "size")
+        peaks[node] = builder.op("ReduceMax", [sizes], "peak", keepdims=0)
+        builder.set_axes(builder.nodes[-1], [0, *range(2, len(graph.shape(node.output)))])
     runs = _watching(builder, list(peaks.values()), samples) if peaks else []
     gains = {}
-    for name, peak in peaks.items():
+    for node, peak in peaks.items():
         seen = np.nan_to_num(np.max([run[peak] for run in runs], axis=0), posinf=0)
-        own = np.clip(seen.max() / (_ROOM_OF_A_CHANNEL * seen + 1e-30), 1, _MOST_GAIN)
-        if np.median(own) >= 2:
-            gains[name] = [float(f"{gain:.2g}") for gain in own]
+        if (own := (_turned_down if node.op == "Cos" else _turned_up)(seen)) is not None:
+            gains[node.output] = [float(f"{gain:.2g}") for gain in own]
     return gains
+
+
+def _turned_up(peaks: Array) -> Array | None:
+    """What brings each channel's peak near the highest, where most channels gain a bit by it."""
+    gains = np.clip(peaks.max() / (_ROOM_OF_A_CHANNEL * peaks + 1e-30), 1, _MOST_GAIN)
+    return gains if np.median(gains) >= 2 else None
+
+
+def _turned_down(peaks: Array) -> Array | None:
+    """What brings the loudest block of angles below the rest, where those gain two bits by it."""
+    rest = np.sort(peaks)[:-BLOCK_CHANNELS].max(initial=0)
+    if not 0 < 4 * rest <= peaks.max() or peaks.max() < _LARGE_ANGLE:
+        return None
+    return np.where(peaks > rest, rest / (_ROOM_OF_A_CHANNEL * np.maximum(peaks, rest)), 1)
 
 
 def _ranges(arranged: Lowered, samples: Sequence[Sample], headroom: float) -> dict[str, Range]:

@@ -1,0 +1,92 @@
+"""Gives the few loudest channels of a Snake a path of their own.
+
+One range serves all channels of an angle, and a cosine passes on every error of it. Where a few
+run to hundreds of radians, they are turned down so that the others get fine steps. A 1×1 Conv
+picks them out and turns them up again, for a narrow Snake and Conv beside the wide ones.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.model.runtime import Array
+from tilepass.passes.algebra.loop import Outcome
+from tilepass.passes.quantise.centres import by_channel
+from tilepass.passes.quantise.gains import Gains
+
+
+class CosineSnake(NamedTuple):
+    """What ``snakes_as_cosines`` wrote: the Mul by alpha, and the nodes from the Cos on."""
+
+    scaling: Node
+    cosine: Node
+    padding: Node | None
+    conv: Node
+
+
+def unsplit(name: str) -> str:
+    """The output of the Conv that either of its two parts stands for."""
+    return re.sub(r"/(quiet|loud)$", "", name)
+
+
+def cosine_snake(node: Node, graph: Graph, masks: frozenset[str]) -> CosineSnake | None:
+    total = graph.sole_reader(node.output) if node.op == "Cos" else None
+    if total is None or total.op != "Add" or total.input(0) != node.input(0):
+        return None
+    scaling, conv, padding = (
+        graph.made_by(node.input(0), "Mul"),
+        graph.sole_reader(total.output),
+        None,
+    )
+    if scaling and scaling.input(1) in masks:
+        scaling = graph.made_by(scaling.input(0), "Mul")
+    if conv and conv.op == "Pad":
+        padding, conv = conv, graph.sole_reader(conv.output)
+    if not (scaling and conv and conv.op == "Conv" and conv.attribute("group", 1) == 1):
+        return None
+    is_constant = graph.constant(scaling.input(1)) and graph.constant(conv.input(1))
+    is_ours = node.output.endswith("/cosine") and len(graph.shape(node.output)) == 3
+    return CosineSnake(scaling, node, padding, conv) if is_constant and is_ours else None
+
+
+def with_loud_angles_apart(builder: Builder, gains: Gains, masks: frozenset[str]) -> Outcome:
+    """``gains`` are by the output of each Cos. The channels with a gain below 1 go apart."""
+    graph = builder.graph
+    found = (cosine_snake(node, graph, masks) for node in graph.nodes if node.output in gains)
+    snakes = {node: snake for snake in found if snake for node in (snake.scaling, snake.conv)}
+    for node in graph.nodes:
+        if (snake := snakes.get(node)) is None:
+            builder.keep(node)
+            continue
+        gain = np.minimum(by_channel(snake.cosine.output, gains, graph), 1)
+        if node is snake.conv:
+            _two_convs(builder, snake, gain)
+        else:
+            alpha = np.asarray(graph.array(node.input(1))) * gain[:, None]
+            factor = builder.constant(alpha, f"{node.output}/quieter")
+            builder.clone(node, [node.input(0), factor], node.output)
+    return Outcome(list(snakes), {})
+
+
+def _two_convs(builder: Builder, snake: CosineSnake, gain: Array) -> None:
+    conv, is_loud = snake.conv, gain < 1
+    kernel, stem = np.asarray(builder.graph.array(conv.input(1))), f"{conv.output}/loud"
+
+    def op(op_type: str, role: str, *inputs: str) -> str:
+        return builder.op(op_type, inputs, f"{stem}_{role}")
+
+    def convolved(value: str, weights: Array, role: str, *bias: str) -> str:
+        name = builder.fresh(f"{conv.output}/{role}")
+        builder.clone(conv, [value, builder.constant(weights, f"{name}/kernel"), *bias], name, name)
+        return name
+
+    picking = builder.constant(np.diag(1 / gain)[is_loud, :, None], f"{stem}_picking")
+    angle = op("Conv", "angle", snake.cosine.input(0), picking)
+    value = op("Add", "snake", angle, op("Cos", "cosine", angle))
+    if snake.padding:
+        value = op("Pad", "padded", value, *snake.padding.inputs[1:])
+    quiet = convolved(conv.input(0), kernel * ~is_loud[:, None], "quiet", *conv.inputs[2:])
+    builder.op("Add", [quiet, convolved(value, kernel[:, is_loud], "loud")], stem, conv.output)

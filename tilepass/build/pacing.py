@@ -14,13 +14,15 @@ from tilepass.passes.plan import PLAIN
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.support.limits import COMPILE_SECONDS
 from tilepass.targets.htp.compiler import simulate
+from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
 
 
 def window_ms(bucket: Model, chip: Chip) -> float:
     """Of one call, with its Convs folded as a search would most likely leave them."""
     graph = lower(Graph(bucket), replace(PLAIN, fold_convs=DEFAULT_ROWS)).graph
     estimate = simulate(graph.model, "a window", COMPILE_SECONDS, both_chips=False, chip=chip)
-    return (estimate.ms or inf) + _trip_ms(graph)
+    is_priced = (estimate.unpriced_ops or 0) <= TRUSTED_UNPRICED_OPS
+    return estimate.ms + _trip_ms(graph) if estimate.ms and is_priced else inf
 
 
 def why_it_loses(bucket: Model, npu_ms: float | None) -> str | None:

@@ -17,6 +17,7 @@ FINE = 8
 # Up to this, the time for each frame is level. Past it, more overlap may cost less.
 MOST_TENSOR_BYTES = 4 * 2**20
 _LEAST_WINDOW_PER_OVERLAP = 2
+_WORTH_DOUBLING = 0.9  # A longer window also has more padding, and gives its first part later.
 _FAR_SHORTER = 4  # As the few frames are that a streaming decoder gets at each call.
 ROOM = 2.0  # For inputs longer than any that the build saw.
 
@@ -112,12 +113,12 @@ def _window_sizes(
 def _quickest(sizes: Sequence[int], overlap: int, timer: Timer) -> tuple[int, str]:
     """The size with the least time for each new frame, and the figures. 0 if none has a time.
 
-    A long window is slow to compile, so the first that gains nothing is the last that is tried.
+    A long window is slow to compile, so the first that gains little is the last that is tried.
     """
     best, times = 0, {0: inf}
     for size in sizes:
         times[size] = timer(size) / (size - overlap)
-        if not times[size] < times[best]:
+        if not times[size] < _WORTH_DOUBLING * times[best]:
             break
         best = size
     figures = ", ".join(f"{ms:.3g} at {size}" for size, ms in times.items() if ms < inf)

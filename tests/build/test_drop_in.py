@@ -146,7 +146,9 @@ def test_a_file_that_is_joined_wrongly_is_not_written(drop_in, tmp_path, monkeyp
 def test_two_graphs_round_a_host_step_with_noise(tmp_path):
     model = save_model(packages.SPEAKER, tmp_path / "m.onnx")
     steps = [Stretch("first", ["noisy"], ["a"]), Stretch("second", ["phase"], ["b"])]
-    outcome = build(model, normed_feeds(40), tmp_path / "d.onnx", stretches=steps, search=False)
+    outcome = build(
+        model, normed_feeds(40), tmp_path / "d.onnx", stretches=steps, search=False, sizes=[96]
+    )
     assert [[graph.size for graph in step.graphs] for step in outcome.steps if step.on_npu] == [
         [96]
     ] * 2
@@ -163,7 +165,14 @@ def test_another_batch_or_shape_runs_on_the_cpu(tmp_path):
     model = save_model(packages.NORMED.replace("[1,", "[batch,"), tmp_path / "m.onnx")
     two = {"mel": np.concatenate([normed_feeds(40, seed)["mel"] for seed in (1, 2)])}
     for name, shapes in (("open.onnx", None), ("pinned.onnx", {"mel": [1, 8, 40]})):
-        build(model, normed_feeds(40), tmp_path / name, shapes=shapes, **QUICK)
+        build(
+            model,
+            normed_feeds(40),
+            tmp_path / name,
+            shapes=shapes,
+            sizes=[] if shapes else [96],
+            **QUICK,
+        )
         session = as_an_app(tmp_path / name)
         assert 45 < snr_against(model, normed_feeds(40), session(normed_feeds(40))) < 90
         for feeds in (two, normed_feeds(300)):

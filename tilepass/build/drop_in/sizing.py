@@ -1,10 +1,11 @@
 """How long an input a drop-in takes on the NPU, and in which windows."""
 
 from collections.abc import Mapping, Sequence
+from math import inf
 
 from tilepass.build.pieces import Piece
 from tilepass.build.request import MAX_SIZE
-from tilepass.build.sizing import FINE, MOST_TENSOR_BYTES, ROOM, ROUND, Sizing, round_up
+from tilepass.build.sizing import FINE, MOST_TENSOR_BYTES, ROUND, Sizing, round_up
 from tilepass.model.runtime import Feeds
 from tilepass.support.errors import BadInput
 
@@ -14,12 +15,15 @@ _MOST_COPIES, _MOST_COPIED_BYTES = 12, 400_000_000  # As float32, which a binary
 
 
 def room_for(original: Piece, inputs: Mapping[str, Feeds]) -> float:
-    """So many times the longest input make a long sentence, if the model gives a waveform."""
+    """So many times the longest input make a long sentence, if the model gives a waveform.
+
+    Otherwise nothing tells the rate, and only the limit in frames holds.
+    """
     longest = max(inputs.values(), key=lambda feeds: sum(array.size for array in feeds.values()))
     (outputs,) = original.run([longest])
     largest = max(outputs.values(), key=lambda array: array.size)
     is_waveform = largest.size == max(largest.shape, default=0) > 1
-    return max(_LONG_SENTENCE / largest.size, 1) if is_waveform else ROOM
+    return max(_LONG_SENTENCE / largest.size, 1) if is_waveform else inf
 
 
 def size_for(shortest: int, longest: int, asked: Sequence[int], room: float) -> int:

@@ -4,7 +4,6 @@ import onnx
 import pytest
 
 from tilepass import BadInput, CheckFailed
-from tilepass.build import build as building
 from tilepass.build import parts
 from tilepass.build.build import build
 from tilepass.build.outcome import Build
@@ -68,7 +67,7 @@ def test_a_failed_or_interrupted_build_leaves_the_old_package(windowed, copy, mo
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(building, "publish", interrupt)
+    monkeypatch.setattr("tilepass.build.destination.publish", interrupt)
     with pytest.raises(KeyboardInterrupt):
         build(windowed.model, windowed.feeds, copy, search=False)
     assert contents(copy.parent) == before and list(copy.parent.iterdir()) == [copy]

@@ -1,7 +1,6 @@
 """``tilepass build``."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +8,7 @@ from typing import Literal
 
 from tilepass.build.assembly import ORIGINAL, Contents, write_manifest
 from tilepass.build.cases import Cases, choose_cases
-from tilepass.build.destination import REPORT, check_replaceable, drafting, publish
-from tilepass.build.drop_in import destination as drop_in
-from tilepass.build.drop_in.publishing import DRAFT, checked_drop_in
+from tilepass.build.destination import drafting
 from tilepass.build.drop_in.sizing import room_for
 from tilepass.build.estimates import Estimator, losing, with_estimates
 from tilepass.build.fixed_shapes import fitting, pinned, shapes_to_pin
@@ -20,18 +17,18 @@ from tilepass.build.memories import with_fixed_memories
 from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
 from tilepass.build.parts import NpuPart, prepare_all
 from tilepass.build.pieces import Piece, cut_pieces
+from tilepass.build.products import LINKING, AsDropIn, AsPackage
 from tilepass.build.ranking import PLANNING
 from tilepass.build.request import Extras, Settings, Stretch, check_request
 from tilepass.build.shipping import ASSEMBLING, CHECKING, BetterOnHost, Passed, ship
 from tilepass.build.streaming import stream_of, stream_trim
-from tilepass.build.verdict import weigh, weigh_drop_in
 from tilepass.checks.samples import Samples
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.chips import ChipSource
 from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.weights import fingerprint, self_contained
-from tilepass.runner.package import Package, Pinned
+from tilepass.runner.package import Pinned
 from tilepass.support import children
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
@@ -41,7 +38,6 @@ from tilepass.targets.results import Results
 from tilepass.tuning.outcome import Precision
 
 _PARTITIONING, _BUCKETING, _TIMING = "Partitioning", "Making buckets", "Timing the whole model"
-_LINKING = "Joining the drop-in, and checking it"
 _RECIPES_THAT_SPEAK = ("kokoro", "piper")
 _MAX_WEIGHT_BYTES = 1_000_000_000
 _BYTES_OF_A_PIPER_VOICE = 63e6
@@ -97,10 +93,8 @@ def build(
     input_files = [Path(one) for one in sources if not isinstance(one, Mapping)]
     read = [*filter(None, [source.path]), *source.side_files(), *input_files]
     beside = extras.beside if extras else {}
-    if settings.drop_in:
-        drop_in.check_replaceable(target, read, beside)
-    else:
-        check_replaceable(target, read)
+    product = AsDropIn(target, beside) if settings.drop_in else AsPackage(target)
+    product.check_replaceable(read)
     feeds, original = Samples.read(sources, source).by_source, _in_one_piece(source)
     expect(_guessed_seconds(original, settings))
     with drafting(target) as folder:
@@ -109,8 +103,7 @@ def build(
         if fixed := shapes_to_pin(original.model, shapes or {}, feeds):
             edited = _in_one_piece(pinned(edited.model, fixed))
             feeds = fitting(edited.model, feeds)
-        padded, limits = with_fixed_memories(edited.model, feeds)
-        edited = _in_one_piece(padded) if limits else edited
+        edited, limits = with_fixed_memories(edited, feeds)
         pieces, values = cut_pieces(edited, steps, feeds, min_snr if settings.chips else None)
         begin(_BUCKETING)
         if not settings.tightest.fp16:
@@ -153,40 +146,27 @@ def build(
         unchecked = list(_not_checked(passed, cases, settings, len(feeds)))
         package = replace(with_estimates(passed.package, estimates), not_checked=unchecked)
         write_manifest(folder, package)
-        timed, options = next(case for case in cases.cpu if case.is_given), None
-        checks, sizes_on_disk = package.checks, _bytes_by_folder(package)
-        if settings.drop_in:
-            begin(_LINKING)
-            made = checked_drop_in(folder, package, contents, cases)
-            checks, options = made.checks, made.target.options
-            sizes_on_disk = {target.name: (folder / DRAFT).stat().st_size}
-            verdict = weigh_drop_in(folder / DRAFT, original.model, timed.input, timed.feeds)
-        else:
-            verdict = weigh(folder, original.model, timed.input, timed.feeds)
+        finished = product.finish(folder, package, contents, cases)
         outcome = Build(
             model=source.name,
             output=str(output),
             chips=list(package.chips),
-            verdict=verdict,
+            verdict=finished.verdict,
             seconds=round(time.monotonic() - start, 1),
             steps=[_step_outcome(piece, passed.graphs, settings) for piece in pieces],
             streams=package.stream is not None,
             estimates=estimates,
             min_snr_db=min_snr,
-            checks=checks,
+            checks=finished.checks,
             not_checked=unchecked,
-            bytes=sizes_on_disk,
+            bytes=finished.bytes,
             versions=package.versions,
             notes=notes + passed.notes,
             speaks=extras is not None and extras.name in _RECIPES_THAT_SPEAK,
             example=str(input_files[0]) if input_files else None,
-            drop_in_options=options,
+            drop_in_options=finished.options,
         )
-        if settings.drop_in:
-            drop_in.publish(folder / DRAFT, target, beside)
-        else:
-            _write_report(outcome, folder)
-            publish(folder, target)
+        product.publish(folder, outcome)
     return outcome
 
 
@@ -215,21 +195,8 @@ def _guessed_seconds(original: Piece, settings: Settings) -> dict[str, float]:
         ASSEMBLING: (10 if settings.chips else 2) * scale,
         CHECKING: (40 if settings.emulate else 8) * scale,
         _TIMING: 15.0 if settings.chips else 5.0,
-        **({_LINKING: (40 if settings.emulate else 8) * scale} if settings.drop_in else {}),
+        **({LINKING: (40 if settings.emulate else 8) * scale} if settings.drop_in else {}),
     }
-
-
-def _bytes_by_folder(package: Package) -> dict[str, int]:
-    sizes: Counter[str] = Counter()
-    for name, file in package.files.items():
-        sizes[name.partition("/")[0]] += file.bytes
-    return dict(sizes)
-
-
-def _write_report(outcome: Build, folder: Path) -> None:
-    from tilepass.reports.render import report  # The layouts import this package's documents.
-
-    report(outcome.portable(), folder / REPORT)
 
 
 def _in_one_piece(model: Model) -> Piece:

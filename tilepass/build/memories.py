@@ -1,7 +1,11 @@
 """Gives a limit to each input that cross-attention reads as its memory."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
+from onnx import ModelProto
+
+from tilepass.build.pieces import Piece
 from tilepass.build.sizing import with_room
 from tilepass.checks.feeds import shapes_of
 from tilepass.checks.lengths import batch_symbols, named, open_symbols, probed_lengths
@@ -9,6 +13,7 @@ from tilepass.checks.time_dimension import any_length
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
+from tilepass.model.weights import fingerprint
 from tilepass.passes.exports.memories import (
     cross_attentions,
     with_finite_masks,
@@ -16,15 +21,30 @@ from tilepass.passes.exports.memories import (
 )
 from tilepass.pipeline.canonical import flattened, observed
 from tilepass.runner.package import Limit
+from tilepass.stages import feeds_key, stage
 
 _ATTENDS = ("Softmax", "Attention")
 
 
-def with_fixed_memories(model: Model, inputs: Mapping[str, Feeds]) -> tuple[Model, list[Limit]]:
-    """A model that is right within the limits. With none, it is ``model``."""
+@dataclass(frozen=True)
+class _Padded:
+    proto: ModelProto | None
+    limits: list[Limit]
+
+
+def with_fixed_memories(whole: Piece, inputs: Mapping[str, Feeds]) -> tuple[Piece, list[Limit]]:
+    """A model that is right within the limits. With none, it is ``whole``."""
+    if not _may_have_a_memory(named(whole.model, shapes_of(next(iter(inputs.values()))))):
+        return whole, []
+    key = ("memories", whole.key, feeds_key(*inputs.values()))
+    found = stage("Looking for memories", key, _Padded, lambda: _padded(whole.model, inputs))
+    if found.proto is None:
+        return whole, []
+    return Piece(whole.name, found.proto, fingerprint(Model(found.proto))), found.limits
+
+
+def _padded(model: Model, inputs: Mapping[str, Feeds]) -> _Padded:
     example = next(iter(inputs.values()))
-    if not _may_have_a_memory(named(model, shapes_of(example))):
-        return model, []
     whole = any_length(model, example)
     graph, probes = flattened(whole.graph.model), whole.feeds(probed_lengths(whole.graph))
     graph = with_finite_masks(graph, observed(graph, probes))
@@ -42,11 +62,11 @@ def with_fixed_memories(model: Model, inputs: Mapping[str, Feeds]) -> tuple[Mode
             limit = Limit(name, axis, with_room(longest) - min(more))
             limits[limit] = None
     if not sizes:
-        return model, []
+        return _Padded(None, [])
     padded = with_padded_memories(graph, seen, sizes)
     for value in padded.proto.graph.input:  # As they were declared, and not as they were probed.
         value.CopyFrom(required_inputs(model.proto)[value.name].declare(value.name))
-    return padded, list(limits)
+    return _Padded(padded.proto, list(limits))
 
 
 def _may_have_a_memory(model: Model) -> bool:

@@ -1,0 +1,73 @@
+"""The two things that a build can make of a checked draft: a package, or a drop-in."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tilepass.build import destination
+from tilepass.build.assembly import Contents
+from tilepass.build.cases import Case, Cases
+from tilepass.build.drop_in import destination as drop_in
+from tilepass.build.drop_in.publishing import DRAFT, checked_drop_in
+from tilepass.build.outcome import Build
+from tilepass.build.verdict import Verdict, weigh, weigh_drop_in
+from tilepass.runner.package import Check, Package
+from tilepass.support.progress import begin
+
+LINKING = "Joining the drop-in, and checking it"
+
+
+class Finished(NamedTuple):
+    """What a report says of the product. Only a drop-in has the provider's ``options``."""
+
+    verdict: Verdict
+    checks: list[Check]
+    bytes: dict[str, int]
+    options: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class AsPackage:
+    target: Path
+
+    def check_replaceable(self, inputs: Iterable[Path]) -> None:
+        destination.check_replaceable(self.target, inputs)
+
+    def finish(self, folder: Path, package: Package, contents: Contents, cases: Cases) -> Finished:
+        sizes: Counter[str] = Counter()
+        for name, file in package.files.items():
+            sizes[name.partition("/")[0]] += file.bytes
+        timed = _timed(cases)
+        verdict = weigh(folder, contents.original.model, timed.input, timed.feeds)
+        return Finished(verdict, package.checks, dict(sizes))
+
+    def publish(self, folder: Path, outcome: Build) -> None:
+        from tilepass.reports.render import report  # The layouts import this package's documents.
+
+        report(outcome.portable(), folder / destination.REPORT)
+        destination.publish(folder, self.target)
+
+
+@dataclass(frozen=True)
+class AsDropIn:
+    target: Path
+    beside: Mapping[str, bytes]
+
+    def check_replaceable(self, inputs: Iterable[Path]) -> None:
+        drop_in.check_replaceable(self.target, inputs, self.beside)
+
+    def finish(self, folder: Path, package: Package, contents: Contents, cases: Cases) -> Finished:
+        begin(LINKING)
+        made, timed = checked_drop_in(folder, package, contents, cases), _timed(cases)
+        verdict = weigh_drop_in(folder / DRAFT, contents.original.model, timed.input, timed.feeds)
+        sizes = {self.target.name: (folder / DRAFT).stat().st_size}
+        return Finished(verdict, made.checks, sizes, made.target.options)
+
+    def publish(self, folder: Path, outcome: Build) -> None:
+        drop_in.publish(folder / DRAFT, self.target, self.beside)
+
+
+def _timed(cases: Cases) -> Case:
+    return next(case for case in cases.cpu if case.is_given)

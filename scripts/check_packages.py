@@ -64,10 +64,10 @@ def emulated(model: Model, package: Path, chip: str, unseen: list[Feeds]) -> tup
     return cells, passed
 
 
-def check(path: Path, package: Path, budget: float) -> bool:
+def check(path: Path, package: Path, budget: float, sizes: list[int]) -> bool:
     model = load(path)
     given, unseen = inputs_for(path, model)
-    outcome = build(model, given, package, budget=budget)
+    outcome = build(model, given, package, budget=budget, sizes=sizes)
     on_npu = [step for step in outcome.steps if step.on_npu]
     share = sum(step.work_share or 0 for step in on_npu)
     steps = "; ".join(
@@ -85,6 +85,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--budget", type=float, default=120)
+    parser.add_argument("--size", type=int, action="append", dest="sizes", default=[])
     parser.add_argument("--drop-in", action="store_true", help="build that, and not a package")
     arguments, results = parser.parse_args(), []
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
@@ -92,7 +93,7 @@ if __name__ == "__main__":
         try:
             with TemporaryDirectory() as folder:
                 output = Path(folder, "drop-in.onnx" if arguments.drop_in else "package")
-                results.append(check(path, output, arguments.budget))
+                results.append(check(path, output, arguments.budget, arguments.sizes))
         except TilepassError as error:
             print(f"{path.name}: {error}", flush=True)
             results.append(False)

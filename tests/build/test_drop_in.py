@@ -18,6 +18,7 @@ from tests.helpers.packages import normed_feeds, save_model, snr_against, window
 from tilepass import BadInput, CheckFailed
 from tilepass.build.build import build
 from tilepass.build.drop_in.calls import NpuCalls
+from tilepass.build.drop_in.idle import windows_to_run
 from tilepass.build.drop_in.manifest import binary_of, open_drop_in
 from tilepass.build.request import Stretch
 from tilepass.build.running import open_runner, run
@@ -194,6 +195,12 @@ def test_a_size_that_would_outgrow_the_npus_memory_runs_in_windows(drop_in, tmp_
     for frames in (3, 64, 65, 130, 200):
         feeds = windowed_feeds(frames, seed=frames)
         assert 45 < snr_against(drop_in.model, feeds, session(feeds)) < 90
+    with open_runner(path, "emulator") as runner:
+        for frames, running in ((3, 2), (64, 2), (130, 3), (200, 4), (201, 2)):
+            feeds = windowed_feeds(frames, seed=frames)
+            assert windows_to_run(runner.model, graph, feeds) == running
+            emulated, whole = runner.run(feeds).outputs, session(feeds)
+            assert all(np.array_equal(emulated[name], whole[name]) for name in emulated)
     loud_at_the_end = windowed_feeds(200)
     loud_at_the_end["mel"][..., -1] *= 1e6
     for feeds in (windowed_feeds(201), loud_at_the_end):

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from onnx import TensorProto
 from onnx.helper import get_node_attr_value, make_tensor_value_info, np_dtype_to_tensor_dtype
 
+from tilepass.build.drop_in.idle import leave_idle, windows_to_run
 from tilepass.build.drop_in.manifest import Embedded, open_drop_in, stored_file
 from tilepass.checks.execute import exposing, repeatable
 from tilepass.model.builder import remove_named
@@ -81,10 +82,13 @@ class DropInRunner(Runner):
         given = self._checked(feeds)
         if self.on == "cpu":
             return self._without_graphs()(given | self._results(None))
+        if self.on == "emulator":
+            counts = [windows_to_run(self.model, one, given) for one in self.manifest.graphs]
+            return self._whole(counts)(given)
         return self._whole()(given)
 
     def load(self) -> None:
-        if self.on != "cpu":
+        if self.on == "npu":
             self._whole()
         if self.on == "cpu" or self._times_host:
             self._without_graphs()
@@ -142,13 +146,17 @@ class DropInRunner(Runner):
                 names += (graph.value(f"part{number}") for number in range(len(graph.outputs)))
         return exposing(self.model, names)
 
-    def _whole(self) -> Run:
-        if "whole" not in self._opened:
-            model, digests = self._exposed(), [self.package.files[self.path.name].sha256]
+    def _whole(self, running: Sequence[int] = ()) -> Run:
+        """``running`` has, for each step, how many of its windows are run."""
+        key = f"whole {running}"
+        if key not in self._opened:
+            model, digests = self._exposed(), [self.package.files[self.path.name].sha256, key]
+            for graph, count in zip(self.manifest.graphs, running, strict=False):
+                leave_idle(model, graph, count)
             if repeatable(model) is not model:  # Its noise must not come from another run's cache.
                 digests.append(uuid.uuid4().hex)
-            self._opened["whole"] = self._open(model, self.on, tuple(digests))
-        return self._opened["whole"]
+            self._opened[key] = self._open(model, self.on, tuple(digests))
+        return self._opened[key]
 
     def _without_graphs(self) -> Run:
         if "host" not in self._opened:

@@ -14,6 +14,7 @@ from tilepass import TilepassError
 from tilepass.build.build import build
 from tilepass.build.cases import WHOLE, Case, Cases
 from tilepass.build.examiner import Examiner
+from tilepass.build.pacing import FASTER_ON_HOST
 from tilepass.build.pieces import Piece
 from tilepass.checks.execute import exposing
 from tilepass.checks.feeds import read_feeds, shapes_of
@@ -78,7 +79,8 @@ def check(path: Path, package: Path, budget: float, sizes: list[int]) -> bool:
     streams = "yes" if outcome.streams else "no"
     cells = (path.name, f"{share:.1%}", steps, streams, *snr, f"{outcome.seconds:.0f}")
     print("|", " | ".join(cells), "|", flush=True)
-    return passed and share >= LEAST_SHARE
+    given_back = (step for step in outcome.steps if any(FASTER_ON_HOST in why for why in step.why))
+    return passed and share + sum(step.work_share or 0 for step in given_back) >= LEAST_SHARE
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from tilepass.support.limits import COMPILE_SECONDS
 from tilepass.targets.htp.compiler import simulate
 from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
 
+FASTER_ON_HOST = "It is faster here"
+
 
 def window_ms(bucket: Model, chip: Chip) -> float:
     """Of one call, with its Convs folded as a search would most likely leave them."""
@@ -34,8 +36,8 @@ def why_it_loses(bucket: Model, npu_ms: float | None) -> str | None:
     if on_npu < on_host:
         return None
     return (
-        f"It is faster here: the NPU and the trip take an estimated {on_npu:.3g} ms, and its "
-        f"arithmetic takes a host about {on_host:.3g}."
+        f"{FASTER_ON_HOST}: the NPU and the trip take an estimated {on_npu:.3g} ms, and its "
+        f"arithmetic a projected {on_host:.3g} at a host's assumed rate."
     )
 
 

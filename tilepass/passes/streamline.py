@@ -145,7 +145,8 @@ def overlap_adds_as_convs(builder: Builder) -> Outcome:
 
         (hop,), (before, after) = node.attribute("strides"), node.attribute("pads", [0, 0])
         taps = by_phase(kernel, hop, 0)
-        arrays = [taps.kernel, *(np.tile(builder.graph.array(n), hop) for n in node.reads[2:])]
+        bias = builder.graph.array(node.input(2))
+        arrays = [taps.kernel] if bias is None else [taps.kernel, np.tile(bias, hop)]
         weights = [builder.constant(array, f"{node.output}/hops") for array in arrays]
         hops = op("Conv", node.input(0), *weights, pads=[-taps.start] * 2)
         row = op("Reshape", op("Transpose", hops, perm=[0, 2, 1]), builder.ints([0, 1, -1]))

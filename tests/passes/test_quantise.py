@@ -173,6 +173,18 @@ def test_a_snakes_loudest_channels_go_apart_so_that_the_others_gain_decibels(wei
     assert has_16_bits == (weights == "16")
 
 
+def test_a_masked_norm_is_right_in_the_emulator_where_one_sum_of_its_mask_would_overflow():
+    net = layers.Layers(8, "frames")
+    dynamic = net.model(net.conv(net.norm(net.conv("x", 8, 32, 1, bias=1.0), 32), 32, 4, 1))
+    graph, _, scales = calibrated(bucket(dynamic, "frames", 48_032), layers.noise(2, 40_000))
+    model = quantise(graph, scales)
+
+    def emulated(_, feeds):
+        return next(iter(emulated_run(model, feeds).values()))
+
+    assert snr_at(47_000, dynamic, model.proto, emulated) > 55
+
+
 def test_a_convs_error_has_no_offset_in_the_emulator():
     """The matrix unit drops low bits, which would take a little off every sum."""
     net, offsets = layers.Layers(32, 512), {}

@@ -5,6 +5,7 @@ float.
 """
 
 from collections.abc import Callable, Mapping
+from math import prod
 
 import numpy as np
 from onnx import TensorProto
@@ -13,6 +14,8 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array
+from tilepass.model.types import known_size
+from tilepass.passes.ops.channels import reduced_axes
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.quantise.kernels import (
@@ -27,6 +30,9 @@ from tilepass.passes.quantise.kernels import (
 from tilepass.passes.quantise.parameters import QuantParams, Range, hull
 from tilepass.passes.through.convs import unchunked
 from tilepass.passes.through.windows import DENSE_TAPS
+
+_SUMS = ("ReduceMean", "ReduceSum", "GlobalAveragePool")
+_LONGEST_SUM = 2**15  # Hexagon adds 16-bit numbers in a signed 32.
 
 
 def needs_range(graph: Graph) -> list[str]:
@@ -56,7 +62,7 @@ def to_qdq(
     """Spends ``graph``. Raises Refusal if ``ranges`` lacks one of ``needs_range``.
 
     With ``new_forms``, a MatMul's computed matrix is signed, or Hexagon would keep only 8 of its
-    bits, and a Conv's bias makes up for what its sums drop.
+    bits, a Conv's bias makes up for what its sums drop, and a long sum goes an axis at a time.
     """
     if unknown := [node for node in graph.nodes if not graph.type(node.output).dtype]:
         raise Refusal(
@@ -71,7 +77,7 @@ def to_qdq(
         elif rule_of(node.op).is_layer and graph.constant(node.input(1)) is not None:
             writer.product(node, weights(node), new_forms)
         else:
-            writer.other(node, new_forms and node.op == "MatMul")
+            writer.other(node, new_forms)
     return writer.builder.finish(in_place=True)
 
 
@@ -146,7 +152,7 @@ class _Writer:
         )
         return self.builder.op("DequantizeLinear", [levels, *constants], f"{name}/signed")
 
-    def other(self, node: Node, has_matrix: bool) -> None:
+    def other(self, node: Node, new_forms: bool) -> None:
         if node.op == "Identity" and node.output not in self.graph.outputs:
             self.aliases[node.output] = self.operand(node.input(0))
             self.params[node.output] = self.params[node.input(0)]
@@ -155,8 +161,10 @@ class _Writer:
         if node.op == "LayerNormalization":  # Hexagon takes its scale with no other zero point.
             self.operand(node.input(1), symmetric=True)
         inputs[: form.operands] = map(self.operand, inputs[: form.operands])
-        if has_matrix:
+        if new_forms and node.op == "MatMul":
             inputs[1] = self.as_weights(node.input(1))
+        if new_forms and node.op in _SUMS:
+            inputs[0] = self._partly_summed(node, inputs[0])
         if form.has_bias and (shift := self.graph.array(node.input(2))) is not None:
             step = self.params[node.input(0)].scale * self.params[node.input(1)].scale
             step = max(step, np.abs(shift).max() / 2**30)
@@ -167,6 +175,25 @@ class _Writer:
                 self.params[name] = self._params_of(name, node)
                 clone.output[position] = self.builder.fresh(f"{name}/real")
                 self.rounded(clone.output[position], self.params[name], name)
+
+    def _partly_summed(self, node: Node, data: str) -> str:
+        """What ``node`` can reduce without overflow, and with the result that ``data`` gives."""
+        shape = [known_size([dim]) for dim in self.graph.shape(node.input(0))]
+        params, is_pool = self.params[node.input(0)], node.op == "GlobalAveragePool"
+        axes = list(range(2, len(shape))) if is_pool else reduced_axes(node, self.graph)
+        while prod(shape[axis] for axis in axes) > _LONGEST_SUM:
+            axis = max(axes, key=shape.__getitem__)
+            if shape[axis] > _LONGEST_SUM:
+                raise Refusal(
+                    f"{node.op} node {node.label!r} adds up {shape[axis]} numbers along one axis, "
+                    f"and Hexagon's integers overflow past {_LONGEST_SUM}; use a smaller size"
+                )
+            op = "ReduceMean" if is_pool else node.op
+            if op == "ReduceSum":
+                params = params._replace(scale=params.scale * shape[axis])
+            part = self.builder.op(op, [data, self.builder.ints([axis])], f"{node.output}/part")
+            data, shape[axis] = self.rounded(part, params), 1
+        return data
 
     def _params_of(self, name: str, node: Node) -> QuantParams:
         factor = self.graph.scalar(node.input(1)) if node.op in ("Mul", "Div") else None

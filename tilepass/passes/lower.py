@@ -23,7 +23,7 @@ from tilepass.passes.quantise.centres import Centres, carriers, centre_in_biases
 from tilepass.passes.quantise.gains import with_gains
 from tilepass.passes.quantise.gelus import native_gelus
 from tilepass.passes.quantise.kernels import Weights
-from tilepass.passes.quantise.loud_angles import unsplit, with_loud_angles_apart
+from tilepass.passes.quantise.loud_angles import with_loud_angles_apart
 from tilepass.passes.quantise.masks import drop_early_masks, masked_later, widen_masks
 from tilepass.passes.quantise.norms import native_norms
 from tilepass.passes.quantise.prepare import prepare
@@ -71,6 +71,8 @@ class Lowered:
     # For each Conv that was folded, the outputs of those that took its place.
     folded: Mapping[Node, list[str]] = field(default_factory=dict)
     unfolded: NodeReasons = field(default_factory=list)
+    # For the output of each Conv that a pass made of another, the name that plans know it by.
+    origins: Mapping[str, str] = field(default_factory=dict)
     in_integers: bool = False
     # The values that hold only 0 and 1, and the mask of each value whose padding nothing reads.
     masks: frozenset[str] = frozenset()
@@ -86,10 +88,8 @@ class Lowered:
         """The passes over the whole graph that have changed bits."""
         return [FOLD_CONVS] * bool(self.folded) + [INT16] * self.in_integers
 
-    @property
-    def origins(self) -> dict[str, str]:
-        """For the output of each folded Conv, that of the Conv that it stands for."""
-        return {new: unsplit(old.output) for old, convs in self.folded.items() for new in convs}
+    def origin(self, name: str) -> str:
+        return self.origins.get(name, name)
 
     def resume(self, plan: Plan, before: str | None = None) -> "Lowered":
         """Go on through the passes. A search runs the first ones once for all its plans."""
@@ -160,11 +160,14 @@ def _equalise(state: Lowered, plan: Plan) -> Lowered:
     assert plan.integers is not None
     graph, centres, gains = state.graph, plan.integers.centres, plan.integers.gains
     free = {n: c for n, c in centres.items() if plan.has_new_forms and carriers(n, graph)}
-    if free or gains:
-        graph = _after(Graph(state.model.copy()), partial(centre_in_biases, centres=free))
-        for rewrite in (with_gains, with_loud_angles_apart):
-            graph = _after(graph, partial(rewrite, gains=gains, masks=state.masks))
-    return replace(state, graph=graph, centres={n: c for n, c in centres.items() if n not in free})
+    state = replace(state, centres={n: c for n, c in centres.items() if n not in free})
+    if not (free or gains):
+        return state
+    graph = _after(Graph(state.model.copy()), partial(centre_in_biases, centres=free))
+    graph = _after(graph, partial(with_gains, gains=gains, masks=state.masks))
+    if origins := with_loud_angles_apart(builder := Builder(graph), gains, state.masks):
+        graph = Graph(builder.finish(in_place=True))
+    return replace(state, graph=graph, origins=origins)
 
 
 def _fold(state: Lowered, plan: Plan) -> Lowered:
@@ -173,13 +176,15 @@ def _fold(state: Lowered, plan: Plan) -> Lowered:
         kinds = plan.integers.weights
         if unknown := sorted(kinds.keys() - graph.producer.keys()):
             raise Refusal(f"no layer makes the value {unknown[0]!r}")
-        dense = {name for name in graph.producer if kinds.get(unsplit(name), "16") == "16"}
+        dense = {name for name in graph.producer if kinds.get(state.origin(name), "16") == "16"}
     done = fold_through(graph, plan.fold_convs or DEFAULT_ROWS, dense, plan.has_new_forms)
+    origins = {new: state.origin(old.output) for old, convs in done.convs.items() for new in convs}
     return replace(
         state,
         graph=Graph(done.model) if done.convs else graph,
         folded=done.convs,
         unfolded=list(done.refused.items()),
+        origins={**state.origins, **origins},
         masks=state.masks | {done.forms.get(mask, mask) for mask in state.masks},
         centres={done.forms.get(name, name): centre for name, centre in state.centres.items()},
     )
@@ -208,10 +213,10 @@ def _integer_norms(state: Lowered, plan: Plan) -> Lowered:
 def _quantise(state: Lowered, plan: Plan) -> Lowered:
     """Spends the graph that it is given."""
     assert plan.integers is not None
-    kinds, origins = plan.integers.weights, state.origins
+    kinds = plan.integers.weights
 
     def weights(node: Node) -> Weights:
-        return kinds.get(origins.get(node.output, unsplit(node.output)), "16")
+        return kinds.get(state.origin(node.output), "16")
 
     model = to_qdq(state.graph, plan.integers.ranges, weights, plan.has_new_forms)
     return replace(state, graph=Graph(model), in_integers=True)

@@ -5,7 +5,6 @@ run to hundreds of radians, they are turned down so that the others get fine ste
 picks them out and turns them up again, for a narrow Snake and Conv beside the wide ones.
 """
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ import numpy as np
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
-from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.quantise.centres import by_channel
 from tilepass.passes.quantise.gains import Gains
 
@@ -25,11 +23,6 @@ class CosineSnake(NamedTuple):
     cosine: Node
     padding: Node | None
     conv: Node
-
-
-def unsplit(name: str) -> str:
-    """The output of the Conv that either of its two parts stands for."""
-    return re.sub(r"/(quiet|loud)$", "", name)
 
 
 def cosine_snake(node: Node, graph: Graph, masks: frozenset[str]) -> CosineSnake | None:
@@ -52,9 +45,12 @@ def cosine_snake(node: Node, graph: Graph, masks: frozenset[str]) -> CosineSnake
     return CosineSnake(scaling, node, padding, conv) if is_constant and is_ours else None
 
 
-def with_loud_angles_apart(builder: Builder, gains: Gains, masks: frozenset[str]) -> Outcome:
-    """``gains`` are by the output of each Cos. The channels with a gain below 1 go apart."""
-    graph = builder.graph
+def with_loud_angles_apart(builder: Builder, gains: Gains, masks: frozenset[str]) -> dict[str, str]:
+    """``gains`` are by the output of each Cos. The channels with a gain below 1 go apart.
+
+    Gives, for the output of each new part of a Conv, that of the Conv.
+    """
+    graph, origins = builder.graph, dict[str, str]()
     found = (cosine_snake(node, graph, masks) for node in graph.nodes if node.output in gains)
     snakes = {node: snake for snake in found if snake for node in (snake.scaling, snake.conv)}
     for node in graph.nodes:
@@ -63,15 +59,15 @@ def with_loud_angles_apart(builder: Builder, gains: Gains, masks: frozenset[str]
             continue
         gain = np.minimum(by_channel(snake.cosine.output, gains, graph), 1)
         if node is snake.conv:
-            _two_convs(builder, snake, gain)
+            origins |= dict.fromkeys(_two_convs(builder, snake, gain), node.output)
         else:
             alpha = np.asarray(graph.array(node.input(1))) * gain[:, None]
             factor = builder.constant(alpha, f"{node.output}/quieter")
             builder.clone(node, [node.input(0), factor], node.output)
-    return Outcome(list(snakes), {})
+    return origins
 
 
-def _two_convs(builder: Builder, snake: CosineSnake, gain: Array) -> None:
+def _two_convs(builder: Builder, snake: CosineSnake, gain: Array) -> list[str]:
     conv, is_loud = snake.conv, gain < 1
     kernel, stem = np.asarray(builder.graph.array(conv.input(1))), f"{conv.output}/loud"
 
@@ -89,4 +85,6 @@ def _two_convs(builder: Builder, snake: CosineSnake, gain: Array) -> None:
     if snake.padding:
         value = op("Pad", "padded", value, *snake.padding.inputs[1:])
     quiet = convolved(conv.input(0), kernel * ~is_loud[:, None], "quiet", *conv.inputs[2:])
-    builder.op("Add", [quiet, convolved(value, kernel[:, is_loud], "loud")], stem, conv.output)
+    parts = [quiet, convolved(value, kernel[:, is_loud], "loud")]
+    builder.op("Add", parts, stem, conv.output)
+    return parts

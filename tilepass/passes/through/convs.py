@@ -5,6 +5,7 @@ Every Slice and Concat of bulk data falls on the edge of a memory block, where i
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
 
@@ -167,8 +168,8 @@ class FoldedConv:
         inside = (self.left + piece.start) % BLOCK_COLUMNS
         first, extra = self.left + piece.start - inside, _whole_blocks(inside + piece.span - 1)
         parts = []
-        for number, start in enumerate(range(0, self.columns, self.chunk)):
-            columns, value = min(self.chunk, self.columns - start), wide
+        for number, start, columns in self._chunks(self.chunk):
+            value = wide
             if columns + extra < self.left + self.columns + self.right:
                 value = self._columns(wide, first + start, columns + extra)
             value = self._conv(value, piece, bias, role, -inside % BLOCK_COLUMNS, number)
@@ -185,9 +186,8 @@ class FoldedConv:
         firsts = [self.left + start + tap * dilation for tap in range(kernel.shape[-1])]
         lasts = {first % BLOCK_COLUMNS: first for first in firsts}
         flat = Taps(kernel.transpose(0, 2, 1).reshape(len(kernel), -1, 1), 0)
-        chunk, parts = self.chunk if self.new_forms else self.columns, []
-        for number, begin in enumerate(range(0, self.columns, chunk)):
-            columns = min(chunk, self.columns - begin)
+        parts = []
+        for number, begin, columns in self._chunks(self.chunk if self.new_forms else self.columns):
             moved = {
                 inside: self._columns(wide, begin + inside, last - inside + columns)
                 if inside or columns < self.columns
@@ -199,6 +199,11 @@ class FoldedConv:
             taps = self._op("Concat", "taps", *views, axis=1)
             parts.append(self._conv(taps, flat, self.window.bias, "conv", chunk=number))
         return self._joined(parts)
+
+    def _chunks(self, width: int) -> Iterator[tuple[int, int, int]]:
+        """The number, the first column and the width of each."""
+        for number, first in enumerate(range(0, self.columns, width)):
+            yield number, first, min(width, self.columns - first)
 
     def _joined(self, chunks: list[str]) -> str:
         return self._op("Concat", "joined", *chunks, axis=3) if len(chunks) > 1 else chunks[0]

@@ -24,11 +24,11 @@ _NO_ROUNDING = np.float32(2.0**-60)
 
 def one_plane_snr(arranged: Lowered, layers: list[Node], scorer: Scorer) -> dict[str, float]:
     """For each layer's output, the SNR with 8-bit weights there."""
-    graph, origins = arranged.graph, arranged.origins
+    graph = arranged.graph
     changes: dict[str, dict[str, Array]] = {layer.output: {} for layer in layers}
     builder = Builder(graph)
     for node in graph.nodes:
-        layer = origins.get(node.output, node.output)
+        layer = arranged.origin(node.output)
         kernel = (
             graph.array(node.input(1)) if layer in changes and rule_of(node.op).is_layer else None
         )
@@ -65,10 +65,10 @@ def activation_snr(
 
 def _owners(arranged: Lowered, layers: set[str]) -> dict[str, str]:
     """Each value belongs to the first layer that it reaches, or else to the last layer of all."""
-    graph, origins, current = arranged.graph, arranged.origins, {}
+    graph, current = arranged.graph, {}
     owners: dict[str, str] = {}
     for node in graph.nodes:
-        if (layer := origins.get(node.output, node.output)) in layers:
+        if (layer := arranged.origin(node.output)) in layers:
             current[node] = layer
     last = next(reversed(current.values()), "")
     for node in reversed(graph.nodes):

@@ -18,7 +18,7 @@ from tests.helpers.packages import normed_feeds, save_model, snr_against, window
 from tilepass import BadInput, CheckFailed
 from tilepass.build.build import build
 from tilepass.build.drop_in.calls import NpuCalls
-from tilepass.build.drop_in.idle import windows_to_run
+from tilepass.build.drop_in.idle import window_counter
 from tilepass.build.drop_in.manifest import binary_of, open_drop_in
 from tilepass.build.request import Stretch
 from tilepass.build.running import open_runner, run
@@ -198,7 +198,7 @@ def test_a_size_that_would_outgrow_the_npus_memory_runs_in_windows(drop_in, tmp_
     with open_runner(path, "emulator") as runner:
         for frames, running in ((3, 2), (64, 2), (130, 3), (200, 4), (201, 2)):
             feeds = windowed_feeds(frames, seed=frames)
-            assert windows_to_run(runner.model, graph, feeds) == running
+            assert window_counter(runner.model, graph)(feeds) == running
             emulated, whole = runner.run(feeds).outputs, session(feeds)
             assert all(np.array_equal(emulated[name], whole[name]) for name in emulated)
     loud_at_the_end = windowed_feeds(200)

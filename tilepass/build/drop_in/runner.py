@@ -2,22 +2,19 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto
 from onnx.helper import get_node_attr_value, make_tensor_value_info, np_dtype_to_tensor_dtype
 
-from tilepass.build.drop_in.idle import leave_idle, windows_to_run
+from tilepass.build.drop_in.idle import leave_idle, take_out, window_counter, zeros_for
 from tilepass.build.drop_in.manifest import Embedded, open_drop_in, stored_file
 from tilepass.checks.execute import exposing, repeatable
-from tilepass.model.builder import remove_named
 from tilepass.model.load import Model
 from tilepass.model.staging import stage
-from tilepass.model.types import TensorType, known_size
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import ModelFile, Place, Run
 from tilepass.runner.package import File, Package
@@ -83,8 +80,7 @@ class DropInRunner(Runner):
         if self.on == "cpu":
             return self._without_graphs()(given | self._results(None))
         if self.on == "emulator":
-            counts = [windows_to_run(self.model, one, given) for one in self.manifest.graphs]
-            return self._whole(counts)(given)
+            return self._whole([count(given) for count in self._counters])(given)
         return self._whole()(given)
 
     def load(self) -> None:
@@ -113,7 +109,7 @@ class DropInRunner(Runner):
 
     def _results(self, made: Feeds | None) -> dict[str, Array]:
         """What stands in for the compiled graphs: what the steps ``made``, or else nothing."""
-        results = {name: np.zeros(shape, dtype) for name, (shape, dtype) in self._taken_out.items()}
+        results = dict(self._taken_out)
         for graph in self.manifest.graphs if made else ():
             assert made is not None
             if self._was_kept(graph, made):
@@ -123,19 +119,19 @@ class DropInRunner(Runner):
         return results
 
     @cached_property
-    def _taken_out(self) -> dict[str, tuple[list[int], np.dtype[np.generic]]]:
-        """The inputs that the file gains when it loses its graphs."""
-        proto, names = self.model.proto, dict[str, TensorType]()
-        types = {value.name: TensorType.of(value) for value in proto.graph.value_info}
+    def _counters(self) -> list[Callable[[Feeds], int]]:
+        return [window_counter(self.model, graph) for graph in self.manifest.graphs]
+
+    @cached_property
+    def _taken_out(self) -> dict[str, Array]:
+        """Zeros for the inputs that the file gains when it loses its graphs."""
+        zeros: dict[str, Array] = {}
         for graph in self.manifest.graphs:
-            names |= {name: types[name] for node in graph.nodes_in(proto) for name in node.output}
+            zeros |= zeros_for(self.model, graph.nodes_in(self.model.proto))
             for number in range(len(graph.outputs)):
-                names[graph.value(f"result{number}")] = types[graph.value(f"window_out{number}")]
-            names[graph.value("taken")] = TensorType(TensorProto.BOOL, ())
-        return {
-            name: ([known_size([dim]) for dim in kind.shape or ()], kind.numpy_dtype)
-            for name, kind in names.items()
-        }
+                zeros[graph.value(f"result{number}")] = zeros[graph.value(f"window_out{number}")]
+            zeros[graph.value("taken")] = np.array(False)
+        return zeros
 
     def _exposed(self) -> Model:
         names = []
@@ -163,17 +159,15 @@ class DropInRunner(Runner):
             model = self._exposed()
             whole = model.proto.graph
             steps = {one.value("kept"): one for one in self.manifest.graphs}
-            for index, node in reversed(list(enumerate(whole.node))):
-                if node.op_type == "EPContext":
-                    del whole.node[index]
-                elif node.op_type == "If" and (graph := steps.get(node.input[0])):
+            take_out(model, self._taken_out)
+            for node in whole.node:
+                if node.op_type == "If" and (graph := steps.get(node.input[0])):
                     node.input[0] = graph.value("taken")
                     for number, end in enumerate(get_node_attr_value(node, "then_branch").node):
                         end.input[0] = graph.value(f"result{number}")
-            remove_named(whole.value_info, set(self._taken_out))
-            for name, (shape, dtype) in self._taken_out.items():
-                kind = np_dtype_to_tensor_dtype(dtype)
-                whole.input.append(make_tensor_value_info(name, kind, [None] * len(shape)))
+            for name, zeros in self._taken_out.items():
+                kind = np_dtype_to_tensor_dtype(zeros.dtype)
+                whole.input.append(make_tensor_value_info(name, kind, [None] * zeros.ndim))
             self._opened["host"] = self._open(model, "cpu")
         return self._opened["host"]
 

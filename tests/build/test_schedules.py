@@ -102,6 +102,7 @@ def test_a_search_that_ran_out_of_time_says_so_and_is_not_taken_for_a_longer_one
     model = vocoder(tmp_path / "m.onnx")
     hurried = graph_of(build(model, INPUTS, tmp_path / "p", budget=0.01, emulate=False))
     assert hurried.out_of_time and "do not win" not in hurried.why
+    assert "Convs folded has the least time" in hurried.why
     monkeypatch.setattr(ranking, "propose", lambda *_: 1 / 0)
     outcome = build(vocoder(tmp_path / "n.onnx", seed=1), INPUTS, tmp_path / "p", emulate=False)
     assert "ZeroDivisionError" in outcome.notes[0] and graph_of(outcome).why == "Not tuned."

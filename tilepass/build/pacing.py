@@ -1,6 +1,5 @@
 """The simulator's say in which pieces stay on the NPU, and in how long a window is."""
 
-from dataclasses import replace
 from math import inf
 
 from tilepass.build.framing import padding_of
@@ -10,18 +9,17 @@ from tilepass.model.load import Model
 from tilepass.model.types import known_size
 from tilepass.passes.cutting.cost import host_ms, trip_ms
 from tilepass.passes.lower import lower
-from tilepass.passes.plan import PLAIN
-from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.support.limits import COMPILE_SECONDS
 from tilepass.targets.htp.compiler import simulate
 from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
+from tilepass.tuning.floats import FOLDED_THROUGH
 
 FASTER_ON_HOST = "It is faster here"
 
 
 def window_ms(bucket: Model, chip: Chip) -> float:
     """Of one call, with its Convs folded as a search would most likely leave them."""
-    graph = lower(Graph(bucket), replace(PLAIN, fold_convs=DEFAULT_ROWS)).graph
+    graph = lower(Graph(bucket), FOLDED_THROUGH).graph
     estimate = simulate(graph.model, "a window", COMPILE_SECONDS, both_chips=False, chip=chip)
     is_priced = (estimate.unpriced_ops or 0) <= TRUSTED_UNPRICED_OPS
     return estimate.ms + _trip_ms(graph) if estimate.ms and is_priced else inf

@@ -20,6 +20,9 @@ from tilepass.tuning.slices import classes_of
 _SHARE_OF_SLICES = 0.55  # The rest of the time goes to whole graphs.
 _FINALISTS = 4
 _CLOSE_ENOUGH = 1.15
+FOLDED_THROUGH = replace(PLAIN, fold_convs=DEFAULT_ROWS)
+# That plan needs no search, and can be twenty times faster than none. So it may pass the deadline.
+_LEAST_SECONDS_FOR_IT = 120.0
 Picks = dict[Search, Choice]
 
 
@@ -83,11 +86,12 @@ def _by_regions(
 
 
 def _folded_through(job: Job) -> list[Proposal]:
-    plan = replace(PLAIN, fold_convs=DEFAULT_ROWS)
-    if job.inexact and (lowered := lower(Graph(job.model), plan)).folded:
-        return [Proposal(plan, lowered, _estimate(job, lowered, "Convs folded"))]
+    if job.inexact and (lowered := lower(Graph(job.model), FOLDED_THROUGH)).folded:
+        estimate = _estimate(job, lowered, "Convs folded", _LEAST_SECONDS_FOR_IT)
+        return [Proposal(FOLDED_THROUGH, lowered, estimate)]
     return []
 
 
-def _estimate(job: Job, lowered: Lowered, name: str) -> Measurement:
-    return simulate(lowered.model, name, job.seconds_left(), both_chips=False, chip=job.chip)
+def _estimate(job: Job, lowered: Lowered, name: str, least_seconds: float = 0) -> Measurement:
+    seconds = max(job.seconds_left(), least_seconds)
+    return simulate(lowered.model, name, seconds, both_chips=False, chip=job.chip)

@@ -60,6 +60,26 @@ def test_cut_writes_every_piece_that_pays_and_says_why_the_rest_does_not(cli, tm
     assert sorted(path.name for path in (tmp_path / "d").iterdir()) == ["before.onnx", "npu.onnx"]
 
 
+def test_a_value_that_a_piece_would_only_pass_on_stays_on_the_host(tmp_path):
+    """In fp16 it would lose bits, and the guard would take its zeros for a quiet result."""
+    passing = """
+    passing (float[1,256,frames] x) => (float[1,256,frames] y) {
+        axis = Constant<value = int64 {1}>()
+        half = Constant<value = float {0.5}>()
+        summed = CumSum(x, axis)
+        scaled = Mul(summed, half)
+        a = Conv<pads = [1, 1]>(scaled, small)
+        b = CumSum(a, axis)
+        c = Add(b, scaled)
+        d = CumSum(c, axis)
+        e = Conv<pads = [7, 7]>(d, large)
+        y = Mul(e, half)
+    }"""
+    model = packages.save_model(passing, tmp_path / "m.onnx", **SHAPES)
+    first = tilepass.cut(model, output=tmp_path / "d").summary.pieces[1]
+    assert (first.name, first.inputs, first.outputs) == ("npu_1", ["scaled"], ["a"])
+
+
 def test_a_tail_streams_behind_attention_and_each_has_its_own_sizes(tmp_path):
     model, outcome = built(CODEC, noise(1, 40, C), tmp_path)
     head, tail = outcome.steps

@@ -118,6 +118,10 @@ def trimmed(partition: Partition, graph: Graph, fixed: Container[str]) -> Partit
         leads[node] = {node}.union(*(leads[source] & partition for source in inside))
         rest = partition - leads[node]
         has_host = not graph.inputs.issuperset(inputs_of(leads[node], graph))
-        if has_host and len(inputs_of(rest, graph)) < len(inputs_of(partition, graph)):
+        if has_host and _crossing(rest, graph) < _crossing(partition, graph):
             partition = rest
     return partition
+
+
+def _crossing(partition: Partition, graph: Graph) -> int:
+    return len(inputs_of(partition, graph)) + len(outputs_of(partition, graph))

@@ -166,7 +166,7 @@ class Selector:
         if not (start and end):
             if best := partitions.costliest(graph, barriers, self.costs.flops, admits):
                 others = (node for node, why in barriers.items() if why == IN_ANOTHER_PIECE)
-                handed_on = (name for node in others for name in node.reads)
+                handed_on = {name for node in others for name in node.reads} - graph.weights
                 return partitions.trimmed(best, graph, {*start, *end, *handed_on}), set()
             if not (start or end):
                 raise NothingFits(_nothing_fits(graph, barriers))

@@ -129,6 +129,29 @@ class Transformer(cases.Net):
         state = self.op("MatMul", self.op("Transpose", k, perm=[0, 1, 3, 2]), v)
         return self.joined(x, self.op("MatMul", q, state))
 
+    def einsum(self, x):
+        q, k, v = (self.heads(x) for _ in range(3))
+        weights = self.op(
+            "Softmax", self.op("Einsum", q, k, equation="b h i d, b h j d -> b h i j")
+        )
+        return self.joined(x, self.op("Einsum", weights, v, equation="...ij,...jd->...id"))
+
+    def conformer(self, x, half=600):
+        """An embedding for every offset, moved into place as ESPnet does."""
+        t, q = self.length(x), self.heads(x)
+        bounds = self.op("Sub", self.ints(half + 1), t), self.op("Add", self.ints(half), t)
+        table = self.const(self.rng.normal(0, 1, (1, 2 * half + 1, CHANNELS)))
+        by_offset = self.heads(self.op("Slice", table, *bounds, self.ints(1)))
+        product = self.op("MatMul", q, self.op("Transpose", by_offset, perm=[0, 1, 3, 2]))
+        zeros = self.op("ConstantOfShape", self.dims(1, HEADS, t, 1))
+        wider = self.op("Concat", zeros, product, axis=-1)
+        turned = self.op("Reshape", wider, self.dims(1, HEADS, -1, t))
+        rest = self.op("Slice", turned, self.ints(1), self.ints(2**62), self.ints(2))
+        back = self.op("Reshape", rest, self.op("Shape", product))
+        by_key = self.op("Slice", back, self.ints(0), t, self.ints(3))
+        weights = self.op("Softmax", self.op("Add", self.scores(q, self.heads(x)), by_key))
+        return self.joined(x, self.op("MatMul", weights, self.heads(x)))
+
     def vits(self, x, window=4):
         t, (q, k, v) = self.length(x), (self.heads(x) for _ in range(3))
 
@@ -175,6 +198,8 @@ KINDS = [
     "merged_heads",
     "cross",
     "linear_attention",
+    "einsum",
+    "conformer",
     "vits",
 ]
 

@@ -7,10 +7,12 @@ from onnx import TensorProto
 
 import tilepass
 from tests.helpers import oracle
-from tests.helpers.transformers import KINDS, LOWEST, SHAPE, Transformer, transformer
+from tests.helpers.transformers import CHANNELS, KINDS, LOWEST, SHAPE, Transformer, transformer
+from tilepass.build.build import build
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
+from tilepass.passes.analysis.structure import Skeleton
 from tilepass.passes.cutting.ordering import Wish
 from tilepass.pipeline.bucketing import BucketMaker
 from tilepass.pipeline.partition import partition
@@ -39,8 +41,13 @@ def test_two_layers_are_exact_at_every_length(kind):
     model = transformer(kind, kind)
     done = tilepass.make_bucket(model, 40)
     assert done.summary.reach is None
-    assert not oracle.ops(done.model).keys() & {"Shape", "Range", "Pad", "IsNaN"}
+    assert not oracle.ops(done.model).keys() & {"Shape", "Range", "Pad", "IsNaN", "GatherElements"}
     assert min(snr_at(model, done.model, feeds_at(model, n)) for n in (1, 3, 5, 10, 39, 40)) > 100
+
+
+def test_every_size_has_one_structure_so_that_a_schedule_serves_all():
+    maker = BucketMaker(load(transformer(*KINDS)))
+    assert len({Skeleton(maker.make(size).graph).key for size in (40, 64, 96)}) == 1
 
 
 def test_every_kind_is_right_in_the_emulator():
@@ -70,6 +77,12 @@ def test_a_mask_may_be_an_input_with_two_time_axes(lowest):
     assert [axis.axis for axis in Padding.of(load(bucket)).inputs["bias"].axes] == [2, 3]
 
 
+def test_a_search_takes_an_infinite_mask_from_the_host(tmp_path):
+    model = transformer("rotary_window")
+    outcome = build(model, feeds_at(model, 40), tmp_path / "p", sizes=[64], budget=1)
+    assert not outcome.notes and "Not tuned" not in outcome.steps[1].graphs[0].why
+
+
 @pytest.mark.parametrize("call", ["Attention<is_causal=1>(r, r, x)", "Attention(r, r, x, bias)"])
 def test_the_fused_ops_of_opset_23_are_taken(call):
     model = onnx.parser.parse_model(f"""<ir_version: 11, opset_import: ["": 23]>
@@ -95,9 +108,43 @@ def test_a_large_factor_of_the_scores_is_not_taken_for_a_mask():
     assert not tilepass.rewrite(model, repair=True, verify=False).summary.repairs
 
 
-def test_a_piece_makes_the_tables_of_its_band_itself():
-    model = transformer("vits", "vits")
+@pytest.mark.parametrize(
+    ("equation", "left", "right"),
+    [
+        ("bct,bcs->bts", "2,4,t", "2,4,t"),
+        ("bhld,lrd->bhlr", "1,2,t,4", "t,t,4"),
+        ("btc,c->bt", "1,t,4", "4"),
+        ("hd,btd->thb", "3,4", "2,t,4"),
+        ("t,d->dt", "t", "4"),
+        ("...td,...d->...t", "2,3,t,4", "1,3,4"),
+    ],
+)
+def test_an_einsum_that_sums_one_axis_or_none_is_taken(equation, left, right):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 17]>
+        g (float[{left}] a, float[{right}] b) => (y) {{
+            y = Einsum<equation="{equation}">(a, b)
+        }}""")
+    done = tilepass.make_bucket(onnx.shape_inference.infer_shapes(model), 16)
+    assert "Einsum" not in oracle.ops(done.model) and min(done.summary.snr_db.values()) > 100
+
+
+@pytest.mark.parametrize("kind", ["vits", "conformer"])
+def test_relative_positions_behind_a_stride_on_the_host_build(kind, tmp_path):
+    net = Transformer()
+    first = net.op("Transpose", net.x, perm=[0, 2, 1])
+    pooled = net.op("AveragePool", first, kernel_shape=[1], strides=[2])
+    x = net.op("CumSum", net.op("Transpose", pooled, perm=[0, 2, 1]), net.number(2))
+    net.own_mask = lambda: net.op("Sigmoid", net.op("ReduceMax", x, axes=[2], keepdims=0))
+    model = net.model(getattr(net, kind)(x), (1, "half", CHANNELS))
+    outcome = build(model, feeds_at(model, 40), tmp_path / "p", chips=["none"])
+    assert min(check.snr_db for check in outcome.checks) > 100
+
+
+@pytest.mark.parametrize(("kind", "inputs"), [("vits", ["x", "keep"]), ("conformer", ["x"])])
+def test_a_piece_makes_the_tables_of_its_relative_positions_itself(kind, inputs):
+    model = transformer(kind, kind)
     piece = partition(load(model), [Wish("npu")], [feeds_at(model, 20)]).parts["npu"]
-    assert [value.name for value in piece.model.proto.graph.input] == ["x", "keep"]
+    assert [value.name for value in piece.model.proto.graph.input] == inputs
+    assert piece.work_share == pytest.approx(1, abs=0.01)
     bucket = BucketMaker(piece.model).make(32).model.proto
     assert snr_at(piece.original.proto, bucket, feeds_at(model, 13)) > 100

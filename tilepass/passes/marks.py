@@ -1,10 +1,11 @@
-"""How the nodes of a rewritten region are named, so that they can be recognised later."""
+"""How what tilepass adds to a graph is named, so that it can be recognised later."""
 
 import re
 
 from tilepass.model.graph import Graph, Node
 
 _MARK = re.compile(r"/tp\.(tile|split|concat|fold|unfold)[\d_]*$")
+TABLE = "/tp.table"  # In the name of a bucket's table of positions.
 
 
 def marked(name: str, role: str) -> str:

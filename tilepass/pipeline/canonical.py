@@ -15,7 +15,7 @@ from tilepass.model.runtime import Feeds
 from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.exports.attention import spelled_out
 from tilepass.passes.exports.canonicalise import canonicalised, without_settled_branches
-from tilepass.passes.exports.relative import with_bands
+from tilepass.passes.exports.relative import without_skews
 from tilepass.passes.exports.whole_frames import with_constant_pads
 from tilepass.passes.opsets import lifted
 from tilepass.passes.repairs.repair import repair
@@ -52,7 +52,7 @@ def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = (
         graph = Graph(settled)
         seen = observed(graph, feeds)
     exported = seen
-    for respell in (with_constant_pads, with_bands):
+    for respell in (with_constant_pads, without_skews):
         if model := respell(graph, seen):
             graph = Graph(model)
             seen = observed(graph, feeds)

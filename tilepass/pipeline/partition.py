@@ -17,7 +17,7 @@ from tilepass.model.types import TensorType
 from tilepass.passes.cutting.barriers import barriers, phases
 from tilepass.passes.cutting.ordering import Wish, choose_pieces
 from tilepass.passes.cutting.original import original_of
-from tilepass.passes.cutting.own_tables import without_own_tables
+from tilepass.passes.cutting.own_tables import readers_of_tables, without_own_tables
 from tilepass.passes.cutting.pieces import pieces_of
 from tilepass.passes.cutting.reasons import Reasons
 from tilepass.passes.cutting.selection import Selector
@@ -111,12 +111,17 @@ def partition(
     for name in (name for wish in wishes for name in wish.on_host):
         found[selector.graph.producer[name]] = "the recipe keeps it in fp32"
     sensitivity = Sensitivity(selector, examples or probes[:_MADE_UP_INPUTS], points, min_snr)
-    chosen = choose_pieces(selector, found, wishes, sensitivity.unaffordable)
-    found |= sensitivity.reasons
     tables = from_shapes_alone(source) - graph.producer.keys() - graph.weights
-    selections = {
-        n: without_own_tables(one.selection, tables, selector) for n, one in chosen.items()
-    }
+    while True:
+        chosen = choose_pieces(selector, found, wishes, sensitivity.unaffordable)
+        selections = {
+            n: without_own_tables(one.selection, tables, selector) for n, one in chosen.items()
+        }
+        unserved = readers_of_tables(selections.values(), tables, selector.graph)
+        if unserved.keys() <= found.keys():
+            break
+        found |= unserved
+    found |= sensitivity.reasons
     pieces = pieces_of(hoisting.applied(source), selector, selections)
     last = list(chosen)[-1]
     clock = selections[last].clock
@@ -129,7 +134,7 @@ def partition(
         if name not in chosen:
             parts[name] = Part(piece, reasons.share_of(piece), why=reasons.why_on_host(piece))
             continue
-        own, wish = chosen[name]
+        own, wish = selections[name], chosen[name].wish
         placement = Placement(
             borders=list(_borders(piece, name, wish or Wish(name), reasons)),
             symbol=own.clock.symbol if own.clock else None,

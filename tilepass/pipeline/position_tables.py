@@ -71,6 +71,7 @@ class PositionTables:
         if not names or len(self._runs) < _RUNS:
             return {}
         lengths = [time.length for time in follow(self.graph, self._symbol).times.values()]
+        lengths += [Length(2 * one.scale, 2 * one.offset - 1) for one in lengths]  # Its offsets.
         found = {}
         for name in names:
             arrays = [run[name] for run in self._runs.values()]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.analysis.layout import is_bulk
 from tilepass.passes.analysis.regions import Region
+from tilepass.passes.marks import TABLE
 from tilepass.passes.ops.table import RULES, rule_of
 
 # Masks and repairs add nodes of the other families, and which they add depends on the size.
@@ -66,12 +67,17 @@ def _what(node: Node, graph: Graph) -> object:
     if node.output in graph.weights:
         return None
     if rule_of(node.op).is_layer:
-        kernel = graph.shape(node.input(1)) if node.input(1) in graph.weights else ()
+        kernel = graph.shape(node.input(1)) if _is_learnt(node.input(1), graph) else ()
         # An exporter may leave a default out.
         given = {name: node.attribute(name, usual) for name, usual in _OF_A_LAYER.items()}
         return node.op, kernel, {name: v for name, v in given.items() if v not in (1, [1], [1, 1])}
     rule = RULES.get(node.op)
     return node.op if rule is None or rule.by_position or rule.family in _TELLING else None
+
+
+def _is_learnt(name: str, graph: Graph) -> bool:
+    """A table of positions is constant too, but its shape follows the size."""
+    return name in graph.weights and not any(TABLE in one for one in graph.upstream([name]))
 
 
 def _told_apart(places: Iterable[tuple[str, str]]) -> dict[str, str]:

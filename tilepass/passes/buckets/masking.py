@@ -16,12 +16,14 @@ from tilepass.passes.algebra.square import squared
 from tilepass.passes.analysis.timeline import Timeline
 from tilepass.passes.buckets import ends
 from tilepass.passes.buckets.masks import Masks
+from tilepass.passes.buckets.offsets import skewed
 from tilepass.passes.buckets.statistics import (
     before_groups,
     masked_group_norm,
     masked_mean,
     masked_norm,
 )
+from tilepass.passes.marks import TABLE
 from tilepass.passes.ops.attention import summed_axis, summed_time
 from tilepass.passes.ops.channels import mixed_axes
 from tilepass.passes.ops.rule import SlidingWindow
@@ -57,7 +59,7 @@ class Masking:
 
     def _emit_table(self, name: str, needed: set[str]) -> None:
         padded = self.masks.padded(name)
-        value = self.builder.constant(_fitted(self._tables[name], padded), f"{name}/table")
+        value = self.builder.constant(_fitted(self._tables[name], padded), name + TABLE)
         if name in needed:
             self.builder.op("Mul", [value, self.masks.mask(name)], f"{name}/mask", name)
             self.zeroed.add(name)
@@ -140,7 +142,9 @@ class Masking:
             masked_norm(node, output, self.masks)
         elif step.kind == "reduces" and rule_of(node.op).time.averages:
             masked_mean(node, self.masks)
-        elif step.kind == "attends" and not rule_of(node.op).is_layer:
+        elif node.op == "GatherElements" and node.input(1) in self._tables:
+            skewed(node, output, self._tables, self.masks)
+        elif step.kind == "attends" and node.op.endswith("Softmax"):
             self._softmax(node, output)
         elif step.kind == "rearranges" and node.input(0) in self.line.times:
             self._rearrange(node, [raw.get(name, name) for name in node.outputs])

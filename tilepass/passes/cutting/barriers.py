@@ -9,6 +9,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import Observed, from_shapes_alone
 from tilepass.model.padding import Length
 from tilepass.passes.analysis.timeline import step_of
+from tilepass.passes.ops.attention import OFFSETS
 from tilepass.passes.ops.rule import Refusal, Time
 from tilepass.passes.ops.table import rule_of
 
@@ -109,7 +110,8 @@ def _check(node: Node, graph: Graph, seen: Observed) -> None:
             raise Refusal("its tensors have axes of several lengths that change with the input")
     for name in (*data, *used):
         is_code = node.op == "Gather" and name == node.input(1) and node.input(0) in graph.weights
-        if seen.dims(name) is None or not (is_code or graph.type(name).dtype in _NPU_TYPES):
+        is_index = is_code or name.startswith(OFFSETS)
+        if seen.dims(name) is None or not (is_index or graph.type(name).dtype in _NPU_TYPES):
             raise Refusal("it does not compute in floats of 32 bits or fewer")
     times = {name: time for name in data if (time := time_of(name, seen))}
     if times:

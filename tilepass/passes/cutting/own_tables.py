@@ -4,11 +4,12 @@ A piece makes these itself. So it has the inputs of the original's nodes, nothin
 its buckets hold them as constants.
 """
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 
 from tilepass.model.cut import assemble, nodes_between
-from tilepass.model.graph import Graph
+from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
+from tilepass.model.observed import from_shapes_alone
 from tilepass.model.types import TensorType
 from tilepass.passes.cutting.selection import Selection, Selector
 from tilepass.passes.exports.hoisting import sunk
@@ -19,11 +20,24 @@ Ports = Mapping[str, TensorType]
 
 def without_own_tables(piece: Selection, tables: Container[str], selector: Selector) -> Selection:
     """``piece`` without ``tables`` among its inputs, if its other inputs tell their lengths."""
-    seen = selector.seen
+    graph, seen = selector.graph, selector.seen
     given = {name: kind for name, kind in piece.inputs.items() if name not in tables}
-    measured = _measured(selector.graph, piece.inputs.keys() - given.keys(), given)
+    own = piece.inputs.keys() - given.keys()
+    measured = _measured(graph, own, given)
     known = seen.symbols(name for name in given if seen.time_axis(name) is not None)
-    return piece._replace(inputs=given) if seen.symbols(measured) <= known else piece
+    if not seen.symbols(measured) <= known:
+        return piece
+    spared = selector.costs.share(nodes_between(graph, {*measured, *given}, own))
+    return piece._replace(inputs=given, work_share=piece.work_share + spared)
+
+
+def readers_of_tables(
+    pieces: Iterable[Selection], tables: Container[str], graph: Graph
+) -> dict[Node, str]:
+    """The nodes whose ``tables`` still cross, with the reason that they must stay on the host."""
+    crossing = (name for piece in pieces for name in piece.inputs if name in tables)
+    why = "it needs a table of positions, whose length no input of its piece tells"
+    return {node: why for name in crossing for node in graph.readers(name)}
 
 
 def npu_piece(selector: Selector, piece: Selection, outputs: Ports, name: str) -> Model:
@@ -43,9 +57,14 @@ def npu_piece(selector: Selector, piece: Selection, outputs: Ports, name: str) -
 
 def _measured(graph: Graph, tables: Collection[str], given: Container[str]) -> set[str]:
     """The values from whose shapes ``tables`` are computed."""
+    of_shapes = from_shapes_alone(graph)
 
     def is_size(name: str) -> bool:
-        return name in graph.producer and rule_of(graph.producer[name].op).reads_only_shape
+        """The size of another table is only a step on the way."""
+        node = graph.producer.get(name)
+        if node is None or not rule_of(node.op).reads_only_shape:
+            return False
+        return node.input(0) in given or node.input(0) not in of_shapes
 
     sources = graph.upstream(
         (name for name in tables if name not in given),

@@ -10,6 +10,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.observed import Observed
 from tilepass.passes.algebra.patterns import ANY, Op
+from tilepass.passes.exports.einsum import as_matmul
 from tilepass.passes.exports.lengths import same
 from tilepass.passes.ops.channels import broadcasting, unary
 from tilepass.passes.ops.table import rule_of
@@ -43,7 +44,8 @@ def spelled_out(graph: Graph) -> Graph:
 
 def respell(node: Node, builder: Builder, seen: Observed) -> bool:
     """Emits the node's replacement and gives True, or emits nothing and gives False."""
-    spelling = {"Where": nan_guard, "Reshape": _reshape, "Expand": _expand}.get(node.op)
+    spellings = {"Where": nan_guard, "Reshape": _reshape, "Expand": _expand, "Einsum": as_matmul}
+    spelling = spellings.get(node.op)
     return spelling is not None and spelling(node, builder, seen)
 
 

@@ -1,11 +1,14 @@
-"""Relative positions as VITS has them, without the Pads and Reshapes that skew them.
+"""Relative positions, without the Pads and Reshapes that skew them by the length.
 
-An embedding e[k] belongs to the offset k - w between key j and query i, for |j - i| <= w. Inside
-that band, j mod n tells the offset once i mod n is known, where n = 2w + 1. So with a column for
-each pair (i mod n, k), both directions are two small products and two masks:
+In VITS, an embedding e[k] belongs to the offset k - w between key j and query i, for |j - i| <= w.
+Inside that band, j mod n tells the offset once i mod n is known, where n = 2w + 1. So with a column
+for each pair (i mod n, k), both directions are two small products and two masks:
 
     scores = band * (((q @ e) * rows) @ columns.T)
     values = (((p * band) @ columns) * rows) @ e.T
+
+A Conformer has an embedding for every offset. In the order 0, -1, 1, -2, ... a short input's come
+first among a longer one's, so a bucket can hold them. A GatherElements then picks the scores.
 """
 
 from collections.abc import Callable
@@ -19,8 +22,9 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.observed import Observed
 from tilepass.model.runtime import Array
+from tilepass.passes.ops.attention import OFFSETS
 
-_SKEWS = ("Pad", "Reshape", "Slice")
+_SKEWS = ("Pad", "Concat", "Reshape", "Slice")
 _WIDEST = 33  # Offsets. The columns number their square.
 
 
@@ -33,18 +37,18 @@ class _Tables(NamedTuple):
     columns_turned: str
 
 
-def with_bands(graph: Graph, seen: Observed) -> Model | None:
-    """``graph`` with every such skew in the form of a band. None if it has none."""
-    bands, found = _Bands(Builder(graph), seen), False
+def without_skews(graph: Graph, seen: Observed) -> Model | None:
+    """``graph`` with every such skew in one of those forms. None if it has none."""
+    skews, found = _Skews(Builder(graph), seen), False
     for node in graph.nodes:
-        if bands.respell(node):
+        if skews.respell(node):
             found = True
         else:
-            bands.builder.keep(node)
-    return bands.builder.finish() if found else None
+            skews.builder.keep(node)
+    return skews.builder.finish() if found else None
 
 
-class _Bands:
+class _Skews:
     """Respells the skews of one graph. Layers of one length and width share their tables."""
 
     def __init__(self, builder: Builder, seen: Observed) -> None:
@@ -62,9 +66,13 @@ class _Bands:
             return False
         start, skew = self._skew(node.output)
         product = self.graph.made_by(start, "MatMul")
-        embedding = self._embedding(product.input(1), -1) if product else None
-        if product is None or embedding is None or not self._moves_as(skew, _by_key):
+        if not (product and skew and self._is_centred(product.input(1))):
             return False
+        if not self._moves_as(start, skew, _by_key):
+            return False
+        if (embedding := self._embedding(product.input(1), -1)) is None:
+            self._by_every_offset(node, product)
+            return True
         queries = product.input(0)
         tables = self._tables(queries, embedding.shape[-1], embedding.dtype)
         by_offset = self._op(node, "MatMul", queries, self._repeated(embedding, -1))
@@ -73,12 +81,27 @@ class _Bands:
         self._op(node, "Mul", everywhere, tables.band, out=node.output)
         return True
 
+    def _by_every_offset(self, node: Node, product: Node) -> None:
+        op, ints, (queries, embeddings) = self._of_positions, self.builder.ints, product.inputs
+        length = self._length(queries)
+        places, last = op("Range", 0, length, 1), op("Sub", length, 1)
+        turns = op("Range", 0, op("Add", length, last), 1)
+        sign = op("Sub", 1, op("Mul", op("Mod", turns, 2), 2))
+        order = op("Add", last, op("Mul", sign, op("Div", op("Add", turns, 1), 2)))
+        offsets = op("Sub", places, op("Reshape", places, ints([-1, 1])))
+        picks = op("Div", op("Abs", op("Add", op("Mul", offsets, 4), 1)), 2)
+        by_offset = self._op(node, "MatMul", queries, op("Gather", embeddings, order, axis=-1))
+        leading = op("Slice", op("Shape", by_offset), ints([0]), ints([-2]))
+        shape = op("Concat", leading, ints([1, 1]), axis=0)
+        inputs = [by_offset, self.builder.op("Expand", [picks, shape], OFFSETS)]
+        self.builder.op("GatherElements", inputs, node.label, node.output, axis=-1)
+
     def _values(self, node: Node) -> bool:
         weights, skew = self._skew(node.input(0))
         if not skew or not self._is_square(weights):
             return False
         embedding = self._embedding(node.input(1), -2)
-        if embedding is None or not self._moves_as(skew, _by_offset):
+        if embedding is None or not self._moves_as(weights, skew, _by_offset):
             return False
         tables = self._tables(weights, embedding.shape[-2], embedding.dtype)
         near = self._op(node, "Mul", weights, tables.band)
@@ -98,8 +121,20 @@ class _Bands:
         nodes: list[Node] = []
         while (node := self.graph.producer.get(name)) and node.op in _SKEWS:
             nodes.insert(0, node)
-            name = node.input(0)
+            name = next((one for one in node.reads if self._value(one, 0) is None), "")
         return name, nodes
+
+    def _is_centred(self, name: str) -> bool:
+        """Whether the table of each run is the middle of the longest, along its last axis."""
+        runs = self.seen.values.get(name, [])
+        if len(runs) < 2 or len({run.shape[:-1] for run in runs}) > 1:
+            return False
+        longest = max(runs, key=lambda run: run.size)
+        margins = ((longest.shape[-1] - run.shape[-1]) // 2 for run in runs)
+        return all(
+            np.allclose(run, longest[..., margin:][..., : run.shape[-1]], rtol=1e-6, atol=1e-6)
+            for run, margin in zip(runs, margins, strict=True)
+        )
 
     def _embedding(self, name: str, axis: int) -> Array | None:
         """The middle of a table that zeros have widened to the 2T - 1 offsets of each run."""
@@ -117,19 +152,22 @@ class _Bands:
                 return None
         return np.moveaxis(middle, 0, axis) if len(middle) <= _WIDEST else None
 
-    def _moves_as(self, skew: list[Node], wanted: Callable[[Array], Array | None]) -> bool:
+    def _moves_as(
+        self, start: str, skew: list[Node], wanted: Callable[[Array], Array | None]
+    ) -> bool:
         """Whether, in every run, these nodes put each element where ``wanted`` does."""
         from onnx.reference import ReferenceEvaluator  # Slow to import, and seldom needed.
 
         evaluators = [ReferenceEvaluator(n.proto, opsets={"": self.graph.opset}) for n in skew]
-        for run, shape in enumerate(self.seen.shapes[skew[0].input(0)]):
+        for run, shape in enumerate(self.seen.shapes[start]):
+            data = start
             moved = places = np.arange(1.0, np.prod(shape) + 1).reshape(shape)
             for node, evaluator in zip(skew, evaluators, strict=True):
-                settings = {name: self._value(name, run) for name in node.reads[1:]}
+                settings = {name: self._value(name, run) for name in node.reads if name != data}
                 if any(value is None for value in settings.values()):
                     return False
-                feeds = {"": None, node.input(0): moved, **settings}
-                moved = np.asarray(evaluator.run(None, feeds))[0]
+                feeds = {"": None, data: moved, **settings}
+                data, moved = node.output, np.asarray(evaluator.run(None, feeds))[0]
             if (expected := wanted(places)) is None or not np.array_equal(moved, expected):
                 return False
         return True
@@ -149,29 +187,34 @@ class _Bands:
         key = tuple(shape[-2] for shape in self.seen.shapes[like]), count
         if key in self._known:
             return self._known[key]
-        builder, half = self.builder, count // 2
-
-        def op(op_type: str, *inputs: str, **attributes: object) -> str:
-            return builder.op(op_type, inputs, f"relative/{op_type}", "", **attributes)
-
-        def number(value: int) -> str:
-            return builder.constant(np.array(value, np.int64), "relative/number")
+        builder, op, half = self.builder, self._of_positions, count // 2
 
         def periodic(phases: Array) -> str:
             table = (np.arange(count)[:, None] == phases).astype(dtype)
             return op("Gather", builder.constant(table, "relative/period"), phase)
 
-        axis = len(self.seen.shapes[like][0]) - 2
-        positions = op("Range", number(0), op("Gather", op("Shape", like), number(axis)), number(1))
-        phase = op("Mod", positions, number(count))
+        positions = op("Range", 0, self._length(like), 1)
+        phase = op("Mod", positions, count)
         distance = op("Abs", op("Sub", op("Reshape", positions, builder.ints([-1, 1])), positions))
-        is_near = op("Less", distance, number(half + 1))
+        is_near = op("Less", distance, half + 1)
         band = op("Cast", is_near, to=helper.np_dtype_to_tensor_dtype(dtype))
         query, offset = np.divmod(np.arange(count**2), count)
         columns = periodic((query + offset - half) % count)
         turned = op("Transpose", columns, perm=[1, 0])
         self._known[key] = _Tables(band, periodic(query), columns, turned)
         return self._known[key]
+
+    def _length(self, like: str) -> str:
+        axis = len(self.seen.shapes[like][0]) - 2
+        return self._of_positions("Gather", self._of_positions("Shape", like), axis)
+
+    def _of_positions(self, op: str, *inputs: str | int, **attributes: object) -> str:
+        def value(one: str | int) -> str:
+            if isinstance(one, str):
+                return one
+            return self.builder.constant(np.array(one, np.int64), "relative/number")
+
+        return self.builder.op(op, [*map(value, inputs)], f"relative/{op}", "", **attributes)
 
 
 def _by_key(by_offset: Array) -> Array | None:

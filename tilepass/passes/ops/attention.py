@@ -1,9 +1,11 @@
-"""Time through the two ops of attention, which relate every position to every other."""
+"""Time through the ops of attention, which relate every position to every other."""
 
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.ops.channels import mixed_axes
 from tilepass.passes.ops.positions import data_time
 from tilepass.passes.ops.rule import Refusal, Step, Time, Times
+
+OFFSETS = "relative/tp.offsets"  # Begins the name of a table of key less query.
 
 
 def softmax(node: Node, graph: Graph, times: Times) -> Step:
@@ -35,6 +37,13 @@ def product(node: Node, graph: Graph, times: Times) -> Step:
         raise Refusal("it sums along time, against a factor of another length")
     time = Time.of(kept) if kept else None
     return Step("attends" if left or (time and time.also) else "pointwise", time)
+
+
+def by_offset(node: Node, graph: Graph, times: Times) -> Step:
+    """The GatherElements that tilepass writes for relative positions."""
+    if not node.input(1).startswith(OFFSETS) or node.input(1) not in times:
+        raise Refusal("there is no masked form of this op")
+    return Step("attends", times[node.input(1)])
 
 
 def summed_axis(node: Node, side: int, graph: Graph) -> int:

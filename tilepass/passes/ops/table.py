@@ -34,6 +34,7 @@ _ONLY_BESIDE_TIME = TimeRule("reduces", positions.reducing_beside_time)
 _MIXES_BESIDE_TIME = TimeRule("pointwise", positions.mixing_beside_time)
 _SOFTMAX = TimeRule("attends", attention.softmax, two_axes=True)
 _PRODUCT = TimeRule("attends", attention.product, two_axes=True)
+_BY_OFFSET = TimeRule("attends", attention.by_offset, two_axes=True)
 
 _NEVER_NEGATIVE = ValueRange(never_negative=True)
 _NO_LARGER = ValueRange(no_larger_than_input=True)
@@ -198,6 +199,7 @@ RULES: dict[str, Rule] = {
     **_each("Split", _COPY, time=_rearranges(moves.splitting)),
     **_each("Concat", _COPY, time=TimeRule("rearranges", moves.joining, keeps_zero="all")),
     **_each("Gather", _COPY, family="look-up", time=TimeRule("rearranges", moves.gathering)),
+    **_each("GatherElements", _UNKNOWN, family="look-up", time=_BY_OFFSET, flops=0),
     **_each("Slice", _NEW_LENGTH, time=TimeRule("window", windows.slicing)),
     **_each(
         "Pad",

@@ -10,13 +10,14 @@ from tests.helpers import layers
 from tilepass import bucket
 from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import run_on_cpu
-from tilepass.checks.samples import Samples
+from tilepass.checks.samples import Sample, Samples
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
 from tilepass.support.errors import BadInput
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.tuning.integers.ladder import Ladder, noise_of
+from tilepass.tuning.integers.scoring import Scorer
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -90,6 +91,17 @@ def test_a_bucket_takes_inputs_padded_or_not_and_never_holds_out_what_it_calibra
     seen, held_out = samples.hold_out()
     assert held_out and not {one.source for one in seen} & {one.source for one in held_out}
     assert [sample.length for sample in Samples.fitted(short, model)] == [20, 20]
+
+
+def test_an_output_that_never_varies_does_not_stop_the_others_from_being_scored():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 17]>
+        g (float[8] x, float[8] mask) => (float[8] y, float[8] kept) {
+            y = Mul(x, mask)
+            kept = Identity(mask)
+        }""")
+    x, mask = np.arange(8, dtype="f4"), np.ones(8, "f4")
+    scorer = Scorer(load(model), [Sample({"x": x, "mask": mask})])
+    assert scorer.snr_db({"y": x * 1.01, "kept": mask}) == pytest.approx(40, abs=0.1)
 
 
 def test_the_ladder_gives_up_first_the_bits_that_buy_the_most_time():

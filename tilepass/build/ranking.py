@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from tilepass.build import schedules
 from tilepass.build.cases import Cases
 from tilepass.build.graphs import Shipped, lowered, tiled, untuned
@@ -14,10 +16,12 @@ from tilepass.checks.samples import Samples, Split
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
+from tilepass.model.types import FP16_MAX
 from tilepass.model.weights import fingerprint
 from tilepass.passes.binding import bind, made_for, structure_of
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Plan
+from tilepass.passes.repairs.attention_mask import MASKED_OUT
 from tilepass.stages import Slot, feeds_key, stage
 from tilepass.support.errors import BadInput, CheckFailed, TilepassError
 from tilepass.support.interruption import check_interrupted
@@ -111,7 +115,7 @@ class Ranking:
     def _inputs(self) -> list[Feeds]:
         """What calibrates. Few inputs are all needed, and a part of them is then held out."""
         spare = self.cases.held_out if len(self.part.samples) >= FEW else None
-        return [feeds for label, feeds in self.part.samples.items() if label != spare]
+        return [_finite(feeds) for label, feeds in self.part.samples.items() if label != spare]
 
     @property
     def _checks_hold_out(self) -> bool:
@@ -260,6 +264,14 @@ class Ranking:
     @property
     def _title(self) -> str:
         return f"{self.part.name} at {self.sizes[0]} frames"
+
+
+def _finite(feeds: Feeds) -> Feeds:
+    """A mask that the host makes may hold minus infinity, which no range can."""
+    return {
+        name: np.where(array < -FP16_MAX, MASKED_OUT, array) if array.dtype.kind == "f" else array
+        for name, array in feeds.items()
+    }
 
 
 def _search(job: Job) -> _Searched:

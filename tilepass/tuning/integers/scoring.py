@@ -20,7 +20,8 @@ class Scorer:
 
     def __init__(self, model: Model, samples: Sequence[Sample]) -> None:
         self.samples, self._padding = samples, Padding.of(model)
-        self._weights = Graph(model).weights
+        # A piece may hand on a value that never varies, such as a mask.
+        self._outputs = Graph(model).outputs
         runs = run_on_cpu(model, [sample.feeds for sample in samples])
         self._expected = list(map(self._trimmed, runs, samples))
         for index, sample in enumerate(samples):
@@ -33,13 +34,13 @@ class Scorer:
         def trimmed(samples: Sequence[Sample]) -> list[Outputs]:
             return list(map(self._trimmed, backend([one.feeds for one in samples]), samples))
 
-        return judge(recorded(self._expected), trimmed, self.samples, Gate(min_snr, self._weights))
+        return judge(recorded(self._expected), trimmed, self.samples, Gate(min_snr, self._outputs))
 
     def snr_db(self, outputs: Outputs, index: int = 0) -> float:
         """The worst of ``outputs``, which are of the sample at ``index``."""
         sample = self.samples[index]
         expected, trimmed = [self._expected[index]], [self._trimmed(outputs, sample)]
-        gate = Gate(may_be_blind=self._weights)
+        gate = Gate(may_be_blind=self._outputs)
         return judge(recorded(expected), recorded(trimmed), [sample], gate).snr_db
 
     def _trimmed(self, outputs: Outputs, sample: Sample) -> Outputs:

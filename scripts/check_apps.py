@@ -7,7 +7,6 @@ never sees. Needs: pip install kokoro-onnx
 
 import argparse
 import json
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,8 +69,7 @@ def kokoro(session: Recorded, _: Path, text: str, folder: Path) -> Iterator[tupl
 
     np.savez(folder / "voices.npz", **{VOICE: find_voice(VOICE).table[:, None]})
     app = Kokoro.from_session(session, str(folder / "voices.npz"))
-    for sentence in re.split(r"(?<=[.!?]) ", text):  # It would make one run of them all.
-        yield app.create(sentence, VOICE)
+    yield app.create(text, VOICE)
 
 
 APPS = {"piper": (piper, MIN_PACKAGE_SNR_DB), "kokoro": (kokoro, MIN_BUILD_SNR_DB)}
@@ -97,14 +95,14 @@ def check(drop_in: Path, text: str, output: Path | None) -> bool:
         onnx.save(exposing(runner.model, [*points, *flags.values()]).proto, path)
         session = Recorded(path, runner.manifest.target.options)
         parts = list(speak(session, drop_in, text, Path(folder)))
+    rate, passed = parts[0][1], True
     if output:
-        write_wav(output, (samples for samples, _ in parts), parts[0][1])
-    passed = True
-    for (feeds, made), (samples, rate) in zip(session.runs, parts, strict=True):
-        snr = against(stock, feeds, made, points)
+        write_wav(output, (samples for samples, _ in parts), rate)
+    for feeds, made in session.runs:
+        snr, samples = against(stock, feeds, made, points), next(iter(made.values()))
         on_cpu = [step for step, flag in flags.items() if not made[flag]]
         where = f"{', '.join(on_cpu)} on the CPU" if on_cpu else "every step on the NPU"
-        print(f"{len(samples) / rate:.1f} s: {snr:.1f} dB, with {where}")
+        print(f"{samples.size / rate:.1f} s: {snr:.1f} dB, with {where}")
         passed &= snr >= least and not on_cpu
     return passed
 

@@ -13,6 +13,7 @@ from tilepass import BadInput
 from tilepass.build import ranking, schedules
 from tilepass.build.build import build
 from tilepass.build.request import Stretch
+from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Plan
 from tilepass.runner import Runner
 
@@ -106,6 +107,17 @@ def test_a_search_that_ran_out_of_time_says_so_and_is_not_taken_for_a_longer_one
     monkeypatch.setattr(ranking, "propose", lambda *_: 1 / 0)
     outcome = build(vocoder(tmp_path / "n.onnx", seed=1), INPUTS, tmp_path / "p", emulate=False)
     assert "ZeroDivisionError" in outcome.notes[0] and graph_of(outcome).why == "Not tuned."
+
+
+def test_a_searched_plan_that_fits_no_other_size_gives_way(tmp_path, own_cache, monkeypatch):
+    def refuse(*_):
+        raise Refusal("no such chain")
+
+    monkeypatch.setattr(ranking, "_calibrated", refuse)
+    flags = {"sizes": [64, 96], "budget": 0.01, "emulate": False}
+    outcome = build(vocoder(tmp_path / "m.onnx"), INPUTS, tmp_path / "p", **flags)
+    assert graph_of(outcome).why == "Not tuned."
+    assert "does not fit the other sizes: no such chain" in outcome.notes[0]
 
 
 def test_graphs_that_fail_a_check_give_way_to_plainer_ones(windowed, tmp_path, monkeypatch):

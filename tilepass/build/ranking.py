@@ -196,7 +196,14 @@ class Ranking:
         lost = list(found.hopeful)
         for plan, why in found.ranked[:1] if self.settings.insists_on_integers else found.ranked:
             lesson = Lesson([*lost, plan.schedule], None if found.finished else self.budget)
-            graphs = self._option(plan, why).graphs
+            try:
+                graphs = self._option(plan, why).graphs
+            except Refusal as refusal:
+                unfit = f"{self._title}: its plan does not fit the other sizes: {refusal}."
+                if self.settings.insists_on_integers:
+                    raise BadInput(f"{unfit} Give fewer --sizes.") from None
+                self.notes.append(unfit)
+                continue
             yield Option([replace(one, out_of_time=not found.finished) for one in graphs], lesson)
             lost += [plan.schedule] if plan.integers else []
 

@@ -5,11 +5,11 @@ Both read ``WINDOW_INPUT``: start, stop, first, last and frames, as in ``runner.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
+from tilepass.build.scope import Scope
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model
 from tilepass.model.padding import Length, Padded, Padding
@@ -73,7 +73,7 @@ def pad_model(static: Model) -> ModelProto:
             )
             valid = nodes.op("Less", steps, nodes.samples(frames, mask.valid))
             ones = nodes.op("Cast", valid, to=kind.dtype)
-            nodes.op("Reshape", ones, nodes.constant(kind.shape), output=names[name])
+            nodes.op("Reshape", ones, nodes.constant(kind.shape), stem=names[name])
             continue
         padded, value = padding.inputs.get(name), name
         inputs.append(any_length(name, kind, padded))
@@ -83,7 +83,7 @@ def pad_model(static: Model) -> ModelProto:
             at_end = np.eye(2 * along.rank, dtype=np.int64)[along.rank + along.axis]
             missing = nodes.op("Sub", nodes.constant([along.size]), count)
             value = nodes.op("Pad", window, nodes.op("Mul", missing, nodes.constant(at_end)))
-        nodes.op("Identity", value, output=names[name])
+        nodes.op("Identity", value, stem=names[name])
     return nodes.model("pad", inputs, outputs)
 
 
@@ -98,7 +98,7 @@ def trim_model(static: Model) -> ModelProto:
         kept = names[name]
         for along in padded.axes if padded else ():
             kept = nodes.kept(kept, along.valid, along.axis)
-        nodes.op("Identity", kept, output=name)
+        nodes.op("Identity", kept, stem=name)
     return nodes.model("trim", inputs, outputs)
 
 
@@ -108,45 +108,33 @@ def any_length(name: str, kind: TensorType, padded: Padded | None) -> ValueInfoP
     return TensorType(kind.dtype, shape).declare(name)
 
 
-class HostNodes:
+class HostNodes(Scope):
     """The nodes of a small host model that reads ``WINDOW_INPUT``."""
 
     def __init__(self) -> None:
+        super().__init__(_OPSET)
         self.bounds = [f"window_{name}" for name in ("start", "stop", "first", "last", "frames")]
-        self._nodes: list[NodeProto] = [helper.make_node("Split", [WINDOW_INPUT], self.bounds)]
-
-    def op(self, op_type: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        output = output or f"window_{op_type.lower()}{len(self._nodes)}"
-        self._nodes.append(helper.make_node(op_type, inputs, [output], **attributes))
-        return output
-
-    def constant(self, values: Any, dtype: type = np.int64) -> str:
-        return self.op("Constant", value=numpy_helper.from_array(np.array(values, dtype)))
-
-    def samples(self, frames: str, length: Length) -> str:
-        scaled = self.op("Mul", frames, self.constant(length.scale))
-        shifted = self.op("Add", scaled, self.constant(length.offset))
-        return self.op("Div", shifted, self.constant(length.divisor))
+        self.nodes.append(helper.make_node("Split", [WINDOW_INPUT], self.bounds))
 
     def position(self, frame: str, length: Length) -> str:
         """The sample at which ``frame`` begins."""
         return self.samples(frame, Length(length.scale, 0, length.divisor))
 
-    def slice(self, data: str, begin: str, end: str, axis: int, output: str = "") -> str:
-        return self.op("Slice", data, begin, end, self.constant([axis]), output=output)
+    def slice(self, data: str, begin: str, end: str, axis: int, stem: str = "") -> str:
+        return self.op("Slice", data, begin, end, self.constant([axis]), stem=stem)
 
-    def kept(self, data: str, length: Length, axis: int, output: str = "") -> str:
+    def kept(self, data: str, length: Length, axis: int, stem: str = "") -> str:
         """The samples of a window's result that belong to frames first to last."""
         start, _, first, last, frames = self.bounds
         skipped, reached = self.op("Sub", first, start), self.op("Sub", last, start)
         ends = self.samples(reached, length), self.position(reached, length)
         end = self.op("Where", self.op("Equal", last, frames), *ends)
-        return self.slice(data, self.position(skipped, length), end, axis, output)
+        return self.slice(data, self.position(skipped, length), end, axis, stem)
 
     def model(
         self, name: str, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]
     ) -> ModelProto:
         window = TensorType(TensorProto.INT64, (len(self.bounds),)).declare(WINDOW_INPUT)
-        graph = helper.make_graph(self._nodes, name, [*inputs, window], outputs)
+        graph = self.graph(name, [*inputs, window], outputs)
         opsets = [helper.make_opsetid("", _OPSET)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from onnx import NodeProto, helper
 
-from tilepass.build.drop_in.manifest import RENAMED_PORTS, Embedded, binary_of
+from tilepass.build.drop_in.manifest import Embedded, binary_of
 from tilepass.build.drop_in.runner import DropInRunner
+from tilepass.build.scope import RENAMED_PORTS
 from tilepass.model.builder import remove_named, set_attribute
 from tilepass.model.load import Model, load
 from tilepass.runner import Runner

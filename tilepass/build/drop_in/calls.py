@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tilepass.build.drop_in.inlining import Scope, Values
 from tilepass.build.drop_in.manifest import Embedded, binary_of, value_of
 from tilepass.build.pieces import Piece
+from tilepass.build.scope import Scope, Values
 from tilepass.model.builder import set_attribute
 from tilepass.model.load import Model, load
+from tilepass.model.padding import Length
 from tilepass.model.types import TensorType, known_size
 from tilepass.runner.package import SPARE_OUTPUT, WINDOW_INPUT, NpuStep, Overlap, Tensor
 
@@ -131,17 +132,13 @@ def _measure(
     """The frames of a step's inputs, and whether its graph takes them, in every dimension."""
     counts = [scope.constant([1])]
     for name, tensor in step.inputs.items():
-        for length in tensor.length.axes if tensor.length else ():
-            samples = scope.op("Shape", values[name], start=length.axis, end=length.axis + 1)
-            spread = scope.op("Mul", samples, scope.constant(length.divisor))
-            rounded_up = scope.op("Add", spread, scope.constant(length.scale - 1 - length.offset))
-            counts.append(scope.op("Div", rounded_up, scope.constant(length.scale)))
+        for one in tensor.length.axes if tensor.length else ():
+            samples = scope.op("Shape", values[name], start=one.axis, end=one.axis + 1)
+            rounding_up = Length(one.divisor, one.scale - 1 - one.offset, one.scale)
+            counts.append(scope.samples(samples, rounding_up))
     frames = scope.op("Max", *counts, stem=value_of(step.name, "frames"))
-    scale, offset, divisor = np.reshape(
-        [row for tensor in step.inputs.values() for row in _sizes(tensor)], (-1, 3)
-    ).T
-    scaled = scope.op("Add", scope.op("Mul", frames, scope.constant(scale)), scope.constant(offset))
-    wanted = scope.op("Div", scaled, scope.constant(divisor))
+    lengths = [length for tensor in step.inputs.values() for length in _lengths(tensor)]
+    wanted = scope.op("Concat", *(scope.samples(frames, length) for length in lengths), axis=0)
     flags = [
         scope.op("Equal", _shapes(scope, [values[name] for name in step.inputs]), wanted),
         scope.op("GreaterOrEqual", frames, scope.constant(step.shortest)),
@@ -151,15 +148,11 @@ def _measure(
     return frames, scope.all_of(scope.op("Concat", *flags, axis=0), value_of(step.name, "fits"))
 
 
-def _sizes(tensor: Tensor) -> list[tuple[int, int, int]]:
-    """Of each axis, the scale, the offset and the divisor that give its size from the frames."""
-    timed = {one.axis: one for one in (tensor.length.axes if tensor.length else ())}
-    return [
-        (timed[axis].scale, timed[axis].offset, timed[axis].divisor)
-        if axis in timed
-        else (0, size or 0, 1)
-        for axis, size in enumerate(tensor.shape or ())
-    ]
+def _lengths(tensor: Tensor) -> list[Length]:
+    """The size of each axis, from the frames."""
+    axes = tensor.length.axes if tensor.length else ()
+    timed = {one.axis: Length(one.scale, one.offset, one.divisor) for one in axes}
+    return [timed.get(axis, Length(0, size or 0)) for axis, size in enumerate(tensor.shape or ())]
 
 
 def _shapes(scope: Scope, names: Iterable[str]) -> str:

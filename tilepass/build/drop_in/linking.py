@@ -7,8 +7,8 @@ from onnx import ModelProto, helper
 
 from tilepass.build.assembly import Contents
 from tilepass.build.drop_in.calls import NpuCalls
-from tilepass.build.drop_in.inlining import Scope, Values
 from tilepass.build.drop_in.manifest import DropIn, Embedded, store_files, value_of
+from tilepass.build.scope import Scope, Values
 from tilepass.model.graph import Graph
 from tilepass.passes.ops.rule import Refusal
 from tilepass.pipeline.canonical import flattened

@@ -15,7 +15,6 @@ from tilepass.support.documents import Document, parse
 from tilepass.support.errors import BadInput
 
 LICENCES = "licence/"  # Among a recipe's files.
-RENAMED_PORTS = "io_name_overrides"  # The provider's attribute of an EPContext node.
 _TEXT, _BYTES = "tilepass.", "tilepass.data/"
 
 

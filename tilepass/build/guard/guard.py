@@ -52,7 +52,7 @@ def guard_model(
     # A NaN equals nothing, and so counts as out of range.
     holds = nodes.op("Equal", nodes.op("Sum", nodes.floats([0]), *excesses), nodes.floats(0))
     spare = nodes.op("Concat", *spares, axis=0) if spares else nodes.floats([0])
-    nodes.op("Where", holds, spare, nodes.floats(-np.inf), output=SPARE_OUTPUT)
+    nodes.op("Where", holds, spare, nodes.floats(-np.inf), stem=SPARE_OUTPUT)
     result = TensorType(TensorProto.FLOAT, (len(spares) or 1,)).declare(SPARE_OUTPUT)
     return nodes.model("guard", list(nodes.read.values()), [result])
 
@@ -86,7 +86,7 @@ class _GuardNodes(HostNodes):
     def __init__(self, graph: Shipped, compiled: ModelProto) -> None:
         super().__init__()
         values = (*compiled.graph.input, *compiled.graph.output)
-        self._types = {value.name: TensorType.of(value) for value in values}
+        self._kinds = {value.name: TensorType.of(value) for value in values}
         self._padding = padding_of(Model(compiled))
         self._originals = {new: old for old, new in window_names(graph.model).items()}
         self.read: dict[str, ValueInfoProto] = {}
@@ -107,7 +107,7 @@ class _GuardNodes(HostNodes):
     def shortfall(self, floor: Floor) -> str:
         """By how much the power of an input, without its padding, is below its floor."""
         value, padded = self._value(floor.name), self._padding.inputs.get(floor.name)
-        axes = list(range(len(self._types[floor.name].shape or ())))
+        axes = list(range(len(self._kinds[floor.name].shape or ())))
         if padded:
             start, stop, *_ = self.bounds
             count = self.samples(self.op("Sub", stop, start), padded.valid)
@@ -127,7 +127,7 @@ class _GuardNodes(HostNodes):
         return self.op("Sub", energy, self.op("Mul", count, self.floats([power])))
 
     def _value(self, name: str) -> str:
-        kind, padded = self._types[name], None
+        kind, padded = self._kinds[name], None
         if name.startswith("window_out"):
             padded = self._padding.outputs.get(name)
             name = self._originals[name]

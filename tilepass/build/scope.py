@@ -1,4 +1,4 @@
-"""Builds one graph out of whole models."""
+"""Builds a graph for the host, out of single nodes and whole models."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from tilepass.build.drop_in.manifest import RENAMED_PORTS
 from tilepass.model.builder import set_attribute
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
+from tilepass.model.padding import Length
 from tilepass.model.walk import all_graphs, defined_names, nested_graphs
 from tilepass.passes.opsets import converted
 
 Values = Mapping[str, str]  # By the name that models know a value by, its name in the graph.
+RENAMED_PORTS = "io_name_overrides"  # The provider's attribute of an EPContext node.
 
 
 class Scope:
@@ -48,6 +49,11 @@ class Scope:
     def zeros(self, shape: Sequence[int], dtype: Any) -> str:
         zero = numpy_helper.from_array(np.zeros(1, dtype))
         return self.op("ConstantOfShape", self.constant(shape), value=zero)
+
+    def samples(self, frames: str, length: Length) -> str:
+        scaled = self.op("Mul", frames, self.constant(length.scale))
+        shifted = self.op("Add", scaled, self.constant(length.offset))
+        return self.op("Div", shifted, self.constant(length.divisor))
 
     def all_of(self, flags: str, stem: str = "") -> str:
         least = self.op("ReduceMin", self.op("Cast", flags, to=TensorProto.INT32), keepdims=0)

@@ -1,6 +1,7 @@
 """A search is made once for a structure, and whatever ships has passed the checks."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -103,7 +104,8 @@ def test_a_search_that_ran_out_of_time_says_so_and_is_not_taken_for_a_longer_one
     model = vocoder(tmp_path / "m.onnx")
     hurried = graph_of(build(model, INPUTS, tmp_path / "p", budget=0.01, emulate=False))
     assert hurried.out_of_time and "do not win" not in hurried.why
-    assert "Convs folded has the least time" in hurried.why
+    # It is timed in any case. On so small a graph, two compiles differ by more than its gain.
+    assert re.search(r"Convs folded( has the least time and traffic,|:) [\d.]+ ms", hurried.why)
     monkeypatch.setattr(ranking, "propose", lambda *_: 1 / 0)
     outcome = build(vocoder(tmp_path / "n.onnx", seed=1), INPUTS, tmp_path / "p", emulate=False)
     assert "ZeroDivisionError" in outcome.notes[0] and graph_of(outcome).why == "Not tuned."

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.helpers.hub_server import option
+from tests.helpers.hub_server import QAIRT, option
 from tests.helpers.packages import normed_feeds, windowed_feeds
 from tilepass.build.profiling import profile_package
 from tilepass.targets.hub import device
@@ -25,7 +25,7 @@ def test_a_package_sends_its_own_binary_with_its_own_version(normed, hub, cli):
     binary = (normed.path / "sm8550/context.bin").read_bytes()
     jobs = hub.submitted("inference_job")
     assert [hub.archive(job.model.model_id)["context.bin"] for job in jobs] == [binary] * 2
-    assert {option(job, "--qairt_version") for job in jobs} == {"2.51"}  # The default is 2.50.
+    assert {option(job, "--qairt_version") for job in jobs} == {QAIRT}  # The default is 2.50.
     assert small["context_bytes"] == len(binary)
 
 
@@ -57,14 +57,14 @@ def test_a_rerun_picks_the_jobs_up_and_another_version_uploads_nothing(windowed,
 
 
 def test_a_version_that_the_service_lacks_is_named(windowed, hub, cli):
-    del hub.versions["2.51"]
+    del hub.versions[QAIRT]
     status, _, err = cli("profile", windowed.path)
-    assert status == 3 and "no QAIRT 2.51" in err and not hub.models
+    assert status == 3 and f"no QAIRT {QAIRT}" in err and not hub.models
 
 
 def test_a_dry_run_lists_the_graphs_and_a_missing_chip_is_refused(normed, cli):
     status, out, _ = cli("profile", normed.path, "--dry-run")
     assert status == 0 and "npu, 64 frames" in out and "npu, 96 frames" in out
-    assert "--qairt_version 2.51" in out
+    assert f"--qairt_version {QAIRT}" in out
     status, _, err = cli("profile", normed.path, "--dry-run", "--chip", "8 Elite")
     assert status == 2 and "no binary for sm8750" in err

@@ -24,6 +24,12 @@ from tilepass.runner.reading import read_package
 from tilepass.runner.sessions import on_hexagon
 from tilepass.targets.htp.binaries import provider_options
 
+try:
+    from onnxruntime_qnn.build_and_package_info import qnn_version
+except ImportError:  # No package can be built here, so any version will do.
+    qnn_version = "2.51.0"
+
+QAIRT = ".".join(qnn_version.split(".")[:2])  # The version that packages built here ask for.
 TOKEN = "s3cr3t-t0ken-for-tests"
 CONTEXT_BYTES = 4321
 DEVICES = [
@@ -41,7 +47,7 @@ class Hub:
         self.errors = {}  # A pattern of "METHOD path", and the status to answer it with.
         self.failing, self.stalled = set(), set()  # Kinds of job; or, to fail, (kind, name).
         self.times = lambda model: [9000, 2000, 2100, 1900, 2000, 2500]
-        self.versions = {"2.9": [], "2.50": ["default"], "2.51": ["latest"]}  # Of QAIRT.
+        self.versions = {"2.9": [], "2.50": ["default"], QAIRT: ["latest"]}  # Of QAIRT.
         self.sources = {}  # For each built model, the upload behind it.
         self.package = None  # Its portable graphs stand for a binary that the emulator cannot load.
         self.unit = pb.COMPUTE_UNIT_NPU

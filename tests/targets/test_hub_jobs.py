@@ -7,7 +7,7 @@ import pytest
 
 import tilepass
 from tests.helpers import cases
-from tests.helpers.hub_server import option
+from tests.helpers.hub_server import QAIRT, option
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.targets.hub import device, route
@@ -55,17 +55,17 @@ def test_a_withdrawn_version_serves_only_what_is_finished(hub):
     assert (run(4, 5)[1]["QAIRT"], versions(hub)) == ("2.52", [["2.50", "2.52", "2.52"]] * 3)
 
 
-@pytest.mark.parametrize("wanted", ["2.51", "2.51.0", "latest"])
+@pytest.mark.parametrize("wanted", [QAIRT, f"{QAIRT}.0", "latest"])
 def test_the_flag_sets_the_version_and_loses_no_earlier_job(hub, cli, block, wanted):
     for flags in ([], ["--qairt-version", wanted]) * 2:
         status, out, _ = cli("profile", block, "--json", *flags)
-        assert (status, json.loads(out)["setup"]["QAIRT"]) == (0, "2.51" if flags else "2.50")
-    assert versions(hub) == [["2.50", "2.51"]] * 3
+        assert (status, json.loads(out)["setup"]["QAIRT"]) == (0, QAIRT if flags else "2.50")
+    assert versions(hub) == [["2.50", QAIRT]] * 3
 
 
 def test_a_wrong_version_is_refused_before_any_upload(hub, cli, block):
     status, _, err = cli("profile", block, "--qairt-version", "2.5")
-    assert status == 3 and "one of: 2.51, 2.50, 2.9." in err
+    assert status == 3 and f"one of: {QAIRT}, 2.50, 2.9." in err
     for flags in ([], ["--dry-run"]):
         assert cli("profile", block, "--qairt-version", "2.50 --other", *flags)[0] == 2
     assert not hub.models

@@ -1,10 +1,7 @@
-import contextlib
 import os
 import platform
 import socket
-import threading
 from importlib.util import find_spec
-from types import SimpleNamespace
 
 import onnx
 import pytest
@@ -12,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import cases
 from tilepass.cli.main import run
-from tilepass.support import children, extras, wheels
+from tilepass.support import extras, wheels
 
 # These stop processes with signals, and limit them with setrlimit.
 collect_ignore = ["cli/test_contract.py", "cli/test_interruption.py"] if os.name == "nt" else []
@@ -62,22 +59,6 @@ def skip_what_cannot_be_installed():
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TILEPASS_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """Runs CPU checks without a child process, whose start takes far longer than a tiny model."""
-    one_at_a_time = threading.Lock()
-
-    def call(function, *arguments, folder, seconds):
-        with one_at_a_time, contextlib.chdir(folder):
-            try:
-                return function(*arguments)
-            except Exception as error:
-                raise children.ChildFailed(str(error)) from error
-
-    stand_in = SimpleNamespace(**vars(children) | {"call": call})
-    monkeypatch.setattr("tilepass.checks.execute.children", stand_in)
 
 
 @pytest.fixture

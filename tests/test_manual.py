@@ -145,7 +145,7 @@ def readers_names():
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
-def test_python_snippets_run(page, stand_ins, tmp_path, monkeypatch, in_process):
+def test_python_snippets_run(page, stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "reader"))
     module = importlib.import_module("tilepass.build.build")
     monkeypatch.setattr(module, "build", partial(module.build, **QUICK))

@@ -25,8 +25,6 @@ from tilepass.runner.package import SPARE_OUTPUT
 from tilepass.runner.reading import read_package
 from tilepass.tuning.integers.calibration import calibrate
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 # The host halves the result past ``limit`` frames.
 THRESHOLD = """
 threshold (float[1,8,frames] mel) => (float[1,8,frames] audio) {

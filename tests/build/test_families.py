@@ -8,7 +8,6 @@ from tilepass import BadInput
 from tilepass.build.build import build
 from tilepass.runner import Runner
 
-pytestmark = pytest.mark.usefixtures("in_process")
 # A Conv takes its past in front, and a ConvTranspose hands on its unfinished sums.
 CACHED = """
 cached (float[1,8,T] x, float[1,8,4] past, float[1,4,4] sums)

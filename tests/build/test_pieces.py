@@ -11,7 +11,6 @@ from tilepass.build.sizing import choose_sizes
 from tilepass.runner import Runner
 from tilepass.targets.measurement import Measurement
 
-pytestmark = pytest.mark.usefixtures("in_process")
 C = 256
 SHAPES = {"small": (C, C, 3), "large": (C, C, 15), "tiny": (C, 1, 1), "linear": (C, C)}
 SHAPES |= {"up": (C, C, 8)}

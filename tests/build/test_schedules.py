@@ -18,7 +18,6 @@ from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Plan
 from tilepass.runner import Runner
 
-pytestmark = pytest.mark.usefixtures("in_process")
 INPUTS = layers.noise(5, 100)
 IN_INTEGERS = {"sizes": [128], "precision": "int16", "min_snr": 45}
 

@@ -7,8 +7,6 @@ from tilepass.model.load import load
 from tilepass.passes.cutting.ordering import Wish
 from tilepass.pipeline.partition import partition
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 
 def two_pieces(gain):
     """Between them, the host takes a sine of ``gain`` times the first piece's result."""

@@ -97,7 +97,7 @@ def test_a_right_package_passes_with_a_figure_for_each_stage(draft):
     ],
 )
 def test_a_bad_layer_fails_its_own_stage_and_is_blamed(
-    draft, faulty, message, monkeypatch, own_cache, in_process
+    draft, faulty, message, monkeypatch, own_cache
 ):
     monkeypatch.setattr(examiner, "isolated", stand_in(faulty, 1.25))
     with pytest.raises(FellShort, match=message) as failure:
@@ -116,7 +116,7 @@ magnifier (float[1,8,frames] mel) => (float[1,8,frames] audio) {
 
 
 def test_if_no_step_fails_alone_the_one_whose_error_is_magnified_is_blamed(
-    tmp_path, monkeypatch, own_cache, in_process
+    tmp_path, monkeypatch, own_cache
 ):
     def noted(*arguments):
         with pytest.raises(FellShort) as failure:
@@ -131,7 +131,7 @@ def test_if_no_step_fails_alone_the_one_whose_error_is_magnified_is_blamed(
         build(model, packages.normed_feeds(40), tmp_path / "p", stretches=steps, search=False)
 
 
-def test_a_package_does_not_pass_by_running_in_float(draft, monkeypatch, own_cache, in_process):
+def test_a_package_does_not_pass_by_running_in_float(draft, monkeypatch, own_cache):
     monkeypatch.setattr(examiner, "isolated", stand_in("sound", 1e6))
     with pytest.raises(FellShort, match=r"100% of the frames of step 'sound' leave the range"):
         checked(*draft.arguments)

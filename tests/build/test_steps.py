@@ -10,8 +10,6 @@ from tilepass.build.build import build
 from tilepass.build.request import Stretch
 from tilepass.runner import Runner
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 
 def test_two_npu_steps_around_the_host_with_random_numbers(tmp_path):
     model = packages.save_model(packages.SPEAKER, tmp_path / "speaker.onnx")

@@ -52,7 +52,7 @@ def test_what_is_blind():
     assert blind_values([run, {**run, "score": np.array(2.0), "ramp": RAMP * 0}]) == ["flag"]
 
 
-def test_each_output_is_judged_by_itself(in_process):
+def test_each_output_is_judged_by_itself():
     def model(gain):
         net = cases.Net()
         x = net.input()

@@ -9,7 +9,6 @@ import tilepass
 from tests.helpers import cases
 from tilepass.support.errors import shortened
 
-pytestmark = pytest.mark.usefixtures("in_process")
 POSITIVE = {"x": np.linspace(1, 2, 24, dtype="f4").reshape(1, 4, 6)}
 
 

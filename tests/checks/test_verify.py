@@ -10,8 +10,6 @@ from tests.helpers import cases, oracle
 from tilepass.checks.compare import compare, snr_db
 from tilepass.passes.views import tile
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 
 def test_one_ulp_is_caught_and_placed(cli, block):
     model = onnx.load(block)

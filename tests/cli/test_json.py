@@ -56,7 +56,7 @@ def files(cli, block):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_what_json_prints_opens_whole(cli, files, hub, in_process, package, tiny_voice, command):  # noqa: F811
+def test_what_json_prints_opens_whole(cli, files, hub, package, tiny_voice, command):  # noqa: F811
     words = [word.format(package=package, voice=tiny_voice) for word in command.split()]
     status, out, err = cli(*words, "--json")
     assert status == ("log.onnx" in words), err

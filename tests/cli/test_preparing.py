@@ -11,7 +11,6 @@ from onnx import TensorProto
 import tilepass
 from tests.helpers import cases, oracle
 
-pytestmark = pytest.mark.usefixtures("in_process")
 C = 8
 
 

@@ -24,7 +24,7 @@ def two_graph_package(folder):
     (folder / "npu/weights.data").touch()
     with children.workspace() as scratch:
         source = _save(scratch, "both.onnx", "a_in", "b_out", _BOTH)
-        children.call(_compile, scratch / source, folder=scratch, seconds=300)
+        children.call_alone(_compile, scratch / source, folder=scratch, seconds=300)
         _split(scratch, folder / "sm8550")
     steps = [_step(folder, "a", "Mul", "x", "y"), _step(folder, "b", "Add", "y", "z")]
     options = provider_options(DEFAULT_CHIP)

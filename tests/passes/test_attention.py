@@ -18,8 +18,6 @@ from tilepass.pipeline.bucketing import BucketMaker
 from tilepass.pipeline.partition import partition
 from tilepass.targets.htp.emulator import run_emulated
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 
 def feeds_at(model, length):
     random, inputs = np.random.default_rng(length), model.graph.input

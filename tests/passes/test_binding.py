@@ -17,8 +17,6 @@ from tilepass.passes.lower import lower
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import PLAIN, Choice, Integers, Plan
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 
 def bucket_of(model, size):
     return Graph(load(tilepass.bucket(model, "frames", size)))

@@ -6,7 +6,6 @@ import pytest
 import tilepass
 from tests.helpers import cases, oracle
 
-pytestmark = pytest.mark.usefixtures("in_process")
 each_case = pytest.mark.parametrize("case", cases.CASES, ids=lambda case: case.name)
 
 

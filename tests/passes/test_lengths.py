@@ -10,7 +10,6 @@ from tests.helpers import oracle
 from tilepass.passes.cutting.ordering import Wish
 from tilepass.pipeline.partition import partition
 
-pytestmark = pytest.mark.usefixtures("in_process")
 C = 4
 HALF_IF = """k = If(test) <then_branch = a () => (float[1,4,?] p) { p = Mul(r, half) },
     else_branch = b () => (float[1,4,?] q) { q = Identity(r) }>"""

@@ -7,7 +7,6 @@ import pytest
 import tilepass
 from tests.helpers import cases, oracle
 
-pytestmark = pytest.mark.usefixtures("in_process")
 SHAPE = (1, 24, 32)
 
 

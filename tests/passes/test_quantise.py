@@ -23,7 +23,6 @@ from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.tuning.integers.calibration import arranged_for, calibrate, clipping
 
-pytestmark = pytest.mark.usefixtures("in_process")
 EMPTY = Plan(fold_convs=8, integers=Integers())
 
 

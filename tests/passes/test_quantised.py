@@ -8,7 +8,6 @@ from onnx import helper
 import tilepass
 from tests.helpers import cases, oracle
 
-pytestmark = pytest.mark.usefixtures("in_process")
 SHAPE = (1, 16, 64)
 FORMS = [(np.uint8, "", 17), (np.uint16, "", 21), (np.uint16, "com.microsoft", 17)]
 

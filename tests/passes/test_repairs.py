@@ -10,7 +10,6 @@ from onnx import TensorProto
 import tilepass
 from tests.helpers import cases, oracle
 
-pytestmark = pytest.mark.usefixtures("in_process")
 NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 

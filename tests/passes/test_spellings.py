@@ -8,7 +8,6 @@ import tilepass
 from tests.helpers import oracle
 from tests.helpers.cases import Net
 
-pytestmark = pytest.mark.usefixtures("in_process")
 C, SIZE = 4, 21
 
 

@@ -12,7 +12,6 @@ STORED = Path(__file__).with_name("stored")
 DIGESTS = dict(line.split()[::-1] for line in (STORED / "SHA256SUMS").read_text().splitlines())
 
 
-@pytest.mark.usefixtures("in_process")
 @pytest.mark.parametrize("plan", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
 def test_a_stored_plan_makes_the_same_bytes(plan):
     model = getattr(planned, plan.name.split(".")[0])()

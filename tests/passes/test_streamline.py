@@ -10,7 +10,6 @@ from tilepass.model.padding import Padding
 from tilepass.pipeline.bucketing import AS_A_FILE, BucketMaker
 
 
-@pytest.mark.usefixtures("in_process")
 def test_flips_pads_idle_ops_and_spelled_out_norms_go():
     net, shape = cases.Net(14), (1, 8, "t")
     bounds = net.ints(-1), net.ints(-(2**62)), net.ints(1), net.ints(-1)
@@ -28,7 +27,6 @@ def test_flips_pads_idle_ops_and_spelled_out_norms_go():
     assert oracle.snr(oracle.outputs(model, feeds)[0], actual[..., :14]) > 110
 
 
-@pytest.mark.usefixtures("in_process")
 @pytest.mark.parametrize("cut", ["Slice", "Split"])
 def test_a_gate_gets_a_conv_for_each_half_and_a_1x1_conv_no_mask(cut):
     net = cases.Net(14)
@@ -47,7 +45,6 @@ def test_a_gate_gets_a_conv_for_each_half_and_a_1x1_conv_no_mask(cut):
     assert oracle.snr(oracle.outputs(model, feeds)[0], actual[..., :11]) > 110
 
 
-@pytest.mark.usefixtures("in_process")
 @pytest.mark.parametrize(
     ("size", "pads"), [(64, [0, 0]), (64, [24, 24]), (40, [3, 0]), (16, [0, 0])]
 )

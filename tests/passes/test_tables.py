@@ -13,7 +13,6 @@ from tilepass.passes.exports.hoisting import Hoisting
 from tilepass.pipeline.canonical import canonicalise
 from tilepass.pipeline.partition import Wish, partition
 
-pytestmark = pytest.mark.usefixtures("in_process")
 INTS = {"zero": [0], "one": [1], "two": [2], "three": [3], "from": 0, "by": 1, "last": [-1]}
 
 

@@ -74,7 +74,7 @@ def test_a_strided_conv_folds_with_samples_to_spare():
     assert folded.convs and snr_db(run(model, feeds), run(folded.model.proto, feeds)) > 120
 
 
-def test_a_bucket_is_reshaped_only_at_its_inputs_and_its_output(in_process):
+def test_a_bucket_is_reshaped_only_at_its_inputs_and_its_output():
     done = tilepass.rewrite(bucket(layers.adain(), "frames", 64), fold_convs=True)
     graph = Graph(done.result)
     reshaped = {node.input(0) for node in graph.nodes if node.op == "Reshape"}
@@ -102,7 +102,7 @@ def test_a_bucket_of_causal_convs_folds_and_is_right_when_padded(mode):
 @pytest.mark.parametrize(
     ("length", "folded", "reason"), [(62, 2, "not a multiple of 8"), ("T", 0, "is not fixed")]
 )
-def test_what_cannot_fold_stays_with_the_reason(length, folded, reason, cli, in_process):
+def test_what_cannot_fold_stays_with_the_reason(length, folded, reason, cli):
     onnx.save(layers.hifigan(length), "m.onnx")
     status, out, _ = cli("rewrite", "m.onnx", "--fold-convs", "--json")
     assert status == 0 and reason in out and "m.fold-convs.onnx" in out

@@ -11,7 +11,6 @@ from tilepass.passes.ops.channels import unary
 from tilepass.passes.ops.rule import Rule
 from tilepass.pipeline.bucketing import BucketMaker
 
-pytestmark = pytest.mark.usefixtures("in_process")
 SIZE = 37
 
 

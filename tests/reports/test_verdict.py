@@ -85,7 +85,7 @@ def test_without_a_chip_both_times_are_the_cpu_s():
     assert "tilepass speak vocoder" in text
 
 
-def test_a_build_times_its_whole_model_and_prints_only_the_verdict(cli, in_process):
+def test_a_build_times_its_whole_model_and_prints_only_the_verdict(cli):
     packages.save_model(packages.SPEAKER, "m.onnx")
     np.savez("a.npz", **packages.normed_feeds(40))
     status, out, err = cli("build", "m.onnx", "--inputs", "a.npz", "-o", "p", "--chip", "none")

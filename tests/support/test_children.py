@@ -36,3 +36,36 @@ def test_a_failed_call_ends_the_process_and_the_next_call_starts_another(job, se
             ask(child, *job, seconds=seconds)
         assert not psutil.pid_exists(first)
         assert ask(child, os.getpid) != first
+
+
+def pooled(function, *arguments):
+    with children.workspace() as folder:
+        result = children.call(function, *arguments, folder=folder, seconds=60)
+        return result, (folder / children.LOG).read_text()
+
+
+def test_one_child_serves_every_thread_and_logs_each_call_apart():
+    children.close_idle()
+    with children.pool(1) as pool:
+        first, _ = pool.submit(pooled, os.getpid).result()
+    assert [pooled(print, word)[1].strip() for word in ("one", "two")] == ["one", "two"]
+    assert pooled(os.getpid)[0] == first
+
+
+def test_an_idle_child_that_died_is_replaced():
+    first = psutil.Process(pooled(os.getpid)[0])
+    first.kill()
+    while first.is_running():
+        time.sleep(0.01)
+    assert pooled(os.getpid)[0] != first.pid
+
+
+def test_a_child_that_holds_much_memory_ends(monkeypatch):
+    monkeypatch.setattr(children, "_KEPT_BYTES", 1000)
+    assert not psutil.pid_exists(pooled(os.getpid)[0])
+
+
+def test_a_call_past_the_memory_limit_is_stopped(monkeypatch):
+    monkeypatch.setattr(children, "memory_limit", lambda: 1000)
+    with pytest.raises(children.ChildFailed, match="of memory"):
+        pooled(time.sleep, 60)

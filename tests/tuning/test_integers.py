@@ -19,8 +19,6 @@ from tilepass.targets.htp.emulator import run_emulated
 from tilepass.tuning.integers.ladder import Ladder, noise_of
 from tilepass.tuning.integers.scoring import Scorer
 
-pytestmark = pytest.mark.usefixtures("in_process")
-
 
 def test_tune_keeps_the_snr_explains_itself_and_replays_with_no_compiler(cli, monkeypatch):
     onnx.save(layers.hifigan(512), "m.onnx")

@@ -5,37 +5,55 @@ import os
 import pickle
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 
+JOB, ANSWER, LOG = "job.pickle", "answer.pickle", "child.log"
+ANSWERED = b"\0"
 _PR_SET_PDEATHSIG = 1
 
 
-def main(job: str, answer: str) -> None:
-    """Standard input names the files of each further call."""
+def main() -> None:
+    """Standard input names each call's folder, and standard output says when it is answered."""
     if sys.platform == "linux":  # A killed parent must not leave a compile running.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    parent = os.dup(1)
     with suppress(EOFError):
         while True:
-            _answer(Path(job), Path(answer))
-            job, answer = pickle.load(sys.stdin.buffer)
-            os.chdir(Path(job).parent)
+            with chdir(pickle.load(sys.stdin.buffer)), _logging():
+                _answer()
+            os.write(parent, ANSWERED)
     os._exit(0)  # Tearing a large session down takes long and gains nothing.
 
 
-def _answer(job: Path, answer: Path) -> None:
+def _answer() -> None:
     outcome: tuple[str | None, object]
     try:
-        function, args = pickle.loads(job.read_bytes())
+        with Path(JOB).open("rb") as job:
+            function, args = pickle.load(job)
         outcome = (None, function(*args))
     except Exception as error:
         outcome = (str(error) or type(error).__name__, None)
-    unfinished = answer.with_suffix(".part")
-    with unfinished.open("wb") as file:
-        pickle.dump(outcome, file, pickle.HIGHEST_PROTOCOL)
+    with Path(ANSWER).open("wb") as answer:
+        pickle.dump(outcome, answer, pickle.HIGHEST_PROTOCOL)
+
+
+@contextmanager
+def _logging() -> Iterator[None]:
+    """All that is printed, by native code too, goes to ``LOG``, which is then let go of."""
+    _print_to(LOG)
+    yield
+    sys.stdout.flush()
     ctypes.CDLL(None if os.name == "posix" else "msvcrt").fflush(None)
-    unfinished.replace(answer)
+    _print_to(os.devnull)
+
+
+def _print_to(name: str) -> None:
+    with Path(name).open("wb") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

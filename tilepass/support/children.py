@@ -1,5 +1,6 @@
 """Calls into native code run in a child process, where time and memory can be bounded."""
 
+import atexit
 import os
 import pickle
 import subprocess
@@ -7,21 +8,26 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from tempfile import gettempdir
 from typing import Any, TypeVar
 
 import psutil
 
+from tilepass.support.child_main import ANSWER, ANSWERED, JOB
+from tilepass.support.child_main import LOG as LOG
 from tilepass.support.files import write_failure
 from tilepass.support.interruption import Interrupted, check_interrupted, uninterrupted
 from tilepass.support.temporary import temporary_folder
 
 T = TypeVar("T")
-LOG = "child.log"
+_KEPT_BYTES = 400_000_000  # A child that holds more ends, which gives all of it back.
+_WATCH_SECONDS = 0.05
 _thread = threading.local()
+_idle: list["Child"] = []
 
 
 class ChildFailed(Exception):
@@ -73,12 +79,36 @@ def check_cancelled() -> None:
         raise Interrupted
 
 
-def call(
-    function: Callable[..., T], *args: Any, folder: Path, seconds: float, memory: int | None = None
-) -> T:
-    """``function(*args)`` in a new process. What it prints goes to ``folder / LOG``."""
+def call(function: Callable[..., T], *args: Any, folder: Path, seconds: float) -> T:
+    """``function(*args)`` in a child that stays for the next call, whichever thread makes it."""
+    try:
+        child = _idle.pop()
+    except IndexError:
+        child = Child()
+    with ExitStack() as unless_kept:
+        unless_kept.callback(child.close)
+        result = child.call(function, *args, folder=folder, seconds=seconds)
+        if child.memory() <= _KEPT_BYTES and len(_idle) < cores():
+            _idle.append(child)
+            unless_kept.pop_all()
+    return result
+
+
+def call_alone(function: Callable[..., T], *args: Any, folder: Path, seconds: float) -> T:
+    """``function(*args)`` in a new process, for native code that remembers its earlier calls."""
     with closing(Child()) as child:
-        return child.call(function, *args, folder=folder, seconds=seconds, memory=memory)
+        return child.call(function, *args, folder=folder, seconds=seconds)
+
+
+@atexit.register
+def close_idle() -> None:
+    with suppress(IndexError):
+        while True:
+            _idle.pop().close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 class Child:
@@ -86,68 +116,91 @@ class Child:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._answers: SimpleQueue[bool] = SimpleQueue()
 
-    def call(
-        self,
-        function: Callable[..., T],
-        *args: Any,
-        folder: Path,
-        seconds: float,
-        memory: int | None = None,
-    ) -> T:
-        """A call that fails ends the process, and the next starts another."""
-        job, answer = folder / "job.pickle", folder / "answer.pickle"
-        job.write_bytes(pickle.dumps((function, args)))
-        answer.unlink(missing_ok=True)
-        # An exception from inside Popen can orphan the child. The watch asks often enough.
+    def call(self, function: Callable[..., T], *args: Any, folder: Path, seconds: float) -> T:
+        """What it prints goes to ``folder / LOG``.
+
+        A call that fails ends the process, and the next starts another.
+        """
+        with (folder / JOB).open("wb") as job:
+            pickle.dump((function, args), job, pickle.HIGHEST_PROTOCOL)
+        (folder / LOG).touch()
+        # An exception while the process starts can orphan it. The watch asks often enough.
         with uninterrupted(), ExitStack() as on_failure:
             on_failure.callback(self.close)
-            _watch(self._ask(job, answer), answer, seconds, memory or memory_limit())
-            error, value = pickle.loads(answer.read_bytes())
+            self._watch(self._ask(folder), seconds)
+            with (folder / ANSWER).open("rb") as answer:
+                error, value = pickle.load(answer)
             if error is not None:
                 raise ChildFailed(error)
             on_failure.pop_all()
         result: T = value
         return result
 
+    def memory(self) -> int:
+        if self._process is not None:
+            with suppress(psutil.Error):
+                return int(psutil.Process(self._process.pid).memory_info().rss)
+        return 0
+
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
-            with uninterrupted(), process:
+            with uninterrupted():
                 process.kill()
+                process.wait()
 
-    def _ask(self, job: Path, answer: Path) -> subprocess.Popen[bytes]:
-        if self._process and self._process.stdin and self._process.poll() is None:
-            self._process.stdin.write(pickle.dumps((str(job), str(answer))))
-            return self._process
-        self.close()
-        search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-        with (job.parent / LOG).open("wb") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tilepass.support.child_main", str(job), str(answer)],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                cwd=job.parent,
-                env={**os.environ, "PYTHONPATH": search_path},
-                start_new_session=True,
-            )
+    def _ask(self, folder: Path) -> subprocess.Popen[bytes]:
+        if self._process is None or not self._answers.empty():  # It has ended.
+            started: Future[subprocess.Popen[bytes]] = Future()
+            self._answers = SimpleQueue()
+            threading.Thread(target=_attend, args=(started, self._answers), daemon=True).start()
+            self._process = started.result()
+        assert self._process.stdin
+        with suppress(BrokenPipeError, ValueError):  # The watch tells how it ended.
+            self._process.stdin.write(pickle.dumps(str(folder.absolute())))
         return self._process
 
-
-def _watch(child: subprocess.Popen[bytes], answer: Path, seconds: float, memory: int) -> None:
-    deadline = time.monotonic() + seconds
-    while True:
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(0.02)
-        if answer.exists():
-            return
-        if child.returncode is not None:
-            raise ChildFailed(f"its process ended with status {child.returncode}")
-        check_cancelled()
-        if time.monotonic() > deadline:
-            raise ChildTimedOut(f"it did not finish in {seconds:.0f} s")
-        with suppress(psutil.Error):
-            if psutil.Process(child.pid).memory_info().rss > memory:
+    def _watch(self, process: subprocess.Popen[bytes], seconds: float) -> None:
+        deadline, memory = time.monotonic() + seconds, memory_limit()
+        while True:
+            check_cancelled()
+            with suppress(Empty):
+                if self._answers.get(timeout=_WATCH_SECONDS):
+                    return
+                raise ChildFailed(f"its process ended with status {process.wait()}")
+            if time.monotonic() > deadline:
+                raise ChildTimedOut(f"it did not finish in {seconds:.0f} s")
+            if self.memory() > memory:
                 raise ChildFailed(f"it needed more than {memory / 1e9:.1f} GB of memory")
+
+
+def _attend(started: Future[subprocess.Popen[bytes]], answers: SimpleQueue[bool]) -> None:
+    """Starts a child, and passes on True for each answer and False at its end.
+
+    Linux ends a child with the thread that started it, so each has a thread of its own.
+    """
+    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    try:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tilepass.support.child_main"],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=gettempdir(),
+            # NumPy only copies there, and its idle threads would spin.
+            env={**os.environ, "PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,
+        )
+    except BaseException as error:
+        started.set_exception(error)
+        return
+    started.set_result(process)
+    with process:
+        assert process.stdout
+        while answer := process.stdout.read(1):
+            if answer == ANSWERED:  # Python's own start may print.
+                answers.put(True)
+        answers.put(False)

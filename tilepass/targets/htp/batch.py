@@ -28,7 +28,7 @@ def simulate_many(models: Sequence[Model], seconds: float, chip: Chip) -> list[f
         jobs = [(stage(models[n], folder / "model.onnx"), folder) for n, folder in folders.items()]
         if jobs:
             with suppress(children.ChildFailed):  # Those that were done by then still count.
-                children.call(_compile_each, jobs, chip, folder=root, seconds=seconds)
+                children.call_alone(_compile_each, jobs, chip, folder=root, seconds=seconds)
         for n, folder in folders.items():
             figures = read_profile(folder / session.PROFILE_FILE)
             if "unpriced_ops" in figures:

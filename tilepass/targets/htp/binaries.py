@@ -65,7 +65,7 @@ def _compile_together(graphs: Mapping[str, Model], chip: Chip, file: str) -> Bin
         (out := folder / "out").mkdir()
         seconds = COMPILE_SECONDS * len(graphs)
         try:
-            children.call(_compile, staged, chip, out, folder=folder, seconds=seconds)
+            children.call_alone(_compile, staged, chip, out, folder=folder, seconds=seconds)
         except children.ChildFailed as error:
             name = next((name for name in graphs if not (out / name).exists()), [*graphs][-1])
             reason = explain(folder / children.LOG, graphs[name]) or error

@@ -115,7 +115,7 @@ def _run_compiler(model: Model, soc: str, chip: Chip, seconds: float) -> Compile
         staged = stage(model, folder / "model.onnx")
         start = time.monotonic()
         try:
-            children.call(
+            children.call_alone(
                 session.compile_model, staged, soc, folder, chip, folder=folder, seconds=seconds
             )
         except children.ChildTimedOut:

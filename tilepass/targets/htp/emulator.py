@@ -68,7 +68,7 @@ def _emulate(model: Model, feeds: Sequence[Feeds], seconds: float, chip: Chip) -
     with children.workspace() as folder:
         staged = stage(model, folder / "model.onnx")
         try:
-            return children.call(
+            return children.call_alone(
                 session.emulate_each, staged, feeds, chip, folder=folder, seconds=seconds
             )
         except children.ChildTimedOut as error:

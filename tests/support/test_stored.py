@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tilepass
-from tilepass.reports.layouts import LAYOUTS
+from tilepass.reports.layouts import FORMATS
 from tilepass.reports.render import read
 
 SAMPLES = sorted(Path(__file__).with_name("stored").glob("*.json"))
@@ -30,7 +30,7 @@ def test_every_format_has_a_layout_and_a_sample():
     source = "".join(f.read_text("utf-8") for f in Path(tilepass.__file__).parent.rglob("*.py"))
     formats = set(re.findall(r'FORMAT = "(tilepass\.[\w-]+)"', source))
     assert len(formats) >= 22
-    assert formats == set(LAYOUTS) == {sample.stem.rpartition(".")[0] for sample in SAMPLES}
+    assert formats == set(FORMATS) == {sample.stem.rpartition(".")[0] for sample in SAMPLES}
 
 
 @each_sample

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Context, Option, Typer
+from typer import Option, Typer
 
 from tilepass.cli import options, packages
 from tilepass.cli.output import present, progress
@@ -13,12 +13,6 @@ from tilepass.support.errors import BadInput
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Build or export Kokoro-82M.")
 
 Local = Annotated[Path | None, Option(metavar="FILE", help="A local copy of Kokoro's model.onnx.")]
-_ANY_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
-_REPLACED_BY = {
-    "speak": "tilepass speak kokoro TEXT -o OUT.wav",
-    "eval": "tilepass eval kokoro",
-    "project": "tilepass eval kokoro --on projection",
-}
 
 
 @app.command()
@@ -67,15 +61,3 @@ def export(
     with progress():
         result = export(output, buckets=sizes, tuned=tuned, precision=precision, model=model)
     present(result, json)
-
-
-def _replaced(context: Context) -> None:
-    verb = str(context.info_name)
-    raise BadInput(
-        f"kokoro {verb} has been replaced. Make a package once: tilepass kokoro build -o kokoro "
-        f"--chip none --tile 16. Then run: {_REPLACED_BY[verb]}"
-    )
-
-
-for _verb in _REPLACED_BY:
-    app.command(_verb, hidden=True, add_help_option=False, context_settings=_ANY_FLAGS)(_replaced)

@@ -1,49 +1,54 @@
-"""Which function lays out which format. Each is imported on use, so that no verb loads another."""
+"""How each format is read and shown. Each is imported on use, so that no verb loads another."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from inspect import signature
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import get_type_hints
 
 from tilepass.reports.blocks import Block
+from tilepass.reports.fields import field_blocks
 from tilepass.support.documents import Document
 
-LAYOUTS = {
-    "tilepass.bucket": "stored:padding_blocks",
-    "tilepass.bucketing": "preparing:bucket_blocks",
-    "tilepass.build": "packages:build_blocks",
-    "tilepass.cut": "preparing:cut_blocks",
-    "tilepass.drop-in": "stored:drop_in_blocks",
-    "tilepass.dry-run": "rewriting:dry_run_blocks",
-    "tilepass.emulation": "summaries:emulation_blocks",
-    "tilepass.evaluation": "kokoro:evaluation_blocks",
-    "tilepass.export": "kokoro:export_blocks",
-    "tilepass.hub-jobs": "stored:jobs_blocks",
-    "tilepass.inspection": "regions:inspection_blocks",
-    "tilepass.manifest": "stored:manifest_blocks",
-    "tilepass.package": "stored:package_blocks",
-    "tilepass.package-evaluation": "speaking:evaluation_blocks",
-    "tilepass.package-speech": "speaking:speech_blocks",
-    "tilepass.plan": "stored:plan_blocks",
-    "tilepass.projection": "speaking:projection_blocks",
-    "tilepass.results": "performance:results_blocks",
-    "tilepass.rewrite": "rewriting:rewrite_blocks",
-    "tilepass.run": "packages:run_blocks",
-    "tilepass.speech": "kokoro:speech_blocks",
-    "tilepass.tuning": "summaries:tuning_blocks",
-    "tilepass.verification": "summaries:verification_blocks",
+# A format's class, if it is shown as its fields. Otherwise its layout, which takes that class.
+FORMATS = {
+    "tilepass.bucket": "model.padding:Padding",
+    "tilepass.bucketing": "reports.preparing:bucket_blocks",
+    "tilepass.build": "reports.packages:build_blocks",
+    "tilepass.cut": "reports.preparing:cut_blocks",
+    "tilepass.drop-in": "reports.packages:drop_in_blocks",
+    "tilepass.dry-run": "reports.rewriting:dry_run_blocks",
+    "tilepass.emulation": "reports.summaries:emulation_blocks",
+    "tilepass.evaluation": "stored.results:Evaluation",
+    "tilepass.export": "kokoro.export:Export",
+    "tilepass.hub-jobs": "targets.hub.record:JobRecord",
+    "tilepass.inspection": "reports.regions:inspection_blocks",
+    "tilepass.manifest": "kokoro.assets:Manifest",
+    "tilepass.package": "reports.packages:PackageManifest",
+    "tilepass.package-evaluation": "reports.speaking:evaluation_blocks",
+    "tilepass.package-speech": "reports.speaking:speech_blocks",
+    "tilepass.plan": "passes.plan:Plan",
+    "tilepass.projection": "reports.speaking:projection_blocks",
+    "tilepass.results": "reports.performance:results_blocks",
+    "tilepass.rewrite": "reports.rewriting:rewrite_blocks",
+    "tilepass.run": "reports.packages:run_blocks",
+    "tilepass.speech": "stored.results:Speech",
+    "tilepass.tuning": "reports.summaries:tuning_blocks",
+    "tilepass.verification": "reports.summaries:verification_blocks",
 }
-# Their layouts get the folder of the WAVs too.
-CORPORA = ("tilepass.evaluation", "tilepass.package-evaluation")
 
 
-def layout_of(format_name: str) -> Callable[..., Iterable[Block]]:
-    layout: Callable[..., Iterable[Block]] = resolve_name(
-        f"tilepass.reports.{LAYOUTS[format_name]}"
-    )
-    return layout
+def lay_out(document: Document, file: Path | None) -> Iterable[Block]:
+    """A layout that has the parameter ``file`` is told where the document was read, if it was."""
+    found = resolve_name(f"tilepass.{FORMATS[document.FORMAT]}")
+    layout = field_blocks if isinstance(found, type) else found
+    takes_file = "file" in signature(layout).parameters
+    blocks: Iterable[Block] = layout(document, file) if takes_file else layout(document)
+    return blocks
 
 
 def document_class(format_name: str) -> type[Document]:
-    """The type of the layout's first parameter."""
-    kind: type[Document] = next(iter(get_type_hints(layout_of(format_name)).values()))
+    found = resolve_name(f"tilepass.{FORMATS[format_name]}")
+    if isinstance(found, type):
+        return found
+    kind: type[Document] = next(iter(signature(found).parameters.values())).annotation
     return kind

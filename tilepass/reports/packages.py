@@ -1,7 +1,11 @@
 """What ``build`` and ``run`` show."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
 
+from tilepass.build.drop_in.manifest import DropIn
 from tilepass.build.outcome import Build, StepOutcome
 from tilepass.build.running import RunSummary
 from tilepass.build.verdict import Verdict
@@ -18,13 +22,41 @@ from tilepass.reports.blocks import (
     TimeLine,
 )
 from tilepass.reports.details import detail_blocks
+from tilepass.reports.fields import field_blocks
 from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number, percent, size
+from tilepass.reports.loading import loading_blocks
 from tilepass.reports.performance import results_blocks, setup_text
 from tilepass.reports.verdict import runtime_facts, verdict_blocks
-from tilepass.runner.package import Check
+from tilepass.runner import package as manifest
+from tilepass.runner.decoding import decode
+from tilepass.runner.package import Check, Package
+from tilepass.support.documents import Document
+from tilepass.support.errors import BadInput
 from tilepass.targets.grading import grade
 
 _PLACES = {"cpu": "on the CPU, in fp32", "emulator": "in the emulator", "npu": "on the NPU"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackageManifest(Package, Document):
+    """package.json as a document. The runner, which depends on next to nothing, decodes it."""
+
+    FORMAT = manifest.FORMAT
+    VERSION = manifest.VERSION
+
+    @classmethod
+    def convert(cls, fields: dict[str, Any], origin: str) -> Self:
+        try:
+            return cls(**vars(decode(fields, Package)))
+        except ValueError as error:
+            raise BadInput(f"{origin} is damaged: {error}. Build the package again.") from error
+
+
+def drop_in_blocks(drop_in: DropIn, file: Path | None) -> Iterator[Block]:
+    yield from field_blocks(drop_in)
+    yield from loading_blocks(
+        str(file) if file and file.suffix == ".onnx" else drop_in.model, drop_in.target.options
+    )
 
 
 def build_blocks(build: Build) -> Iterator[Block]:

@@ -47,7 +47,7 @@ def _piece_line(piece: PieceReport) -> str:
 def bucket_blocks(done: Bucketing) -> Iterator[Block]:
     padding = done.padding
     yield Heading(f"{done.model} as a bucket for up to {padding.size} {padding.symbol}")
-    yield padding_grid(padding)
+    yield _padding_grid(padding)
     yield from finding_blocks("Repaired", done.repairs)
     yield from finding_blocks("Not repaired", done.unrepaired)
     facts = {"Reach": "not bounded, so longer inputs cannot run in windows"}
@@ -62,7 +62,7 @@ def bucket_blocks(done: Bucketing) -> Iterator[Block]:
     yield from map(Text, done.notes)
 
 
-def padding_grid(padding: Padding) -> Grid:
+def _padding_grid(padding: Padding) -> Grid:
     groups = {"input": padding.inputs, "mask": padding.masks, "output": padding.outputs}
     rows: list[list[Cell]] = [
         [name, role, _valid(padded.valid, padding.symbol), str(padded.axis), f"{padded.size:,}"]

@@ -6,11 +6,10 @@ from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
 from shlex import quote
-from typing import Any
 
 from tilepass.reports.blocks import Block, Chart
 from tilepass.reports.charts import as_svg
-from tilepass.reports.layouts import CORPORA, LAYOUTS, document_class, layout_of
+from tilepass.reports.layouts import FORMATS, document_class, lay_out
 from tilepass.reports.markdown import as_markdown
 from tilepass.reports.terminal import as_text, print_blocks
 from tilepass.runner.package import MANIFEST
@@ -53,19 +52,9 @@ def show_summary(document: Document) -> None:
 
 
 def _blocks(source: Source) -> Iterable[Block]:
-    document = source if isinstance(source, Document) else read(source)
-    layout = layout_of(document.FORMAT)
-    if document.FORMAT in CORPORA:
-        return layout(document, _wav_folder(document, source))
-    return layout(document)
-
-
-def _wav_folder(corpus: Any, source: Source) -> Path:
-    """Beside the file that was read if the WAVs are there, or else where they were written."""
-    beside = [] if isinstance(source, Document) else [Path(source).parent]
-    folders = [*beside, Path(corpus.folder)]
-    wav = next((phrase.wav for phrase in corpus.phrases if phrase.wav), "")
-    return next((folder for folder in folders if (folder / wav).is_file()), folders[0])
+    if isinstance(source, Document):
+        return lay_out(source, None)
+    return lay_out(read(source), Path(source))
 
 
 def read(source: StrPath) -> Document:
@@ -86,7 +75,7 @@ def read(source: StrPath) -> Document:
         )
     may_be_edited = b"tilepass.plan" in data
     fields = (parse_edited if may_be_edited else parse)(data, str(path))
-    if fields["format"] not in LAYOUTS:
+    if fields["format"] not in FORMATS:
         raise BadInput(
             f"{path} holds {fields['format']}, which this tilepass does not know. "
             "Give a file that tilepass wrote, or upgrade tilepass."

@@ -1,10 +1,11 @@
 """What speak and eval report. A corpus has a row for each phrase, and its statistics below."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from tilepass.checks.points import describe
 from tilepass.reports.blocks import NOT_RECORDED, Audio, Block, Cell, Facts, Grid, Heading, Text
+from tilepass.reports.fields import wav_folder
 from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number
 from tilepass.reports.performance import setup_text
 from tilepass.speech.defaults import STDOUT
@@ -26,7 +27,7 @@ def speech_blocks(result: PackageSpeech) -> Iterator[Block]:
     yield Facts(facts)
 
 
-def evaluation_blocks(result: PackageEvaluation, folder: Path) -> Iterator[Block]:
+def evaluation_blocks(result: PackageEvaluation, file: Path | None) -> Iterator[Block]:
     outcome = "❌ check failed" if result.failures else "✅ check passed"
     phrases = counted(len(result.phrases), "phrase")
     yield Heading(f"{Path(result.package).name}, on {result.on}: {phrases}, {outcome}")
@@ -41,13 +42,10 @@ def evaluation_blocks(result: PackageEvaluation, folder: Path) -> Iterator[Block
     }
     if any(phrase.stock_ms for phrase in result.phrases):
         names |= {"stock_rtf": "Stock RTF (cpu)", "host_share": "Host share (cpu)"}
-    rows = [_row(phrase, list(names), folder) for phrase in result.phrases]
+    wavs = wav_folder(result, file)
+    rows = [_row(phrase, list(names), wavs) for phrase in result.phrases]
     yield Grid(["Phrase", "Length", *names.values(), "Audio"], rows, range(1, len(names) + 2))
-    yield statistics_grid(
-        (title, name, result.statistics[name])
-        for name, title in names.items()
-        if name in result.statistics
-    )
+    yield _statistics_grid(names, result.statistics)
     yield Text("The host is this computer, measured from the text on, as a median of warm runs.")
     yield Text(f"NPU: {_ON_THIS_NPU if result.on == 'npu' else SOURCE_NOTES[result.npu_source]}")
     reasons = {phrase.reason for phrase in result.phrases if phrase.reason}
@@ -78,18 +76,14 @@ def projection_blocks(result: Projection) -> Iterator[Block]:
     yield Text(f"{SOURCE_NOTES['projection']} It starts from {result.origin}.")
 
 
-def statistics_grid(figures: Iterable[tuple[str, str, Statistics]]) -> Grid:
-    """A row for each title, with the name of its figure and its statistics."""
+def _statistics_grid(titles: dict[str, str], statistics: dict[str, Statistics]) -> Grid:
     rows: list[list[Cell]] = [
         [title, str(one.count), *(_cell(name, x) for x in (one.mean, one.median, one.p95))]
-        for title, name, one in figures
+        for name, title in titles.items()
+        if (one := statistics.get(name))
     ]
     columns = ["Corpus statistics", "Phrases", "Mean", "Median", "95th percentile"]
     return Grid(columns, rows, range(1, 5))
-
-
-def audio_cell(wav: str | None, folder: Path) -> Cell:
-    return Audio(folder / Path(wav).name) if wav else NOT_RECORDED
 
 
 def _verdict(result: PackageEvaluation) -> dict[str, str]:
@@ -142,12 +136,12 @@ def _float_windows(count: int) -> dict[str, str]:
     )
 
 
-def _row(phrase: PhraseScore, figures: list[str], folder: Path) -> list[Cell]:
+def _row(phrase: PhraseScore, figures: list[str], wavs: Path) -> list[Cell]:
     return [
         phrase.text,
         number(phrase.audio_seconds, " s"),
         *(_cell(name, getattr(phrase, name)) for name in figures),
-        audio_cell(phrase.wav, folder),
+        Audio(wavs / Path(phrase.wav).name) if phrase.wav else NOT_RECORDED,
     ]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from tilepass.speech.evaluation import PackageEvaluation
+from tilepass.stored.results import Evaluation
 from tilepass.support.documents import parse
 from tilepass.support.errors import BadInput
 from tilepass.support.files import check_folder, check_ours, read_bytes, sha256_file
@@ -14,7 +15,7 @@ from tilepass.support.interruption import uninterrupted
 
 RESULTS = "results.json"
 STOCK = "stock"
-_FORMATS = (PackageEvaluation.FORMAT, "tilepass.evaluation")
+_FORMATS = (PackageEvaluation.FORMAT, Evaluation.FORMAT)
 
 
 class _Phrase(msgspec.Struct):

@@ -1,0 +1,1 @@
+"""What only reads the files of earlier releases. Nothing here is written any more."""

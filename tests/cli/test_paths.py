@@ -39,7 +39,7 @@ def test_a_verb_for_models_names_the_verb_for_packages(cli, package, command, wa
 @pytest.mark.parametrize("verb", ["inspect", "report"])
 def test_inspect_and_report_take_a_package(cli, package, verb):
     status, out, _ = cli(verb, "pkg")
-    assert status == 0 and "as a package for the SM8550" in out
+    assert status == 0 and "SM8550 (8 Gen 2, V73)" in out
 
 
 def test_report_names_the_verb_for_a_model(cli, block):

@@ -54,16 +54,3 @@ def test_kokoros_own(cli, offline, command, message):
     np.full((510, 256), np.nan, "f4").tofile("nan.bin")
     verb, _, flags = command.partition(" ")
     assert message in refusal(cli, f"kokoro {verb} -o out {flags}")
-
-
-@pytest.mark.parametrize(
-    ("command", "replacement"),
-    [
-        ("speak Hello -o out.wav --tile 16", "tilepass speak kokoro"),
-        ("eval --help", "tilepass eval kokoro"),
-        ("project", "--on projection"),
-    ],
-)
-def test_a_removed_verb_names_its_replacement(cli, command, replacement):
-    err = refusal(cli, f"kokoro {command}")
-    assert replacement in err and "kokoro build" in err

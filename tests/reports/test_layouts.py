@@ -27,12 +27,14 @@ class Failure(Document):
 
 
 def test_a_document_without_a_layout_is_shown_as_its_fields():
-    tried = [{"plan": "fp16", "npu_ms": 2.5, "wav": "../a.wav"}, {"plan": "int16", "npu_ms": None}]
+    tried = [
+        {"plan": "fp16", "npu_ms": 2.5, "wav": "../a.wav"},
+        {"plan": "int16", "npu_ms": None, "wav": None},
+    ]
     notes = ["The first sentence, which is a long one.", "The second, which is no shorter."]
     ranges = {f"value{n}": [0.0, 1.0] for n in range(30)}
-    blocks = list(
-        field_blocks(Failure("m.onnx", 26.94, None, tried, notes, ranges), Path("w/f.json"))
-    )
+    failure = Failure("m.onnx", 26.94, None, tried, notes, ranges)
+    blocks = list(field_blocks(failure, Path("w/f.json")))
     rows = [[["fp16"], ["2.50 ms"], Audio(Path("w/a.wav"))], [["int16"], ["·"], ["·"]]]
     assert blocks[:7] == [
         Heading("Failed build"),

@@ -54,9 +54,8 @@ class PackageManifest(Package, Document):
 
 def drop_in_blocks(drop_in: DropIn, file: Path | None) -> Iterator[Block]:
     yield from field_blocks(drop_in)
-    yield from loading_blocks(
-        str(file) if file and file.suffix == ".onnx" else drop_in.model, drop_in.target.options
-    )
+    name = str(file) if file and file.suffix == ".onnx" else drop_in.model
+    yield from loading_blocks(name, drop_in.target.options)
 
 
 def build_blocks(build: Build) -> Iterator[Block]:

@@ -125,7 +125,7 @@ def test_integers_pass_a_louder_input_only_thanks_to_the_guard(tmp_path, monkeyp
     in_float = [check for check in checks if check.float_windows]
     assert [check.input.endswith("times 8") for check in in_float] == [True]
 
-    shutil.rmtree(own_cache / "stages/check")
+    shutil.rmtree(own_cache / "stages/examine")
     monkeypatch.setattr(Runner, "_guard", lambda *_: lambda _: {SPARE_OUTPUT: np.zeros(())})
     with pytest.raises(CheckFailed, match=r"times 8, the package keeps .* in the emulator"):
         build(model, inputs, tmp_path / "p", **settings)

@@ -20,7 +20,6 @@ from tilepass.model.dims import required_inputs
 from tilepass.model.encoding import encode
 from tilepass.model.load import Model
 from tilepass.model.types import TensorType
-from tilepass.model.weights import fingerprint
 from tilepass.runner.package import (
     MANIFEST,
     File,
@@ -35,10 +34,8 @@ from tilepass.runner.package import (
     Target,
     Tensor,
 )
-from tilepass.stages import stage
 from tilepass.support.files import read_bytes, sha256_file, write_bytes, write_pieces
-from tilepass.targets.htp.binaries import BINARY, Binaries, compile_binaries, provider_options
-from tilepass.targets.htp.compiler import CODE, compiler_version
+from tilepass.targets.htp.binaries import BINARY, compile_binaries, provider_options
 
 _WEIGHTS, ORIGINAL = "npu/weights.data", "npu/original.model.onnx"
 
@@ -118,10 +115,7 @@ def _write(folder: Path, name: str, proto: ModelProto) -> str:
 
 def _write_chip(folder: Path, graphs: Mapping[str, Model], chip: Chip, apart: bool) -> str:
     named = {f"{stem}.onnx": model for stem, model in graphs.items()}
-    digests = {name: fingerprint(model) for name, model in named.items()}
-    key = ("binaries", digests, provider_options(chip), compiler_version(), *["apart"] * apart)
-    title = f"Compiling for the {chip}"
-    compiled = stage(title, key, Binaries, lambda: compile_binaries(named, chip, apart), CODE)
+    compiled = compile_binaries(named, chip, apart)
     for name, binary in compiled.binaries.items():
         write_bytes(folder / chip.name / name, binary)
     for name, proto in compiled.models.items():

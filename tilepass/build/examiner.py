@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +16,8 @@ from tilepass.checks.judge import Blind, Gate, Judgement, judge, recorded
 from tilepass.checks.points import describe, figures, holds, pinned_values
 from tilepass.runner.package import Check, HostStep, NpuStep, StageFigure
 from tilepass.runner.results import Call
-from tilepass.stages import feeds_key, stage
+from tilepass.stages import stage
 from tilepass.support.errors import CheckFailed
-from tilepass.targets.htp.compiler import compiler_version
 
 
 @dataclass(frozen=True)
@@ -53,17 +51,15 @@ class Examiner:
 
     def examine(self, case: Case) -> Examined | None:
         """None for a made-up case that shows nothing."""
-        subject = (case.scope, case.input, case.reference.key, feeds_key(case.feeds))
-        key = ("check", self._chip, self._contents(), subject, self._least)
         title = f"Checking {case.input} {self._place}"
         try:
-            return stage(title, key, Examined, partial(self._examine, case))
+            return stage(title, self._examine, case)
         except Blind as error:
             if case.is_given:
                 raise CheckFailed(f"On {case.input}, a check could not fail: {error}.") from error
         return None
 
-    def _contents(self) -> list[object]:
+    def cache_key(self) -> list[object]:
         """All that a result depends on. Another chip or a recipe's data changes none of it."""
         package = self._runner.package
         idle = {"data", *package.chips} - {self._chip}
@@ -74,7 +70,8 @@ class Examiner:
             else step
             for step in package.steps
         ]
-        return [files, repr(steps), repr(package.stream), self._chip and compiler_version()]
+        judged_by = self._cases.points, self._cases.originals, self._least
+        return [files, steps, package.stream, package.pinned, self._chip, judged_by]
 
     def _examine(self, case: Case) -> Examined:
         runner, stages = self._runner, list[StageFigure]()

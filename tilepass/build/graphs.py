@@ -8,14 +8,14 @@ from tilepass.build.parts import NpuPart
 from tilepass.checks.samples import Samples
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
-from tilepass.model.weights import fingerprint
+from tilepass.model.runtime import Feeds
 from tilepass.passes.analysis.regions import analyse
 from tilepass.passes.binding import made_for
 from tilepass.passes.decide import planned
 from tilepass.passes.lower import lower
 from tilepass.passes.plan import PLAIN, Choice, Plan
 from tilepass.pipeline.proof import prove
-from tilepass.stages import feeds_key, stage
+from tilepass.stages import stage
 from tilepass.targets.htp.precision import is_quantised
 
 
@@ -49,14 +49,12 @@ class Shipped:
 
 def lowered(part: NpuPart, size: int, plan: Plan, why: str) -> Shipped:
     """Raises Refusal if ``plan`` does not fit. Nothing is checked: the package's checks follow."""
-    bucket = part.buckets[size]
-    proto = stage(
-        f"Lowering {part.name} at {size} frames",
-        ("lower", fingerprint(bucket), plan.to_json()),
-        ModelProto,
-        lambda: lower(Graph(bucket), plan).model.proto,
-    )
+    proto = stage(f"Lowering {part.name} at {size} frames", _lower, part.buckets[size], plan)
     return Shipped(part, size, Model(proto), plan.to_json(), why)
+
+
+def _lower(bucket: Model, plan: Plan) -> ModelProto:
+    return lower(Graph(bucket), plan).model.proto
 
 
 def untuned(part: NpuPart, size: int) -> Shipped:
@@ -67,15 +65,15 @@ def tiled(part: NpuPart, size: int, tile: int) -> Shipped:
     """Every bit stays as it is in the untuned graph: a chain that would change one stays whole."""
     plain = untuned(part, size)
     feeds = Samples.fitted(list(part.samples.values()), plain.model, halve=False).feeds[0]
-
-    def proven() -> Plan:
-        analysis = analyse(Graph(plain.model))
-        decisions = planned(analysis, replace(PLAIN, default=Choice(tile=tile)))
-        kept = prove(analysis, decisions, {}, feeds).decisions
-        plan = PLAIN.with_choices({region.name: one.choice for region, one in kept.items()})
-        return made_for(plan, Graph(part.buckets[size]))
-
-    key = ("tile", fingerprint(part.buckets[size]), tile, feeds_key(feeds))
-    plan = stage(f"Tiling {part.name} at {size} frames", key, Plan, proven)
+    title = f"Tiling {part.name} at {size} frames"
+    plan = stage(title, _tile, part.buckets[size], plain.model, tile, feeds)
     why = f"{len(plan.choices)} regions are tiled by {tile} channels, and no bit has changed."
     return replace(lowered(part, size, plan, why), untiled=plain.model)
+
+
+def _tile(bucket: Model, plain: Model, tile: int, feeds: Feeds) -> Plan:
+    analysis = analyse(Graph(plain))
+    decisions = planned(analysis, replace(PLAIN, default=Choice(tile=tile)))
+    kept = prove(analysis, decisions, {}, feeds).decisions
+    plan = PLAIN.with_choices({region.name: one.choice for region, one in kept.items()})
+    return made_for(plan, Graph(bucket))

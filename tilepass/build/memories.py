@@ -21,7 +21,7 @@ from tilepass.passes.exports.memories import (
 )
 from tilepass.pipeline.canonical import flattened, observed
 from tilepass.runner.package import Limit
-from tilepass.stages import feeds_key, stage
+from tilepass.stages import stage
 
 _ATTENDS = ("Softmax", "Attention")
 
@@ -36,8 +36,7 @@ def with_fixed_memories(whole: Piece, inputs: Mapping[str, Feeds]) -> tuple[Piec
     """A model that is right within the limits. With none, it is ``whole``."""
     if not _may_have_a_memory(named(whole.model, shapes_of(next(iter(inputs.values()))))):
         return whole, []
-    key = ("memories", whole.key, feeds_key(*inputs.values()))
-    found = stage("Looking for memories", key, _Padded, lambda: _padded(whole.model, inputs))
+    found = stage("Looking for memories", _padded, whole.model, inputs)
     if found.proto is None:
         return whole, []
     return Piece(whole.name, found.proto, fingerprint(Model(found.proto))), found.limits

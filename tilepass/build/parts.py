@@ -119,7 +119,7 @@ def prepare(
     if symbol is None:
         return _fixed(piece, stretch, samples)
     maker = cache(partial(BucketMaker, piece.model, symbol, None, next(iter(samples.values()))))
-    timing = timing_of(piece, maker)
+    timing = stage(f"Following time through {piece.name}", _timing, piece, maker)
     _check_shapes(piece, samples)
     frames = {label: _frames(sample, timing.lengths) for label, sample in samples.items()}
     windows = piece.streaming or timing  # A host that streams may add to the receptive field.
@@ -130,13 +130,8 @@ def prepare(
         room = min(room, max(_LONG_SENTENCE / max(seen), ROOM))
 
     def bucket(size: int) -> Model:
-        proto = stage(
-            f"Making a bucket of {piece.name} for {size} frames",
-            ("bucket", piece.key, size),
-            ModelProto,
-            lambda: maker().make(size).model.proto,
-        )
-        return Model(proto)
+        title = f"Making a bucket of {piece.name} for {size} frames"
+        return Model(stage(title, _bucket, maker, size))
 
     def sized(asked: Sequence[int]) -> Sizing:
         reach, stride, bulk = windows.reach, windows.stride, timing.bytes_per_frame
@@ -161,23 +156,23 @@ def prepare(
     return NpuPart(piece, stretch, timing, samples, frames, sizing, buckets)
 
 
-def timing_of(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
-    def find() -> Timing:
-        graph = maker().graph
-        times = trace(graph, maker().symbol)
-        ports = {*required_inputs(piece.proto), *graph.outputs}
-        lengths = {name: _length(time) for name, time in times.items() if name in ports}
-        least = max(1, *(_length(time).frames_in(1) for time in times.values()))
-        tried = range(least, least + _SHORTEST_TRIED_UP_TO)
-        runs = try_on_cpu(piece.original.model, [maker().feeds(n) for n in tried], enough=1)
-        if isinstance(runs[-1], CannotRun):
-            raise BadInput(f"{piece.name} runs at no length up to {tried[-1]}: {runs[-1]}.")
-        largest = max(_bytes_per_frame(graph.shape(name), time) for name, time in times.items())
-        shortest = tried[len(runs) - 1]
-        return Timing(lengths, maker().receptive_field, shortest, maker().stride, largest)
+def _bucket(maker: Callable[[], BucketMaker], size: int) -> ModelProto:
+    return maker().make(size).model.proto
 
-    title = f"Following time through {piece.name}"
-    return stage(title, ("timing", piece.key), Timing, find)
+
+def _timing(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
+    graph = maker().graph
+    times = trace(graph, maker().symbol)
+    ports = {*required_inputs(piece.proto), *graph.outputs}
+    lengths = {name: _length(time) for name, time in times.items() if name in ports}
+    least = max(1, *(_length(time).frames_in(1) for time in times.values()))
+    tried = range(least, least + _SHORTEST_TRIED_UP_TO)
+    runs = try_on_cpu(piece.original.model, [maker().feeds(n) for n in tried], enough=1)
+    if isinstance(runs[-1], CannotRun):
+        raise BadInput(f"{piece.name} runs at no length up to {tried[-1]}: {runs[-1]}.")
+    largest = max(_bytes_per_frame(graph.shape(name), time) for name, time in times.items())
+    shortest = tried[len(runs) - 1]
+    return Timing(lengths, maker().receptive_field, shortest, maker().stride, largest)
 
 
 def _bytes_per_frame(shape: Shape, time: Time) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from onnx import ModelProto
 
@@ -77,15 +76,14 @@ class Piece:
 
     def run(self, values: Sequence[Feeds], title: str = "") -> list[Values]:
         """In fp32, with random ops seeded."""
-        feeds = list(map(self.read, values))
+        try:
+            return stage(title, _outputs, self.proto, list(map(self.read, values)))
+        except CannotRun as error:
+            raise BadInput(f"{self.name} does not run: {error}. Correct --inputs.") from error
 
-        def run() -> list[Values]:
-            try:
-                return run_on_cpu(self.model, feeds)
-            except CannotRun as error:
-                raise BadInput(f"{self.name} does not run: {error}. Correct --inputs.") from error
 
-        return stage(title, ("outputs", self.key, feeds_key(*feeds)), list[Values], run)
+def _outputs(proto: ModelProto, feeds: Sequence[Feeds]) -> list[Values]:
+    return run_on_cpu(Model(proto), feeds)
 
 
 def cut_pieces(
@@ -108,9 +106,7 @@ def cut_pieces(
         Wish(one.name, [*one.start], [*one.end], one.with_others, [*one.on_host])
         for one in stretches
     ]
-    key = ("partition", original.key, wishes, feeds_key(*examples), min_snr)
-    make = partial(_cut, original, wishes, examples, min_snr)
-    pieces = stage(f"Cutting {original.name}", key, list[Piece], make)
+    pieces = stage(f"Cutting {original.name}", _cut, original, wishes, examples, min_snr)
     for piece in pieces[: max(index for index, piece in enumerate(pieces) if piece.on_npu)]:
         made = piece.original.run(list(values.values()), f"Running {piece.name} on the inputs")
         for known, outputs in zip(values.values(), made, strict=True):

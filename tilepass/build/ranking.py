@@ -12,7 +12,8 @@ from tilepass.build.graphs import Shipped, lowered, tiled, untuned
 from tilepass.build.parts import NpuPart
 from tilepass.build.request import Calibrated, PlanSource, Settings
 from tilepass.build.schedules import Known, Lesson
-from tilepass.checks.samples import Samples, Split
+from tilepass.checks.samples import Samples
+from tilepass.chips import Chip
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
@@ -22,12 +23,11 @@ from tilepass.passes.binding import bind, made_for, structure_of
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Plan
 from tilepass.passes.repairs.attention_mask import MASKED_OUT
-from tilepass.stages import Slot, feeds_key, stage
+from tilepass.stages import Slot, slot_of, stage
 from tilepass.support.errors import BadInput, CheckFailed, TilepassError
 from tilepass.support.interruption import check_interrupted
 from tilepass.support.limits import EMULATE_SECONDS
 from tilepass.support.progress import begin
-from tilepass.targets.htp.compiler import compiler_version
 from tilepass.tuning.cost import figures
 from tilepass.tuning.integers.calibration import FEW, calibrate
 from tilepass.tuning.integers.trials import Trials
@@ -60,6 +60,27 @@ class _Searched:
     ranked: list[tuple[Plan, str]]
     hopeful: list[Plan]
     finished: bool
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """What a search is about."""
+
+    bucket: Model
+    inputs: list[Feeds]
+    chip: Chip
+    insists: bool
+
+    def job(self, min_snr: float, seconds: float, in_integers: bool) -> Job:
+        return Job(
+            model=self.bucket,
+            chip=self.chip,
+            min_snr=min_snr,
+            deadline=time.monotonic() + seconds,
+            feeds=Samples.fitted(self.inputs, self.bucket, halve=False).feeds[0],
+            samples=Samples.fitted(self.inputs, self.bucket).hold_out() if in_integers else None,
+            insists=self.insists,
+        )
 
 
 def size_groups(part: NpuPart) -> list[list[int]]:
@@ -174,7 +195,7 @@ class Ranking:
 
     def _tried(self, schedule: Plan, min_snr: float) -> tuple[Plan, str]:
         """An integer schedule, calibrated and emulated as a search would. Raises CheckFailed."""
-        job = self._job(EMULATE_SECONDS, min_snr, self._split())
+        job = self._subject.job(min_snr, EMULATE_SECONDS, in_integers=True)
         assert job.samples is not None
         trials = Trials(job)
         tried = trials.run(
@@ -224,36 +245,24 @@ class Ranking:
         return None
 
     def _search(self, in_integers: bool) -> _Searched:
-        slot, settings = self._search_slot(in_integers), self.settings
+        slot = self._search_slot(in_integers)
         with slot.locked():
             if (found := slot.read()) is None:
                 begin(f"Searching for a schedule of {self._title}", min(self.budget, 240))
-                min_snr = settings.min_snr + self._margin
-                job = self._job(self.budget, min_snr, self._split() if in_integers else None)
-                found = _search(job)
+                found = _search(*self._asked(in_integers))
                 slot.write(found)
         return found
 
     def _search_slot(self, in_integers: bool) -> Slot[_Searched]:
-        asked = (self.settings.min_snr, self._margin, self.budget, self.settings.tightest.kind)
-        inputs = feeds_key(*self._inputs) if in_integers else None
-        return Slot(
-            ("search", fingerprint(self._bucket), asked, inputs, compiler_version()), _Searched
-        )
+        return slot_of(_search, *self._asked(in_integers))
 
-    def _job(self, seconds: float, min_snr: float, samples: Split | None) -> Job:
-        return Job(
-            model=self._bucket,
-            chip=self.settings.tightest,
-            min_snr=min_snr,
-            deadline=time.monotonic() + seconds,
-            feeds=Samples.fitted(self._inputs, self._bucket, halve=False).feeds[0],
-            samples=samples,
-            insists=self.settings.insists_on_integers,
-        )
+    def _asked(self, in_integers: bool) -> tuple[_Subject, float, float, bool]:
+        return self._subject, self.settings.min_snr + self._margin, self.budget, in_integers
 
-    def _split(self) -> Split:
-        return Samples.fitted(self._inputs, self._bucket).hold_out()
+    @property
+    def _subject(self) -> _Subject:
+        settings = self.settings
+        return _Subject(self._bucket, self._inputs, settings.tightest, settings.insists_on_integers)
 
     def _option(self, plan: Plan, why: str) -> Option:
         """``plan`` at every size: as it is where it was made, and else bound and calibrated."""
@@ -281,7 +290,8 @@ def _finite(feeds: Feeds) -> Feeds:
     }
 
 
-def _search(job: Job) -> _Searched:
+def _search(subject: _Subject, min_snr: float, seconds: float, in_integers: bool) -> _Searched:
+    job = subject.job(min_snr, seconds, in_integers)
     found, graph = propose(job), Graph(job.model)
     in_fp16 = [one for one in found.ranked if not one.plan.integers][:_MOST_IN_FP16]
     kept = [one for one in found.ranked if one.plan.integers or any(one is p for p in in_fp16)]
@@ -291,8 +301,11 @@ def _search(job: Job) -> _Searched:
 
 
 def _calibrated(schedule: Plan, bucket: Model, samples: Samples) -> Plan:
-    graph = Graph(bucket)
     if not schedule.integers:
-        return bind(schedule, graph)
-    key = ("calibrate", fingerprint(bucket), schedule.to_json(), feeds_key(*samples.feeds))
-    return stage("Calibrating", key, Plan, lambda: calibrate(graph, bind(schedule, graph), samples))
+        return bind(schedule, Graph(bucket))
+    return stage("Calibrating", _calibrate, schedule, bucket, samples)
+
+
+def _calibrate(schedule: Plan, bucket: Model, samples: Samples) -> Plan:
+    graph = Graph(bucket)
+    return calibrate(graph, bind(schedule, graph), samples)

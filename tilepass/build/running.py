@@ -19,13 +19,12 @@ from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_proces
 from tilepass.runner.package import MANIFEST
 from tilepass.runner.results import Array, Feeds
 from tilepass.runner.sessions import SEEDS, on_hexagon, set_seed
-from tilepass.stages import feeds_key, stage
 from tilepass.support import children
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.files import StrPath, check_destination, check_suffix, write_bytes
 from tilepass.support.limits import EMULATE_SECONDS
-from tilepass.targets.htp.compiler import CODE, compiler_version
+from tilepass.targets.htp.emulator import emulation_slot
 
 _held: dict[Path, Run] = {}  # In a child, its one open graph.
 
@@ -150,8 +149,8 @@ def _emulated(child: children.Child, model: ModelFile, feeds: Feeds) -> dict[str
             except children.ChildFailed as error:
                 raise OutsideFailure(f"Cannot emulate {name}: {error}") from error
 
-    key = ("window", model.digests, model.options, compiler_version(), feeds_key(feeds))
-    return stage(f"Emulating a window of {name}", key, dict[str, Array], emulate, CODE)
+    slot = emulation_slot(model.digests, model.options, feeds)
+    return slot.get(f"Emulating a window of {name}", emulate)
 
 
 def _emulate(

@@ -13,6 +13,7 @@ from tilepass.passes.repairs.table import EVERY_HAZARD
 from tilepass.runner.reading import read_package
 from tilepass.stages import Slot
 from tilepass.support.errors import BadInput
+from tilepass.tuning.propose import propose
 
 SHIPPED = Path(__file__).with_name("shipped")
 _FURTHEST_SIZE = 4  # At so many times the size, other tiles and rows may be the best.
@@ -47,7 +48,7 @@ def remember(structure: Structure, settings: Settings, lesson: Lesson) -> None:
     """Earlier lessons stay in front, so that a rerun of any build gives what it gave."""
     slot = _slot(structure, settings)
     with slot.locked():
-        if lesson not in (lessons := slot.read() or []):
+        if lesson not in (lessons := slot.stored() or []):
             slot.write([*lessons, lesson])
 
 
@@ -114,8 +115,10 @@ def _from_package(folder: Path, step: str, structure: Structure, settings: Setti
 
 
 def _slot(structure: Structure, settings: Settings) -> Slot[list[Lesson]]:
+    """An upgraded search may find better, so its code is in the key."""
     asked = (settings.may_quantise, settings.insists_on_integers, settings.min_snr)
-    return Slot(("schedules", structure.key, settings.tightest.kind, asked), list[Lesson])
+    key = (propose, structure.key, settings.tightest, asked)
+    return Slot("schedules", list[Lesson], *key, lasting=True)
 
 
 def _distance(schedule: Plan, structure: Structure) -> float:

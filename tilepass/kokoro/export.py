@@ -70,24 +70,25 @@ class Parts:
 
     def tuned(self, frames: int, precision: Precision = "fp16") -> Model:
         """The bucket with its stored plan. ``inexact`` gains what changed bits."""
-        plan_file = plans.plan_file(frames, precision)
-
-        def replay() -> _Replay:
-            bucket = self.bucket(frames)
-            plan = (
-                Plan.load(plan_file)
-                if precision == "fp16"
-                else plans.in_integers(frames, bucket, _ONE_OUTPUT)
-            )
-            done = rewrite(bucket, plan=plan)
-            if done.summary.regions_rewritten < len(plan.choices):
-                raise CheckFailed(f"The plan for {frames} frames fails its check here. Tune again.")
-            return _Replay(done.model, done.summary.inexact)
-
-        key = ("export", assets.manifest().sha256, sha256_file(plan_file), frames)
-        replayed = stage(f"Replaying the plan for {frames} frames", key, _Replay, replay)
+        title = f"Replaying the plan for {frames} frames"
+        replayed = stage(title, self._replay, plans.plan_file(frames, precision), frames, precision)
         self.inexact += [name for name in replayed.inexact if name not in self.inexact]
         return Model(replayed.proto)
+
+    def cache_key(self) -> object:
+        return assets.manifest().sha256
+
+    def _replay(self, plan_file: Path, frames: int, precision: Precision) -> _Replay:
+        bucket = self.bucket(frames)
+        plan = (
+            Plan.load(plan_file)
+            if precision == "fp16"
+            else plans.in_integers(frames, bucket, _ONE_OUTPUT)
+        )
+        done = rewrite(bucket, plan=plan)
+        if done.summary.regions_rewritten < len(plan.choices):
+            raise CheckFailed(f"The plan for {frames} frames fails its check here. Tune again.")
+        return _Replay(done.model, done.summary.inexact)
 
 
 def export(

@@ -95,7 +95,7 @@ def stock_model(runner: Runner, local: StrPath | None) -> Path:
 
 def _last_seen(data: Data) -> Slot[bytes]:
     """The stock model's path. A package names no folder of this computer, so the cache does."""
-    return Slot(("stock", data.sha256), bytes, code="piper")
+    return Slot("stock", bytes, data.sha256, lasting=True)
 
 
 def _digest(path: Path) -> str:

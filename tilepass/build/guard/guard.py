@@ -25,9 +25,8 @@ from tilepass.build.guard.trial import Trial
 from tilepass.chips import Chip
 from tilepass.model.load import Model
 from tilepass.model.types import TensorType
-from tilepass.model.weights import fingerprint
 from tilepass.runner.package import SPARE_OUTPUT
-from tilepass.stages import feeds_key, stage
+from tilepass.stages import stage
 from tilepass.support.limits import EMULATE_SECONDS
 from tilepass.targets.htp.emulator import run_emulated
 
@@ -60,8 +59,7 @@ def guard_model(
 def _tapped(graph: Shipped) -> Tapped:
     renamed = with_window_names(graph.model)
     trial, tap = Trial.of(graph, renamed), tap_integers if graph.is_integer else tap_floats
-    key = ("taps", fingerprint(renamed), feeds_key(*trial.samples))
-    return stage("", key, Tapped, lambda: tap(renamed, trial))
+    return stage("", tap, renamed, trial)
 
 
 def _limits(graph: Shipped, min_snr: float, chip: Chip | None) -> Limits:
@@ -69,15 +67,10 @@ def _limits(graph: Shipped, min_snr: float, chip: Chip | None) -> Limits:
     trial, exact = Trial.of(graph, renamed), with_window_names(graph.float_model)
     if (padding_of(exact).flops or inf) > _MOST_FLOPS_EMULATED:
         chip = None
-
-    def find() -> Limits:
-        emulator = None
-        if chip:
-            emulator = partial(run_emulated, renamed, seconds=EMULATE_SECONDS, chip=chip)
-        return probe(exact, renamed if graph.is_integer else None, trial, min_snr, emulator)
-
-    key = ("limits", fingerprint(renamed), feeds_key(*trial.samples), min_snr, chip and chip.name)
-    return stage(f"Finding the range that {graph.stem} holds", key, Limits, find)
+    emulator = partial(run_emulated, renamed, seconds=EMULATE_SECONDS, chip=chip) if chip else None
+    integers = renamed if graph.is_integer else None
+    title = f"Finding the range that {graph.stem} holds"
+    return stage(title, probe, exact, integers, trial, min_snr, emulator)
 
 
 class _GuardNodes(HostNodes):

@@ -12,14 +12,14 @@ from tilepass.model.weights import fingerprint
 from tilepass.stages import Slot
 from tilepass.support import children
 from tilepass.targets.htp import session
-from tilepass.targets.htp.compiler import CODE, compiler_version
+from tilepass.targets.htp.compiler import compiler_version
 from tilepass.targets.htp.logs import read_profile
 
 
 def simulate_many(models: Sequence[Model], seconds: float, chip: Chip) -> list[float | None]:
     """Milliseconds. None where a model was not compiled in time, or has an op with no price."""
     setting = (chip.timed_soc_model, session.options_for(chip, timed=True), compiler_version())
-    slots = [Slot(("time", fingerprint(m), *setting), dict[str, int], CODE) for m in models]
+    slots = [Slot("time", dict[str, int], fingerprint(m), *setting) for m in models]
     profiles = [slot.read() for slot in slots]
     with children.workspace() as root:
         folders = {n: root / str(n) for n, profile in enumerate(profiles) if profile is None}

@@ -10,10 +10,13 @@ from tilepass.chips import Chip
 from tilepass.model.load import Model
 from tilepass.model.runtime import Staged
 from tilepass.model.staging import stage
+from tilepass.model.weights import fingerprint
+from tilepass.stages import Slot
 from tilepass.support import children
 from tilepass.support.errors import OutsideFailure
 from tilepass.support.limits import COMPILE_SECONDS
 from tilepass.targets.htp import session
+from tilepass.targets.htp.compiler import compiler_version
 from tilepass.targets.htp.failures import explain
 from tilepass.targets.htp.precision import check_precision
 
@@ -60,6 +63,12 @@ def compile_binaries(graphs: Mapping[str, Model], chip: Chip, apart: bool = Fals
 
 
 def _compile_together(graphs: Mapping[str, Model], chip: Chip, file: str) -> Binaries:
+    digests = {name: fingerprint(model) for name, model in graphs.items()}
+    slot = Slot("binaries", Binaries, digests, file, provider_options(chip), compiler_version())
+    return slot.get(f"Compiling for the {chip}", lambda: _run_compiler(graphs, chip, file))
+
+
+def _run_compiler(graphs: Mapping[str, Model], chip: Chip, file: str) -> Binaries:
     with children.workspace() as folder:
         staged = [stage(model, folder / name) for name, model in graphs.items()]
         (out := folder / "out").mkdir()

@@ -19,8 +19,6 @@ from tilepass.targets.htp.precision import check_precision
 from tilepass.targets.measurement import Measurement, Status
 
 log = logging.getLogger(__name__)
-# The only source that a cached compile or emulation depends on: its key holds the whole model.
-CODE = "targets/htp"
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ def _compile(
 ) -> Compiled:
     soc = chip.timed_soc_model if timed else chip.soc_model
     options = session.options_for(chip, timed)
-    slot = Slot(("compile", digest, soc, options, compiler_version()), Compiled, CODE)
+    slot = Slot("compile", Compiled, digest, soc, options, compiler_version())
     with slot.locked():
         compiled = slot.read()
         # A time-out answers only for a limit that is no longer.

@@ -1,7 +1,7 @@
 """Runs a static model in Qualcomm's emulation of Hexagon's arithmetic. Results are cached."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 
 from tilepass.checks.execute import Outputs, exposing
@@ -15,7 +15,8 @@ from tilepass.stages import Slot, feeds_key
 from tilepass.support import children
 from tilepass.support.errors import OutsideFailure
 from tilepass.targets.htp import session
-from tilepass.targets.htp.compiler import CODE, compiler_version
+from tilepass.targets.htp.binaries import provider_options
+from tilepass.targets.htp.compiler import compiler_version
 from tilepass.targets.htp.failures import explain
 from tilepass.targets.htp.precision import check_precision
 
@@ -37,10 +38,8 @@ def run_emulated_each(
     chip: Chip,
 ) -> list[Outputs]:
     """The outputs for each of ``feeds``, from one compile, within ``seconds`` in all."""
-    key = ("emulation", fingerprint(model), chip.soc_model, session.options_for(chip))
-    slots = [
-        Slot((*key, compiler_version(), feeds_key(one)), dict[str, Array], CODE) for one in feeds
-    ]
+    graph = fingerprint(model)
+    slots = [emulation_slot(graph, provider_options(chip), one) for one in feeds]
     with slots[0].locked() if slots else nullcontext():
         results = {n: stored for n, slot in enumerate(slots) if (stored := slot.read())}
         if missing := [n for n in range(len(feeds)) if n not in results]:
@@ -49,6 +48,14 @@ def run_emulated_each(
                 slots[n].write(outputs)
                 results[n] = outputs
     return [results[n] for n in range(len(feeds))]
+
+
+def emulation_slot(
+    graph: object, options: Mapping[str, str], feeds: Feeds
+) -> Slot[dict[str, Array]]:
+    """``graph`` stands for the bytes that run."""
+    key = graph, sorted(options.items()), compiler_version(), feeds_key(feeds)
+    return Slot("emulation", dict[str, Array], *key)
 
 
 def emulate_inside(

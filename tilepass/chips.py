@@ -1,18 +1,26 @@
-"""The chips that tilepass compiles for. docs/hexagon.md gives the sources."""
+"""The chips that tilepass compiles for. docs/hexagon.md gives the sources of chips.csv."""
 
+import csv
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
 
 from tilepass.support.errors import BadInput
 
 # For each architecture that has a cycle model, the ``soc_model`` of a chip that carries it.
 _CYCLE_MODELS = {68: "62", 73: "52", 81: "72"}
 _SHARES_WEIGHTS_FROM, _MOST_GRAPHS_SHARING = 73, 64
+_16_BIT_WEIGHTS_FROM = 73
 
 
 @dataclass(frozen=True)
 class Chip:
-    """A Snapdragon. ``arch`` is its Hexagon version, and ``device`` its name on AI Hub."""
+    """A Snapdragon. ``arch`` is its Hexagon version, and ``device`` its name on AI Hub.
+
+    It is also sold as ``alias``, and it runs the binaries of its ``twin``.
+    """
 
     name: str
     marketing_name: str
@@ -21,6 +29,8 @@ class Chip:
     vtcm_mb: int
     fp16: bool
     device: str
+    alias: str = ""
+    twin: str = ""
 
     @property
     def vtcm_bytes(self) -> int:
@@ -34,9 +44,13 @@ class Chip:
         return 81 if self.arch > 81 else 73
 
     @property
-    def kind(self) -> tuple[int, int, bool]:
-        """Chips that are timed alike and hold as much get the same schedule."""
-        return self.timed_arch, self.vtcm_mb, self.fp16
+    def has_16_bit_weights(self) -> bool:
+        return self.arch >= _16_BIT_WEIGHTS_FROM
+
+    @property
+    def kind(self) -> tuple[int, int, bool, bool]:
+        """Chips that are timed alike, hold as much and have the same forms share a schedule."""
+        return self.timed_arch, self.vtcm_mb, self.fp16, self.has_16_bit_weights
 
     @property
     def timed_soc_model(self) -> str:
@@ -44,8 +58,10 @@ class Chip:
 
     @property
     def whose_time(self) -> str:
+        if self.timed_soc_model == self.soc_model:
+            return f"the {self.name.upper()}'s own"
         if self.timed_arch == self.arch:
-            return f"another V{self.arch}'s, since the {self.name.upper()} has no cycle model"
+            return f"another V{self.arch}'s, which has a cycle model"
         return f"a V{self.timed_arch}'s, since no V{self.arch} has a cycle model"
 
     def shares_weights(self, graphs: int) -> bool:
@@ -53,49 +69,57 @@ class Chip:
         return self.arch >= _SHARES_WEIGHTS_FROM and 1 < graphs <= _MOST_GRAPHS_SHARING
 
     def __str__(self) -> str:
-        return f"{self.name.upper()} ({self.marketing_name}, V{self.arch})"
+        sold_as = f"{self.marketing_name}, " if self.marketing_name else ""
+        return f"{self.name.upper()} ({sold_as}V{self.arch})"
 
 
-CHIPS = {
-    chip.name: chip
-    for chip in (
-        Chip("sm8450", "8 Gen 1", "36", 69, 8, True, "Samsung Galaxy S22 5G"),
-        Chip("sm8550", "8 Gen 2", "43", 73, 8, True, "Samsung Galaxy S23"),
-        Chip("sm8650", "8 Gen 3", "57", 75, 8, True, "Samsung Galaxy S24"),
-        Chip("sm8750", "8 Elite", "69", 79, 8, True, "Samsung Galaxy S25"),
-        Chip("sm8850", "8 Elite Gen 5", "87", 81, 8, True, "Samsung Galaxy S26"),
-        Chip("sm8950", "8 Elite Gen 6", "113", 85, 8, True, "Snapdragon 8 Elite Gen 6 QRD"),
-        Chip(
-            "sm8975",
-            "8 Elite Extreme Gen 6",
-            "103",
-            85,
-            12,
-            True,
-            "Snapdragon 8 Elite Extreme Gen 6 QRD",
-        ),
-        Chip("sc8380xp", "X Elite", "60", 73, 8, True, "Snapdragon X Elite CRD"),
-        Chip("sc8480xp", "X2 Elite", "88", 81, 8, True, "Snapdragon X2 Elite CRD"),
-        Chip("qcs8550", "QCS8550", "66", 73, 8, True, "QCS8550 (Proxy)"),
-        Chip("qcs6490", "QCS6490", "93", 68, 2, False, "Dragonwing RB3 Gen 2 Vision Kit"),
-        Chip("sm7750", "7 Gen 4", "86", 73, 4, False, "Snapdragon 7 Gen 4 QRD"),
-    )
-}
+def _listed() -> Iterator[Chip]:
+    """The Java library reads the same table."""
+    lines = Path(__file__).with_suffix(".csv").read_text("utf-8").splitlines()
+    for row in csv.DictReader(lines):
+        arch, vtcm_mb, fp16 = int(row.pop("arch")), int(row.pop("vtcm_mb")), row.pop("fp16")
+        yield Chip(arch=arch, vtcm_mb=vtcm_mb, fp16=fp16 == "yes", **row)
+
+
+CHIPS = {chip.name: chip for chip in _listed()}
 DEFAULT_CHIP = CHIPS["sm8550"]
 NO_CHIP = "none"  # As --chip, for a package that runs on the CPU alone.
 ChipSource = Chip | str
 
 
 def find_chip(name: ChipSource) -> Chip:
-    """A chip by its part number or marketing name, in any case and spacing."""
+    """A chip by its part number, as a phone reports it, or by its marketing name."""
     if isinstance(name, Chip):
         return name
-    for chip in CHIPS.values():
-        if _plain(name) in (chip.name, _plain(chip.marketing_name)):
-            return chip
-    known = ", ".join(f"{chip.name} ({chip.marketing_name})" for chip in CHIPS.values())
-    raise BadInput(f"There is no chip {name!r}. Give --chip one of: {known}.")
+    known = {
+        _plain(one): chip
+        for chip in CHIPS.values()
+        for one in (chip.name, chip.alias, chip.marketing_name)
+        if one
+    }
+    # A P stands for no modem, and the letters after a hyphen for a speed grade.
+    part = _plain(re.sub(r"-(\w-)?\w\w$", "", name.strip()))
+    for spelling in (_plain(name), part, part.removesuffix("p")):
+        if spelling in known:
+            return known[spelling]
+    near = dict.fromkeys(known[one] for one in get_close_matches(_plain(name), known))
+    raise BadInput(
+        f"There is no chip {name!r} with an NPU that the compiler knows. Give --chip a part number "
+        f"or a name, such as {' or '.join(map(str, near or [DEFAULT_CHIP]))}."
+    )
+
+
+def binary_for(name: str, built: Collection[str]) -> str | None:
+    """Which of the chips that were ``built`` for has the binary that the chip ``name`` runs."""
+    chip = find_chip(name)
+    return next((one for one in (chip.name, chip.twin) if one in built), None)
+
+
+def tightest(chips: Sequence[Chip]) -> Chip:
+    """What to search for, so that the plan fits all of ``chips``."""
+    oldest = min(chips, key=lambda c: (c.has_16_bit_weights, c.fp16, c.vtcm_mb, c.timed_arch))
+    return replace(oldest, vtcm_mb=min(c.vtcm_mb for c in chips), fp16=all(c.fp16 for c in chips))
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"qualcomm|snapdragon|dragonwing|[\W_]", "", name.lower())
+    return re.sub(r"qualcomm|snapdragon|dragonwing|[\W_]", "", name.lower().replace("+", "plus"))

@@ -11,7 +11,7 @@ from tests.helpers import layers, planned
 from tilepass import bucket
 from tilepass.checks.compare import snr_db
 from tilepass.checks.samples import Samples
-from tilepass.chips import DEFAULT_CHIP
+from tilepass.chips import CHIPS, DEFAULT_CHIP
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
@@ -108,6 +108,23 @@ def test_a_layer_norm_and_a_spelled_out_gelu_run_in_the_emulator():
     graph, _, scales = calibrated(model, layers.noise(4))
     (feeds,) = layers.noise(1, seed=1)
     assert snr_db(run(model, feeds), emulated_run(quantise(graph, scales), feeds)[y]) > 50
+
+
+@pytest.mark.parametrize("chip", ["sm8450", "qcs6490"])
+def test_a_narrow_plan_is_as_accurate_on_a_chip_with_no_16_bit_weights(chip, tmp_path):
+    """Where a scale does not fit the chip's 11 bits, each of these layers keeps some 48 dB."""
+    net = layers.Layers(8, 64)
+    channels = net.conv("x", 8, 32, 3)
+    x = net.op("Transpose", channels, perm=[0, 2, 1])
+    x = net.op("LayerNormalization", x, *net.random.standard_normal((2, 32)))
+    x = net.op("MatMul", x, net.random.standard_normal((32, 32)) / 6)
+    model = net.model(y := net.op("MatMul", x, channels))
+    graph, schedule = Graph(load(model)), replace(EMPTY, integers=Integers(narrow=True))
+    plan = calibrate(graph, bind(schedule, graph), Samples.fitted(layers.noise(4), graph.model))
+    (tmp_path / "p.json").write_text(plan.to_json())
+    assert plan.to_fields()["version"] == 4 and plan.schedule.integers.narrow
+    integer, (feeds,) = lower(graph, Plan.load(tmp_path / "p.json")).model, layers.noise(1, seed=1)
+    assert snr_db(run(model, feeds), run_emulated(integer, feeds, 600, CHIPS[chip])[y]) > 58
 
 
 def test_there_is_room_for_a_louder_input_and_clipping_past_it_is_found():

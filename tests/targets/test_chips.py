@@ -3,7 +3,7 @@ import json
 import pytest
 
 import tilepass
-from tilepass.chips import CHIPS, find_chip
+from tilepass.chips import CHIPS, binary_for, find_chip, tightest
 
 
 @pytest.mark.parametrize(
@@ -14,15 +14,34 @@ from tilepass.chips import CHIPS, find_chip
         ("Snapdragon® 8 Gen 2", "sm8550"),
         ("x-elite", "sc8380xp"),
         ("8gen1", "sm8450"),
+        ("8+ Gen 1", "sm8475"),
+        ("SM8750P", "sm8750"),
+        ("SM8750-3-AB", "sm8750"),
+        ("SM8850L", "sm8850l"),
+        ("QCM8550", "qcs8550"),
+        ("SC8380XP", "sc8380xp"),
     ],
 )
 def test_a_chip_is_found_as_people_write_it(typed, name):
     assert find_chip(typed) is CHIPS[name]
 
 
-def test_an_unknown_chip_is_refused_with_the_known_ones():
-    with pytest.raises(tilepass.BadInput, match=r"no chip 'sm9999'.*sm8550 \(8 Gen 2\)"):
-        find_chip("sm9999")
+@pytest.mark.parametrize(("typed", "near"), [("8 Gen 33", "SM8650"), ("", "SM8550")])
+def test_an_unknown_chip_is_refused_with_those_near_it(typed, near):
+    with pytest.raises(tilepass.BadInput, match=f"no chip '{typed}'.*{near}"):
+        find_chip(typed)
+
+
+def test_a_chip_runs_its_own_binary_or_else_its_twins():
+    assert binary_for("QCM8550", ["sm8450", "sm8550"]) == "sm8550"
+    assert binary_for("SM8550P", ["qcs8550", "sm8550"]) == "sm8550"
+    assert binary_for("SM8650", ["sm8550"]) is None
+
+
+def test_a_search_serves_only_chips_with_its_forms():
+    assert len({CHIPS[name].kind for name in ("sa8295", "sm8450", "sm8550")}) == 3
+    both = tightest([CHIPS["sm7750"], CHIPS["sm8450"]])
+    assert (both.vtcm_mb, both.fp16, both.has_16_bit_weights) == (4, False, False)
 
 
 @pytest.mark.parametrize(

@@ -60,9 +60,12 @@ def test_fp16_comes_back_if_integers_miss_the_snr():
     assert "Integers do not win" in done.summary.why and done.summary.integers.clipped
 
 
-def test_a_chip_with_no_fp16_gets_integers():
-    done = tilepass.tune(one_conv(), inputs=layers.noise(2, 256), chip="qcs6490")
-    assert done.summary.precision == "int16" and done.summary.emulated_snr_db >= 40
+@pytest.mark.parametrize(("chip", "precision"), [("qcs6490", None), ("sm8450", "int16")])
+def test_a_chip_with_no_fp16_or_no_16_bit_weights_gets_integers(chip, precision):
+    inputs = layers.noise(2, 256)
+    done = tilepass.tune(one_conv(), inputs=inputs, chip=chip, precision=precision, min_snr=55)
+    assert any(rung.snr_db > 55 for rung in done.summary.integers.rungs)
+    assert chip == "sm8450" or (done.summary.precision == "int16" and done.plan.integers.narrow)
 
 
 @pytest.mark.parametrize(

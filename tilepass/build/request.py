@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from tilepass.build import destination
 from tilepass.build.drop_in import destination as drop_in
-from tilepass.chips import DEFAULT_CHIP, NO_CHIP, Chip, ChipSource, find_chip
+from tilepass.chips import DEFAULT_CHIP, NO_CHIP, Chip, ChipSource, find_chip, tightest
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.passes.plan import Choice, Plan
@@ -128,8 +128,7 @@ class Settings:
     @property
     def tightest(self) -> Chip:
         """One plan serves every chip, so it is made for the one that can do least."""
-        chips = self.chips or [DEFAULT_CHIP]
-        return min(chips, key=lambda chip: (chip.fp16, chip.vtcm_mb, chip.timed_arch))
+        return tightest(self.chips or [DEFAULT_CHIP])
 
 
 def check_request(

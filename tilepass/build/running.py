@@ -13,7 +13,6 @@ import numpy as np
 
 from tilepass.build.drop_in.runner import DropInRunner
 from tilepass.checks.feeds import FeedSource, read_npz
-from tilepass.chips import NO_CHIP, find_chip
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
 from tilepass.runner.package import MANIFEST
@@ -83,8 +82,6 @@ def open_runner(
     guard: bool = False,
 ) -> Runner:
     """A ``Runner`` of a package or a drop-in. ``chip`` may be a marketing name."""
-    if chip is not None and chip.lower() != NO_CHIP:
-        chip = find_chip(chip).name
     kind = DropInRunner if Path(package).is_file() else Runner
     return kind(package, on, chip, threads, executor or isolated(), guard)
 

@@ -111,6 +111,9 @@ def _from_package(folder: Path, step: str, structure: Structure, settings: Setti
         )
     nearest = min(usable, key=lambda plan: _distance(plan, structure))
     schedule = replace(nearest.schedule, repair=True, hazards=EVERY_HAZARD)
+    if schedule.integers:
+        narrow = not settings.tightest.has_16_bit_weights
+        schedule = replace(schedule, integers=replace(schedule.integers, narrow=narrow))
     return Known([schedule], f"the schedule of {folder.resolve().name}")
 
 

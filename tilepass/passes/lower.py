@@ -172,11 +172,10 @@ def _equalise(state: Lowered, plan: Plan) -> Lowered:
 
 def _fold(state: Lowered, plan: Plan) -> Lowered:
     graph, dense = state.graph, set[str]()
-    if plan.integers:
-        kinds = plan.integers.weights
-        if unknown := sorted(kinds.keys() - graph.producer.keys()):
+    if integers := plan.integers:
+        if unknown := sorted(integers.weights.keys() - graph.producer.keys()):
             raise Refusal(f"no layer makes the value {unknown[0]!r}")
-        dense = {name for name in graph.producer if kinds.get(state.origin(name), "16") == "16"}
+        dense = {name for name in graph.producer if integers.weights_of(state.origin(name)) == "16"}
     done = fold_through(graph, plan.fold_convs or DEFAULT_ROWS, dense, plan.has_new_forms)
     origins = {new: state.origin(old.output) for old, convs in done.convs.items() for new in convs}
     return replace(
@@ -212,13 +211,13 @@ def _integer_norms(state: Lowered, plan: Plan) -> Lowered:
 
 def _quantise(state: Lowered, plan: Plan) -> Lowered:
     """Spends the graph that it is given."""
-    assert plan.integers is not None
-    kinds = plan.integers.weights
+    integers = plan.integers
+    assert integers is not None
 
     def weights(node: Node) -> Weights:
-        return kinds.get(state.origin(node.output), "16")
+        return integers.weights_of(state.origin(node.output))
 
-    model = to_qdq(state.graph, plan.integers.ranges, weights, plan.has_new_forms)
+    model = to_qdq(state.graph, integers.ranges, weights, plan.has_new_forms, integers.narrow)
     return replace(state, graph=Graph(model), in_integers=True)
 
 

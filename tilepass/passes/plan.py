@@ -82,6 +82,7 @@ class Integers:
     usual mean of each channel, for the values that are centred before a masked norm, and ``gains``
     what makes the channels of an activation alike. ``tight`` asks the calibration for little
     headroom. ``forms`` is the edition of the integer forms whose values the calibration names.
+    A ``narrow`` plan has the forms of a chip with no 16-bit weights.
     """
 
     weights: dict[str, Weights] = field(default_factory=dict)
@@ -90,6 +91,11 @@ class Integers:
     tight: bool = False
     gains: dict[str, list[float]] = field(default_factory=dict)
     forms: int = NEWEST_FORMS
+    narrow: bool = False
+
+    def weights_of(self, layer: str) -> Weights:
+        kind = self.weights.get(layer, "16")
+        return "8+8" if self.narrow and kind == "16" else kind
 
     def __post_init__(self) -> None:
         if not FIRST_FORMS <= self.forms <= NEWEST_FORMS:
@@ -124,7 +130,7 @@ class Plan(Edited):
     """
 
     FORMAT = "tilepass.plan"
-    VERSION = 3
+    VERSION = 4
 
     model: str = ""
     fingerprint: str = ""
@@ -168,13 +174,15 @@ class Plan(Edited):
                     fields.pop(name, None)
                 else:
                     fields["version"] = version
-        for name in ("tight", "gains") if self.integers else ():
+        for name in ("tight", "gains", "narrow") if self.integers else ():
             if not getattr(self.integers, name):
                 fields["integers"].pop(name, None)
         if self.integers and self.integers.forms == FIRST_FORMS:
             fields["integers"].pop("forms", None)
         elif self.integers:
-            fields["integers"]["forms"], fields["version"] = self.integers.forms, self.VERSION
+            fields["integers"]["forms"], fields["version"] = self.integers.forms, 3
+        if self.integers and self.integers.narrow:
+            fields["version"] = 4
         return fields
 
     @property
@@ -195,7 +203,8 @@ class Plan(Edited):
     @property
     def schedule(self) -> Self:
         """The plan without its calibration. A new one is made for the newest forms."""
-        integers = self.integers and Integers(self.integers.weights, tight=self.integers.tight)
+        own = self.integers
+        integers = own and Integers(own.weights, tight=own.tight, narrow=own.narrow)
         return replace(self, integers=integers)
 
 

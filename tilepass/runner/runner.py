@@ -11,7 +11,7 @@ from typing import Self, get_args
 
 import numpy as np
 
-from tilepass.chips import NO_CHIP
+from tilepass.chips import NO_CHIP, binary_for
 from tilepass.runner import sessions
 from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
 from tilepass.runner.package import SPARE_OUTPUT, HostStep, NpuStep, Package, StaticGraph, Tensor
@@ -263,12 +263,13 @@ class Runner:
             )
         if chip is None and self.on == "npu" and len(chips) > 1:
             raise BadInput(f"This package is for {', '.join(chips)}. Name this one with --chip.")
-        if chip is not None and chip.lower() not in chips:
+        found = chips[0] if chip is None else binary_for(chip, chips)
+        if found is None:
             raise BadInput(
                 f"This package has no binary for {chip}, only for {', '.join(chips)}. "
                 f"Choose one of those, or build again with --chip {chip}."
             )
-        return chips[0] if chip is None else chip.lower()
+        return found
 
     def _checked(self, feeds: Feeds) -> dict[str, Array]:
         inputs = self.package.inputs

@@ -16,6 +16,7 @@ _LARGEST_BIAS = 2.0**30
 # The matrix unit cuts the low bits off its sums. They lose this much on average, in the product of
 # the input's step and the weights'.
 MEAN_DROPPED = {8: 2**7, 16: 3 * 2**14}
+_NARROW_SCALE_BITS = 11
 
 
 class Plane(NamedTuple):
@@ -38,10 +39,23 @@ def finest_steps(bias: Array | None, input_step: float, output_step: float) -> A
     return np.asarray(np.maximum(_SMALLEST_RATIO * output_step, room) / input_step)
 
 
-def plane(kernel: Array, bits: int, finest: Array, per_channel: bool = True) -> Plane:
+def held_exactly(steps: Array, unit: float) -> Array:
+    """The nearest weight steps whose ratio to ``unit``, output step / input step, has 11 bits.
+
+    V68 and V69 round that ratio so, and the error shifts each result by up to 16 of its steps.
+    """
+    fraction, exponent = np.frexp(steps / np.float64(unit))
+    whole = np.round(np.ldexp(fraction, _NARROW_SCALE_BITS))
+    return np.asarray(np.ldexp(whole, exponent - _NARROW_SCALE_BITS) * unit, np.float32)
+
+
+def plane(
+    kernel: Array, bits: int, finest: Array, per_channel: bool = True, unit: float | None = None
+) -> Plane:
     top = TOP[bits]
     steps = np.maximum(np.abs(kernel).reshape(len(kernel), -1).max(1) / top, finest.max())
     steps = np.asarray(steps if per_channel else steps.max(), np.float32)
+    steps = held_exactly(steps, unit) if unit else steps
     levels = np.clip(np.round(kernel / _column(steps, kernel)), -top, top)
     return Plane(levels.astype(f"int{bits}"), steps)
 

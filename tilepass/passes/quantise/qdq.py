@@ -25,6 +25,7 @@ from tilepass.passes.quantise.kernels import (
     Weights,
     finest_steps,
     fits_8_bits,
+    held_exactly,
     plane,
 )
 from tilepass.passes.quantise.parameters import QuantParams, Range, hull
@@ -58,11 +59,13 @@ def to_qdq(
     ranges: Mapping[str, Range],
     weights: Callable[[Node], Weights],
     new_forms: bool,
+    narrow: bool,
 ) -> Model:
     """Spends ``graph``. Raises Refusal if ``ranges`` lacks one of ``needs_range``.
 
     With ``new_forms``, a MatMul's computed matrix is signed, or Hexagon would keep only 8 of its
     bits, a Conv's bias makes up for what its sums drop, and a long sum goes an axis at a time.
+    A ``narrow`` chip takes no 16-bit operand in the place of weights.
     """
     if unknown := [node for node in graph.nodes if not graph.type(node.output).dtype]:
         raise Refusal(
@@ -75,7 +78,9 @@ def to_qdq(
         if not any(_is_data(name, graph) for name in (*node.reads, *node.outputs)):
             writer.builder.keep(node)
         elif rule_of(node.op).is_layer and graph.constant(node.input(1)) is not None:
-            writer.product(node, weights(node), new_forms)
+            writer.product(node, weights(node), new_forms, narrow)
+        elif narrow and node.op in _NARROW_FORMS:
+            _NARROW_FORMS[node.op](writer, node)
         else:
             writer.other(node, new_forms)
     return writer.builder.finish(in_place=True)
@@ -141,16 +146,61 @@ class _Writer:
         levels = np.clip(np.round(values.astype(np.float64) / steps), -(2**31), 2**31 - 1)
         return self.signed(Plane(levels.astype(np.int32), steps), f"{stem}/bias")
 
-    def as_weights(self, name: str) -> str:
+    def as_weights(self, name: str, bits: int = 16, unit: float | None = None) -> str:
         """A computed value, rounded again to the signed integers that constant weights have."""
-        step = np.array(np.abs(self.params[name].range).max() / TOP[16], np.float32)
+        step = np.array(np.abs(self.params[name].range).max() / TOP[bits], np.float32)
+        step = held_exactly(step, unit) if unit else step
         constants = [
-            self.builder.constant(a, f"{name}/signed") for a in (step, np.zeros((), np.int16))
+            self.builder.constant(a, f"{name}/signed") for a in (step, np.zeros((), f"int{bits}"))
         ]
         levels = self.builder.op(
             "QuantizeLinear", [self.operand(name), *constants], f"{name}/signed"
         )
         return self.builder.op("DequantizeLinear", [levels, *constants], f"{name}/signed")
+
+    def op(
+        self, op_type: str, inputs: list[str], params: QuantParams, stem: str, out: str = ""
+    ) -> str:
+        """A new node, whose result is rounded to ``params``."""
+        result = self.rounded(self.builder.op(op_type, inputs, f"{stem}/{op_type}"), params, out)
+        self.params[result] = params
+        return result
+
+    def matmul_in_planes(self, node: Node) -> None:
+        """The computed matrix as two 8-bit planes: itself, rounded, and what that left out."""
+        name, data, matrix = node.output, self.operand(node.input(0)), node.input(1)
+        self.operand(matrix)
+        params, peak = self._params_of(name, node), np.abs(self.params[matrix].range).max()
+        unit = params.scale / self.params[node.input(0)].scale
+        high, half_step = self.as_weights(matrix, 8, unit), peak / TOP[8] / 2
+        coarse = self.rounded(high, QuantParams.over(-peak, peak))
+        rest = self.op(
+            "Sub", [self.operand(matrix), coarse], QuantParams.over(-half_step, half_step), name
+        )
+        low = self.as_weights(rest, 8, unit)
+        parts = [
+            self.op("MatMul", [data, high], params, name),
+            self.op("MatMul", [data, low], QuantParams(params.scale, 2**15), name),
+        ]
+        self.op("Add", parts, params, name, name)
+
+    def norm_then_scale(self, node: Node) -> None:
+        """The norm's own scale is one, which 8 bits hold exactly."""
+        name, shape = node.output, self.graph.shape(node.input(0))[node.attribute("axis", -1) :]
+        data, scale = map(self.operand, node.inputs[:2])
+        ones = Plane(np.ones([known_size([n]) for n in shape], np.uint8), np.array(1, np.float32))
+        zeros = self.bias(0 * ones.levels, np.array(self.params[node.input(0)].scale, "f4"), name)
+        stem, peak = self.builder.fresh(f"{name}/normal"), np.sqrt(known_size(shape))
+        self.builder.clone(node, [data, self.signed(ones, f"{name}/ones"), zeros], stem)
+        inputs = [self.rounded(stem, QuantParams.over(-peak, peak)), scale]
+        params = self._params_of(name, node)
+        if not node.input(2):
+            self.op("Mul", inputs, params, name, name)
+            return
+        shift = self.operand(node.input(2))
+        (low, high), (least, most) = params.range, self.params[node.input(2)].range
+        scaled = self.op("Mul", inputs, QuantParams.over(low - most, high - least), name)
+        self.op("Add", [scaled, shift], params, name, name)
 
     def other(self, node: Node, new_forms: bool) -> None:
         if node.op == "Identity" and node.output not in self.graph.outputs:
@@ -215,7 +265,7 @@ class _Writer:
         widest = (params for params in sources if params.range == hull(ends))
         return next(widest, None) or QuantParams.over(*hull(ends))
 
-    def product(self, node: Node, weights: Weights, unbiased: bool) -> None:
+    def product(self, node: Node, weights: Weights, unbiased: bool, narrow: bool) -> None:
         """A Conv, a Gemm or the like, with constant weights."""
         graph, name = self.graph, node.output
         kernel, bias = graph.array(node.input(1)), graph.array(node.input(2))
@@ -245,13 +295,18 @@ class _Writer:
             self.builder.clone(node, inputs, stem, stem if role == "low" else "")
             return self.rounded(stem, onto, out)
 
-        high = plane(kernel, 16 if weights == "16" else 8, finest, per_channel)
+        unit = params.scale / step if narrow else None
+        high = plane(kernel, 16 if weights == "16" else 8, finest, per_channel, unit)
         if weights != "8+8":
             emit(high, bias, params, "real", name)
             return
-        low = plane(kernel - high.values(), 8, finest_steps(None, step, params.scale), per_channel)
+        finest = finest_steps(None, step, params.scale)
+        low = plane(kernel - high.values(), 8, finest, per_channel, unit)
         parts = [
             emit(high, bias, params, "high"),
             emit(low, None, QuantParams(params.scale, 2**15), "low"),
         ]
         self.rounded(self.builder.op("Add", parts, f"{name}/real"), params, name)
+
+
+_NARROW_FORMS = {"MatMul": _Writer.matmul_in_planes, "LayerNormalization": _Writer.norm_then_scale}

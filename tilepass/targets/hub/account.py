@@ -98,6 +98,7 @@ class Account:
             others = {device.name for device in self.client.get_devices(attributes=core)}
         kind = f"V{chip.arch}"
         fault = f"{name!r} is not a Hexagon {kind}" if named else f"AI Hub has no device {name!r}"
+        fault = fault if name else f"tilepass knows no device of AI Hub with the {chip}"
         offer = ", ".join(sorted(others)) or "none at present"
         own = next((one for one in CHIPS.values() if named and one.device == name), None)
         hint = f" Or, for that device, give --chip {own.name}." if own else ""

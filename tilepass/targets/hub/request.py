@@ -170,4 +170,4 @@ def dry_run(
     options = job_options(requests, chip)
     if qairt_version is not None:
         options = with_version(options, checked(qairt_version))
-    return DryRun(chip.device if device is None else device, options, uploads)
+    return DryRun(device or chip.device or "none: give --device", options, uploads)

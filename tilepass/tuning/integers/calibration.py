@@ -88,7 +88,8 @@ def calibrate(graph: Graph, schedule: Plan, samples: Sequence[Sample]) -> Plan:
     integers = Integers(centres=centres, gains=gains, tight=given.tight)
     arranged = prepared.resume(replace(plan, integers=integers), before="quantise")
     ranges = _ranges(arranged, samples, _headroom(samples, given.tight))
-    return replace(schedule, integers=replace(integers, weights=given.weights, ranges=ranges))
+    integers = replace(integers, weights=given.weights, ranges=ranges, narrow=given.narrow)
+    return replace(schedule, integers=integers)
 
 
 def arranged_for(graph: Graph, plan: Plan) -> Lowered:

@@ -30,24 +30,25 @@ def price(
     for node in layers:
         shapes = [graph.shape(name) for name in (*node.inputs[:2], node.output)]
         alike.setdefault(f"{node.op} {shapes} {node.proto.attribute}", []).append(node)
-    models = [model for nodes in alike.values() for model in _slices(nodes[0], graph, rows)]
+    kinds = [kind for kind in KINDS if kind != "16" or chip.has_16_bit_weights]
+    models = [one for nodes in alike.values() for one in _slices(nodes[0], graph, rows, kinds)]
     times = iter(simulate_many(models, seconds, chip))
     prices: dict[str, Prices] = {}
     for nodes in alike.values():
-        found = {kind: ms for kind in KINDS if (ms := next(times)) is not None}
+        found = {kind: ms for kind in kinds if (ms := next(times)) is not None}
         prices |= {node.output: found for node in nodes}
     return prices
 
 
-def uncalibrated(graph: Graph, rows: int, weights: dict[str, Weights]) -> Model:
+def uncalibrated(graph: Graph, rows: int, integers: Integers) -> Model:
     """A model to time, and not to run: every value has the same made-up range."""
-    plan = Plan(fold_convs=rows, integers=Integers(weights))
+    plan = Plan(fold_convs=rows, integers=integers)
     arranged = lower(graph, plan, before="quantise")
     ranges = dict.fromkeys(needs_range(arranged.graph), (-8.0, 8.0))
-    return arranged.resume(replace(plan, integers=Integers(weights, ranges))).model
+    return arranged.resume(replace(plan, integers=replace(integers, ranges=ranges))).model
 
 
-def _slices(node: Node, graph: Graph, rows: int) -> Iterator[Model]:
+def _slices(node: Node, graph: Graph, rows: int, kinds: list[Weights]) -> Iterator[Model]:
     """A 1×1 Conv from and to two channels stands on each side, so that transfers cost little."""
     nodes = [node, *trimming(node.output, graph)]
     source, result = node.input(0), nodes[-1].output
@@ -74,5 +75,6 @@ def _slices(node: Node, graph: Graph, rows: int) -> Iterator[Model]:
     )
     proto = graph.model.proto
     model = helper.make_model(body, opset_imports=proto.opset_import, ir_version=proto.ir_version)
-    for kind in KINDS:
-        yield uncalibrated(Graph(Model(model)), rows, {node.output: kind})
+    for kind in kinds:
+        integers = Integers({node.output: kind}, narrow="16" not in kinds)
+        yield uncalibrated(Graph(Model(model)), rows, integers)

@@ -10,7 +10,6 @@ from tilepass.passes.lower import lower
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.plan import Integers, Plan
-from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.compiler import simulate
@@ -51,11 +50,11 @@ class IntegerSearch:
         self._job, self._samples, self._graph = job, job.samples, Graph(job.model)
         self._trials = Trials(job)
         self._tried: dict[tuple[bool, int], Proposal] = {}  # By whether it is tight, and its step.
-        self._usual: dict[str, Weights] = {}
+        self._blank = Integers(narrow=not job.chip.has_16_bit_weights)
         self._layers: list[Node] = []
         self._one_plane_db: dict[str, float] = {}
         self._ladder = Ladder({}, {})
-        self._calibrated = Plan(integers=Integers())
+        self._calibrated = Plan(integers=self._blank)
         self._refusal = ""
         start = time.monotonic()
         self._seen = Scorer(job.model, self._samples.calibration[-1:])
@@ -80,7 +79,7 @@ class IntegerSearch:
         further = ladder.first_to_save(_CLEARLY_QUICKER * (best.estimate.ms or 0), step)
         if further is None:
             return []
-        integers = replace(best.plan.integers, weights=self._usual | ladder.weights(further))
+        integers = replace(best.plan.integers, weights=ladder.weights(further))
         return [replace(best.plan, integers=integers)]
 
     @property
@@ -123,8 +122,10 @@ class IntegerSearch:
             self._climb()
         if self._should_try_more():
             self._trial(TWO_PLANES)
+        if not whole_trade:
+            return
         last = len(self._ladder.order)
-        for step in (0, last, last // 2, last * 3 // 4) if whole_trade else ():
+        for step in (0, last, last // 2, last * 3 // 4):
             if 6 * self._trials.last_seconds < self._job.seconds_left():
                 self._trial(step)
 
@@ -141,7 +142,7 @@ class IntegerSearch:
         layers = [
             LayerCost(
                 node.label,
-                integers.weights.get(node.output, "16"),
+                integers.weights_of(node.output),
                 self._one_plane_db.get(node.output),
                 activations.get(node.output),
                 self._ladder.savings.get(node.output),
@@ -167,7 +168,7 @@ class IntegerSearch:
         self._layers = [
             n for n in graph.nodes if rule_of(n.op).is_convolution and graph.constant(n.input(1))
         ]
-        rows = self._best_rows(graph)
+        rows = self._best_rows()
         self._calibrate(rows, tight=False)
         log.info("Timing each Conv")
         prices = price(graph, self._layers, rows, job.seconds_left() / 4, job.chip)
@@ -177,21 +178,16 @@ class IntegerSearch:
             self._one_plane_db = one_plane_snr(arranged, self._layers, self._seen)
         else:
             self._trials.out_of_time = True
-        self._ladder = Ladder(prices, self._one_plane_db, "8+8" if self._usual else "16")
+        self._ladder = Ladder(prices, self._one_plane_db, "8+8" if self._blank.narrow else "16")
 
     def _calibrate(self, rows: int | None, tight: bool) -> None:
         log.info("Calibrating on %d samples", len(self._samples.calibration))
-        schedule = Plan(fold_convs=rows, integers=Integers(tight=tight))
+        schedule = Plan(fold_convs=rows, integers=replace(self._blank, tight=tight))
         self._calibrated = calibrate(self._graph, schedule, self._samples.calibration)
 
-    def _best_rows(self, prepared: Graph) -> int:
+    def _best_rows(self) -> int:
         """Other rows than the usual are tried only if the model compiles quickly."""
         first = self._time_on(DEFAULT_ROWS)
-        if first.status == "failed":  # Older chips have no 16-bit weights.
-            self._usual = {
-                node.output: "8+8" for node in prepared.nodes if rule_of(node.op).is_layer
-            }
-            first = self._time_on(DEFAULT_ROWS)
         if first.ms is None:
             self._trials.out_of_time = first.status == "timeout"
             raise Refusal(f"the model does not compile in integers: {first.reason}")
@@ -201,7 +197,7 @@ class IntegerSearch:
         return _OTHER_ROWS if is_faster else DEFAULT_ROWS
 
     def _time_on(self, rows: int, share: float = 1) -> Measurement:
-        model = stand_ins.priceable(uncalibrated(self._graph, rows, self._usual))
+        model = stand_ins.priceable(uncalibrated(self._graph, rows, self._blank))
         seconds = share * self._job.seconds_left()
         return simulate(model, f"{rows} rows", seconds, False, self._job.chip)
 
@@ -210,7 +206,7 @@ class IntegerSearch:
         assert integers is not None
         if (key := (integers.tight, step)) not in self._tried:
             name = self._ladder.name(step) + f", {TIGHT_HEADROOM:g}× headroom" * integers.tight
-            integers = replace(integers, weights=self._usual | self._ladder.weights(step))
+            integers = replace(integers, weights=self._ladder.weights(step))
             self._tried[key] = self._trials.run(replace(self._calibrated, integers=integers), name)
         return self._tried[key]
 

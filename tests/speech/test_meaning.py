@@ -94,7 +94,55 @@ LAYOUT = {
     "    Indented prose that\n    goes on.": "Indented prose that goes on.",
     "Good 👍 ✓": "Good 👍 ✔",
 }
+TELEPHONES = {
+    "At 321 555-0142.": "At three two one, five five five, zero one four two.",
+    "(321)555 0142": "three two one, five five five, zero one four two",
+    "1 800 555 0199": "one, eight zero zero, five five five, zero one nine nine",
+    "+44 (0)20 7946": "plus four four, two zero, seven nine four six",
+    "07700 900123": "zero seven seven zero zero, nine zero zero one two three",
+    "Ring me on 555 1000 ext. 12": "Ring me on five five five, one zero zero zero ext. one two",
+    "Call 911": "Call nine one one",
+    "Call 1 000 000 people": "Call one million people",
+    "100-1000 people": "one hundred to one thousand people",
+    "on 03.04.2021 10 came": "on march fourth twenty twenty one ten came",
+}
+DIVIDED = {
+    "nega-\ntive, nega\xad\ntive, nega\ufffetive": "negative, negative, negative",
+    "> NEGA- \r\n> TIVE": "NEGATIVE",
+    "in-\nter-\n\f\nna-\n  tional": "international",
+    "long-\ner and long-\nterm": "longer and long-term",
+    "col-\nor, pre-\nand post-war": "color, pre- and post-war",
+    "anti-\nAmerican state-of-\nthe-art": "anti-American state-of-the-art",
+    "fine-tuned or fine-\ntuned": "fine-tuned or fine-tuned",
+}
+BRACKETS = {
+    "<<Go>>, he said << at once >>.": "“Go”, he said “at once”.",
+    ">>Go<< or &lt;&lt;1984&gt;&gt;": "“Go” or “nineteen eighty four”",
+    "Read <Catch 22>, <a cat> or ≪Dune≫": "Read Catch twenty two, a cat or “Dune”",
+    "Press < Enter > now": "Press Enter now",
+    "if cost < cap and gain > loss": "if cost less than cap and gain greater than loss",
+    "use <5 or >10": "use less than five or greater than ten",
+}
+SSML = {
+    '<speak>Ready. <break time="2s"/> Go.</speak>': "Ready. | 2.0 | Go.",
+    r"<break time=500ms>So <BREAK/> go<break time=\"1s\" />.": "0.5 | So, | 0.5 | go. | 1.0",
+    'one <break strength="none"/> breath': "one breath",
+    """<?xml version="1.0"?>
+    <speak xmlns="http://www.w3.org/2001/10/synthesis"><s>One
+    Two</s><s><x:style a='>'>Three</x:style> <new>up</new></s></speak>""": "One Two. | Three up.",
+    '<audio src="a.wav"><desc>a cat</desc>Meow</audio><mark name="m"/>': "Meow",
+    '<sub alias="water">H2O</sub> is H<sub>2</sub>O': "water is H two O",
+    '<say-as interpret-as="characters">ab</say-as>': "A, B",
+    '<say-as interpret-as="digits">12</say-as>': "one two",
+    '<say-as interpret-as="ordinal">3</say-as>': "third",
+    '<say-as interpret-as="date" format="dmy">3/4/2021</say-as>': "april third twenty twenty one",
+    "A `<break>` or your <voice>": "A break or your voice",
+}
+ENGLISH = NUMBERS | LAYOUT | TELEPHONES | DIVIDED | BRACKETS | SSML
 ABROAD = [
+    ("de", "Ruf 030 1234-56 an", "Ruf 0 3 0, 1 2 3 4, 5 6 an"),
+    ("es", "Tel. 912 345 678", "Tel. 9 1 2, 3 4 5, 6 7 8"),
+    ("de", "Ein-\nund Aus-\ngang", "Ein- und Ausgang"),
     ("de", "1 000 000 und 1,234.56 und 1.000", "1000000 und 1234,56 und 1000"),
     (
         "de",
@@ -119,10 +167,10 @@ ABROAD = [
 
 
 def said(text, language="en-us"):
-    return " | ".join(sentences(text, language, None)).replace(GLUE, " ")
+    return " | ".join(map(str, sentences(text, language, None))).replace(GLUE, " ")
 
 
-@pytest.mark.parametrize(("written", "spoken"), [*NUMBERS.items(), *LAYOUT.items()])
+@pytest.mark.parametrize(("written", "spoken"), ENGLISH.items())
 def test_english(written, spoken):
     assert said(written) == spoken
 
@@ -130,6 +178,12 @@ def test_english(written, spoken):
 @pytest.mark.parametrize(("language", "written", "spoken"), ABROAD)
 def test_other_languages(language, written, spoken):
     assert said(written, language) == spoken
+
+
+@pytest.mark.parametrize("time", ["2", "-1s", "soon", "9999s"])
+def test_a_pause_of_no_clear_length_is_refused(time):
+    with pytest.raises(BadInput, match="Cannot pause"):
+        said(f'Go <break time="{time}"/> on')
 
 
 @pytest.mark.parametrize("start", ["", "3."])

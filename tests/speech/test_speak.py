@@ -12,7 +12,7 @@ import pytest
 from tilepass import BadInput
 from tilepass.model.runtime import Staged, cpu_session, run
 from tilepass.runner import TooLong
-from tilepass.speech.speak import open_speaker
+from tilepass.speech.speak import open_speaker, speak
 from tilepass.speech.splitting import halves
 
 TEXT = "We met Dr. Lee, and then we all went back home. Pay $45."
@@ -116,3 +116,12 @@ def test_a_json_file_of_another_model_is_refused(tiny_voice, cli):
     Path("one.json").write_text(json.dumps(config))
     status, _, err = cli("piper", "build", "one.onnx", "-o", "package")
     assert status == 2 and "num_speakers 1" in err
+
+
+def test_a_break_is_silence_of_its_time(package, tmp_path):
+    text = '<break time="250ms"/>Ready. <break time="2s"/> Go.'
+    spoken = speak(package, text, output=tmp_path / "a.wav", speed=2)
+    pauses = [part.samples / spoken.sample_rate for part in spoken.parts if not part.phonemes]
+    assert pauses == [0.25, 2] and len(spoken.parts) == 4
+    with wave.open(str(tmp_path / "a.wav")) as wav:
+        assert not any(wav.readframes(4000)) and any(wav.readframes(spoken.parts[1].samples))

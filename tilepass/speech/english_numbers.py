@@ -3,10 +3,8 @@
 import re
 import unicodedata
 
-from tilepass.speech.markup import GLUE
-from tilepass.speech.numbers import digit_by_digit
+from tilepass.speech.telephones import in_digits
 
-_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SCALES = (
     *("", "thousand", "million", "billion", "trillion", "quadrillion", "quintillion"),
     *("sextillion", "septillion", "octillion", "nonillion", "decillion"),
@@ -14,11 +12,6 @@ _SCALES = (
 _MOST_DIGITS_OF_A_COUNT = 15  # Unless it is grouped or round.
 _MOST_DIGITS_IN_THE_GRAMMAR = 21
 
-_TELEPHONE = re.compile(
-    r"(?<![\w.,+-])(?:\+\d{1,3}(?:[ -]\(?\d{1,5}\)?){2,6}|(?:\d{4} ){3}\d{4}(?<!(?:19|20)\d\d)"
-    r"|\d{3}-\d{3}[1-9]|0\d{1,4}(?: \d{3,4}){2}|(?!\d{4}-\d\d?-|\d\d?-\d\d?-)\d+(?:-\d+){2,})"
-    r"(?![\w-]|[.,]\d)"
-)
 # A number after one of these names something. After the second kind, a round one is a count.
 _CODE = re.compile(
     r"(\b(?:(?i:zip|postcode|code|pin|isbn|id|otp|phone|tel|fax)(?: is|:)?|(?<=, )[A-Z]{2}) )"
@@ -46,9 +39,8 @@ _LONG_RUN = re.compile(r"(\.)?(\d{16,})")
 
 
 def with_codes_said(text: str) -> str:
-    """Telephone numbers and the like in digits, and short forms that the grammar misreads."""
+    """Codes in digits, and short forms that the grammar misreads."""
     text = _TIMESTAMP.sub(lambda m: f"{m[1]} at {m[2]}{m[3] or ''}{' UTC' if m[4] else ''}", text)
-    text = _TELEPHONE.sub(_telephone, text)
     text = _CODE.sub(lambda m: (m[1] or m[3]) + _digits(m[2] or m[4]), text)
     text = _SIZE.sub(r"\1 by \2", _VERSION.sub("version ", text))
     text = _THOUSANDS.sub(r"\1 thousand", _TIMES.sub(r"\1 times", text))
@@ -79,14 +71,7 @@ def _count(match: re.Match[str]) -> str:
 
 
 def _digits(digits: str) -> str:
-    """In words, with pauses if there are more than can be kept in mind."""
-    spaced = digit_by_digit(digits) if len(digits) > 6 else " ".join(digits)
-    return re.sub(r"\d", lambda m: _DIGITS[int(m[0])], re.sub(r"(?<=\d) ", GLUE, spaced))
-
-
-def _telephone(match: re.Match[str]) -> str:
-    groups = f",{GLUE}".join(map(_digits, re.findall(r"\d+", match[0])))
-    return f"plus{GLUE}{groups}" if match[0].startswith("+") else groups
+    return in_digits(digits, "en")
 
 
 def _fraction_or_slash(match: re.Match[str]) -> str:

@@ -16,10 +16,14 @@ _NOTHING = "There is nothing to say: the phrase is empty, or only punctuation."
 
 @dataclass(frozen=True)
 class Utterance:
-    """What is said in one run. ``words`` are what the phonemes were made from, if anything."""
+    """What is said in one run. ``words`` are what the phonemes were made from, if anything.
+
+    One without phonemes is a ``pause`` of so many seconds.
+    """
 
     phonemes: str
     words: str = ""
+    pause: float = 0.0
 
 
 def check_speed(speed: float) -> None:
@@ -71,14 +75,16 @@ class TextReader(ABC):
         """Sentence by sentence. One that makes no sound, such as a row of stars, is left out."""
         silent = True
         for words in sentences(text, self.language, self.scripts, self.reads_digits):
-            if is_spoken(phonemes := self.phonemes(words)):
+            if not isinstance(words, str):
+                yield Utterance("", pause=words)
+            elif is_spoken(phonemes := self.phonemes(words)):
                 silent = False
                 yield Utterance(phonemes, words)
         if silent:
             raise BadInput(_NOTHING)
 
     def read_whole(self, text: str) -> Utterance:
-        parts = list(self.read(text))
+        parts = [part for part in self.read(text) if part.phonemes]
         return Utterance(" ".join(p.phonemes for p in parts), " ".join(p.words for p in parts))
 
     def halves(self, utterance: Utterance) -> list[Utterance]:

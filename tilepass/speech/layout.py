@@ -6,6 +6,8 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from tilepass.speech.brackets import with_double_brackets_as_quotes, without_quoting_brackets
+from tilepass.speech.hyphens import DIVISION, with_divisions_marked, with_whole_words
 from tilepass.speech.latex import FORMULA, plain_formula
 from tilepass.speech.markup import pronunciation_at
 
@@ -41,11 +43,18 @@ _FULL_LINE = 0.75
 def blocks(text: str) -> list[str]:
     """Paragraphs, headings, items, rows, and lines that are not wrapped prose."""
     text = _PAGE_END.sub("\n\n", _LINE_END.sub("\n", text))
+    text = with_double_brackets_as_quotes(with_divisions_marked(text))
     tokens = _parser().parse(_NOT_A_QUOTE.sub(r"\1\\>", _STYLE_SHEET.sub("", text)))
-    found = [" ".join(block.split()) for block in _blocks(tokens) if block.strip(" ,")]
+    found = [_plain(block, text) for block in _blocks(tokens) if block.strip(" ,")]
     if len(found) == 1:  # A phrase by itself is said as it was typed.
         return found
     return [block if _PAUSE_AT_END.search(block) else f"{block}." for block in found]
+
+
+def _plain(block: str, text: str) -> str:
+    """Brackets that were written as entities show only now."""
+    block = with_double_brackets_as_quotes(with_whole_words(block, text))
+    return " ".join(without_quoting_brackets(block).split())
 
 
 @cache
@@ -120,7 +129,7 @@ def _tag(html: str) -> str:
     if not (tag := _TAG.match(html)):  # A comment.
         return ""
     if " " in html.rstrip(" />") and "=" not in html:  # <your name>, or a<b and c>d.
-        return f" < {html[1:-1]} > " if len(tag[2]) == 1 else f" {html[1:-1]} "
+        return html
     if _BLOCK_TAG.fullmatch(name := tag[2].lower()):
         return _BREAK
     if _SILENT_TAG.fullmatch(name):
@@ -140,7 +149,9 @@ def _unwrapped(paragraph: str) -> Iterator[str]:
         is_full = is_prose and len(line) + len(next_word) >= _FULL_LINE * width
         goes_on = following[0].islower() and (" " in line or is_prose)
         item = _as_item(following)
-        if item != following or _KEY.match(following) or not (is_full or goes_on):
+        if line.endswith(DIVISION):
+            block += following
+        elif item != following or _KEY.match(following) or not (is_full or goes_on):
             yield block
             block = item
         elif re.search(r"\w-$", line) or _UNSPACED.match(following):

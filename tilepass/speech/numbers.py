@@ -93,7 +93,7 @@ def with_long_numbers_said(text: str, language: str) -> str:
         is_misread = len(digits) > _MOST_DIGITS or cldr_name(language) == "zh"
         if not is_misread:
             return digits
-        return (digits[0] != "0" and _in_words(int(digits), language)) or digit_by_digit(digits)
+        return (digits[0] != "0" and in_words(int(digits), language)) or digit_by_digit(digits)
 
     return _WHOLE_OR_DECIMALS.sub(said, text)
 
@@ -102,19 +102,23 @@ def spelled_out(text: str, language: str) -> str:
     """For a voice whose phonemizer reads no digits."""
 
     def said(number: re.Match[str]) -> str:
-        if not (words := _in_words(Decimal(number[0].replace(",", ".")), language)):
+        if not (words := in_words(Decimal(number[0].replace(",", ".")), language)):
             raise BadInput(f"This voice cannot read the number {number[0]}. Write it in words.")
         return f" {words} "
 
     return re.sub(r" (?=[.,!?:;])", "", _NUMBER.sub(said, text))
 
 
-def _in_words(number: int | Decimal, language: str) -> str | None:
-    from unicode_rbnf import RbnfEngine
+def in_words(number: int | Decimal, language: str, ordinal: bool = False) -> str | None:
+    from unicode_rbnf import FormatPurpose, RbnfEngine
 
     if cldr_name(language) not in RbnfEngine.get_supported_languages():
         return None
-    return RbnfEngine.for_language(cldr_name(language)).format_number(number).text
+    purpose = FormatPurpose.ORDINAL if ordinal else FormatPurpose.CARDINAL
+    try:
+        return RbnfEngine.for_language(cldr_name(language)).format_number(number, purpose).text
+    except ValueError:  # The language has no such numbers.
+        return None
 
 
 def with_dates_said(text: str, language: str) -> str:

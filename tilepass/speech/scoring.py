@@ -14,6 +14,7 @@ from tilepass.model.runtime import Array
 from tilepass.runner import Call
 from tilepass.speech.corpus import Phrase
 from tilepass.speech.evaluation import PhraseScore
+from tilepass.speech.frontend import Utterance
 from tilepass.speech.places import Measured
 from tilepass.speech.speaker import Chunk, Speaker
 from tilepass.speech.stock import PairedRun, PointValues, Stock
@@ -147,7 +148,7 @@ class PhraseScorer:
             return None
         rival, start = self._stock.as_in_an_app, time.perf_counter()
         with _no_warnings():
-            for part in self.speaker.runs(self.speaker.utterances(*phrase.either)):
+            for part in self.speaker.runs(_spoken(self.speaker, phrase)):
                 rival(self.speaker.front.feeds(part.phonemes))
         return 1000 * (time.perf_counter() - start)
 
@@ -160,7 +161,12 @@ class PhraseScorer:
 
 
 def _say(speaker: Speaker, phrase: Phrase) -> Iterator[Chunk]:
-    return speaker.chunks(speaker.utterances(*phrase.either))
+    return speaker.chunks(_spoken(speaker, phrase))
+
+
+def _spoken(speaker: Speaker, phrase: Phrase) -> Iterator[Utterance]:
+    """Without its pauses, which take no time to make and would flatter the real-time factor."""
+    return (one for one in speaker.utterances(*phrase.either) if one.phonemes)
 
 
 @contextmanager

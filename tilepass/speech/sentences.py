@@ -8,6 +8,8 @@ from tilepass.speech.alphabets import check_readable, tidied, with_plain_marks, 
 from tilepass.speech.layout import blocks
 from tilepass.speech.markup import MARKUP
 from tilepass.speech.signs import with_fractions_said, with_signs_said
+from tilepass.speech.ssml import between_breaks
+from tilepass.speech.telephones import with_telephones_said
 from tilepass.speech.units import with_currencies_said, with_units_said
 from tilepass.support.errors import BadInput
 from tilepass.support.extras import require
@@ -19,11 +21,24 @@ _LONG_WORD = re.compile(r"[A-Za-z]{40}(?=[A-Za-z]{20})")  # eSpeak drops the end
 
 def sentences(
     text: str, language: str, scripts: Collection[str] | None = (), keep_digits: bool = True
-) -> Iterator[str]:
-    """``language`` is eSpeak's name. ``scripts`` are read besides Latin; None means any."""
+) -> Iterator[str | float]:
+    """The sentences, and the seconds of each pause that the text asks for between them.
+
+    ``language`` is eSpeak's name. ``scripts`` are read besides Latin; None means any.
+    """
     if not (text := without_controls(text)).strip():
         raise BadInput("There is nothing to say: the text is empty.")
     require("speech")
+    for piece in between_breaks(text, language):
+        if isinstance(piece, str):
+            yield from _without_pauses(piece, language, scripts, keep_digits)
+        else:
+            yield piece
+
+
+def _without_pauses(
+    text: str, language: str, scripts: Collection[str] | None, keep_digits: bool
+) -> Iterator[str]:
     pieces = [_around_markup(block) for block in blocks(text)]
     plain = [_HELD.join(map(tidied, between[::2])) for between in pieces]
     if scripts is not None:
@@ -50,6 +65,7 @@ def _sentences(block: str, language: str) -> Iterator[str]:
     from sentencex import segment
 
     family = language.partition("-")[0]
+    block = with_telephones_said(block, language)
     if family == "en":
         block = abbreviations.written_out(block)
     else:

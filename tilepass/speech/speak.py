@@ -17,7 +17,7 @@ from tilepass.support.progress import track
 
 @dataclass
 class SpokenPart:
-    """One run of the model. ``sizes`` are those of the NPU graphs that it took, in order."""
+    """One run of the model, or a pause. ``sizes`` are those of the NPU graphs that it took."""
 
     phonemes: str
     samples: int = 0
@@ -82,7 +82,7 @@ def speak(
     def audio() -> Iterator[Array]:
         nonlocal float_windows
         for chunk in speaker.chunks(track("Speaking", utterances)):
-            if chunk.phonemes:
+            if chunk.phonemes or not chunk.calls:
                 parts.append(SpokenPart(chunk.phonemes))
             parts[-1].samples += len(chunk.samples)
             parts[-1].sizes += chunk.sizes

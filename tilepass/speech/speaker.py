@@ -16,7 +16,7 @@ from tilepass.support.interruption import check_interrupted
 
 @dataclass(frozen=True)
 class Chunk:
-    """Audio that is ready. ``phonemes`` is empty where it goes on with the run before it."""
+    """Audio that is ready. ``phonemes`` is empty in a pause, and where a run goes on."""
 
     samples: Array
     phonemes: str
@@ -54,7 +54,10 @@ class Speaker:
 
     def chunks(self, utterances: Iterable[Utterance]) -> Iterator[Chunk]:
         for utterance in self.runs(utterances):
-            yield from self._whole(utterance) or self._in_halves(utterance)
+            if utterance.phonemes:
+                yield from self._whole(utterance) or self._in_halves(utterance)
+            else:
+                yield Chunk(np.zeros(round(utterance.pause * self.front.sample_rate), "f4"), "", [])
 
     def _whole(self, utterance: Utterance) -> Iterator[Chunk] | None:
         """None if it is too long for the package's last NPU step, which makes the sound.

@@ -1,16 +1,16 @@
 """Builds a graph for the host, out of single nodes and whole models."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from tilepass.model.builder import set_attribute
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
+from tilepass.model.nodes import Names, Nodes
 from tilepass.model.padding import Length
 from tilepass.model.walk import all_graphs, defined_names, nested_graphs
 from tilepass.passes.opsets import converted
@@ -24,24 +24,12 @@ class Scope:
 
     def __init__(self, opset: int, taken: Iterable[str] = (), outer: "Scope | None" = None) -> None:
         self.opset = opset
-        self.nodes: list[NodeProto] = []
+        self._names: Names = outer._names if outer else Names(taken)
+        own = Nodes(self._names)
+        self.nodes, self.fresh, self.op = own.nodes, own.fresh, own.under("tilepass/")
         self.domains: dict[str, int] = outer.domains if outer else {}
         self._weights: list[TensorProto] = []
         self._types: list[ValueInfoProto] = []
-        self._taken: Counter[str] = outer._taken if outer else Counter(taken)
-
-    def fresh(self, stem: str) -> str:
-        name = stem
-        while self._taken[name]:
-            name = f"{stem}_{self._taken[stem]}"
-            self._taken[stem] += 1
-        self._taken[name] = 1
-        return name
-
-    def op(self, op_type: str, *inputs: str, stem: str = "", **attributes: Any) -> str:
-        output = self.fresh(stem or f"tilepass/{op_type}")
-        self.nodes.append(helper.make_node(op_type, inputs, [output], **attributes))
-        return output
 
     def constant(self, values: Any, dtype: Any = np.int64) -> str:
         return self.op("Constant", value=numpy_helper.from_array(np.array(values, dtype)))

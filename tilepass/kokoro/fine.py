@@ -20,9 +20,7 @@ _CLEAR = 0.99  # Of the limit, which is rounded too.
 
 def with_fine_spectrum(kokoro: Model, spectrum: str = SPECTRUM) -> Model:
     builder = Builder(graph := Graph(kokoro))
-
-    def op(op_type: str, *inputs: str, out: str = "") -> str:
-        return builder.op(op_type, inputs, f"{FINE}.{op_type}", out)
+    op = builder.under(f"{FINE}.")
 
     def constant(value: object) -> str:
         return builder.constant(np.asarray(value, np.float32), f"{FINE}.constant")

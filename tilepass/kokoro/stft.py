@@ -30,6 +30,7 @@ def add_quick_stft(stft: Node, builder: Builder) -> None:
 class _QuickStft:
     def __init__(self, stft: Node, builder: Builder) -> None:
         self.stft, self.builder = stft, builder
+        self.op = builder.under(f"{stft.label}/")
         self.hop, self.frame = (int(builder.graph.scalar(stft.input(i)) or 0) for i in (1, 3))
         self.bins = self.frame // 2 + 1
 
@@ -98,9 +99,6 @@ class _QuickStft:
         # The op refuses an empty signal, so it always gets the first frame.
         count = self.op("Concat", self.floats([1]), self.sliced(count, 1, _TO_THE_END), axis=0)
         return self.reshaped(self.op("NonZero", count), -1, 1)
-
-    def op(self, name: str, *inputs: str, **attributes: Any) -> str:
-        return self.builder.op(name, inputs, f"{self.stft.label}/{name}", **attributes)
 
     def floats(self, values: Any) -> str:
         return self.builder.constant(np.array(values, np.float32), f"{self.stft.label}/floats")

@@ -1,6 +1,5 @@
 """Builds a new node list for a graph, and splices it into the original ModelProto."""
 
-from collections import Counter
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -11,35 +10,22 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from tilepass.model.external import is_external, locate, point_to
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
+from tilepass.model.nodes import Names, Nodes
 from tilepass.model.runtime import Array
-from tilepass.model.walk import all_graphs, captured_names, defined_names
+from tilepass.model.walk import all_names, captured_names
 from tilepass.model.weights import to_array
 
 _LEAVE_ON_DISK_FROM = 1024
 
 
-class Builder:
-    """Collects nodes in their final order. New names never clash, in any scope."""
+class Builder(Nodes):
+    """The nodes that take the place of a graph's own. New names never clash, in any scope."""
 
     def __init__(self, graph: Graph) -> None:
+        super().__init__(Names(all_names(graph.model.proto)))
         self.graph = graph
-        self.nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self._ints: dict[tuple[int, ...], str] = {}
-        self._suffixes: Counter[str] = Counter()
-        self._taken: set[str] = set()
-        for scope in all_graphs(graph.model.proto):
-            self._taken.update(defined_names(scope))
-            self._taken.update(node.name for node in scope.node)
-            self._taken.update(value.name for value in scope.value_info)
-
-    def fresh(self, stem: str) -> str:
-        name = stem
-        while name in self._taken:
-            self._suffixes[stem] += 1
-            name = f"{stem}_{self._suffixes[stem]}"
-        self._taken.add(name)
-        return name
 
     def keep(self, node: Node) -> None:
         self.nodes.append(node.proto)
@@ -55,12 +41,6 @@ class Builder:
         self.nodes.append(copy)
         return copy
 
-    def op(self, op: str, inputs: Sequence[str], stem: str, out: str = "", **attrs: Any) -> str:
-        """Add a node named after ``stem``. Its output has the same name, unless ``out`` is set."""
-        name = self.fresh(stem)
-        self.nodes.append(helper.make_node(op, inputs, [out or name], name, **attrs))
-        return out or name
-
     def split(self, value: str, axis: int, sizes: Sequence[int], stem: str) -> list[str]:
         outputs = [self.fresh(f"{stem}{index}") for index in range(len(sizes))]
         node = helper.make_node("Split", [value], outputs, self.fresh(stem), axis=axis)
@@ -68,9 +48,15 @@ class Builder:
         self.nodes.append(node)
         return outputs
 
+    def along(self, op: str, value: str, axes: Sequence[int], stem: str, **attrs: Any) -> str:
+        """A reduction, a Squeeze or an Unsqueeze."""
+        output = self.op(op, [value], stem, **attrs)
+        self.set_axes(self.nodes[-1], axes)
+        return output
+
     def set_axes(self, node: NodeProto, axes: Sequence[int]) -> None:
-        """Set a reduction's axes, in the form that the opset requires."""
-        since = 13 if node.op_type == "ReduceSum" else 18
+        """In the form that the opset requires."""
+        since = 13 if node.op_type in ("ReduceSum", "Squeeze", "Unsqueeze") else 18
         self.set_ints(node, "axes", axes, as_input=self.graph.opset >= since)
 
     def set_ints(self, node: NodeProto, name: str, values: Sequence[int], as_input: bool) -> None:
@@ -80,9 +66,7 @@ class Builder:
             set_attribute(node, name, list(values))
 
     def mean(self, value: str, axes: Sequence[int], stem: str) -> str:
-        output = self.op("ReduceMean", [value], stem)
-        self.set_axes(self.nodes[-1], axes)
-        return output
+        return self.along("ReduceMean", value, axes, stem)
 
     def constant(self, array: Array, stem: str) -> str:
         self._constants.append(numpy_helper.from_array(array, self.fresh(stem)))

@@ -66,6 +66,14 @@ def defined_names(graph: GraphProto) -> Iterator[str]:
     yield from (name for node in graph.node for name in node.output)
 
 
+def all_names(model: ModelProto) -> Iterator[str]:
+    """Of values and of nodes."""
+    for graph in all_graphs(model):
+        yield from defined_names(graph)
+        yield from (node.name for node in graph.node)
+        yield from (value.name for value in graph.value_info)
+
+
 def captured_names(node: NodeProto) -> tuple[str, ...]:
     """Values of the enclosing graph that the bodies of ``node`` read."""
     captured: dict[str, None] = {}

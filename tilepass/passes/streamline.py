@@ -140,9 +140,7 @@ def overlap_adds_as_convs(builder: Builder) -> Outcome:
     """A long-strided ConvTranspose to one channel, as an inverse STFT is, as a Conv to one hop."""
 
     def rewrite(node: Node, kernel: Array, builder: Builder) -> None:
-        def op(op_type: str, *inputs: str, out: str = "", **attributes: list[int]) -> str:
-            return builder.op(op_type, inputs, f"{node.output}/hops", out, **attributes)
-
+        op = builder.under(f"{node.output}/", "hops")
         (hop,), (before, after) = node.attribute("strides"), node.attribute("pads", [0, 0])
         taps = by_phase(kernel, hop, 0)
         bias = builder.graph.array(node.input(2))

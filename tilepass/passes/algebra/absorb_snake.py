@@ -94,16 +94,13 @@ def _check(node: Node, snake: _Absorbed, graph: Graph) -> None:
 def _rewrite(node: Node, snake: _Absorbed, builder: Builder) -> None:
     """The values in between get new names, since they now differ by the factor ``a``."""
     result = node.output
-
-    def op(op_type: str, role: str, *inputs: str) -> str:
-        return builder.op(op_type, inputs, f"{result}/{role}")
-
-    scaled = op("Mul", "scaled", snake.data, op("Mul", "scale", snake.scale, snake.alpha))
-    angle = op("Add", "angle", scaled, op("Mul", "shift", snake.shift, snake.alpha))
-    sine = op("Sin", "sine", angle)
-    value = op("Add", "snake", angle, op("Mul", "squared", sine, sine))
+    op = builder.under(f"{result}/")
+    scaled = op("Mul", snake.data, op("Mul", snake.scale, snake.alpha, role="scale"), role="scaled")
+    angle = op("Add", scaled, op("Mul", snake.shift, snake.alpha, role="shift"), role="angle")
+    sine = op("Sin", angle, role="sine")
+    value = op("Add", angle, op("Mul", sine, sine, role="squared"), role="snake")
     if snake.mask:
-        value = op("Mul", "masked", *(value if n == result else n for n in snake.mask.inputs))
+        value = op("Mul", *(value if n == result else n for n in snake.mask.inputs), role="masked")
     conv = snake.conv
     kernel = builder.constant(snake.kernel, f"{conv.input(1)}/over_alpha")
     builder.clone(conv, [value, kernel, *conv.inputs[2:]], conv.output)

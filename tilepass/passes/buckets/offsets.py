@@ -20,12 +20,10 @@ def skewed(node: Node, output: str, tables: Mapping[str, Array], masks: Masks) -
     picks = tables[node.input(1)].reshape(-1, count, count)[0]
     offsets = np.arange(1 - size, size + 1).clip(1 - count, count - 1)
     table = tables[embeddings][..., picks[np.maximum(-offsets, 0), np.maximum(offsets, 0)]]
-
-    def op(op_type: str, value: str, *lists: list[int], out: str = "") -> str:
-        return builder.op(op_type, [value, *map(builder.ints, lists)], f"{node.output}/skew", out)
-
+    op, ints = builder.under(f"{node.output}/", "skew"), builder.ints
     inputs = [queries, builder.constant(table, embeddings + TABLE)]
-    flat = op("Reshape", builder.op("MatMul", inputs, node.input(0)), [*leading, 1, -1])
+    flat = op("Reshape", builder.op("MatMul", inputs, node.input(0)), ints([*leading, 1, -1]))
     shorter = 2 * size - 1
-    flat = op("Slice", flat, [size - 1], [size - 1 + size * shorter], [-1])
-    op("Slice", op("Reshape", flat, [*leading, size, shorter]), [0], [size], [-1], out=output)
+    flat = op("Slice", flat, ints([size - 1]), ints([size - 1 + size * shorter]), ints([-1]))
+    rows = op("Reshape", flat, ints([*leading, size, shorter]))
+    op("Slice", rows, ints([0]), ints([size]), ints([-1]), out=output)

@@ -25,10 +25,7 @@ def masked_norm(node: Node, output: str, masks: Masks) -> None:
     """
     builder, data = masks.builder, node.input(0)
     padded = masks.padded(data)
-
-    def op(op_type: str, *inputs: str, out: str = "") -> str:
-        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out)
-
+    op = builder.under(f"{node.output}/")
     share, root = masks.share(data), op("Sqrt", masks.share(data))
     mean = op("Div", builder.mean(data, range(2, padded.rank), f"{node.output}/diluted"), share)
     weighted = op("Mul", op("Sub", data, mean), op("Div", masks.mask(data), root))
@@ -60,9 +57,7 @@ def masked_group_norm(node: Node, data: str, output: str, masks: Masks) -> None:
     """
     builder, dtype = masks.builder, masks.padded(data).dtype
     groups, members = (known_size([dim]) for dim in builder.graph.shape(node.input(0))[1:3])
-
-    def op(op_type: str, *inputs: str, out: str = "") -> str:
-        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out)
+    op = builder.under(f"{node.output}/")
 
     def constant(values: Array) -> str:
         return builder.constant(values.astype(dtype), f"{node.output}/constant")

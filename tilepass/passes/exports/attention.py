@@ -60,8 +60,7 @@ def nan_guard(node: Node, builder: Builder, seen: Observed) -> bool:
         return same(node, builder, weights)
     dtype, stem = seen.facts.dtypes[weights], f"{node.output}/keys"
     keys = builder.op("Cast", [masked["keep"]], stem, to=dtype)
-    count = builder.op("ReduceSum", [keys], stem)
-    builder.set_axes(builder.nodes[-1], [-1])
+    count = builder.along("ReduceSum", keys, [-1], stem)
     one = builder.constant(np.ones((), helper.tensor_dtype_to_np_dtype(dtype)), stem)
     builder.op("Mul", [weights, builder.op("Min", [count, one], stem)], stem, node.output)
     return True
@@ -84,8 +83,7 @@ def _reshape(node: Node, builder: Builder, seen: Observed) -> bool:
     value = node.input(0)
     for op, dims in (("Squeeze", source), ("Unsqueeze", target)):
         if ones := [axis for axis, dim in enumerate(dims) if dim == 1]:
-            value = builder.op(op, [value], f"{node.output}/{op}")
-            builder.set_ints(builder.nodes[-1], "axes", ones, as_input=builder.graph.opset >= 13)
+            value = builder.along(op, value, ones, f"{node.output}/{op}")
     return same(node, builder, value)
 
 

@@ -52,15 +52,11 @@ def _unbiased(node: Node, divisor: Array, builder: Builder, seen: Observed) -> b
     corrections = (counts - divisor) / (counts / lengths)
     if len(set(corrections)) > 1:
         return False
-
-    def op(op_type: str, *inputs: str, out: str = "") -> str:
-        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out)
-
+    op = builder.under(f"{node.output}/")
     dtype = graph.type(node.input(1)).numpy_dtype
     one, correction = (builder.constant(np.array(k, dtype), "number") for k in (1, corrections[0]))
     zeros = zeros_along_time(mean.input(0), [1, 1, -1], f"{node.output}/zeros", builder, seen)
-    length = op("ReduceSum", op("Add", zeros, one))
-    builder.set_axes(builder.nodes[-1], [2])
+    length = builder.along("ReduceSum", op("Add", zeros, one), [2], f"{node.output}/ReduceSum")
     share = op("Sub", one, op("Div", correction, op("Reshape", length, builder.ints([1]))))
     dims = builder.ints(seen.shapes[node.output][0])
     op("Reshape", op("Div", scaled.input(0), share), dims, out=node.output)

@@ -26,18 +26,13 @@ def as_matmul(node: Node, builder: Builder, seen: Observed) -> bool:
     batch = "".join(one for one in result if one not in (rows, columns))
 
     def arranged(value: str, has: str, wanted: str) -> str:
-        def op(op_type: str, axes: list[int]) -> str:
-            made = builder.op(op_type, [value], f"{node.output}/{op_type}")
-            builder.set_ints(builder.nodes[-1], "axes", axes, as_input=builder.graph.opset >= 13)
-            return made
-
         if idle := [axis for axis, one in enumerate(has) if one not in wanted]:
-            value = op("Squeeze", idle)
+            value = builder.along("Squeeze", value, idle, f"{node.output}/Squeeze")
         kept = [one for one in has if one in wanted]
         if (perm := [kept.index(one) for one in wanted if one in kept]) != sorted(perm):
             value = builder.op("Transpose", [value], f"{node.output}/Transpose", perm=perm)
         new = [axis for axis, one in enumerate(wanted) if one not in has]
-        return op("Unsqueeze", new) if new else value
+        return builder.along("Unsqueeze", value, new, f"{node.output}/Unsqueeze") if new else value
 
     factors = [
         arranged(node.input(0), left, batch + rows + depth),

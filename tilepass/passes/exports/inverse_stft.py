@@ -33,10 +33,7 @@ def inverse_dft(node: Node, builder: Builder, seen: Observed) -> bool:
         np.fft.irfft(spectra, size) if node.attribute("onesided") else np.fft.ifft(spectra, size)
     )
     basis = np.stack([frames.real, frames.imag], -1)[..., :parts].reshape(2 * bins, -1)
-
-    def op(op_type: str, *inputs: str, out: str = "", **attributes: list[int]) -> str:
-        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out, **attributes)
-
+    op = builder.under(f"{node.output}/")
     others = [a for a in range(len(source) - 1) if a != axis]
     order, rows = [*others, axis, len(source) - 1], [source[a] or -1 for a in others]
     flat = op(
@@ -62,16 +59,13 @@ def overlap_add(node: Node, builder: Builder, seen: Observed) -> bool:
     if set(target[:-1]) != {1} or seen.time_lengths(node.output) != lengths:
         return False
 
-    def op(op_type: str, value: str, *lists: list[int], out: str = "") -> str:
-        inputs = [value, *map(builder.ints, lists)]
-        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out)
-
+    op, ints = builder.under(f"{node.output}/"), builder.ints
     total, spare = "", hops * hop - size
     for n in range(hops):
-        part = op("Slice", node.input(0), [n * hop], [(n + 1) * hop], [1])
-        moved = op("Pad", part, [0, 0, n, 0, spare if n == hops - 1 else 0, hops - 1 - n])
-        total = builder.op("Add", [total, moved], f"{node.output}/sum") if total else moved
-    by_frame = builder.op("Transpose", [total], f"{node.output}/frames", perm=[0, 2, 1])
-    row = op("Reshape", by_frame, [dim or -1 for dim in target])
-    op("Slice", row, [0], [-spare or TO_THE_END], [-1], out=node.output)
+        part = op("Slice", node.input(0), ints([n * hop]), ints([(n + 1) * hop]), ints([1]))
+        moved = op("Pad", part, ints([0, 0, n, 0, spare if n == hops - 1 else 0, hops - 1 - n]))
+        total = op("Add", total, moved, role="sum") if total else moved
+    by_frame = op("Transpose", total, role="frames", perm=[0, 2, 1])
+    row = op("Reshape", by_frame, ints([dim or -1 for dim in target]))
+    op("Slice", row, ints([0]), ints([-spare or TO_THE_END]), ints([-1]), out=node.output)
     return True

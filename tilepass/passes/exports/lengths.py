@@ -53,10 +53,7 @@ def group_norm(node: Node, builder: Builder, seen: Observed) -> bool:
     shape, groups = _target(seen.dims(node.input(0))), node.attribute("num_groups")
     if shape is None or shape[1] < 0:
         return False
-
-    def op(op_type: str, *inputs: str, out: str = "", **attributes: float) -> str:
-        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out, **attributes)
-
+    op = builder.under(f"{node.output}/")
     dtype, epsilon = builder.graph.type(node.input(1)).numpy_dtype, node.attribute("epsilon", 1e-5)
     by_group = seen.dims(node.input(1)) == [groups]
     plain = [builder.constant(np.full(groups, k, dtype), "plain") for k in (1, 0)]

@@ -113,9 +113,7 @@ def _padded(name: str, axis: int, size: int, builder: Builder, seen: Observed) -
 
 
 def _mask(keys: str, size: int, builder: Builder, seen: Observed) -> str:
-    def op(op_type: str, *inputs: str) -> str:
-        return builder.op(op_type, inputs, f"{keys}/mask")
-
+    op = builder.under(f"{keys}/", "mask")
     length = op("Gather", op("Shape", keys), builder.ints([len(seen.dims(keys) or ()) - 1]))
     is_valid = op("Less", builder.constant(np.arange(size), f"{keys}/positions"), length)
     dtype = builder.graph.type(keys).numpy_dtype

@@ -70,9 +70,7 @@ def with_loud_angles_apart(builder: Builder, gains: Gains, masks: frozenset[str]
 def _two_convs(builder: Builder, snake: CosineSnake, gain: Array) -> list[str]:
     conv, is_loud = snake.conv, gain < 1
     kernel, stem = np.asarray(builder.graph.array(conv.input(1))), f"{conv.output}/loud"
-
-    def op(op_type: str, role: str, *inputs: str) -> str:
-        return builder.op(op_type, inputs, f"{stem}_{role}")
+    op = builder.under(f"{stem}_")
 
     def convolved(value: str, weights: Array, role: str, *bias: str) -> str:
         name = builder.fresh(f"{conv.output}/{role}")
@@ -80,10 +78,10 @@ def _two_convs(builder: Builder, snake: CosineSnake, gain: Array) -> list[str]:
         return name
 
     picking = builder.constant(np.diag(1 / gain)[is_loud, :, None], f"{stem}_picking")
-    angle = op("Conv", "angle", snake.cosine.input(0), picking)
-    value = op("Add", "snake", angle, op("Cos", "cosine", angle))
+    angle = op("Conv", snake.cosine.input(0), picking, role="angle")
+    value = op("Add", angle, op("Cos", angle, role="cosine"), role="snake")
     if snake.padding:
-        value = op("Pad", "padded", value, *snake.padding.inputs[1:])
+        value = op("Pad", value, *snake.padding.inputs[1:], role="padded")
     quiet = convolved(conv.input(0), kernel * ~is_loud[:, None], "quiet", *conv.inputs[2:])
     parts = [quiet, convolved(value, kernel[:, is_loud], "loud")]
     builder.op("Add", parts, stem, conv.output)

@@ -51,14 +51,11 @@ def by_mask(builder: Builder, selector: str, valid: str, padding: str) -> str:
 
     It is a MatMul, since the vector unit takes twice as long to spread a value as to add two.
     """
-
-    def op(op_type: str, role: str, *inputs: str, **attributes: object) -> str:
-        return builder.op(op_type, inputs, f"{padding}/{role}", "", **attributes)
-
-    matrix = op("Concat", "rows", valid, op("Neg", "cancelled", padding), axis=0)
-    matrix = op("Reshape", "matrix", matrix, builder.ints([2, -1]))
-    product = op("MatMul", "selected", selector, matrix)
-    return op("Transpose", "selected_first", product, perm=[0, 3, 1, 2])
+    op = builder.under(f"{padding}/")
+    matrix = op("Concat", valid, op("Neg", padding, role="cancelled"), role="rows", axis=0)
+    matrix = op("Reshape", matrix, builder.ints([2, -1]), role="matrix")
+    product = op("MatMul", selector, matrix, role="selected")
+    return op("Transpose", product, role="selected_first", perm=[0, 3, 1, 2])
 
 
 def masked_later(graph: Graph, masks: Container[str]) -> dict[str, str]:

@@ -93,28 +93,27 @@ def native_norms(
         return (_mask_after(site, graph) if new_forms else None) or site.last
 
     def rewrite(node: Node, site: Site, builder: Builder) -> None:
-        def op(op_type: str, role: str, *inputs: str) -> str:
-            return builder.op(op_type, inputs, f"{node.output}/{role}")
-
+        op = builder.under(f"{node.output}/")
         found = statistics(site.data, site.epsilon, site.mask, site.share)
         value, scale, shift = found.normal, found.scale, found.shift
         for kind, operand in site.affine:
             if kind != "Add":
-                scale = op(kind, "scale", scale, operand) if scale else operand
-                shift = shift and op(kind, "shift", shift, operand)
+                scale = op(kind, scale, operand, role="scale") if scale else operand
+                shift = shift and op(kind, shift, operand, role="shift")
             else:
-                shift = op("Add", "shift", shift, operand) if shift else operand
+                shift = op("Add", shift, operand, role="shift") if shift else operand
         if site in own_scales and _has_one_for_each_channel(site, graph):
             value = _scaled_norm(builder, found, scale, site.data, node.output)
         elif scale:
-            value = op("Mul", "scaled", value, scale)
+            value = op("Mul", value, scale, role="scaled")
         if last(node, site) is not site.last:
-            ends = shift, op("Mul", "padding", found.padding, scale)
-            value = op("Add", "shifted", value, by_mask(builder, selectors(site.mask), *ends))
+            ends = shift, op("Mul", found.padding, scale, role="padding")
+            value = op("Add", value, by_mask(builder, selectors(site.mask), *ends), role="shifted")
         else:
-            value = op("Add", "shifted", shift, value) if shift else value
+            value = op("Add", shift, value, role="shifted") if shift else value
             if site.mask and all(kind != "Add" for kind, _ in site.affine):
-                value = op("Mul", "masked", value, site.mask)  # The bucket counts on these zeros.
+                # The bucket counts on these zeros.
+                value = op("Mul", value, site.mask, role="masked")
         builder.op("Identity", [value], f"{node.output}/normalised", last(node, site).output)
 
     return rewrite_matches(builder, graph.producer, match, lambda *_: None, rewrite, last)
@@ -170,30 +169,28 @@ def _native(builder: Builder, value: str, like: str, epsilon: float, scale: floa
 
 
 def _shares(builder: Builder, mask: str, share: str, epsilon: float, channels: int) -> _Shares:
-    def op(op_type: str, role: str, *inputs: str) -> str:
-        return builder.op(op_type, inputs, f"{mask}/{role}")
+    op = builder.under(f"{mask}/")
 
     def constant(value: object) -> str:
         return builder.constant(np.asarray(value, np.float32), f"{mask}/constant")
 
     *rows, columns = (known_size([dim]) for dim in builder.graph.shape(mask)[2:])
     samples = known_size(rows) * (columns + BLOCK_COLUMNS)
-    share = op("Mul", "valid", share, constant(columns / (columns + BLOCK_COLUMNS)))
-    valid = op("Sqrt", "valid_root", share)
-    padded = op("Sqrt", "padded_root", op("Sub", "padded", constant(1), share))
+    share = op("Mul", share, constant(columns / (columns + BLOCK_COLUMNS)), role="valid")
+    valid = op("Sqrt", share, role="valid_root")
+    padded = op("Sqrt", op("Sub", constant(1), share, role="padded"), role="padded_root")
     pair = np.zeros((1, 1, *rows, BLOCK_COLUMNS))
     pair.flat[:2] = 1, -1
     # A Conv spreads it over the channels, since only a Conv's result is laid out as the data is.
     kernel = np.full((channels, 1, *(1 for _ in rows), 1), np.sqrt(epsilon * samples / 2))
-    block = op("Conv", "pair_block", op("Mul", "pair", constant(pair), valid), constant(kernel))
-    return _Shares(valid, padded, op("Div", "odds_root", padded, valid), block, epsilon)
+    scaled = op("Mul", constant(pair), valid, role="pair")
+    block = op("Conv", scaled, constant(kernel), role="pair_block")
+    return _Shares(valid, padded, op("Div", padded, valid, role="odds_root"), block, epsilon)
 
 
 def _masked(builder: Builder, value: str, data: str, shares: _Shares, probes: bool) -> _Statistics:
     """Of ``value``, which stands for ``data``. With ``probes``, z has a norm of its own."""
-
-    def op(op_type: str, role: str, *inputs: str) -> str:
-        return builder.op(op_type, inputs, f"{data}/{role}")
+    op = builder.under(f"{data}/")
 
     def number(role: str, value: float) -> str:
         return builder.constant(np.array(value, np.float32), f"{data}/{role}")
@@ -204,18 +201,18 @@ def _masked(builder: Builder, value: str, data: str, shares: _Shares, probes: bo
     normal = _native(builder, longer, data, epsilon)
     probe = _native(builder, longer, data, epsilon, _PROBE_SCALE) if probes else normal
     ends = [*rows, columns + BLOCK_COLUMNS]
-    zero = op("Slice", "zero", probe, *map(builder.ints, ([n - 1 for n in ends], ends, axes)))
-    zero = op("Div", "z", zero, number("probed", _PROBE_SCALE)) if probes else zero
-    q = op("Mul", "q", zero, shares.odds)
+    zero = op("Slice", probe, *map(builder.ints, ([n - 1 for n in ends], ends, axes)), role="zero")
+    zero = op("Div", zero, number("probed", _PROBE_SCALE), role="z") if probes else zero
+    q = op("Mul", zero, shares.odds, role="q")
     one = number("unit", 1)
-    root = op("Sqrt", "root", op("Sub", "rest", one, op("Mul", "q2", q, q)))
+    root = op("Sqrt", op("Sub", one, op("Mul", q, q, role="q2"), role="rest"), role="root")
     channels = known_size(builder.graph.shape(data)[1:2])
     if probes and not channels % (_THREADS * BLOCK_CHANNELS):  # A Div is slow, and has one thread.
         roots = builder.split(root, 1, [channels // _THREADS] * _THREADS, f"{data}/roots")
-        parts = [op("Div", f"scale{n}", shares.valid, part) for n, part in enumerate(roots)]
+        parts = [op("Div", shares.valid, part, role=f"scale{n}") for n, part in enumerate(roots)]
         scale = builder.op("Concat", parts, f"{data}/scale", axis=1)
     else:
-        scale = op("Div", "scale", shares.valid, root)
-    shift = op("Mul", "shift", op("Mul", "lean", q, scale), shares.odds)
+        scale = op("Div", shares.valid, root, role="scale")
+    shift = op("Mul", op("Mul", q, scale, role="lean"), shares.odds, role="shift")
     normal = _without_block(builder, normal, data, data)
     return _Statistics(longer, epsilon, normal, scale, shift, zero)

@@ -73,19 +73,18 @@ def _check(node: Node, snake: _Snake, graph: Graph, by_kernel: bool) -> None:
 
 
 def _rewrite(node: Node, snake: _Snake, builder: Builder) -> None:
-    def op(op_type: str, role: str, *inputs: str) -> str:
-        return builder.op(op_type, inputs, f"{node.output}/{role}")
+    op = builder.under(f"{node.output}/")
 
     def constant(role: str, value: object) -> str:
         return builder.constant(np.asarray(value, np.float32), f"{node.output}/{role}")
 
-    angle = op("Mul", "angle", snake.data, constant("alpha", -2 * snake.alpha))
-    angle = op("Mul", "masked", angle, snake.mask) if snake.mask else angle
-    value = op("Add", "snake", angle, op("Cos", "cosine", angle))
+    angle = op("Mul", snake.data, constant("alpha", -2 * snake.alpha), role="angle")
+    angle = op("Mul", angle, snake.mask, role="masked") if snake.mask else angle
+    value = op("Add", angle, op("Cos", angle, role="cosine"), role="snake")
     before, after = snake.conv.attribute("pads")
     if before or after:
         pads = builder.ints([0, 0, before, 0, 0, after])
-        value = op("Pad", "padded", value, pads, constant("fill", 1))
+        value = op("Pad", value, pads, constant("fill", 1), role="padded")
     kernel = snake.kernel / (2 * snake.alpha.astype(np.float64))
     weights = [constant("kernel", -kernel), constant("bias", snake.bias + kernel.sum((1, 2)))]
     set_attribute(builder.clone(snake.conv, [value, *weights], snake.conv.output), "pads", [0, 0])

@@ -44,10 +44,7 @@ def gate_by_sigmoid(node: Node, builder: Builder) -> None:
     found = TANH_GELU.match(node.output, builder.graph)
     assert found is not None
     x, dtype = found["x"], builder.graph.type(node.output).numpy_dtype
-
-    def op(op_type: str, *inputs: str, out: str = "") -> str:
-        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out)
-
+    op = builder.under(f"{node.output}/")
     linear, cubic = (
         builder.constant(np.array(2 * GELU_SLOPE * factor, dtype), "gelu_factor")
         for factor in (1, GELU_CUBE)
@@ -71,10 +68,7 @@ def has_softplus(node: Node, graph: Graph) -> bool:
 def spell_softplus(node: Node, builder: Builder) -> None:
     """As relu(x) - log(sigmoid(|x|)), which cannot overflow."""
     x, is_mish = node.input(0), node.op == "Mish"
-
-    def op(op_type: str, *inputs: str, out: str = "") -> str:
-        return builder.op(op_type, inputs, f"{node.output}/{op_type}", out)
-
+    op = builder.under(f"{node.output}/")
     bend = op("Log", op("Sigmoid", op("Abs", x)))
     soft = op("Sub", op("Relu", x), bend, out="" if is_mish else node.output)
     if is_mish:

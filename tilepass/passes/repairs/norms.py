@@ -169,18 +169,14 @@ def project(node: Node, builder: Builder) -> None:
     root, found = matched
     _check_float32(root.data, graph)
     keeps_axes = formulas.keeps_axes(found["reduction"], graph)
-
-    def op(op_type: str, *inputs: str, **attributes: int) -> str:
-        return builder.op(op_type, inputs, stem, "", **attributes)
+    op = builder.under(f"{node.output}/", "length")
 
     def length(rows: str, last: int) -> str:
         if root.epsilon:
             extra = _constant(sqrt(root.epsilon / root.weight), stem, builder)
             rows = op("Pad", rows, builder.ints([0] * (2 * last + 1) + [1]), extra)
         products = op("Mul", rows, op("LpNormalization", rows, axis=last))
-        total = op("ReduceSum", products, keepdims=int(keeps_axes))
-        builder.set_axes(builder.nodes[-1], [last])
-        return total
+        return builder.along("ReduceSum", products, [last], stem, keepdims=int(keeps_axes))
 
     data = op("Sub", root.data, root.mean) if root.mean else root.data
     sizes = [1] * len(root.axes) if keeps_axes else None

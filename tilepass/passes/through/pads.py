@@ -33,9 +33,7 @@ def reflect(
     any wider part again for each tile of the result.
     """
     batch, channels, length = (known_size([dim]) for dim in builder.graph.shape(node.input(0)))
-
-    def op(op_type: str, *inputs: str, **attributes: object) -> str:
-        return builder.op(op_type, inputs, f"{node.output}/tp.reflect", "", **attributes)
+    op = builder.under(f"{node.output}/", "tp.reflect")
 
     def line(value: str, count: int, width: int = channels) -> str:
         return op("Reshape", value, builder.ints([batch, count, 1, width]))

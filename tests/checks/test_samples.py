@@ -4,7 +4,7 @@ from onnx import parser
 
 from tilepass.checks.samples import Samples, evenly, excerpt
 from tilepass.model.load import load
-from tilepass.runner.package import Length
+from tilepass.runner.lengths import Length, Time
 from tilepass.support.errors import BadInput
 
 
@@ -55,14 +55,14 @@ def test_whole_inputs_are_held_out():
 
 def test_inputs_of_different_rates_repeat_in_step():
     feeds = {"slow": np.arange(3), "fast": np.arange(7)}
-    taken = excerpt(feeds, {"slow": Length(0, 1), "fast": Length(0, 2, 1)}, 2, 3)
+    taken = excerpt(feeds, {"slow": Time(0, Length(1)), "fast": Time(0, Length(2, 1))}, 2, 3)
     assert taken["slow"].tolist() == [2, 0, 1]
     assert taken["fast"][::2].tolist() == [4, 6, 2, 4]
 
 
 def test_a_mask_over_two_time_axes_is_cut_along_both():
     causal = {"mask": np.tri(6)}
-    taken = excerpt(causal, {"mask": Length(0, 1, also=Length(1, 1))}, 2, 3)
+    taken = excerpt(causal, {"mask": Time(0, Length(1), Time(1, Length(1)))}, 2, 3)
     assert np.array_equal(taken["mask"], np.tri(3))
 
 

@@ -20,11 +20,11 @@ from tilepass.model.dims import required_inputs
 from tilepass.model.encoding import encode
 from tilepass.model.load import Model
 from tilepass.model.types import TensorType
+from tilepass.runner.lengths import Time
 from tilepass.runner.package import (
     MANIFEST,
     File,
     HostStep,
-    Length,
     NpuStep,
     Package,
     Pinned,
@@ -193,11 +193,11 @@ def _npu_step(folder: Path, graphs: Sequence[Shipped], contents: Contents) -> Np
     )
 
 
-def _tensors(values: Iterable[ValueInfoProto], lengths: Mapping[str, Length]) -> dict[str, Tensor]:
+def _tensors(values: Iterable[ValueInfoProto], lengths: Mapping[str, Time]) -> dict[str, Tensor]:
     return {one.name: _tensor(TensorType.of(one), lengths.get(one.name)) for one in values}
 
 
-def _tensor(kind: TensorType, length: Length | None = None) -> Tensor:
+def _tensor(kind: TensorType, length: Time | None = None) -> Tensor:
     dims = [dim if isinstance(dim, int) else None for dim in kind.shape or ()]
     return Tensor(kind.numpy_dtype.name, None if kind.shape is None else dims, length)
 

@@ -12,8 +12,9 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 from tilepass.build.scope import Scope
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model
-from tilepass.model.padding import Length, Padded, Padding
+from tilepass.model.padding import Padded, Padding
 from tilepass.model.types import TensorType
+from tilepass.runner.lengths import Length
 from tilepass.runner.package import WINDOW_INPUT
 
 _OPSET, _IR_VERSION = 17, 8

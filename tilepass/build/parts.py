@@ -20,10 +20,9 @@ from tilepass.model.runtime import Feeds
 from tilepass.model.types import Shape, known_size
 from tilepass.passes.analysis.timeline import trace
 from tilepass.passes.lower import lower
-from tilepass.passes.ops.rule import Time
 from tilepass.passes.plan import PLAIN
 from tilepass.pipeline.bucketing import BucketMaker
-from tilepass.runner.package import Length
+from tilepass.runner.lengths import Time
 from tilepass.stages import stage
 from tilepass.support.errors import BadInput
 
@@ -41,7 +40,7 @@ class Timing:
     ``reach`` is its receptive field in frames, back and ahead, if that has a bound.
     """
 
-    lengths: dict[str, Length]
+    lengths: dict[str, Time]
     reach: tuple[int, int] | None
     shortest: int
     stride: int = 1  # A window begins on a multiple of this.
@@ -68,7 +67,7 @@ class NpuPart:
         return self.piece.name
 
     @property
-    def lengths(self) -> dict[str, Length]:
+    def lengths(self) -> dict[str, Time]:
         return self.timing.lengths
 
 
@@ -164,8 +163,8 @@ def _timing(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
     graph = maker().graph
     times = trace(graph, maker().symbol)
     ports = {*required_inputs(piece.proto), *graph.outputs}
-    lengths = {name: _length(time) for name, time in times.items() if name in ports}
-    least = max(1, *(_length(time).frames_in(1) for time in times.values()))
+    lengths = {name: time for name, time in times.items() if name in ports}
+    least = max(1, *(time.length.inverse.at(1) for time in times.values()))
     tried = range(least, least + _SHORTEST_TRIED_UP_TO)
     runs = try_on_cpu(piece.original.model, [maker().feeds(n) for n in tried], enough=1)
     if isinstance(runs[-1], CannotRun):
@@ -178,14 +177,7 @@ def _timing(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
 def _bytes_per_frame(shape: Shape, time: Time) -> float:
     """The NPU stores channels in blocks, so a tensor with few takes as much room as a full one."""
     channels = known_size(dim for axis, dim in enumerate(shape) if axis != time.axis)
-    return (
-        max(channels, _CHANNEL_BLOCK) * _BYTES_OF_16_BITS * time.length.scale / time.length.divisor
-    )
-
-
-def _length(time: Time) -> Length:
-    length, also = time.length, _length(time.also) if time.also else None
-    return Length(time.axis, length.scale, length.offset, length.divisor, also)
+    return max(channels, _CHANNEL_BLOCK) * _BYTES_OF_16_BITS * float(time.length.rate)
 
 
 def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> NpuPart:
@@ -212,6 +204,6 @@ def _check_shapes(piece: Piece, samples: Mapping[str, Feeds]) -> None:
                 )
 
 
-def _frames(sample: Feeds, lengths: Mapping[str, Length]) -> int:
+def _frames(sample: Feeds, lengths: Mapping[str, Time]) -> int:
     timed = ((lengths[name], array) for name, array in sample.items() if name in lengths)
-    return max(one.frames_in(array.shape[one.axis]) for one, array in timed)
+    return max(one.frames_in(array.shape) for one, array in timed)

@@ -112,8 +112,8 @@ def _recording(first: _Windows) -> Executor:
                 valid = {}
                 for number, tensor in enumerate(model.step.outputs.values()):
                     array = outputs[name := f"window_out{number}"]
-                    for length in tensor.length.axes if tensor.length else ():
-                        array = array.take(np.arange(length.at(stop - start)), length.axis)
+                    for time in tensor.length.axes if tensor.length else ():
+                        array = array.take(np.arange(time.length.at(stop - start)), time.axis)
                     valid[name] = array
                 first[model.graph.shipped] = feeds, valid
             elif WINDOW_INPUT in feeds:

@@ -11,9 +11,9 @@ from tilepass.model.builder import set_attribute
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.nodes import Names, Nodes
-from tilepass.model.padding import Length
 from tilepass.model.walk import all_graphs, defined_names, nested_graphs
 from tilepass.passes.opsets import converted
+from tilepass.runner.lengths import Length
 
 Values = Mapping[str, str]  # By the name that models know a value by, its name in the graph.
 RENAMED_PORTS = "io_name_overrides"  # The provider's attribute of an EPContext node.

@@ -10,10 +10,10 @@ from tilepass.checks.feeds import checked_feeds, read_arrays
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.model.dims import Shapes, required_inputs
 from tilepass.model.load import Model
-from tilepass.model.padding import Padded, Padding
+from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array, Feeds, digests
 from tilepass.model.types import known_size
-from tilepass.runner.package import Length
+from tilepass.runner.lengths import Length, Time
 from tilepass.support.errors import BadInput
 
 T = TypeVar("T")
@@ -113,33 +113,26 @@ def evenly(items: Sequence[T], most: int) -> list[T]:
     return [items[int(place)] for place in reversed(places)]
 
 
-def excerpt(
-    feeds: Feeds, lengths: Mapping[str, Length], start: int, frames: int
-) -> dict[str, Array]:
+def excerpt(feeds: Feeds, lengths: Mapping[str, Time], start: int, frames: int) -> dict[str, Array]:
     """``frames`` frames from ``start``. Past its end, the input begins again."""
     taken = dict(feeds)
     for name in feeds.keys() & lengths.keys():
-        for length in lengths[name].axes:
-            have = feeds[name].shape[length.axis]
+        for time in lengths[name].axes:
+            have, length = feeds[name].shape[time.axis], time.length
             steps = length.scale * start // length.divisor + np.arange(length.at(frames))
             # Wrapping by whole frames keeps inputs of different rates in step.
             period = max(have - max(length.offset // length.divisor, 0), 1)
             wrapped = np.where(steps < have, steps, steps % period)
-            taken[name] = taken[name].take(wrapped, length.axis)
+            taken[name] = taken[name].take(wrapped, time.axis)
     return taken
 
 
 def padded_excerpt(sample: Sample, padding: Padding, start: int, frames: int) -> Sample:
     """An excerpt of the ``length`` frames of ``sample``, padded for a bucket."""
     assert sample.length is not None
-    lengths = {name: _as_length(padded) for name, padded in padding.inputs.items()}
+    lengths = {name: padded.time for name, padded in padding.inputs.items()}
     taken = excerpt(padding.trim(sample.feeds, sample.length), lengths, start, frames)
     return Sample(padding.feeds(taken, frames), frames, sample.source)
-
-
-def _as_length(padded: Padded) -> Length:
-    valid, also = padded.valid, _as_length(padded.also) if padded.also else None
-    return Length(padded.axis, valid.scale, valid.offset, valid.divisor, also)
 
 
 def resized(feeds: Feeds, shapes: Shapes) -> dict[str, Array]:
@@ -221,7 +214,8 @@ def _in_shape(arrays: Feeds, model: Model, most: int) -> Iterator[Sample]:
         shape = arrays[name].shape if name in arrays else ()
         axes = [axis for axis, n in enumerate(shape[: len(wanted)]) if n != wanted[axis]]
         if len(shape) == len(wanted) and len(axes) == 1 and arrays[name].size:
-            lengths[name] = Length(axes[0], scale=wanted[axes[0]])
-    windows = min((arrays[n].shape[one.axis] // one.scale for n, one in lengths.items()), default=1)
+            lengths[name] = Time(axes[0], Length(wanted[axes[0]]))
+    counts = (arrays[n].shape[one.axis] // one.length.scale for n, one in lengths.items())
+    windows = min(counts, default=1)
     for window in range(min(max(windows, 1), most)):
         yield Sample(excerpt(arrays, lengths, window, 1))

@@ -16,7 +16,6 @@ from tilepass.model.dims import (
     bind,
     clashing_axes,
     evaluate,
-    formula,
     required_inputs,
     shared_axes,
     symbols_in,
@@ -26,6 +25,7 @@ from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import Dim, TensorType
 from tilepass.passes.analysis.rates import rates_of
+from tilepass.runner.lengths import Length
 from tilepass.support.errors import BadInput
 
 _USUAL_LENGTH = 32
@@ -168,7 +168,7 @@ def _substituted(dim: Dim, settled: Mapping[str, int | str], symbol: str) -> Dim
         return evaluate(dim, lambda own: size_of(settled.get(own, n), {symbol: n}))
 
     scale, offset = at(2) - at(1), 2 * at(1) - at(2)
-    return formula(scale, offset, symbol) if scale else offset
+    return Length(scale, offset).formula(symbol) if scale else offset
 
 
 def _by_trial(
@@ -208,9 +208,9 @@ def _by_trial(
     if base is not None and len(bound) > 1 and (dim in bound or not (dim or drivers)):
         symbol = dim or min(bound, key=sizes.__getitem__)
         n = sizes[symbol]
-        lines = {s: (k := round(sizes[s] / n), sizes[s] - k * n) for s in bound}
-        if outputs({s: 2 * n * k + c for s, (k, c) in lines.items()})[0] is not None:
-            ties = {s: formula(k, c, symbol) for s, (k, c) in lines.items() if k and s != symbol}
+        lines = {s: Length(k := round(sizes[s] / n), sizes[s] - k * n) for s in bound}
+        if outputs({s: line.at(2 * n) for s, line in lines.items()})[0] is not None:
+            ties = {s: one.formula(symbol) for s, one in lines.items() if one.scale and s != symbol}
             return _Roles(symbol, ties, free)
     unsized = [s for s in candidates if s not in known]
     for chosen in ([dim] if dim else [], drivers, unsized):

@@ -10,6 +10,7 @@ from onnx import ModelProto
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.types import Dim, TensorType, format_shape
+from tilepass.runner.lengths import Length
 from tilepass.support.errors import BadInput
 
 Shapes = Mapping[str, Sequence[int]]
@@ -48,9 +49,16 @@ def evaluate(dim: str, size_of: Callable[[str], int]) -> int:
         return size_of(dim)
 
 
-def formula(scale: int, offset: int, symbol: str) -> str:
-    product = symbol if scale == 1 else f"{scale}*{symbol}"
-    return f"{product} {'+' if offset > 0 else '-'} {abs(offset)}" if offset else product
+def length_of(dim: str) -> Length | None:
+    """The length that a dimension's name gives, such as ``2*T + 1`` or ``(T + 1)//2``."""
+    if len(symbols_in(dim)) > 1:
+        return None
+    quotient = re.fullmatch(r"\((.*)\)\s*//\s*(\d+)", dim)
+    linear, divisor = (quotient[1], int(quotient[2])) if quotient else (dim, 1)
+    at = [evaluate(linear, dict.fromkeys(symbols_in(linear), n).__getitem__) for n in range(4)]
+    line = Length(at[1] - at[0], at[0])
+    is_linear = line.scale > 0 and at == [line.at(n) for n in range(4)]
+    return Length(line.scale, line.offset, divisor) if is_linear else None
 
 
 def symbols_in(dim: Dim) -> list[str]:

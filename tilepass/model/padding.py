@@ -8,20 +8,9 @@ import numpy as np
 
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
+from tilepass.runner.lengths import Length, Time
 from tilepass.support.documents import Document, parse
 from tilepass.support.errors import BadInput
-
-
-@dataclass(frozen=True)
-class Length:
-    """The valid samples of a tensor: ``(scale * n + offset) // divisor`` for an input of n."""
-
-    scale: int
-    offset: int = 0
-    divisor: int = 1
-
-    def at(self, n: int) -> int:
-        return (self.scale * n + self.offset) // self.divisor
 
 
 @dataclass(frozen=True)
@@ -34,6 +23,10 @@ class Padded:
     size: int
     valid: Length
     also: "Padded | None" = None
+
+    @property
+    def time(self) -> Time:
+        return Time(self.axis, self.valid, self.also.time if self.also else None)
 
     @property
     def axes(self) -> list["Padded"]:

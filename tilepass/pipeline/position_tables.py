@@ -12,13 +12,13 @@ from onnx import helper
 from tilepass.checks.execute import Outputs, gave_outputs, try_on_cpu
 from tilepass.checks.lengths import probed_lengths
 from tilepass.model.cut import assemble, nodes_between
-from tilepass.model.dims import formula, required_inputs
+from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.observed import from_shapes_alone
-from tilepass.model.padding import Length
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import TensorType
 from tilepass.passes.analysis.timeline import follow
+from tilepass.runner.lengths import Length
 from tilepass.support.errors import BadInput
 
 _RUNS = 3
@@ -85,10 +85,7 @@ class PositionTables:
         if len(set(sizes)) == 1:
             return sizes[0]
         fitting = (one for one in lengths if tuple(map(one.at, self._runs)) == sizes)
-        if (length := next(fitting, None)) is None:
-            return None
-        linear = formula(length.scale, length.offset, self._symbol)
-        return linear if length.divisor == 1 else f"({linear})//{length.divisor}"
+        return next((one.formula(self._symbol) for one in fitting), None)
 
     def _with_inputs(self) -> Graph:
         proto = self._source.model.proto

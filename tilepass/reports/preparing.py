@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from shlex import quote
 
-from tilepass.model.dims import formula
-from tilepass.model.padding import Length, Padding
+from tilepass.model.padding import Padding
 from tilepass.pipeline.bucket import Bucketing
 from tilepass.pipeline.cut import Cutting, PieceReport
 from tilepass.pipeline.partition import Border
@@ -65,7 +64,7 @@ def bucket_blocks(done: Bucketing) -> Iterator[Block]:
 def _padding_grid(padding: Padding) -> Grid:
     groups = {"input": padding.inputs, "mask": padding.masks, "output": padding.outputs}
     rows: list[list[Cell]] = [
-        [name, role, _valid(padded.valid, padding.symbol), str(padded.axis), f"{padded.size:,}"]
+        [name, role, padded.valid.formula(padding.symbol), str(padded.axis), f"{padded.size:,}"]
         for role, tensors in groups.items()
         for name, padded in tensors.items()
     ]
@@ -74,8 +73,3 @@ def _padding_grid(padding: Padding) -> Grid:
 
 def _closeness(snr_db: float) -> str:
     return "no difference from" if snr_db >= 300 else f"{decibels(snr_db)} or more against"
-
-
-def _valid(length: Length, symbol: str) -> str:
-    text = formula(length.scale, length.offset, symbol)
-    return text if length.divisor == 1 else f"({text}) // {length.divisor}"

@@ -4,6 +4,8 @@ from dataclasses import MISSING, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from tilepass.runner.lengths import Time
+
 
 def decode(value: Any, kind: Any, place: str = "$") -> Any:
     """Raises ValueError, naming the place. Keys that ``kind`` does not know are ignored."""
@@ -15,6 +17,8 @@ def decode(value: Any, kind: Any, place: str = "$") -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: decode(item, arguments[1], f"{place}.{key}") for key, item in value.items()}
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        if kind is Time:  # In the file, a length's numbers lie beside its axis.
+            value = {**value, "length": value}
         known, types = {}, get_type_hints(kind)
         for one in fields(kind):
             if one.name in value:

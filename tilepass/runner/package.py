@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from tilepass.runner.lengths import Time
+
 FORMAT = "tilepass.package"
 VERSION = 3  # The newest that is read. A package is written in the oldest that can say it.
 MANIFEST = "package.json"
@@ -13,37 +15,12 @@ SPARE_OUTPUT = "tilepass_spare"
 
 
 @dataclass(frozen=True)
-class Length:
-    """For n frames, a tensor has ``(scale * n + offset) // divisor`` samples along ``axis``.
-
-    ``also`` is a second time axis, as attention's masks have.
-    """
-
-    axis: int
-    scale: int
-    offset: int = 0
-    divisor: int = 1
-    also: "Length | None" = None
-
-    @property
-    def axes(self) -> list["Length"]:
-        return [self, self.also] if self.also else [self]
-
-    def at(self, frames: int) -> int:
-        return (self.scale * frames + self.offset) // self.divisor
-
-    def frames_in(self, samples: int) -> int:
-        """The fewest frames that give at least so many samples."""
-        return -((self.offset - samples * self.divisor) // self.scale)
-
-
-@dataclass(frozen=True)
 class Tensor:
     """A dimension that is not fixed is None, and so is a shape whose rank is not known."""
 
     dtype: str
     shape: list[int | None] | None
-    length: Length | None = None
+    length: Time | None = None
 
 
 @dataclass(frozen=True)
@@ -247,5 +224,13 @@ class Package:
                 yield from filter(None, [graph.untiled_model, graph.guard])
 
     def to_json(self) -> str:
-        fields = {"format": FORMAT, "version": self.version, **asdict(self)}
+        fields = {"format": FORMAT, "version": self.version, **asdict(self, dict_factory=_stored)}
         return json.dumps(fields, indent=1, allow_nan=False) + "\n"
+
+
+def _stored(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """In the file, a length's numbers lie beside its axis."""
+    fields = dict(pairs)
+    if fields.keys() == {"axis", "length", "also"}:
+        return {"axis": fields["axis"], **fields["length"], "also": fields["also"]}
+    return fields

@@ -47,16 +47,16 @@ class Window:
 
 def count_frames(step: NpuStep, values: Feeds) -> int:
     timed = [
-        (name, length, values[name].shape[length.axis])
+        (name, time, values[name].shape)
         for name, tensor in step.inputs.items()
-        for length in (tensor.length.axes if tensor.length else ())
+        for time in (tensor.length.axes if tensor.length else ())
     ]
-    frames = max((length.frames_in(samples) for _, length, samples in timed), default=1)
-    for name, length, samples in timed:
-        if samples != length.at(frames):
+    frames = max((time.frames_in(shape) for _, time, shape in timed), default=1)
+    for name, time, shape in timed:
+        if (samples := shape[time.axis]) != time.length.at(frames):
             raise BadInput(
                 f"{name!r} has length {samples:,}, but {frames:,} frames need "
-                f"{length.at(frames):,}. Give inputs whose lengths agree."
+                f"{time.length.at(frames):,}. Give inputs whose lengths agree."
             )
     return frames
 

@@ -15,8 +15,8 @@ from tilepass.build.pieces import Piece
 from tilepass.build.scope import Scope, Values
 from tilepass.model.builder import set_attribute
 from tilepass.model.load import Model, load
-from tilepass.model.padding import Length
 from tilepass.model.types import TensorType, known_size
+from tilepass.runner.lengths import Length
 from tilepass.runner.package import SPARE_OUTPUT, WINDOW_INPUT, NpuStep, Overlap, Tensor
 
 _TO_THE_END = np.iinfo(np.int64).max
@@ -134,8 +134,7 @@ def _measure(
     for name, tensor in step.inputs.items():
         for one in tensor.length.axes if tensor.length else ():
             samples = scope.op("Shape", values[name], start=one.axis, end=one.axis + 1)
-            rounding_up = Length(one.divisor, one.scale - 1 - one.offset, one.scale)
-            counts.append(scope.samples(samples, rounding_up))
+            counts.append(scope.samples(samples, one.length.inverse))
     frames = scope.op("Max", *counts, stem=value_of(step.name, "frames"))
     lengths = [length for tensor in step.inputs.values() for length in _lengths(tensor)]
     wanted = scope.op("Concat", *(scope.samples(frames, length) for length in lengths), axis=0)
@@ -151,7 +150,7 @@ def _measure(
 def _lengths(tensor: Tensor) -> list[Length]:
     """The size of each axis, from the frames."""
     axes = tensor.length.axes if tensor.length else ()
-    timed = {one.axis: Length(one.scale, one.offset, one.divisor) for one in axes}
+    timed = {one.axis: one.length for one in axes}
     return [timed.get(axis, Length(0, size or 0)) for axis, size in enumerate(tensor.shape or ())]
 
 

@@ -1,12 +1,10 @@
 """How far a model looks along time, which is how much its windows must overlap."""
 
 from collections.abc import Mapping
-from fractions import Fraction
 from math import ceil, lcm
 from typing import NamedTuple
 
 from tilepass.model.graph import Graph, Node
-from tilepass.model.padding import Length
 from tilepass.passes.analysis.timeline import Timeline, follow
 from tilepass.passes.ops.windows import fixed_part
 
@@ -42,7 +40,7 @@ def reach_of(graph: Graph, symbol: str, edges: Mapping[str, Felt] | None = None)
             time, (head, tail) = line.times[node.input(0)], felt[node.input(0)]
             part = fixed_part(node, graph, time)
             samples = head - part.start if part.start < 0 else tail + part.stop
-            shortest = max(shortest, _frames(samples, time.length))
+            shortest = max(shortest, time.length.inverse.at(samples))
         elif step.kind in ("reduces", "attends") or step.time is None:
             return None
         else:
@@ -50,14 +48,14 @@ def reach_of(graph: Graph, symbol: str, edges: Mapping[str, Felt] | None = None)
     left = right = 0
     for name in graph.outputs & felt.keys():
         (head, tail), length = felt[name], line.times[name].length
-        left = max(left, ceil(head / _rate(length)))
-        right = max(right, _frames(tail, length))
+        left = max(left, ceil(head / length.rate))
+        right = max(right, length.inverse.at(tail))
     return Reach(max(left, shortest - 1 - right), right)
 
 
 def stride_of(graph: Graph, symbol: str) -> int:
     """A window must begin on a multiple of this, to meet each strided layer as the whole does."""
-    return lcm(*(_rate(time.length).denominator for time in follow(graph, symbol).times.values()))
+    return lcm(*(time.length.rate.denominator for time in follow(graph, symbol).times.values()))
 
 
 def from_the_end(graph: Graph, line: Timeline) -> set[str]:
@@ -94,16 +92,6 @@ def _felt_after(node: Node, line: Timeline, felt: dict[str, Felt]) -> Felt:
         head = ceil((head * window.up + window.begin) / window.stride)
         tail = ceil((tail * window.up + window.end) / window.stride)
     else:
-        ratio = _rate(line.times[node.output].length) / _rate(line.times[timed[0]].length)
+        ratio = line.times[node.output].length.rate / line.times[timed[0]].length.rate
         head, tail = ceil(head * ratio), ceil(tail * ratio)
     return Felt(max(head, 0), max(tail, 0))
-
-
-def _rate(length: Length) -> Fraction:
-    """Samples for each frame."""
-    return Fraction(length.scale, length.divisor)
-
-
-def _frames(samples: int, length: Length) -> int:
-    """The fewest frames that give so many samples."""
-    return ceil(Fraction(samples * length.divisor - length.offset, length.scale))

@@ -1,13 +1,12 @@
 """Follows a time axis and its valid length through a graph, and collects where it cannot."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from tilepass.model.dims import evaluate, required_inputs, symbols_in
+from tilepass.model.dims import length_of, required_inputs, symbols_in
 from tilepass.model.graph import Graph, Node
-from tilepass.model.padding import Length
-from tilepass.passes.ops.rule import Refusal, SlidingWindow, Step, Time, Times
+from tilepass.passes.ops.rule import Refusal, SlidingWindow, Step, Times, joined
 from tilepass.passes.ops.table import rule_of
+from tilepass.runner.lengths import Length, Time
 from tilepass.support.errors import BadInput
 
 _REFUSALS_SHOWN = 3
@@ -53,7 +52,7 @@ def step_of(node: Node, graph: Graph, times: Times) -> Step:
         raise Refusal("it works along one of two time axes, which only attention may do")
     left = [step.time for step in steps if step.time]
     return Step(
-        "reduces" if is_sum else steps[0].kind, Time.of(left) if left else None, steps[0].window
+        "reduces" if is_sum else steps[0].kind, joined(left) if left else None, steps[0].window
     )
 
 
@@ -95,25 +94,13 @@ def input_times(graph: Graph, symbol: str) -> dict[str, Time]:
         for axis, dim in enumerate(kind.shape or ()):
             if symbol not in symbols_in(dim):
                 continue
-            length = _length_of(str(dim))
+            length = length_of(str(dim))
             known = times[name].axes if name in times else []
             if length is None or len(known) == 2:
                 raise BadInput(
                     f"Input {name!r} needs one or two time axes, of the form a*{symbol} + b."
                 )
-            times[name] = Time.of([*known, Time(axis, length)])
+            times[name] = joined([*known, Time(axis, length)])
     if not times:
         raise BadInput(f"No input of {graph.model.name} has a dimension named {symbol!r}.")
     return times
-
-
-def _length_of(formula: str) -> Length | None:
-    """The length that a dimension's name gives, such as ``2*T + 1`` or ``(T + 1)//2``."""
-    if len(symbols_in(formula)) > 1:
-        return None
-    quotient = re.fullmatch(r"\((.*)\)\s*//\s*(\d+)", formula)
-    linear, divisor = (quotient[1], int(quotient[2])) if quotient else (formula, 1)
-    at = [evaluate(linear, dict.fromkeys(symbols_in(linear), n).__getitem__) for n in range(4)]
-    length = Length(at[1] - at[0], at[0])
-    is_linear = length.scale > 0 and at == [length.at(n) for n in range(4)]
-    return replace(length, divisor=divisor) if is_linear else None

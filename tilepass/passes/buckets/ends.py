@@ -8,8 +8,8 @@ import numpy as np
 from tilepass.model.graph import Node
 from tilepass.model.runtime import Array
 from tilepass.passes.buckets.masks import Masks
-from tilepass.passes.ops.rule import Time
 from tilepass.passes.ops.windows import fixed_part
+from tilepass.runner.lengths import Time
 
 
 def filled(name: str, value: float, masks: Masks) -> str:

@@ -10,7 +10,7 @@ from math import gcd
 import numpy as np
 
 from tilepass.model.graph import Node
-from tilepass.model.padding import Length, Padded
+from tilepass.model.padding import Padded
 from tilepass.model.runtime import Array
 from tilepass.passes.algebra.square import squared
 from tilepass.passes.analysis.timeline import Timeline
@@ -29,6 +29,7 @@ from tilepass.passes.ops.channels import mixed_axes
 from tilepass.passes.ops.rule import SlidingWindow
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.repairs.attention_mask import floored, has_floor
+from tilepass.runner.lengths import Length
 
 _ONE_TAP = SlidingWindow(
     beyond=0.0

@@ -6,8 +6,9 @@ import numpy as np
 
 from tilepass.model.builder import Builder
 from tilepass.model.padding import Padded
-from tilepass.passes.ops.rule import Time, Times
+from tilepass.passes.ops.rule import Times
 from tilepass.passes.repairs.attention_mask import MASKED_OUT
+from tilepass.runner.lengths import Time
 from tilepass.support.errors import BadInput
 
 

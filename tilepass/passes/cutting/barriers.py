@@ -7,11 +7,11 @@ from onnx import TensorProto
 
 from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import Observed, from_shapes_alone
-from tilepass.model.padding import Length
 from tilepass.passes.analysis.timeline import step_of
 from tilepass.passes.ops.attention import OFFSETS
-from tilepass.passes.ops.rule import Refusal, Time
+from tilepass.passes.ops.rule import Refusal, joined
 from tilepass.passes.ops.table import rule_of
+from tilepass.runner.lengths import Length, Time
 
 OF_A_LENGTH = "it computes a length or a position, which only a run can tell"
 _NPU_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL)
@@ -127,4 +127,4 @@ def time_of(name: str, seen: Observed) -> Time | None:
         if dim is None:
             first, *others = seen.lengths(name, axis)
             axes.append(Time(axis, Length(gcd(*(other - first for other in others)), first)))
-    return Time.of(axes) if axes else None
+    return joined(axes) if axes else None

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tilepass.model.dims import formula
 from tilepass.model.graph import Graph
 from tilepass.model.observed import Observed
-from tilepass.model.padding import Length
 from tilepass.model.symbolic.symbols import Symbol
 from tilepass.model.types import TensorType
 from tilepass.passes.analysis.timeline import length_after
-from tilepass.passes.ops.rule import Refusal, Time
+from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
+from tilepass.runner.lengths import Length, Time
 
 FRAMES = "frames"
 
@@ -28,10 +27,7 @@ class Clock(NamedTuple):
     def formula_for(self, name: str, axis: int, seen: Observed) -> str | None:
         """The length of that axis, if this clock gives it at every length."""
         length = self._length(name, axis, seen)
-        if length is None:
-            return None
-        linear = formula(length.scale, length.offset, self.symbol)
-        return linear if length.divisor == 1 else f"({linear})//{length.divisor}"
+        return length.formula(self.symbol) if length else None
 
     def _length(self, name: str, axis: int, seen: Observed) -> Length | None:
         symbol, sizes = seen.symbol(name, axis), seen.lengths(name, axis)

@@ -14,7 +14,6 @@ from tilepass.model.dims import required_inputs
 from tilepass.model.graph import RANDOM_OPS, Graph
 from tilepass.model.load import Model
 from tilepass.model.observed import Observed, from_shapes_alone
-from tilepass.model.padding import Length
 from tilepass.model.types import TensorType
 from tilepass.model.walk import all_nodes
 from tilepass.passes.analysis.reach import Felt, from_the_end, reach_of, stride_of
@@ -24,6 +23,7 @@ from tilepass.passes.cutting.ports import Clock, port_type
 from tilepass.passes.exports.hoisting import sunk
 from tilepass.passes.ops.rule import SlidingWindow
 from tilepass.passes.ops.table import rule_of
+from tilepass.runner.lengths import Length
 
 # The inputs that say how large a result is, and not what it holds.
 _SIZES_FROM = {"ConstantOfShape": 0} | dict.fromkeys(

@@ -13,11 +13,11 @@ from onnx import TensorProto, helper
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import Observed
-from tilepass.model.padding import Length
 from tilepass.model.symbolic.symbols import Symbol
 from tilepass.passes.analysis.timeline import length_after
-from tilepass.passes.ops.rule import Refusal, Time
+from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
+from tilepass.runner.lengths import Length, Time
 
 _DRAWS_LIKE = ("RandomNormalLike", "RandomUniformLike")
 

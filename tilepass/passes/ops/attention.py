@@ -3,7 +3,8 @@
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.ops.channels import mixed_axes
 from tilepass.passes.ops.positions import data_time
-from tilepass.passes.ops.rule import Refusal, Step, Time, Times
+from tilepass.passes.ops.rule import Refusal, Step, Times, joined
+from tilepass.runner.lengths import Time
 
 OFFSETS = "relative/tp.offsets"  # Begins the name of a table of key less query.
 
@@ -35,7 +36,7 @@ def product(node: Node, graph: Graph, times: Times) -> Step:
     left, right = (summed_time(node, side, graph, times) for side in (0, 1))
     if (left and left.length) != (right and right.length):
         raise Refusal("it sums along time, against a factor of another length")
-    time = Time.of(kept) if kept else None
+    time = joined(kept) if kept else None
     return Step("attends" if left or (time and time.also) else "pointwise", time)
 
 

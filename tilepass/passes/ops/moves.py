@@ -4,10 +4,10 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from tilepass.model.graph import Graph, Node
-from tilepass.model.padding import Length
 from tilepass.model.types import known_size
 from tilepass.passes.ops.positions import data_time
-from tilepass.passes.ops.rule import Refusal, SlidingWindow, Step, Time, Times
+from tilepass.passes.ops.rule import Refusal, SlidingWindow, Step, Times
+from tilepass.runner.lengths import Length, Time
 
 Follow = Callable[[Node, Graph, Times], Step]
 

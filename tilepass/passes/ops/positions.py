@@ -5,7 +5,8 @@ import numpy as np
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import FLOATS
 from tilepass.passes.ops.channels import mixed_axes, reduced_axes
-from tilepass.passes.ops.rule import Refusal, Step, Time, Times
+from tilepass.passes.ops.rule import Refusal, Step, Times, joined
+from tilepass.runner.lengths import Time
 
 
 def data_time(node: Node, times: Times) -> Time:
@@ -22,7 +23,7 @@ def selecting(node: Node, graph: Graph, times: Times) -> Step:
         raise Refusal("its operands do not agree on the time axis")
     shift = {name: rank - len(graph.shape(name)) for name in node.reads}
     timed = [name for name in node.reads if name in times]
-    time = Time.of(Time(one.axis + shift[n], one.length) for n in timed for one in times[n].axes)
+    time = joined(Time(one.axis + shift[n], one.length) for n in timed for one in times[n].axes)
     for name in node.reads:
         for axis in (one.axis - shift[name] for one in time.axes):
             is_timed = name in times and times[name].on(axis)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tilepass.model.graph import Graph, Node
-from tilepass.model.padding import Length
+from tilepass.runner.lengths import Length, Time
 
 Axes = tuple[int | None, ...]
 TimeKind = Literal["pointwise", "reduces", "attends", "window", "ends", "rearranges", "opaque"]
@@ -16,32 +16,14 @@ class Refusal(Exception):
     """Why something stays as it is."""
 
 
-class Time(NamedTuple):
-    """The time axis of a tensor, and how many of its samples are valid.
-
-    ``also`` is a second time axis, after the first, as attention's scores have.
-    """
-
-    axis: int
-    length: Length
-    also: "Time | None" = None
-
-    @classmethod
-    def of(cls, axes: Iterable["Time"]) -> "Time":
-        first, *others = sorted(set(axes), key=lambda one: one.axis)
-        if len(others) > 1:
-            raise Refusal("its result has more than two time axes")
-        if others and others[0].axis == first.axis:
-            raise Refusal("its operands do not agree on the time axis")
-        return cls(first.axis, first.length, *others)
-
-    @property
-    def axes(self) -> list["Time"]:
-        """Each axis on its own."""
-        return [Time(self.axis, self.length), *([self.also] if self.also else [])]
-
-    def on(self, axis: int) -> "Time | None":
-        return next((one for one in self.axes if one.axis == axis), None)
+def joined(axes: Iterable[Time]) -> Time:
+    """The time of a result that has these axes."""
+    first, *others = sorted(set(axes), key=lambda one: one.axis)
+    if len(others) > 1:
+        raise Refusal("its result has more than two time axes")
+    if others and others[0].axis == first.axis:
+        raise Refusal("its operands do not agree on the time axis")
+    return Time(first.axis, first.length, *others)
 
 
 Times = Mapping[str, Time]

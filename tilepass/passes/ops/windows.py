@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.ops.positions import data_time
-from tilepass.passes.ops.rule import Beyond, Refusal, SlidingWindow, Step, Time, Times
+from tilepass.passes.ops.rule import Beyond, Refusal, SlidingWindow, Step, Times
+from tilepass.runner.lengths import Time
 
 WindowReader = Callable[[Node, Graph, int], SlidingWindow]
 TO_THE_END = 2**31 - 1  # A Slice that ends here or later ends with its input.

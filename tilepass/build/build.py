@@ -28,6 +28,7 @@ from tilepass.chips import ChipSource
 from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.weights import fingerprint, self_contained
+from tilepass.recipes import RECIPES
 from tilepass.runner.package import Pinned
 from tilepass.support import children
 from tilepass.support.errors import BadInput
@@ -38,7 +39,6 @@ from tilepass.targets.results import Results
 from tilepass.tuning.outcome import Precision
 
 _PARTITIONING, _BUCKETING, _TIMING = "Partitioning", "Making buckets", "Timing the whole model"
-_RECIPES_THAT_SPEAK = ("kokoro", "piper")
 _MAX_WEIGHT_BYTES = 1_000_000_000
 _BYTES_OF_A_PIPER_VOICE = 63e6
 
@@ -162,7 +162,7 @@ def build(
             bytes=finished.bytes,
             versions=package.versions,
             notes=notes + passed.notes,
-            speaks=extras is not None and extras.name in _RECIPES_THAT_SPEAK,
+            speaks=extras is not None and extras.name in RECIPES,
             example=str(input_files[0]) if input_files else None,
             drop_in_options=finished.options,
         )

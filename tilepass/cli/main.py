@@ -9,14 +9,15 @@ import typer
 from typer.core import TyperGroup
 
 from tilepass import __version__
-from tilepass.cli import hexagon, kokoro, packages, piper, preparing, rewriting, speech
+from tilepass.cli import hexagon, packages, preparing, recipes, rewriting, speech
+from tilepass.recipes import RECIPES
 from tilepass.support.errors import BadInput, TilepassError
 from tilepass.support.interruption import interruptible, was_interrupted
 from tilepass.support.text import printable
 
 _INTERRUPTED = 130  # What Typer turns Ctrl-C into.
 _SECTIONS = {
-    "Start here": ("build", "piper", "kokoro", "run", "speak", "eval"),
+    "Start here": ("build", *RECIPES, "run", "speak", "eval"),
     "Look closer": ("inspect", "report", "profile"),
     "One step at a time": ("cut", "bucket", "rewrite", "tune", "verify", "estimate", "emulate"),
 }
@@ -63,8 +64,8 @@ for verb in (
 ):
     app.command()(verb)
 app.command("eval")(speech.evaluate)
-app.add_typer(kokoro.app, name="kokoro")
-app.add_typer(piper.app, name="piper")
+for name, recipe in RECIPES.items():
+    app.add_typer(recipes.app_of(recipe), name=name)
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -86,19 +86,30 @@ def build_arguments(
     like: Like = None,
 ) -> dict[str, Any]:
     """The flags that every build shares, as the keywords of ``build``."""
-    frames = () if sizes is None else options.sizes(sizes)
-    if frames is None:
-        raise BadInput(f"Cannot read --sizes {sizes!r}. Write 64,96, with sizes of 1 or more.")
     optional = {"tile": tile, "like": like}
     return {
         "chips": chip or (),
         "precision": precision and precision.value,
         "min_snr": min_snr,
-        "sizes": frames,
+        "sizes": frames("--sizes", sizes),
         "budget": budget,
         "emulate": not no_emulator,
         **{name: value for name, value in optional.items() if value is not None},
     }
+
+
+def frames(flag: str, text: str | None) -> Sequence[int]:
+    sizes = () if text is None else options.sizes(text)
+    if sizes is None:
+        raise BadInput(f"Cannot read {flag} {text!r}. Write 64,96, with sizes of 1 or more.")
+    return sizes
+
+
+def with_parameters(verb: Verb, parameters: list[inspect.Parameter]) -> Verb:
+    """Typer reads a command's flags from its signature and its annotations."""
+    vars(verb)["__signature__"] = inspect.Signature(parameters)
+    verb.__annotations__ = {one.name: one.annotation for one in parameters}
+    return verb
 
 
 def with_build_flags(**defaults: Any) -> Callable[[Verb], Verb]:
@@ -116,10 +127,7 @@ def with_build_flags(**defaults: Any) -> Callable[[Verb], Verb]:
             for one in flags.values() if own.name == "arguments" else [own]:
                 default = defaults.get(one.name, one.default)
                 parameters.append(one.replace(kind=one.KEYWORD_ONLY, default=default))
-        # Typer reads a command's flags from these two.
-        vars(command)["__signature__"] = inspect.Signature(parameters)
-        command.__annotations__ = {one.name: one.annotation for one in parameters}
-        return command
+        return with_parameters(command, parameters)
 
     return decorate
 

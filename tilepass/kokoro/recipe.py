@@ -18,6 +18,7 @@ from tilepass.kokoro.source import with_quick_source
 from tilepass.kokoro.stretches import stretches, wants_integers
 from tilepass.kokoro.voices import Voice, find_voice
 from tilepass.model.load import Model
+from tilepass.recipes import KOKORO_MIN_SNR_DB
 from tilepass.runner import Runner
 from tilepass.speech import licences
 from tilepass.speech.projection import PublishedTimes
@@ -57,7 +58,7 @@ def build(
     voices: Sequence[StrPath] = (),
     model: StrPath | None = None,
     sizes: Sequence[int] = (),
-    min_snr: float = defaults.MIN_BUILD_SNR_DB,
+    min_snr: float = KOKORO_MIN_SNR_DB,
     **settings: Any,
 ) -> Build:
     """The package carries ``voices``, and speaks with any other too.

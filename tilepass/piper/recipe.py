@@ -34,6 +34,7 @@ class Data(msgspec.Struct):
     from_hub: bool
     sha256: str
     config: dict[str, Any]
+    sample_rate: int | None = None
     version: int = 1
 
 
@@ -48,7 +49,11 @@ def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
     feeds = sample_feeds(fronts)
     _check_inputs(model, found, set(feeds[0]))
     data = Data(
-        found.name, bool(found.hub_folder), _digest(found.model), msgspec.to_builtins(found.config)
+        found.name,
+        bool(found.hub_folder),
+        _digest(found.model),
+        msgspec.to_builtins(found.config),
+        fronts[0].sample_rate,
     )
     _last_seen(data).write(bytes(found.model.resolve()))
     if found.hub_folder:

@@ -1,4 +1,4 @@
-"""Finds the recipe that made a package. Recipes lie above this layer, so they go by name."""
+"""Finds the recipe that made a package."""
 
 from importlib import import_module
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 
 import msgspec
 
+from tilepass.recipes import RECIPES
 from tilepass.runner import Runner
 from tilepass.runner.package import Package
 from tilepass.speech.frontend import FrontEnd
@@ -15,7 +16,6 @@ from tilepass.support.files import StrPath
 
 _Data = TypeVar("_Data")
 _DATA_VERSION = 1
-_MODULES = {"kokoro": "tilepass.kokoro.recipe", "piper": "tilepass.piper.recipe"}
 
 
 class RecipeModule(Protocol):
@@ -35,12 +35,13 @@ class RecipeModule(Protocol):
 
 def recipe_of(package: Package, folder: StrPath) -> RecipeModule:
     recipe = package.recipe
-    if recipe is None or recipe.name not in _MODULES:
+    if recipe is None or recipe.name not in RECIPES:
+        builds = " or ".join(f"tilepass {name} build" for name in RECIPES)
         raise BadInput(
             f"{folder} has no way from text to its inputs that this tilepass knows. Give it "
-            "arrays with tilepass run, or build one with tilepass kokoro build or piper build."
+            f"arrays with tilepass run, or build one with {builds}."
         )
-    module: RecipeModule = import_module(_MODULES[recipe.name])
+    module: RecipeModule = import_module(RECIPES[recipe.name].module)
     return module
 
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import cases
 from tilepass.cli.main import run
-from tilepass.support import extras, wheels
+from tilepass.support import children, extras, wheels
 
 # These stop processes with signals, and limit them with setrlimit.
 collect_ignore = ["cli/test_contract.py", "cli/test_interruption.py"] if os.name == "nt" else []
@@ -59,6 +59,19 @@ def skip_what_cannot_be_installed():
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TILEPASS_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """The name of each function that a child process is asked to run."""
+    names, call = [], children.Child.call
+
+    def noted(child, job, *arguments, **settings):
+        names.append(job.__name__)
+        return call(child, job, *arguments, **settings)
+
+    monkeypatch.setattr(children.Child, "call", noted)
+    return names
 
 
 @pytest.fixture

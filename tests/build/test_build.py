@@ -9,7 +9,6 @@ from tilepass.build.build import build
 from tilepass.build.outcome import Build
 from tilepass.model.builder import set_attribute
 from tilepass.runner import Runner
-from tilepass.support import children
 
 
 def contents(folder):
@@ -36,14 +35,7 @@ def test_sizes_share_their_weights_and_one_binary(normed):
         assert onnx.helper.get_node_attr_value(node, "ep_cache_context") == b"context.bin"
 
 
-def test_a_rerun_repeats_nothing_and_a_second_chip_only_its_own_work(windowed, copy, monkeypatch):
-    jobs, call = [], children.Child.call
-
-    def noted(child, job, *arguments, **settings):
-        jobs.append(job.__name__)
-        return call(child, job, *arguments, **settings)
-
-    monkeypatch.setattr(children.Child, "call", noted)
+def test_a_rerun_repeats_nothing_and_a_second_chip_only_its_own_work(windowed, copy, jobs):
     build(windowed.model, windowed.feeds, copy, search=False)
     assert not jobs and not (copy / "data").exists()
     build(
@@ -54,7 +46,7 @@ def test_a_rerun_repeats_nothing_and_a_second_chip_only_its_own_work(windowed, c
         emulate=False,
         chips=["sm8550", "8 Elite"],
     )
-    assert jobs == ["_compile"]
+    assert jobs == ["compile_graphs"]
     compatible = onnx.load(copy / "sm8750/npu.64.onnx").metadata_props
     assert any(":79:69:" in entry.value for entry in compatible)
 

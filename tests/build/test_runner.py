@@ -6,7 +6,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import psutil
 import pytest
 
 from tests.helpers.packages import (
@@ -80,13 +79,13 @@ def test_the_emulator_runs_the_binary_itself(windowed, copy):
         Runner(copy, "cpu")
 
 
-def test_one_emulator_serves_every_window(windowed):
-    feeds, before = windowed_feeds(151), set(psutil.Process().children())
+def test_a_binary_is_emulated_as_it_is_and_no_window_twice(windowed, jobs):
+    feeds = windowed_feeds(151)
     with open_runner(windowed.path, "emulator") as runner:
-        emulators = [set(psutil.Process().children()) - before for _ in runner.stream(feeds)]
-        assert len(emulators) > 2 and len(set.union(*emulators)) == 1
-        assert snr_against(windowed.model, feeds, runner.run(feeds).outputs) > 50
-    assert set(psutil.Process().children()) <= before
+        windows = len(list(runner.stream(feeds)))
+        outputs = runner.run(feeds).outputs
+    assert windows > 2 and jobs == ["emulate_each"] * windows
+    assert snr_against(windowed.model, feeds, outputs) > 50
 
 
 def test_the_runner_imports_only_numpy_and_onnxruntime(windowed, tmp_path):

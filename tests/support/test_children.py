@@ -48,7 +48,7 @@ def test_one_child_serves_every_thread_and_logs_each_call_apart():
     children.close_idle()
     with children.pool(1) as pool:
         first, _ = pool.submit(pooled, os.getpid).result()
-    assert [pooled(print, word)[1].strip() for word in ("one", "two")] == ["one", "two"]
+    assert [pooled(os.write, 2, word)[1] for word in (b"one", b"two")] == ["one", "two"]
     assert pooled(os.getpid)[0] == first
 
 

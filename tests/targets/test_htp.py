@@ -8,7 +8,11 @@ import pytest
 
 import tilepass
 from tests.helpers import cases
+from tilepass.chips import CHIPS, DEFAULT_CHIP
+from tilepass.model.load import load
 from tilepass.targets.htp import compiler
+from tilepass.targets.htp.binaries import compile_binaries
+from tilepass.targets.htp.emulator import run_emulated
 from tilepass.targets.htp.logs import read_byte_counts
 
 
@@ -36,6 +40,18 @@ def test_the_cache_answers_and_a_damaged_entry_is_rebuilt(cli, block, own_cache)
     _, out, err = cli("estimate", block, "--json")
     times = [json.loads(text)["tables"][0]["rows"][0]["ours"]["ms"] for text in (first[1], out)]
     assert "Compiling" in err and times[0] == times[1]
+
+
+def test_one_compile_gives_the_traffic_the_binary_and_every_emulation(own_cache, jobs):
+    model = load(cases.adain_snake((1, 48, 64)))
+    assert compiler.simulate(model, "m", 100, True, DEFAULT_CHIP).ddr_bytes
+    assert compile_binaries({"m.onnx": model}, DEFAULT_CHIP).binaries
+    feeds = cases.feeds(model.proto)
+    for scale in (1, 2, 1):
+        run_emulated(model, {name: scale * one for name, one in feeds.items()}, 100, DEFAULT_CHIP)
+    assert jobs == ["compile_graphs"] * 2 + ["emulate_each"] * 2  # One of them is for time.
+    run_emulated(model, feeds, 100, CHIPS["sm8450"])
+    assert jobs[4:] == ["compile_graphs", "emulate_each"]
 
 
 def test_a_time_out_is_shown_and_a_longer_limit_tries_again(cli, block, own_cache):

@@ -3,7 +3,6 @@
 import io
 import weakref
 import zipfile
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +12,8 @@ import numpy as np
 
 from tilepass.build.drop_in.runner import DropInRunner
 from tilepass.checks.feeds import FeedSource, read_npz
+from tilepass.model.dims import required_inputs
+from tilepass.model.load import load
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_process
 from tilepass.runner.package import MANIFEST
@@ -23,7 +24,7 @@ from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.files import StrPath, check_destination, check_suffix, write_bytes
 from tilepass.support.limits import EMULATE_SECONDS
-from tilepass.targets.htp.emulator import emulation_slot
+from tilepass.targets.htp.emulator import emulate, emulation_slot
 
 _held: dict[Path, Run] = {}  # In a child, its one open graph.
 
@@ -56,17 +57,16 @@ class Ran:
 def isolated() -> Executor:
     """An executor that emulates each window in a child process: cached, silent, and stopped by
     Ctrl-C. Whatever is not emulated runs in this process.
-
-    A step's child holds the graph that it ran last, since a compile can take longer than a run.
     """
-    by_step: dict[str, children.Child] = defaultdict(children.Child)
+    child = children.Child()  # It holds a drop-in's session, whose host may draw random numbers.
 
     def execute(model: ModelFile) -> Run:
         if model.on != "emulator":
             return in_process(model)
-        child = by_step[model.step.name if model.step else ""]
+        if model.graph is not None:
+            return partial(_window, model)
         model.at_close(child.close)
-        run = partial(_emulated, child, model)
+        run = partial(_drop_in, child, model)
         weakref.finalize(run, child.close)
         return run
 
@@ -135,29 +135,34 @@ def _check_archive_name(output: StrPath) -> None:
     check_suffix(output, ".npz")
 
 
-def _emulated(child: children.Child, model: ModelFile, feeds: Feeds) -> dict[str, Array]:
+def _window(model: ModelFile, feeds: Feeds) -> dict[str, Array]:
+    graph = load(model.path, compiled=True)
+    taken = {name: feeds[name] for name in required_inputs(graph.proto) if name in feeds}
+    return emulate(graph, [taken], EMULATE_SECONDS, model.options)[0]
+
+
+def _drop_in(child: children.Child, model: ModelFile, feeds: Feeds) -> dict[str, Array]:
     name = model.path.name
 
-    def emulate() -> dict[str, Array]:
-        job = (_emulate, model.path, model.options, model.graph is None, SEEDS[-1:], feeds)
+    def in_child() -> dict[str, Array]:
+        job = (_emulate, model.path, model.options, SEEDS[-1:], feeds)
         with children.workspace() as folder:
             try:
                 return child.call(*job, folder=folder, seconds=EMULATE_SECONDS)
             except children.ChildFailed as error:
                 raise OutsideFailure(f"Cannot emulate {name}: {error}") from error
 
-    slot = emulation_slot(model.digests, model.options, feeds)
-    return slot.get(f"Emulating a window of {name}", emulate)
+    return emulation_slot(model.digests, model.options, feeds).get(f"Emulating {name}", in_child)
 
 
 def _emulate(
-    path: Path, options: Mapping[str, str], with_host: bool, seeds: list[int], feeds: Feeds
+    path: Path, options: Mapping[str, str], seeds: list[int], feeds: Feeds
 ) -> dict[str, Array]:
     if path not in _held:
         _held.clear()
         for seed in seeds:
             set_seed(seed)
-        _held[path] = on_hexagon(path, options, real=False, with_host=with_host)
+        _held[path] = on_hexagon(path, options, real=False, with_host=True)
     return _held[path](feeds)
 
 

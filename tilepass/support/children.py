@@ -24,10 +24,11 @@ from tilepass.support.interruption import Interrupted, check_interrupted, uninte
 from tilepass.support.temporary import temporary_folder
 
 T = TypeVar("T")
-_KEPT_BYTES = 400_000_000  # A child that holds more ends, which gives all of it back.
+_KEPT_BYTES = 300_000_000  # A child that holds more ends, which gives all of it back.
+_MOST_IDLE = 4
 _WATCH_SECONDS = 0.05
 _thread = threading.local()
-_idle: list["Child"] = []
+_idle: dict[str, list["Child"]] = {}
 
 
 class ChildFailed(Exception):
@@ -80,16 +81,20 @@ def check_cancelled() -> None:
 
 
 def call(function: Callable[..., T], *args: Any, folder: Path, seconds: float) -> T:
-    """``function(*args)`` in a child that stays for the next call, whichever thread makes it."""
+    """``function(*args)`` in a child that stays for the next call, whichever thread makes it.
+
+    A child serves one module, so that the compiler never shares a process with a reference run.
+    """
+    idle = _idle.setdefault(function.__module__, [])
     try:
-        child = _idle.pop()
+        child = idle.pop()
     except IndexError:
         child = Child()
     with ExitStack() as unless_kept:
         unless_kept.callback(child.close)
         result = child.call(function, *args, folder=folder, seconds=seconds)
-        if child.memory() <= _KEPT_BYTES and len(_idle) < cores():
-            _idle.append(child)
+        if child.memory() <= _KEPT_BYTES and len(idle) < _MOST_IDLE:
+            idle.append(child)
             unless_kept.pop_all()
     return result
 
@@ -102,9 +107,9 @@ def call_alone(function: Callable[..., T], *args: Any, folder: Path, seconds: fl
 
 @atexit.register
 def close_idle() -> None:
-    with suppress(IndexError):
-        while True:
-            _idle.pop().close()
+    while _idle:
+        for child in _idle.popitem()[1]:
+            child.close()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,6 +1,6 @@
 """Context binaries: for one chip, an EPContext model for each graph, and what it loads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,17 +8,11 @@ from onnx import ModelProto, helper
 
 from tilepass.chips import Chip
 from tilepass.model.load import Model
-from tilepass.model.runtime import Staged
-from tilepass.model.staging import stage
-from tilepass.model.weights import fingerprint
-from tilepass.stages import Slot
-from tilepass.support import children
 from tilepass.support.errors import OutsideFailure
 from tilepass.support.limits import COMPILE_SECONDS
-from tilepass.targets.htp import session
-from tilepass.targets.htp.compiler import compiler_version
-from tilepass.targets.htp.failures import explain
+from tilepass.targets.htp.compiler import compiled
 from tilepass.targets.htp.precision import check_precision
+from tilepass.targets.htp.session import provider_options as provider_options
 
 BINARY = "context.bin"
 _IR_VERSION = 8  # The compiler stamps its own, which an app's older onnxruntime would refuse.
@@ -34,11 +28,6 @@ class Binaries:
     models: dict[str, ModelProto]
     binaries: dict[str, bytes]
     sdk: str
-
-
-def provider_options(chip: Chip) -> dict[str, str]:
-    settings = {"soc_model": chip.soc_model, "offload_graph_io_quantization": "0"}
-    return settings | session.options_for(chip)
 
 
 def compile_binaries(graphs: Mapping[str, Model], chip: Chip, apart: bool = False) -> Binaries:
@@ -63,46 +52,23 @@ def compile_binaries(graphs: Mapping[str, Model], chip: Chip, apart: bool = Fals
 
 
 def _compile_together(graphs: Mapping[str, Model], chip: Chip, file: str) -> Binaries:
-    digests = {name: fingerprint(model) for name, model in graphs.items()}
-    slot = Slot("binaries", Binaries, digests, file, provider_options(chip), compiler_version())
-    return slot.get(f"Compiling for the {chip}", lambda: _run_compiler(graphs, chip, file))
+    seconds = COMPILE_SECONDS * len(graphs)
+    result = compiled([*graphs.values()], provider_options(chip), seconds, f"for the {chip}")
+    if result.status != "ok":
+        name = [*graphs][min(len(result.models), len(graphs) - 1)]
+        raise OutsideFailure(f"{name} does not compile for the {chip}: {result.reason}.")
+    if not result.binary:
+        raise OutsideFailure("The compiler did not write exactly one binary.")
+    models = dict(zip(graphs, result.models, strict=True))
+    # A binary with shared weights cannot be loaded on x86, so at least look for each in it.
+    for name, proto in models.items():
+        if any(node.name.encode() not in result.binary for node in proto.graph.node):
+            raise OutsideFailure(f"The compiler left {name} out of its binary.")
+    sdks = [point_at(file, model) for model in models.values()]
+    return Binaries(models, {file: result.binary}, sdks[0])
 
 
-def _run_compiler(graphs: Mapping[str, Model], chip: Chip, file: str) -> Binaries:
-    with children.workspace() as folder:
-        staged = [stage(model, folder / name) for name, model in graphs.items()]
-        (out := folder / "out").mkdir()
-        seconds = COMPILE_SECONDS * len(graphs)
-        try:
-            children.call_alone(_compile, staged, chip, out, folder=folder, seconds=seconds)
-        except children.ChildFailed as error:
-            name = next((name for name in graphs if not (out / name).exists()), [*graphs][-1])
-            reason = explain(folder / children.LOG, graphs[name]) or error
-            raise OutsideFailure(f"{name} does not compile for the {chip}: {reason}.") from error
-        binaries = list(out.glob("*.bin"))
-        if len(binaries) != 1:
-            raise OutsideFailure(f"The compiler wrote {len(binaries)} binaries instead of one.")
-        models = {name: ModelProto.FromString((out / name).read_bytes()) for name in graphs}
-        binary = binaries[0].read_bytes()
-        # A binary with shared weights cannot be loaded on x86, so at least look for each in it.
-        for name, proto in models.items():
-            if any(node.name.encode() not in binary for node in proto.graph.node):
-                raise OutsideFailure(f"The compiler left {name} out of its binary.")
-        sdks = [_point_at(file, model) for model in models.values()]
-        return Binaries(models, {file: binary}, sdks[0])
-
-
-def _compile(graphs: Sequence[Staged], chip: Chip, out: Path) -> None:
-    sessions = []  # Sharing lasts only while they live.
-    for graph in graphs:
-        entries = {"ep.context_enable": "1", "ep.context_file_path": str(out / graph.path.name)}
-        if len(graphs) > 1:
-            entries["ep.share_ep_contexts"] = "1"
-            entries["ep.stop_share_ep_contexts"] = str(int(graph is graphs[-1]))
-        sessions.append(session.open_session(graph, provider_options(chip), entries))
-
-
-def _point_at(file: str, model: ModelProto) -> str:
+def point_at(file: str, model: ModelProto) -> str:
     """Make the model load ``file``, and give the SDK's version."""
     sdk = ""
     for attribute in (one for node in model.graph.node for one in node.attribute):

@@ -1,9 +1,16 @@
-"""Simulated time and memory traffic on a chip, cached by model, options and compiler version."""
+"""Compiles, and the time and memory traffic that they give.
+
+Graphs are compiled once for a set of options and a version of the compiler. That one compile gives
+their traffic, the binary that ships, and the binary that the emulator loads.
+"""
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+
+from onnx import ModelProto
 
 from tilepass.chips import Chip
 from tilepass.model.load import Model
@@ -16,6 +23,7 @@ from tilepass.targets.htp import session
 from tilepass.targets.htp.failures import explain
 from tilepass.targets.htp.logs import read_byte_counts, read_profile
 from tilepass.targets.htp.precision import check_precision
+from tilepass.targets.htp.session import Options, provider_options, timing_options
 from tilepass.targets.measurement import Measurement, Status
 
 log = logging.getLogger(__name__)
@@ -23,13 +31,19 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Compiled:
-    """The outcome of one compile, and the figures from its log and its profile."""
+    """The outcome of one compile, and the figures from its log and its profile.
+
+    Unless it was for time, it has a ``binary``, and for each graph one of ``models`` that loads it.
+    Those that were done before a failure are there too.
+    """
 
     status: Status
     seconds: float
     reason: str | None = None
     figures: dict[str, int] = field(default_factory=dict)
     repeatable: bool = True  # Not so where the cause may have been a full disk or a kill.
+    models: list[ModelProto] = field(default_factory=list)
+    binary: bytes = b""
 
 
 def compiler_version() -> str:
@@ -57,8 +71,7 @@ def simulate(model: Model, name: str, seconds: float, both_chips: bool, chip: Ch
     compile, for ``chip`` itself, or from the first if ``both_chips`` is off.
     """
     check_precision(model, chip)
-    digest = fingerprint(model)
-    timed = _compile(model, digest, chip, True, name, seconds)
+    timed = compiled([model], timing_options(chip), seconds, f"{name} for time")
     result = Measurement(
         name=name,
         source="estimate",
@@ -70,7 +83,9 @@ def simulate(model: Model, name: str, seconds: float, both_chips: bool, chip: Ch
         return result
     if not timed.figures.get("us"):
         return replace(result, status="failed", reason="the simulator reported no time")
-    sized = _compile(model, digest, chip, False, name, seconds) if both_chips else timed
+    sized = timed
+    if both_chips:
+        sized = compiled([model], provider_options(chip), seconds, f"{name} for traffic")
     if sized.status == "failed":
         return replace(
             result, status="failed", reason=f"for the {chip.name.upper()}, {sized.reason}"
@@ -91,40 +106,53 @@ def simulate(model: Model, name: str, seconds: float, both_chips: bool, chip: Ch
     )
 
 
-def _compile(
-    model: Model, digest: str, chip: Chip, timed: bool, name: str, seconds: float
-) -> Compiled:
-    soc = chip.timed_soc_model if timed else chip.soc_model
-    options = session.options_for(chip, timed)
-    slot = Slot("compile", Compiled, digest, soc, options, compiler_version())
+def simulate_many(models: Sequence[Model], seconds: float, chip: Chip) -> list[float | None]:
+    """Milliseconds, within ``seconds`` in all. None if there is no time, or an op has no price."""
+    deadline, times = time.monotonic() + seconds, list[float | None]()
+    for model in models:
+        figures = compiled([model], timing_options(chip), deadline - time.monotonic()).figures
+        times.append(figures["us"] / 1000 if figures.get("unpriced_ops") == 0 else None)
+    return times
+
+
+def compiled(graphs: Sequence[Model], options: Options, seconds: float, what: str = "") -> Compiled:
+    """Static ``graphs`` in one binary. With no ``seconds``, only the cache can answer."""
+    key = list(map(fingerprint, graphs)), sorted(options.items()), compiler_version()
+    slot = Slot("compile", Compiled, *key)
     with slot.locked():
-        compiled = slot.read()
+        result = slot.read() or Compiled("timeout", 0, "no time was left for the compile")
         # A time-out answers only for a limit that is no longer.
-        if compiled is None or (compiled.status == "timeout" and compiled.seconds < seconds):
-            log.info("Compiling %s for %s", name, "time" if timed else "traffic")
-            compiled = _run_compiler(model, soc, chip, seconds)
-            if compiled.repeatable:
-                slot.write(compiled)
-        return compiled
+        if result.status == "timeout" and result.seconds < seconds:
+            log.log(logging.INFO if what else logging.DEBUG, "Compiling %s", what)
+            result = _run_compiler(graphs, options, seconds)
+            if result.repeatable:
+                slot.write(result)
+        return result
 
 
-def _run_compiler(model: Model, soc: str, chip: Chip, seconds: float) -> Compiled:
+def _run_compiler(graphs: Sequence[Model], options: Options, seconds: float) -> Compiled:
     with children.workspace() as folder:
-        staged = stage(model, folder / "model.onnx")
-        start = time.monotonic()
+        staged = [stage(model, folder / f"{number}.onnx") for number, model in enumerate(graphs)]
+        (out := folder / "out").mkdir()
+        # The provider keeps graphs that share a binary in one list for the whole process.
+        call = children.call if len(graphs) == 1 else children.call_alone
+        start, failure = time.monotonic(), None
         try:
-            children.call_alone(
-                session.compile_model, staged, soc, folder, chip, folder=folder, seconds=seconds
-            )
+            call(session.compile_graphs, staged, options, out, folder=folder, seconds=seconds)
         except children.ChildTimedOut:
             return Compiled("timeout", seconds, f"the compile passed its limit of {seconds:.0f} s")
         except children.ChildFailed as error:
-            cause = explain(folder / children.LOG, model)
-            elapsed = time.monotonic() - start
-            return Compiled("failed", elapsed, cause or str(error), repeatable=cause is not None)
+            failure = str(error)
         elapsed = time.monotonic() - start
+        done = [out / one.path.name for one in staged if (out / one.path.name).exists()]
+        models = [ModelProto.FromString(path.read_bytes()) for path in done]
+        if failure:
+            cause = explain(folder / children.LOG, graphs[min(len(done), len(graphs) - 1)])
+            return Compiled("failed", elapsed, cause or failure, {}, cause is not None, models)
         figures = read_byte_counts(folder / children.LOG)
         figures |= read_profile(folder / session.PROFILE_FILE)
-        if binaries := list(folder.glob(f"{session.CONTEXT_STEM}*.bin")):
+        if binaries := list(out.glob("*.bin")):
             figures["context"] = sum(binary.stat().st_size for binary in binaries)
-        return Compiled("ok", elapsed, figures=figures)
+        if "profiling_level" in options or len(binaries) != 1:
+            return Compiled("ok", elapsed, figures=figures)
+        return Compiled("ok", elapsed, None, figures, True, models, binaries[0].read_bytes())

@@ -9,40 +9,48 @@ from tilepass.model.runtime import Feeds, Staged, run
 
 PROVIDER = "QNNExecutionProvider"
 PROFILE_FILE = "profile.csv"
-CONTEXT_STEM = "context"
 _VERBOSE = 0
+Options = Mapping[str, str]
 
 
-def options_for(chip: Chip, timed: bool = False) -> dict[str, str]:
-    """The compiler's settings for ``chip``, or for the chip that stands in for its time."""
+def provider_options(chip: Chip) -> dict[str, str]:
     return {
-        "htp_arch": str(chip.timed_arch if timed else chip.arch),
+        "soc_model": chip.soc_model,
+        "offload_graph_io_quantization": "0",
+        "htp_arch": str(chip.arch),
         "vtcm_mb": str(chip.vtcm_mb),
         "enable_htp_fp16_precision": "1",
         "htp_graph_finalization_optimization_mode": "3",
     }
 
 
-def compile_model(model: Staged, soc: str, folder: Path, chip: Chip) -> None:
-    """Leave the context binary in ``folder``, and the profile if ``soc`` has a cycle model."""
-    timed = soc == chip.timed_soc_model
-    settings = {"soc_model": soc, **options_for(chip, timed)}
-    if timed:
-        settings["profiling_level"] = "detailed"
-        settings["profiling_file_path"] = str(folder / PROFILE_FILE)
-    entries = {
-        "ep.context_enable": "1",
-        "ep.context_file_path": str(folder / f"{CONTEXT_STEM}.onnx"),
+def timing_options(chip: Chip) -> dict[str, str]:
+    """For the chip that stands in for the time of ``chip``. A profile goes into the folder."""
+    return provider_options(chip) | {
+        "soc_model": chip.timed_soc_model,
+        "htp_arch": str(chip.timed_arch),
+        "profiling_level": "detailed",
+        "profiling_file_path": PROFILE_FILE,
     }
-    open_session(model, settings, entries)
 
 
-def emulate_each(model: Staged, feeds: Sequence[Feeds], chip: Chip) -> list[dict[str, Any]]:
-    session = open_session(model, {"soc_model": chip.soc_model, **options_for(chip)}, {})
+def compile_graphs(graphs: Sequence[Staged], options: Options, out: Path) -> None:
+    """Leaves one binary in ``out``, and for each graph a model of its name that loads it."""
+    sessions = []  # Sharing lasts only while they live.
+    for graph in graphs:
+        entries = {"ep.context_enable": "1", "ep.context_file_path": str(out / graph.path.name)}
+        if len(graphs) > 1:
+            entries["ep.share_ep_contexts"] = "1"
+            entries["ep.stop_share_ep_contexts"] = str(int(graph is graphs[-1]))
+        sessions.append(open_session(graph, options, entries))
+
+
+def emulate_each(model: Staged, feeds: Sequence[Feeds], options: Options) -> list[dict[str, Any]]:
+    session = open_session(model, options, {})
     return [run(session, one) for one in feeds]
 
 
-def open_session(model: Staged, settings: Mapping[str, str], entries: Mapping[str, str]) -> Any:
+def open_session(model: Staged, settings: Options, entries: Options) -> Any:
     """``settings`` are the provider's options, and ``entries`` the session's."""
     import onnxruntime as ort
     import onnxruntime_qnn as qnn
@@ -57,6 +65,5 @@ def open_session(model: Staged, settings: Mapping[str, str], entries: Mapping[st
     for key, value in {"session.disable_cpu_ep_fallback": "1", **entries}.items():
         options.add_session_config_entry(key, value)
     devices = [device for device in ort.get_ep_devices() if device.ep_name == PROVIDER]
-    always = {"backend_path": qnn.get_qnn_htp_path(), "offload_graph_io_quantization": "0"}
-    options.add_provider_for_devices(devices, {**always, **settings})
+    options.add_provider_for_devices(devices, {"backend_path": qnn.get_qnn_htp_path(), **settings})
     return model.open(options, enable_fallback=False)

@@ -16,7 +16,7 @@ from tilepass.passes.plan import Integers, Plan
 from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.qdq import needs_range
 from tilepass.passes.through.windows import trimming
-from tilepass.targets.htp.batch import simulate_many
+from tilepass.targets.htp.compiler import simulate_many
 
 Prices = dict[Weights, float]
 KINDS: tuple[Weights, ...] = get_args(Weights)

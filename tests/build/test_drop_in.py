@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,15 @@ from tests.helpers import packages
 from tests.helpers.packages import normed_feeds, save_model, snr_against, windowed_feeds
 from tilepass import BadInput, CheckFailed
 from tilepass.build.build import build
+from tilepass.build.defaults import options_of
 from tilepass.build.drop_in.calls import NpuCalls
 from tilepass.build.drop_in.idle import window_counter
 from tilepass.build.drop_in.manifest import binary_of, open_drop_in
 from tilepass.build.request import Stretch
 from tilepass.build.running import open_runner, run
 from tilepass.chips import DEFAULT_CHIP
+from tilepass.model.load import load
+from tilepass.model.walk import all_graphs
 from tilepass.reports.loading import loading_blocks
 from tilepass.runner.sessions import on_hexagon
 from tilepass.targets.htp.binaries import provider_options
@@ -178,6 +182,44 @@ def test_another_batch_or_shape_runs_on_the_cpu(tmp_path):
         assert 45 < snr_against(model, normed_feeds(40), session(normed_feeds(40))) < 90
         for feeds in (two, normed_feeds(300)):
             assert snr_against(model, feeds, session(feeds)) > 110
+
+
+# The batch is read from a tensor that stays on the host, and a GroupNorm must not pool its rows.
+_GROUPS = """
+g (int64[batch,2,time] codes, float[1] gain) => (float[batch,8,time] y)
+<float[1] gain = {2}, int64 zero = {0}, int64[2] groups = {8, -1}> {
+  b = Shape<end = 1>(codes)  first = Gather<axis = 1>(codes, zero)  e = Gather(table, first)
+  x = Transpose<perm = [0, 2, 1]>(e)  h = Conv<pads = [2, 2]>(x, w1)
+  to = Concat<axis = 0>(b, groups)  g = Reshape(h, to)  n = InstanceNormalization(g, scale, bias)
+  back = Shape(h)  k = Reshape(n, back)  o = Conv<pads = [2, 2]>(k, w1)  y = Mul(o, gain)
+}"""
+
+
+@pytest.mark.parametrize(("name", "built_for"), [("d.onnx", 1), ("package", 2)])
+def test_any_batch_and_an_input_with_a_default_give_the_originals_result(name, built_for, tmp_path):
+    def codes(batch):
+        return {"codes": np.random.default_rng(batch).integers(0, 40, (batch, 2, 40))}
+
+    model, path = save_model(_GROUPS, tmp_path / "m.onnx", table=(40, 8)), tmp_path / name
+    build(model, [codes(built_for), codes(3)], path, sizes=[64], **QUICK)
+    with open_runner(path, "emulator") as runner:
+        for batch, gain in product((1, 2, 3), ({}, {"gain": np.array([1.5], "f4")})):
+            feeds = codes(batch) | gain
+            snr = snr_against(model, feeds, runner.run(feeds).outputs)
+            assert 45 < snr < 90 if batch == built_for else snr > 110
+            assert path.is_dir() or snr_against(model, feeds, as_an_app(path)(feeds)) > 45
+    if path.is_file():
+        weights = [t.raw_data for g in all_graphs(onnx.load(path)) for t in g.initializer]
+        assert len(large := [one for one in weights if len(one) > 1024]) == len(set(large)) == 2
+
+
+def test_weights_that_an_export_lists_as_inputs_are_no_options(drop_in):
+    proto = onnx.load(drop_in.model)
+    for one in proto.graph.initializer:
+        proto.graph.input.append(
+            onnx.helper.make_tensor_value_info(one.name, one.data_type, one.dims)
+        )
+    assert options_of(load(proto), {"mel"}) == [] and options_of(load(proto), {"w3"}) == ["w3"]
 
 
 def test_a_vocoder_is_sized_for_a_long_sentence(drop_in, tmp_path):

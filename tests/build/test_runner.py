@@ -122,7 +122,7 @@ def test_a_changed_or_missing_file_is_refused(copy, name):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: m.update(version=4, steps=None), "version 4.*Upgrade"),
+        (lambda m: m.update(version=5, steps=None), "version 5.*Upgrade"),
         (lambda m: m.update(format="other"), "not a tilepass.package"),
         (lambda m: m.pop("steps"), r"\$.steps is missing"),
         (lambda m: m["steps"][0].update(shortest="1"), r"steps\[0\].shortest cannot be"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from onnx import ModelProto, ValueInfoProto
 
 from tilepass import __version__
+from tilepass.build.defaults import defaults_model
 from tilepass.build.framing import pad_model, trim_model, with_window_names
 from tilepass.build.graphs import Shipped
 from tilepass.build.guard.guard import guard_model, tapped
@@ -19,6 +20,7 @@ from tilepass.chips import Chip
 from tilepass.model.dims import required_inputs
 from tilepass.model.encoding import encode
 from tilepass.model.load import Model
+from tilepass.model.runtime import Feeds
 from tilepass.model.types import TensorType
 from tilepass.runner.lengths import Time
 from tilepass.runner.package import (
@@ -54,6 +56,7 @@ class Contents:
     longest: Mapping[str, int] = field(default_factory=dict)  # Of a drop-in: frames by step.
     stream_trim: ModelProto | None = None  # See ``Stream.trim``.
     pinned: Pinned | None = None
+    defaults: Feeds = field(default_factory=dict)
 
 
 def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Package:
@@ -77,7 +80,9 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         write_bytes(
             folder / "data" / name, source if isinstance(source, bytes) else read_bytes(source)
         )
-    proto = contents.original.proto
+    proto, defaults = contents.original.proto, None
+    if contents.defaults:
+        defaults = _write(folder, "host/input.defaults.onnx", defaults_model(contents.defaults))
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return Package(
         model=contents.original.name,
@@ -87,6 +92,7 @@ def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Pac
         steps=steps,
         stream=stream,
         pinned=contents.pinned,
+        defaults=defaults,
         weights=_WEIGHTS,
         chips={
             chip.name: _target(chip, len(graphs), bool(contents.longest)) for chip in contents.chips

@@ -8,10 +8,11 @@ from typing import Literal
 
 from tilepass.build.assembly import ORIGINAL, Contents, write_manifest
 from tilepass.build.cases import Cases, choose_cases
+from tilepass.build.defaults import optional_inputs, options_of, without_defaults
 from tilepass.build.destination import drafting
 from tilepass.build.drop_in.sizing import room_for
 from tilepass.build.estimates import Estimator, losing, with_estimates
-from tilepass.build.fixed_shapes import fitting, pinned, shapes_to_pin
+from tilepass.build.fixed_shapes import declaring, fitting, pinned, settled_axes, shapes_to_pin
 from tilepass.build.graphs import Shipped
 from tilepass.build.memories import with_fixed_memories
 from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
@@ -22,11 +23,13 @@ from tilepass.build.ranking import PLANNING
 from tilepass.build.request import Extras, Settings, Stretch, check_request
 from tilepass.build.shipping import ASSEMBLING, CHECKING, BetterOnHost, Passed, ship
 from tilepass.build.streaming import stream_of, stream_trim
+from tilepass.checks.feeds import shapes_of
 from tilepass.checks.samples import Samples
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.chips import ChipSource
 from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
+from tilepass.model.runtime import Feeds
 from tilepass.model.weights import fingerprint, self_contained
 from tilepass.recipes import RECIPES
 from tilepass.runner.package import Pinned
@@ -95,7 +98,10 @@ def build(
     beside = extras.beside if extras else {}
     product = AsDropIn(target, beside) if settings.drop_in else AsPackage(target)
     product.check_replaceable(read)
-    feeds, original = Samples.read(sources, source).by_source, _in_one_piece(source)
+    given = Samples.read(sources, source).by_source
+    source, defaults = without_defaults(source, options_of(source, set().union(*given.values())))
+    feeds: Mapping[str, Feeds] = {label: {**defaults, **one} for label, one in given.items()}
+    original, speaks = _in_one_piece(source), bool(extras and extras.name in RECIPES)
     expect(_guessed_seconds(original, settings))
     with drafting(target) as folder:
         begin(_PARTITIONING)
@@ -103,6 +109,15 @@ def build(
         if fixed := shapes_to_pin(original.model, shapes or {}, feeds):
             edited = _in_one_piece(pinned(edited.model, fixed))
             feeds = fitting(edited.model, feeds)
+        settled = settled_axes(edited.model, next(iter(feeds.values())))
+        feeds = {
+            n: one for n, one in feeds.items() if all(a.holds(shapes_of(one)) for a in settled)
+        }
+        if speaks and settled:  # A voice is not worth a second copy for batches.
+            original, settled = (
+                replace(original, proto=declaring(original.model, settled).proto),
+                [],
+            )
         edited, limits = with_fixed_memories(edited, feeds)
         pieces, values = cut_pieces(edited, steps, feeds, min_snr if settings.chips else None)
         begin(_BUCKETING)
@@ -122,6 +137,12 @@ def build(
             f"{one.axis}. With a longer one, the whole model runs on the host."
             for one in limits
         ]
+        if weights := optional_inputs(source):
+            notes.append(
+                f"The export lists {len(weights)} weights as inputs, such as {weights[0]!r}. "
+                "They are fixed. To keep one as an input, give it in --inputs."
+            )
+        limits = [*limits, *settled]
         while True:
             cases = choose_cases(original, feeds, parts)
             contents = Contents(
@@ -130,6 +151,7 @@ def build(
                 stream=stream_of(parts[-1]),
                 stream_trim=stream_trim(parts[-1], original),
                 pinned=Pinned(fixed, ORIGINAL, limits) if fixed or limits else None,
+                defaults=defaults,
                 chips=settings.chips,
                 extras=extras,
                 emulate=settings.emulate,
@@ -162,7 +184,7 @@ def build(
             bytes=finished.bytes,
             versions=package.versions,
             notes=notes + passed.notes,
-            speaks=extras is not None and extras.name in RECIPES,
+            speaks=speaks,
             example=str(input_files[0]) if input_files else None,
             drop_in_options=finished.options,
         )

@@ -1,7 +1,7 @@
-"""Fixes the inputs whose size no mask can follow, such as an image's height and width."""
+"""The dimensions that a build fixes: the batch, and those that no mask can follow."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tilepass.checks.feeds import shapes_of
 from tilepass.checks.lengths import batch_symbols, named
@@ -12,6 +12,7 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import Dim, TensorType
+from tilepass.runner.package import Limit
 
 _RANK_OF_A_2D_KERNEL = 4
 
@@ -43,6 +44,27 @@ def pinned(model: Model, shapes: Shapes) -> Model:
         shape: tuple[Dim, ...] = tuple(map(fixed, shapes.get(value.name) or kind.shape or ()))
         if shape:
             value.CopyFrom(TensorType(kind.dtype, shape).declare(value.name))
+    return result
+
+
+def settled_axes(model: Model, example: Feeds) -> list[Limit]:
+    """The axes that ``model`` leaves open, and that its pieces will have at only one size."""
+    declared = required_inputs(model.proto)
+    return [
+        Limit(name, axis, size, least=size)
+        for name, kind in required_inputs(any_length(model, example).graph.model.proto).items()
+        for axis, size in enumerate(kind.shape or ())
+        if isinstance(size, int) and size != (declared[name].shape or [None] * (axis + 1))[axis]
+    ]
+
+
+def declaring(model: Model, limits: Sequence[Limit]) -> Model:
+    """A model whose inputs refuse any other size."""
+    result, sizes = model.copy(), {(one.input, one.axis): one.size for one in limits}
+    for value in result.proto.graph.input:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            if (value.name, axis) in sizes:
+                dim.dim_value = sizes[value.name, axis]
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from tilepass.runner.lengths import Time
 
 FORMAT = "tilepass.package"
-VERSION = 3  # The newest that is read. A package is written in the oldest that can say it.
+VERSION = 4  # The newest that is read. A package is written in the oldest that can say it.
 MANIFEST = "package.json"
 WINDOW_INPUT = "tilepass_window"
 SPARE_OUTPUT = "tilepass_spare"
@@ -94,11 +94,15 @@ class Stream:
 
 @dataclass(frozen=True)
 class Limit:
-    """The steps take at most ``size`` along that axis of that input."""
+    """The steps take from ``least`` to ``size`` along that axis of that input."""
 
     input: str
     axis: int
     size: int
+    least: int = 0
+
+    def holds(self, shapes: Mapping[str, Sequence[int]]) -> bool:
+        return self.least <= shapes[self.input][self.axis] <= self.size
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ class Pinned:
 
     def takes(self, shapes: Mapping[str, Sequence[int]]) -> bool:
         is_same = all(list(shapes[name]) == shape for name, shape in self.shapes.items())
-        return is_same and all(shapes[one.input][one.axis] <= one.size for one in self.limits)
+        return is_same and all(one.holds(shapes) for one in self.limits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,6 +184,7 @@ class Package:
     steps: list[HostStep | NpuStep]
     stream: Stream | None
     pinned: Pinned | None = None
+    defaults: str | None = None  # A model that gives the inputs that a caller may leave out.
     weights: str
     chips: dict[str, Target]
     versions: dict[str, str]
@@ -203,7 +208,9 @@ class Package:
 
     @property
     def version(self) -> int:
-        """The oldest whose runners would miss no limit, no trim and no last window's output."""
+        """The oldest whose runners would miss no default, limit, trim or last window's output."""
+        if self.defaults:
+            return 4
         if self.pinned and self.pinned.limits:
             return 3
         windowed = [step for step in self.npu_steps if step.overlap]
@@ -213,7 +220,7 @@ class Package:
     def paths(self) -> Iterator[str]:
         """The files that the steps and the chips name."""
         yield self.weights
-        yield from filter(None, [self.stream and self.stream.trim])
+        yield from filter(None, [self.stream and self.stream.trim, self.defaults])
         yield from [self.pinned.original] if self.pinned else []
         yield from (step.model for step in self.steps if isinstance(step, HostStep))
         yield from (target.binary for target in self.chips.values())

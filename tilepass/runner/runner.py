@@ -277,9 +277,12 @@ class Runner:
             raise BadInput(
                 f"The package has no input {unknown[0]!r}. Its inputs are: {', '.join(inputs)}."
             )
-        values = {name: np.asarray(array) for name, array in feeds.items()}
+        values = self._defaults() | {name: np.asarray(array) for name, array in feeds.items()}
         _check_tensors(inputs, values, "the package")
         return values
+
+    def _defaults(self) -> dict[str, Array]:
+        return self._host(self.package.defaults)({}) if self.package.defaults else {}
 
 
 def _check_tensors(tensors: Mapping[str, Tensor], values: Feeds, taker: str) -> None:

@@ -1,21 +1,27 @@
 """Joins the models of a package that has one graph for each step."""
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 
-from onnx import ModelProto, helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from tilepass.build.assembly import Contents
 from tilepass.build.drop_in.calls import NpuCalls
 from tilepass.build.drop_in.manifest import DropIn, Embedded, store_files, value_of
 from tilepass.build.scope import Scope, Values
+from tilepass.model.builder import remove_named
 from tilepass.model.graph import Graph
+from tilepass.model.walk import all_graphs
 from tilepass.passes.ops.rule import Refusal
 from tilepass.pipeline.canonical import flattened
-from tilepass.runner.package import NpuStep, Package, Pinned
+from tilepass.runner.package import Limit, NpuStep, Package
 from tilepass.support.errors import BadInput
 
 _OLDEST_OPSET = 17  # That of the small models round each graph.
+_SHARED_FROM = 1024  # Bytes.
 
 
 def link(folder: Path, package: Package, contents: Contents) -> tuple[ModelProto, DropIn]:
@@ -38,6 +44,10 @@ def link(folder: Path, package: Package, contents: Contents) -> tuple[ModelProto
         opset_imports=opsets,
         ir_version=max(proto.ir_version, helper.find_min_ir_version_for(opsets, True)),
     )
+    _store_weights_once(model)
+    model.graph.initializer.extend(
+        numpy_helper.from_array(a, n) for n, a in contents.defaults.items()
+    )
     for field in ("producer_name", "producer_version", "domain", "model_version", "doc_string"):
         setattr(model, field, getattr(proto, field))
     model.graph.doc_string = proto.graph.doc_string
@@ -50,7 +60,7 @@ def link(folder: Path, package: Package, contents: Contents) -> tuple[ModelProto
         chip=chip,
         target=target,
         versions=package.versions,
-        inputs=package.inputs,
+        inputs={name: one for name, one in package.inputs.items() if name not in contents.defaults},
         outputs=package.outputs,
         graphs=graphs,
         checks=package.checks,
@@ -67,16 +77,18 @@ def _steps(
 ) -> tuple[Values, list[Embedded]]:
     given = {name: name for name in package.inputs}
     values, graphs, matches = dict(given), [], ""
-    if package.pinned:
-        matches = _is_taken(scope, package.pinned)
-    # For any other shape the steps run on zeros, and the original after them.
-    if shapes := package.pinned.shapes if package.pinned else {}:
-        values |= scope.choose(
-            matches,
-            {name: f"tilepass/{name}" for name in shapes},
-            lambda _: given,
-            lambda inner: {n: inner.zeros(s, package.inputs[n].dtype) for n, s in shapes.items()},
-        )
+    if pinned := package.pinned:
+        shapes = ((name, *one) for name, shape in pinned.shapes.items() for one in enumerate(shape))
+        limits = [*pinned.limits, *(Limit(name, axis, n, n) for name, axis, n in shapes)]
+        matches = _is_taken(scope, limits)
+        # For any other shape the steps run on inputs made to fit, and the original after them.
+        if exact := [one for one in limits if one.least == one.size]:
+            values |= scope.choose(
+                matches,
+                {one.input: f"tilepass/{one.input}" for one in exact},
+                lambda _: given,
+                lambda inner: _fitted(inner, exact),
+            )
     for step, piece in zip(package.steps, contents.pieces, strict=True):
         if isinstance(step, NpuStep):
             longest = contents.longest[step.name]
@@ -96,15 +108,44 @@ def _steps(
     return values, graphs
 
 
-def _is_taken(scope: Scope, pinned: Pinned) -> str:
+def _length(scope: Scope, limit: Limit) -> str:
+    return scope.op("Shape", limit.input, start=limit.axis, end=limit.axis + 1)
+
+
+def _is_taken(scope: Scope, limits: Sequence[Limit]) -> str:
+    lengths = scope.op("Concat", *(_length(scope, one) for one in limits), axis=0)
     flags = [
-        scope.op("Equal", scope.op("Shape", name), scope.constant(shape))
-        for name, shape in pinned.shapes.items()
+        scope.op("GreaterOrEqual", lengths, scope.constant([one.least for one in limits])),
+        scope.op("LessOrEqual", lengths, scope.constant([one.size for one in limits])),
     ]
-    for one in pinned.limits:
-        length = scope.op("Shape", one.input, start=one.axis, end=one.axis + 1)
-        flags.append(scope.op("LessOrEqual", length, scope.constant(one.size)))
-    return scope.all_of(scope.op("Concat", *flags, axis=0), value_of("", "pinned"))
+    return scope.all_of(scope.op("And", *flags), value_of("", "pinned"))
+
+
+def _fitted(scope: Scope, limits: Sequence[Limit]) -> Values:
+    """Each input cut short, or with its end repeated. Zeros might be no valid input."""
+    values: dict[str, str] = {}
+    for one in limits:
+        last = scope.op("Sub", _length(scope, one), scope.constant(1))
+        indices = scope.op("Min", scope.constant(range(one.size)), last)
+        data = values.get(one.input, one.input)
+        values[one.input] = scope.op("Gather", data, indices, axis=one.axis)
+    return values
+
+
+def _store_weights_once(model: ModelProto) -> None:
+    """A weight that several branches hold moves to the main graph, where each can read it."""
+    graphs, alike = list(all_graphs(model)), defaultdict[object, list[TensorProto]](list)
+    for one in (tensor for graph in graphs for tensor in graph.initializer):
+        if len(data := one.raw_data) >= _SHARED_FROM:
+            alike[one.data_type, *one.dims, hashlib.sha256(data).digest()].append(one)
+    shared = [copies for copies in alike.values() if len(copies) > 1]
+    names = {one.name: copies[0].name for copies in shared for one in copies}
+    kept = [deepcopy(copies[0]) for copies in shared]
+    for graph in graphs:
+        remove_named(graph.initializer, set(names))
+        for node in graph.node:
+            node.input[:] = [names.get(name, name) for name in node.input]
+    model.graph.initializer.extend(kept)
 
 
 def _give_name(scope: Scope, value: str, name: str) -> None:

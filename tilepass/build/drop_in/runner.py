@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from onnx.helper import get_node_attr_value, make_tensor_value_info, np_dtype_to_tensor_dtype
 
+from tilepass.build.defaults import optional_inputs, without_defaults
 from tilepass.build.drop_in.idle import leave_idle, take_out, window_counter, zeros_for
 from tilepass.build.drop_in.manifest import Embedded, open_drop_in, stored_file
 from tilepass.checks.execute import exposing, repeatable
@@ -17,7 +18,7 @@ from tilepass.model.load import Model
 from tilepass.model.staging import stage
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import ModelFile, Place, Run
-from tilepass.runner.package import File, Package
+from tilepass.runner.package import File, Package, Tensor
 from tilepass.runner.results import Array, Feeds
 from tilepass.runner.runner import Fallback
 from tilepass.support import children
@@ -35,12 +36,14 @@ class DropInRunner(Runner):
 
     def _read(self, path: Path) -> tuple[Path, Package]:
         self.path = path.absolute()
-        self.model, own = open_drop_in(path)
+        model, own = open_drop_in(path)
+        self.model, self._stored = without_defaults(model, optional_inputs(model))
         self.manifest = own
+        optional = {name: Tensor(str(one.dtype), None) for name, one in self._stored.items()}
         return self.path.parent, Package(
             model=own.model,
             model_fingerprint=own.model_fingerprint,
-            inputs=own.inputs,
+            inputs=own.inputs | optional,
             outputs=own.outputs,
             steps=[],
             stream=None,
@@ -53,6 +56,9 @@ class DropInRunner(Runner):
 
     def _check_files(self, path: Path) -> None:
         """It is one file, and opening it has checked it."""
+
+    def _defaults(self) -> dict[str, Array]:
+        return self._stored
 
     @property
     def _times_host(self) -> bool:
@@ -67,7 +73,7 @@ class DropInRunner(Runner):
         if self._times_host:
             results = self._results(made)
             again = time.perf_counter()
-            self._without_graphs()({**feeds, **results})
+            self._without_graphs()({**self._stored, **feeds, **results})
             on_npu, on_host = again - start, time.perf_counter() - again
         calls = [call for graph in self.manifest.graphs for call in self._calls(graph, made)]
         calls[0] = replace(calls[0], seconds=on_npu)
@@ -110,9 +116,8 @@ class DropInRunner(Runner):
     def _results(self, made: Feeds | None) -> dict[str, Array]:
         """What stands in for the compiled graphs: what the steps ``made``, or else nothing."""
         results = dict(self._taken_out)
-        for graph in self.manifest.graphs if made else ():
-            assert made is not None
-            if self._was_kept(graph, made):
+        for graph in self.manifest.graphs:
+            if made and self._was_kept(graph, made):
                 results[graph.value("taken")] = np.array(True)
                 for number, name in enumerate(graph.outputs):
                     results[graph.value(f"result{number}")] = made[name]

@@ -22,11 +22,12 @@ from tilepass.build.drop_in.runner import DropInRunner
 from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import PINNED, exposing, opened_at, run_on_cpu
 from tilepass.checks.points import find_points, pinned_values
-from tilepass.kokoro.defaults import MIN_BUILD_SNR_DB, VOICE
+from tilepass.kokoro.defaults import VOICE
 from tilepass.kokoro.voices import find_voice
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, load
 from tilepass.model.runtime import Array, Feeds
+from tilepass.recipes import KOKORO_MIN_SNR_DB
 from tilepass.speech.audio import write_wav
 from tilepass.speech.recipes import recipe_of
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB
@@ -72,7 +73,7 @@ def kokoro(session: Recorded, _: Path, text: str, folder: Path) -> Iterator[tupl
     yield app.create(text, VOICE)
 
 
-APPS = {"piper": (piper, MIN_PACKAGE_SNR_DB), "kokoro": (kokoro, MIN_BUILD_SNR_DB)}
+APPS = {"piper": (piper, MIN_PACKAGE_SNR_DB), "kokoro": (kokoro, KOKORO_MIN_SNR_DB)}
 
 
 def against(stock: Model, feeds: Feeds, made: dict[str, Array], points: list[str]) -> float:

@@ -70,12 +70,13 @@ def test_the_provider_binds_a_graphs_ports_by_name(drop_in, tmp_path):
     assert 45 < snr_against(drop_in.model, feeds, outputs) < 90
 
 
-def test_the_printed_lines_load_it_without_a_warning(drop_in, tmp_path):
+def test_the_printed_lines_load_it_twice_without_a_warning(drop_in, tmp_path):
     np.savez(tmp_path / "in.npz", **windowed_feeds(40))
     lines = list(loading_blocks(str(drop_in.path), drop_in.outcome.drop_in_options))[1].text
     assert lines in tilepass.report(drop_in.outcome)
     program = (
-        f"{lines}\nimport numpy\nprint(session.run(None, dict(numpy.load('in.npz')))[0].shape)"
+        f"{lines}\n{lines}\nimport numpy\n"
+        "print(session.run(None, dict(numpy.load('in.npz')), burst)[0].shape)"
     )
     command = [sys.executable, "-c", program]
     said = subprocess.check_output(command, cwd=tmp_path, text=True, stderr=subprocess.STDOUT)

@@ -50,16 +50,21 @@ def test_a_device_that_gives_other_numbers_fails(drop_in, hub, cli, monkeypatch)
 def test_a_rerun_picks_the_jobs_up_and_another_version_uploads_nothing(windowed, hub):
     hub.stalled = {"inference_job"}
     assert profile_package(windowed.path, timeout=1e-9).measurements[-1].status == "timeout"
-    hub.stalled = set()
-    for settings, jobs in (({}, 1), ({"fresh": True}, 2), ({"qairt_version": "2.50"}, 3)):
+    hub.stalled, hub.versions["3.0"] = set(), []
+    for settings, jobs in (({}, 1), ({"fresh": True}, 2), ({"qairt_version": "3.0"}, 3)):
         assert profile_package(windowed.path, **settings).measurements[-1].ms == 2
         assert (len(hub.models), len(hub.jobs)) == (1, jobs)
 
 
-def test_a_version_that_the_service_lacks_is_named(windowed, hub, cli):
+def test_only_a_runtime_that_is_as_new_as_the_binary_is_asked_for(windowed, hub, cli):
     del hub.versions[QAIRT]
+    hub.versions.pop("2.50", None)
     status, _, err = cli("profile", windowed.path)
-    assert status == 3 and f"no QAIRT {QAIRT}" in err and not hub.models
+    assert status == 3 and "none after 2.9" in err and not hub.models
+    hub.versions |= {"3.1": ["default"], "3.0": []}
+    status, _, err = cli("profile", windowed.path, "--qairt-version", "2.9")
+    assert status == 2 and "one of: 3.1, 3.0." in err and not hub.models
+    assert profile_package(windowed.path).setup["QAIRT"] == "3.0"
 
 
 def test_a_dry_run_lists_the_graphs_and_a_missing_chip_is_refused(normed, cli):

@@ -18,7 +18,7 @@ from tilepass.runner.results import Array, Feeds
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
 from tilepass.support.limits import HUB_SECONDS, MIN_EMULATED_SNR_DB, check_seconds
-from tilepass.targets.hub.device import DeviceRun, run_on_device
+from tilepass.targets.hub.device import DeviceRun, check_target, run_on_device
 from tilepass.targets.hub.request import DryRun, Request, dry_run
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results, Row, Table
@@ -53,7 +53,8 @@ def profile_package(
     check_seconds("--timeout", timeout)
     jobs, runner = _prepare(package, inputs, chip)
     built, target = runner.package, find_chip(runner.chip or "")
-    version, requests = qairt_version or built.versions["qairt"], [job.request for job in jobs]
+    version = check_target(device, target, qairt_version, built.versions["qairt"])
+    requests = [job.request for job in jobs]
     runs, setup = run_on_device(requests, device, timeout, fresh, target, version)
     binaries = dict.fromkeys(one.binary.sha256[:12] for one in requests if one.binary)
     setup |= {

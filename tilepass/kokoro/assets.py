@@ -37,7 +37,9 @@ def download(name: str, way_out: str, again: bool = False) -> Path:
     return hub.download(manifest().repository, name, way_out, manifest().revision, again)
 
 
-def fetch(name: str, way_out: str = "Check the connection, and run again.") -> Path:
+def fetch(
+    name: str, way_out: str = "Run again, or set HF_ENDPOINT to a mirror that has it."
+) -> Path:
     """A file of the manifest. A damaged download is fetched once more."""
     for again in (False, True):
         path = download(name, way_out, again)
@@ -48,7 +50,7 @@ def fetch(name: str, way_out: str = "Check the connection, and run again.") -> P
 
 def model_file(local: StrPath | None = None) -> Path:
     if local is None:
-        return fetch(MODEL_FILE, "Check the connection, or give a local copy with --model.")
+        return fetch(MODEL_FILE, "Run again, or give a local copy with --model.")
     try:
         found = sha256_file(local)
     except OSError as error:

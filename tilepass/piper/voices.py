@@ -101,7 +101,7 @@ def _from_hub(name: str) -> Voice:
         )
     locale, family, speaker, quality = match.groups()
     folder = f"{family}/{locale}/{speaker}/{quality}"
-    way_out = "Check the name and the connection, or give the voice's .onnx file."
+    way_out = "Check the name, or give the voice's .onnx file."
     config_file = download(REPOSITORY, f"{folder}/{name}.onnx.json", way_out)
     config = _read_config(config_file)
     model = download(REPOSITORY, f"{folder}/{name}.onnx", way_out)

@@ -1,9 +1,10 @@
 """onnxruntime sessions on the CPU, in Qualcomm's emulator, and on a real NPU."""
 
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from tilepass.runner.results import Array, Feeds
 from tilepass.support.errors import BadInput, OutsideFailure
@@ -12,6 +13,10 @@ from tilepass.support.extras import require
 _PROVIDER = "QNNExecutionProvider"
 SEEDS: list[int] = []  # Those that were set, for a child process to follow.
 _FATAL_ONLY = 4  # Errors come back as exceptions.
+_CLOCKS = "ep.dynamic.qnn_htp_performance_mode"
+_RESTARTED = "NPU crashed"
+# By folder, the session that loaded a shared binary. The later ones cannot set the clocks.
+_LOADERS: WeakValueDictionary[Path, Any] = WeakValueDictionary()
 
 
 class Session:
@@ -30,9 +35,39 @@ class Session:
     def __call__(self, values: Feeds) -> dict[str, Array]:
         feeds = {name: values[name] for name in self._inputs if name in values}
         try:
-            return dict(zip(self._outputs, self._session.run(None, feeds), strict=True))
+            return dict(zip(self._outputs, self._run(feeds), strict=True))
         except Exception as error:  # onnxruntime's own errors share no other base.
             raise BadInput(f"{self._name} does not run on these inputs: {error}") from error
+
+    def _run(self, feeds: Feeds) -> Any:
+        return self._session.run(None, feeds)
+
+
+class HexagonSession(Session):
+    """The clocks are at their highest only during a run. ``shared`` is as for ``on_hexagon``."""
+
+    def __init__(self, open_it: Callable[[], Any], path: Path, shared: bool) -> None:
+        super().__init__(open_it(), path.name)
+        self._open = open_it
+        self._loader = _LOADERS.setdefault(path.parent, self._session) if shared else None
+
+    def _run(self, feeds: Feeds) -> Any:
+        try:
+            return self._at_speed(feeds)
+        except Exception as error:
+            # After the NPU restarts, the provider reloads only a binary that is a file of its own.
+            if _RESTARTED not in str(error) or self._loader:
+                raise
+        self._session = self._open()
+        return self._at_speed(feeds)
+
+    def _at_speed(self, feeds: Feeds) -> Any:
+        voter = self._loader or self._session
+        voter.set_ep_dynamic_options({_CLOCKS: "burst"})
+        try:
+            return self._session.run(None, feeds)
+        finally:
+            voter.set_ep_dynamic_options({_CLOCKS: "low_power_saver"})
 
 
 def on_cpu(path: Path, threads: int | None = None, optimize: bool = True) -> Session:
@@ -44,7 +79,7 @@ def on_cpu(path: Path, threads: int | None = None, optimize: bool = True) -> Ses
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return _open(path, options, providers=["CPUExecutionProvider"])
+    return Session(_open(path, options, providers=["CPUExecutionProvider"]), path.name)
 
 
 def set_seed(seed: int) -> None:
@@ -87,12 +122,14 @@ def on_hexagon(
     import onnxruntime as ort
     import onnxruntime_qnn as qnn
 
-    if not any(device.ep_name == _PROVIDER for device in ort.get_ep_devices()):
+    try:
         ort.register_execution_provider_library(_PROVIDER, qnn.get_library_path())
+    except Exception as error:  # Nothing else tells, where the provider has found no device.
+        if "already registered" not in str(error):
+            raise
     devices = [device for device in ort.get_ep_devices() if device.ep_name == _PROVIDER]
     if real:
         devices = [one for one in devices if one.device.type == ort.OrtHardwareDeviceType.NPU]
-        settings = {"htp_performance_mode": "burst", **settings}
     if not devices:
         raise OutsideFailure("onnxruntime finds no Hexagon NPU. Check its driver, or use --on cpu.")
     options = ort.SessionOptions()
@@ -101,7 +138,7 @@ def on_hexagon(
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     options.add_session_config_entry("ep.share_ep_contexts", str(int(shared)))
     options.add_provider_for_devices(devices, {"backend_path": qnn.get_qnn_htp_path(), **settings})
-    session = _open(path, options)
+    session = HexagonSession(lambda: _open(path, options), path, shared)
     if with_host and (taken := session.ops_of(_PROVIDER) - {"EPContext"}):
         raise OutsideFailure(
             f"The QNN provider took nodes of {path.name} that must stay in fp32, such as "
@@ -110,16 +147,15 @@ def on_hexagon(
     return session
 
 
-def _open(path: Path, options: Any, **arguments: Any) -> Session:
+def _open(path: Path, options: Any, **arguments: Any) -> Any:
     import onnxruntime as ort
 
     ort.disable_telemetry_events()
     options.log_severity_level = _FATAL_ONLY
     try:
-        session = ort.InferenceSession(str(path), options, enable_fallback=False, **arguments)
+        return ort.InferenceSession(str(path), options, enable_fallback=False, **arguments)
     except Exception as error:
         raise OutsideFailure(
             f"onnxruntime {ort.__version__} cannot load {path}: {error}. "
             "Use the versions that package.json names, and the chip that it was built for."
         ) from error
-    return Session(session, path.name)

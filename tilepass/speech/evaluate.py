@@ -81,8 +81,9 @@ def evaluate(
     check_replaceable(out, written)
     setup = _setup(opened, place)
     if isinstance(place, OnHub):
-        version = qairt_version or opened.package.versions["qairt"]
-        send = _to_hub(find_chip(setup["chip"]), device, version, timeout, fresh)
+        target, built_with = find_chip(setup["chip"]), opened.package.versions["qairt"]
+        version = check_target(device, target, qairt_version, built_with)
+        send = _to_hub(target, device, version, timeout, fresh)
 
     # Every argument has been checked, so downloads may begin.
     begin("Opening the stock model")
@@ -174,7 +175,6 @@ def _setup(runner: Runner, place: Measured) -> dict[str, str]:
 
 
 def _to_hub(chip: Chip, device: str | None, qairt: str | None, seconds: float, fresh: bool) -> Send:
-    check_target(device, chip, qairt)
     return lambda requests: run_on_device(requests, device, seconds, fresh, chip, qairt)
 
 

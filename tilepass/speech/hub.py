@@ -2,10 +2,12 @@
 
 import logging
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tilepass.support.errors import OutsideFailure
 
 log = logging.getLogger(__name__)
+_REFUSALS = {401: "it needs a token", 403: "access is denied", 404: "it has no such file"}
 
 
 def download(
@@ -18,7 +20,19 @@ def download(
             log.info("Fetching %s from %s", name, repository)
         return Path(hf_hub_download(repository, name, revision=revision, force_download=again))
     except Exception as error:  # The client raises those of its HTTP library too.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise OutsideFailure(
-            f"Cannot download {name} from {repository}: {cause.rstrip('.')}. {way_out}"
+            f"Cannot download {name} from {repository}: {_cause(error)}. {way_out}"
         ) from error
+
+
+def _cause(error: BaseException) -> str:
+    """The client blames the connection for any answer without Hugging Face's own headers."""
+    inner: BaseException | None = error
+    while inner is not None:
+        status = getattr(getattr(inner, "response", None), "status_code", None)
+        if status in _REFUSALS:
+            from huggingface_hub.constants import ENDPOINT
+
+            return f"{urlsplit(ENDPOINT).hostname} answers that {_REFUSALS[status]} ({status})"
+        inner = inner.__cause__ or inner.__context__
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -51,8 +51,9 @@ def run_on_device(
         (ShippedRoute if one.binary else Route)(one, account, device, options) for one in requests
     ]
     version = _agree_on_version(routes, Offer(account), qairt_version, fresh)
-    for route in routes if fresh else ():
-        route.forget("profile")
+    if fresh:
+        for route in routes:
+            route.forget("profile")
     waiting = routes
     while (
         waiting := [route for route in waiting if not route.advance()]
@@ -70,12 +71,18 @@ def run_on_device(
     return runs, setup | {f"{step} options": text for step, text in named.items()}
 
 
-def check_target(device_name: str | None, chip: Chip, qairt_version: str | None) -> None:
-    """Refuse now, and not after long work, what ``run_on_device`` would refuse."""
+def check_target(
+    device_name: str | None, chip: Chip, qairt_version: str | None, built_with: str | None = None
+) -> str | None:
+    """Refuse now, and not after long work, what ``run_on_device`` would refuse.
+
+    Gives the version to ask it for, which loads a binary of the QAIRT ``built_with``.
+    """
     account = Account()
     account.device(device_name, chip)
-    if qairt_version is not None:
-        Offer(account).named(qairt_version)
+    if built_with:
+        return Offer(account).loading(built_with, qairt_version)
+    return None if qairt_version is None else Offer(account).named(qairt_version)
 
 
 def _agree_on_version(routes: list[Route], offer: Offer, wanted: str | None, fresh: bool) -> str:

@@ -23,7 +23,7 @@ class Offer:
         with account.talking():
             found: Sequence[Any] = account.client.get_frameworks()
         usable = (f for f in found if f.name.upper() == "QAIRT" and _PLAIN.fullmatch(f.api_version))
-        self._newest_first = sorted(usable, key=_numbers, reverse=True)
+        self._newest_first = sorted(usable, key=lambda f: _numbers(f.api_version), reverse=True)
         self.versions: list[str] = [framework.api_version for framework in self._newest_first]
         if not self.versions:
             raise OutsideFailure("AI Hub lists no version of QAIRT. Try again later.")
@@ -45,6 +45,22 @@ class Offer:
             f"{', '.join(self.versions)}."
         )
 
+    def loading(self, built: str, wanted: str | None) -> str:
+        """One that loads a binary which ``built`` compiled: ``wanted``, or else the nearest."""
+        able = [one for one in self.versions if _numbers(one) >= _numbers(built)[:2]]
+        if not able:
+            raise OutsideFailure(
+                f"The binary is of QAIRT {built}, and AI Hub has none after {self.versions[0]}. An "
+                "older runtime refuses it. Build again with an older onnxruntime-qnn, or profile "
+                "a graph of a package's npu/ folder, which AI Hub compiles itself."
+            )
+        if (version := self.named(wanted) if wanted else able[-1]) not in able:
+            raise BadInput(
+                f"QAIRT {version} refuses a binary of the newer {built}. Give --qairt-version "
+                f"one of: {', '.join(able)}."
+            )
+        return version
 
-def _numbers(framework: Any) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", framework.api_version)]
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)]

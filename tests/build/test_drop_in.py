@@ -232,7 +232,7 @@ def test_a_size_that_would_outgrow_the_npus_memory_runs_in_windows(drop_in, tmp_
     monkeypatch.setattr("tilepass.build.drop_in.sizing.MOST_TENSOR_BYTES", 2**15)
     path = tmp_path / "d.onnx"
     outcome = build(drop_in.model, windowed_feeds(40), path, sizes=[200], **QUICK)
-    assert "200 in npu" in tilepass.report(outcome)
+    assert "Past 200 along axis 2" in tilepass.report(outcome)
     (graph,), session = open_drop_in(path)[1].graphs, as_an_app(path)
     assert (graph.size, graph.window, graph.windows) == (200, 64, 4)
     for frames in (3, 64, 65, 130, 200):

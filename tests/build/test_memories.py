@@ -20,7 +20,7 @@ def test_it_runs_on_the_npu_up_to_its_limit_and_on_the_host_past_it(model, name,
     built = tmp_path / name
     outcome = build(model, memory_feeds(40, 13), built, search=False, emulate=False, sizes=[64])
     assert [step.work_share for step in outcome.steps if step.on_npu] == [1]
-    assert "at most 32" in outcome.notes[0]
+    assert (None, 32) in [(one.step, one.size) for one in outcome.verdict.limits]
     for keys in (1, 32):
         ran = run(built, feeds := memory_feeds(50, keys), on="emulator")
         assert 45 < snr_against(model, feeds, ran.outputs) < 90 and not ran.summary.float_windows

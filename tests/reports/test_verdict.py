@@ -1,15 +1,25 @@
 """The verdict that opens a build's summary and its report."""
 
+import re
+from base64 import b64decode
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import tilepass
 from tests.helpers import packages
+from tests.speech.conftest import package, tiny_voice  # noqa: F401
+from tilepass.build.build import build
+from tilepass.build.fallbacks import _largest
 from tilepass.build.outcome import Build, StepOutcome
+from tilepass.build.request import Stretch
+from tilepass.build.titles import titles
 from tilepass.build.verdict import StepTime, Verdict
+from tilepass.passes.cutting.cost import trip_ms
+from tilepass.runner import Runner
 from tilepass.runner.package import StageFigure
 from tilepass.targets.measurement import Runs
 
@@ -17,7 +27,7 @@ STORED = Build.load(Path(__file__).parents[1] / "support/stored/tilepass.build.1
 MOSTLY_HOST = [*STORED.steps, StepOutcome(name="after", on_npu=False, nodes=99, why=[])]
 
 
-def built(original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, **changes):
+def built(original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, transfer=0.0, **changes):
     verdict = Verdict(
         input="a.npz",
         threads=2,
@@ -28,7 +38,8 @@ def built(original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, **changes
         windows=1,
         frames=64,
         kept_frames=kept,
-        steps=[StepTime(name="npu", host_ms=float(host), npu_ms=npu, cpu_ms=original)],
+        steps=[StepTime(name="npu", host_ms=float(host), npu_ms=npu, transfer_ms=transfer)],
+        transfer_rate="1 ms a call",
     )
     (table,) = STORED.estimates.tables
     row = table.rows[0]
@@ -40,10 +51,12 @@ def built(original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, **changes
 def test_a_package_that_pays_opens_with_both_times_the_accuracy_and_the_next_command():
     lines = tilepass.report(built(300, 90, 10.0, example="my feeds.npz")).splitlines()
     assert lines[0] == "vocoder.onnx: ▲ 3.00× faster as a package (projection)"
-    assert lines[1].startswith("Original  300 ms on this CPU")
+    assert lines[1].startswith("Original      300 ms on this CPU")
     assert "100 ms, a projection: 90.0 ms on this CPU + 10.0 ms estimated" in lines[2]
     assert "emulator" in lines[3]
-    assert lines[5].endswith("tilepass run vocoder --inputs 'my feeds.npz' -o out.npz")
+    assert lines[lines.index("") - 1].endswith(
+        "tilepass run vocoder --inputs 'my feeds.npz' -o out.npz"
+    )
 
 
 @pytest.mark.parametrize(
@@ -52,12 +65,13 @@ def test_a_package_that_pays_opens_with_both_times_the_accuracy_and_the_next_com
         (built(100, 90, 1, steps=MOSTLY_HOST), "the host takes 90%", "--from and --to"),
         (built(100, 10, 190), "needs 190 ms", "--precision int16"),
         (built(100, 10, 190, kept=16), "75% of that goes on padding", "--sizes"),
+        (built(100, 10, 5, transfer=95), "too little work", "longer inputs"),
         (built(0.1, 0.2, 0.01), "too little work", "the original on the CPU"),
     ],
 )
 def test_a_package_that_does_not_pay_says_why_and_what_to_try(build, why, remedy):
     headline, *rest = tilepass.report(build).splitlines()
-    facts = dict(line.split(None, 1) for line in rest[:7])
+    facts = dict(line.split(None, 1) for line in rest[:4])
     assert "does not pay" in headline and why in facts["Why"] and remedy in facts["Try"]
 
 
@@ -95,6 +109,7 @@ def test_a_build_times_its_whole_model_and_prints_only_the_verdict(cli):
         "Original",
         "Package",
         "Accuracy",
+        "Size",
         "Wrote",
         "Next",
     ]
@@ -102,25 +117,103 @@ def test_a_build_times_its_whole_model_and_prints_only_the_verdict(cli):
     assert cli(*facts[-1].split()[2:])[0] == 0
 
 
-def test_the_pieces_are_drawn_on_one_time_line_before_and_after(tmp_path):
+def test_the_steps_are_drawn_on_one_time_line_with_their_transfers(tmp_path):
     build = built(200, 40, 20.0)
     times = [
-        StepTime(name="<front>", host_ms=40.0, npu_ms=0.0, cpu_ms=44.0),
-        StepTime(name="npu", host_ms=0.0, npu_ms=20.0, cpu_ms=176.0),
+        StepTime(name="<front>", host_ms=40.0, npu_ms=0.0),
+        StepTime(name="npu", host_ms=0.0, npu_ms=20.0, transfer_ms=8.0),
     ]
     build = replace(build, verdict=replace(build.verdict, steps=times))
     for text in (tilepass.report(build), tilepass.report(build, tmp_path / "r.md")):
-        assert f"Original  {'░' * 10}│{'░' * 40} 200 ms" in text
-        assert f"Package   {'░' * 10}│{'█' * 5} 60.0 ms" in text
+        assert f"Original  {'░' * 50} 200 ms" in text
+        assert f"Package   {'░' * 10}│▒▒│{'█' * 5} 68.0 ms" in text
     page = tilepass.report(build, tmp_path / "r.html")
     assert 'class="npu" style="width: 10.00%"' in page and "<front>" not in page
+    assert page.index("To load it") < page.index("<details>") < page.index("&lt;front&gt;")
 
 
-def test_the_summary_gives_the_npu_s_share_and_why_the_rest_is_not_there():
+def test_the_summary_says_by_their_titles_what_is_on_the_npu_and_what_is_not():
     on_host = StepOutcome(name="after", on_npu=False, nodes=3, why=["An LSTM."], work_share=0.3)
-    steps = [replace(STORED.steps[0], work_share=0.7), on_host]
+    steps = [replace(STORED.steps[0], work_share=0.7, title="flow"), replace(on_host, title="head")]
     text = tilepass.report(built(300, 90, 10.0, steps=steps))
-    assert "70% of the arithmetic, in 1 piece. 30% stays in step after. An LSTM." in text
+    assert "70% of the arithmetic: flow. 30% stays on the CPU: head" in text and "An LSTM." in text
+
+
+HALVED = """
+g (float[N,T,8] mel, float[N,S,2] other) => (float[N,1,L] audio, float[N,S,2] same) {
+    x = Transpose<perm = [0, 2, 1]>(mel)
+    half = MaxPool<kernel_shape = [3], strides = [2]>(x)
+    wide = Conv<pads = [2, 2]>(half, w1)
+    normed = InstanceNormalization(wide, scale, bias)
+    audio = Conv<pads = [2, 2]>(normed, last)
+    same = Identity(other)
+}"""
+
+
+def test_a_limit_is_given_on_the_model_s_own_axis_and_transfers_are_counted(tmp_path):
+    model = onnx.load(packages.save_model(HALVED, tmp_path / "m.onnx", last=(1, 8, 5)))
+    onnx.helper.set_model_props(model, {"sample_rate": "10"})
+    random = np.random.default_rng(0)
+    feeds = {"mel": random.normal(size=(1, 41, 8)).astype("f4"), "other": np.ones((1, 50, 2), "f4")}
+    settings = {"stretches": [Stretch(start=["half"])], "search": False, "emulate": False}
+    outcome = build(model, feeds, tmp_path / "p", sizes=[64], **settings)
+    text = tilepass.report(outcome)
+    assert "Past 64 along axis 1 of mel (about 3.12 s of audio), step" in text
+    assert "At any size but 1 along axis 0 of mel, the whole model" in text
+    with Runner(tmp_path / "p") as runner:
+        runs = [runner.run(feeds | {"mel": np.resize(feeds["mel"], (1, n, 8))}) for n in (64, 65)]
+    assert [run.float_windows for run in runs] == [0, 1]
+    verdict = outcome.verdict
+    assert verdict.transfer_ms >= trip_ms((8 + 1) * 31)
+    assert verdict.package_ms == verdict.host_ms + verdict.transfer_ms + verdict.npu_ms
+
+
+@pytest.mark.parametrize("guess", [1, 60, 66, 67, 90])
+def test_the_longest_input_is_found_through_a_stride(guess):
+    assert _largest(lambda size: (size - 1) // 2, 32, guess) == 66
+
+
+def test_a_voice_s_page_opens_with_its_pace_and_plays_both_recordings(package):  # noqa: F811
+    page = (package / "report.html").read_text("utf-8")
+    opening = page[: page.index("To load it")]
+    assert all(f"<dt>{key}</dt>" in opening for key in ("RTF", "First audio", "Limits", "Memory"))
+    wavs = [b64decode(data) for data in re.findall('audio/wav;base64,([^"]+)', opening)]
+    original, ours = (np.frombuffer(wav[44:], "<i2").astype(int) for wav in wavs)
+    assert np.abs(original - ours).max() <= 1 < np.abs(original).max()
+
+
+def steps_of(*names):
+    def model(scopes):
+        nodes = [onnx.helper.make_node("Conv", [], [], f"{scope}/Conv") for scope in scopes.split()]
+        return onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", [], []))
+
+    return [model(scopes) for scopes in names]
+
+
+@pytest.mark.parametrize(
+    ("scopes", "expected"),
+    [
+        (
+            ["/enc_p/a /dp/b /flow/flows.6", "/flow/flows.4", "/dec/ups.0 /dec/conv_post"],
+            ["text encoder, duration predictor, flow (1 of 2)", "flow (2 of 2)", "decoder"],
+        ),
+        (
+            [
+                "/net/dec/mixer /net/dec/head",
+                "/net/dec/generator/a /net/dec/generator/b",
+                "/net/post",
+            ],
+            ["decoder", "generator", "post"],
+        ),
+        (
+            ["", "/enc/conv1 /enc/layers.0", ""],
+            ["input processing", "encoder", "output processing"],
+        ),
+        (["/0 /b.1", "", "/2"], ["layers 1–2", "glue", "layer 3"]),
+    ],
+)
+def test_steps_are_titled_from_their_scopes(scopes, expected):
+    assert titles(steps_of(*scopes)) == expected
 
 
 def test_the_summary_gives_the_worst_figure_of_each_stage():

@@ -15,7 +15,7 @@ from tilepass.build.estimates import Estimator, losing, with_estimates
 from tilepass.build.fixed_shapes import declaring, fitting, pinned, settled_axes, shapes_to_pin
 from tilepass.build.graphs import Shipped
 from tilepass.build.memories import with_fixed_memories
-from tilepass.build.outcome import Build, GraphOutcome, StepOutcome
+from tilepass.build.outcome import Build, GraphOutcome, StepOutcome, titled
 from tilepass.build.parts import NpuPart, prepare_all
 from tilepass.build.pieces import Piece, cut_pieces
 from tilepass.build.products import LINKING, AsDropIn, AsPackage
@@ -132,11 +132,7 @@ def build(
         for name, why in losing(parts, chip).items() if chip else ():
             pieces = _on_host(pieces, [name], why)
             parts = [part for part in parts if part.name != name]
-        notes = [
-            f"Attention reads {one.input!r} as a memory of at most {one.size} along axis "
-            f"{one.axis}. With a longer one, the whole model runs on the host."
-            for one in limits
-        ]
+        notes = []
         if weights := optional_inputs(source):
             notes.append(
                 f"The export lists {len(weights)} weights as inputs, such as {weights[0]!r}. "
@@ -175,7 +171,10 @@ def build(
             chips=list(package.chips),
             verdict=finished.verdict,
             seconds=round(time.monotonic() - start, 1),
-            steps=[_step_outcome(piece, passed.graphs, settings) for piece in pieces],
+            steps=titled(
+                [_step_outcome(piece, passed.graphs, settings) for piece in pieces],
+                [piece.original.proto for piece in pieces],
+            ),
             streams=package.stream is not None,
             estimates=estimates,
             min_snr_db=min_snr,

@@ -1,13 +1,20 @@
 """The document that ``build`` prints, and that report.html shows."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+from onnx import ModelProto
+
+from tilepass.build.titles import titles
 from tilepass.build.verdict import Verdict
 from tilepass.runner.package import Check, Overlap
 from tilepass.support.documents import Document
 from tilepass.targets.results import Results
+
+_AUTOMATIC = re.compile(r"(before|after|npu|host).*|.+_\d+")
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,7 @@ class StepOutcome:
     """One step of a package. ``why`` gives the reasons for its place, borders and sizes.
 
     ``work_share`` is its part of the whole model's arithmetic. In a drop-in, it takes up to
-    ``longest`` frames.
+    ``longest`` frames. ``name`` is that of its files, and ``title`` says what it is.
     """
 
     name: str
@@ -36,6 +43,15 @@ class StepOutcome:
     overlap: Overlap | None = None
     graphs: list[GraphOutcome] = field(default_factory=list)
     longest: int | None = None
+    title: str | None = None
+
+
+def titled(steps: Sequence[StepOutcome], models: Sequence[ModelProto]) -> list[StepOutcome]:
+    """``models`` hold each step's own nodes. A step that a recipe named keeps that name."""
+    return [
+        replace(step, title=title) if _AUTOMATIC.fullmatch(step.name) else step
+        for step, title in zip(steps, titles(models), strict=True)
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +81,24 @@ class Build(Document):
     speaks: bool = False
     example: str | None = None
     drop_in_options: dict[str, str] | None = None
+
+    @property
+    def kind(self) -> str:
+        return "drop-in" if self.drop_in_options else "package"
+
+    @property
+    def graphs(self) -> list[GraphOutcome]:
+        return [graph for step in self.steps for graph in step.graphs]
+
+    def title(self, step: str) -> str:
+        return next((one.title for one in self.steps if one.name == step and one.title), step)
+
+    def to_fields(self) -> dict[str, Any]:
+        """Without the recordings, which are for the package's own page."""
+        fields = super().to_fields()
+        if self.verdict:
+            del fields["verdict"]["recordings"]
+        return fields
 
     def portable(self) -> Self:
         """For the page that travels with the package: it names no folder of this computer."""

@@ -1,5 +1,6 @@
 """What a report is made of. Every string is plain text: each writer escapes it in its own way."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -55,8 +56,35 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class Figure:
+    """A number that stands out, and the words that follow it."""
+
+    number: str
+    rest: str
+
+
+Value = str | Figure | list[str]
+
+
+@dataclass(frozen=True)
 class Facts:
-    pairs: dict[str, str]
+    pairs: Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Players:
+    """WAVs by name, and a ``caption``. Only a page has them."""
+
+    wavs: dict[str, bytes]
+    caption: str
+
+
+@dataclass(frozen=True)
+class Fold:
+    """What a page shows only when it is opened."""
+
+    title: str
+    blocks: list["Block"]
 
 
 @dataclass(frozen=True)
@@ -74,11 +102,11 @@ class Chart:
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of time in which one step runs."""
+    """A stretch of time that one step spends in one place."""
 
     name: str
     ms: float
-    on_npu: bool
+    place: Literal["cpu", "transfer", "npu"]
 
 
 @dataclass(frozen=True)
@@ -96,16 +124,16 @@ class TimeLine:
         return span.ms / max(self.totals.values())
 
 
-Block = Heading | Text | Code | Grid | Facts | Chart | TimeLine
+Block = Heading | Text | Code | Grid | Facts | Chart | TimeLine | Players | Fold
 
 
-def lines_of(cell: Cell) -> list[str]:
-    if isinstance(cell, list):
-        return cell
-    return [
-        cell.text
-        if isinstance(cell, Graded)
-        else cell.path.name
-        if isinstance(cell, Audio)
-        else cell
-    ]
+def lines_of(cell: Cell | Value) -> list[str]:
+    match cell:
+        case list():
+            return cell
+        case Graded(text) | str(text):
+            return [text]
+        case Audio(path):
+            return [path.name]
+        case Figure(number, rest):
+            return [number + rest]

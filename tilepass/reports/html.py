@@ -4,6 +4,7 @@ import logging
 from base64 import b64encode
 from collections.abc import Iterable
 from importlib.resources import files
+from itertools import count
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
@@ -22,14 +23,16 @@ def as_html(blocks: Iterable[Block]) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    charts = count(1)
     return template.render(
         blocks=list(blocks),
         kind=lambda item: type(item).__name__,
         lines_of=lines_of,
         number=number,
         tones=_TONES,
-        svg=_svg,
+        svg=lambda chart: _svg(chart, next(charts)),
         sound=_sound,
+        embedded=_embedded,
     )
 
 
@@ -50,4 +53,8 @@ def _sound(audio: Audio) -> str | None:
     if data[:4] != b"RIFF" or data[8:12] != b"WAVE":
         log.warning("%s is missing or is no WAV, so the page has no player for it.", audio.path)
         return None
-    return f"data:audio/wav;base64,{b64encode(data).decode()}"
+    return _embedded(data)
+
+
+def _embedded(wav: bytes) -> str:
+    return f"data:audio/wav;base64,{b64encode(wav).decode()}"

@@ -8,6 +8,7 @@ from tilepass.reports.blocks import (
     Cell,
     Code,
     Facts,
+    Fold,
     Grid,
     Heading,
     Text,
@@ -40,7 +41,11 @@ def _lines(block: Block) -> Iterator[str]:
     elif isinstance(block, Code):  # Indented, since no line can then end the block.
         yield from (f"    {printable(line)}" for line in block.text.splitlines())
     elif isinstance(block, Facts):
-        yield from (f"- **{escape(key)}:** {escape(value)}" for key, value in block.pairs.items())
+        for key, value in block.pairs.items():
+            yield f"- **{escape(key)}:** {'<br>'.join(map(escape, lines_of(value)))}"
+    elif isinstance(block, Fold):
+        yield f"<details><summary>{printable(block.title).translate(_ENTITIES)}</summary>\n"
+        yield f"{as_markdown(block.blocks)}\n</details>"
     elif isinstance(block, TimeLine):
         yield from ("```text", *bars(block), "```")
     elif isinstance(block, Grid):

@@ -1,9 +1,13 @@
 """What ``build`` and ``run`` show."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from tilepass.build.drop_in.manifest import DropIn
 from tilepass.build.outcome import Build, StepOutcome
@@ -14,27 +18,44 @@ from tilepass.reports.blocks import (
     NOTHING_RAN,
     Block,
     Cell,
+    Code,
     Facts,
+    Fold,
     Grid,
     Heading,
+    Players,
     Span,
     Text,
     TimeLine,
 )
 from tilepass.reports.details import detail_blocks
 from tilepass.reports.fields import field_blocks
-from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number, percent, size
+from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number, percent
 from tilepass.reports.loading import loading_blocks
 from tilepass.reports.performance import results_blocks, setup_text
-from tilepass.reports.verdict import runtime_facts, verdict_blocks
+from tilepass.reports.verdict import verdict_blocks
 from tilepass.runner import package as manifest
 from tilepass.runner.decoding import decode
-from tilepass.runner.package import Check, Package
+from tilepass.runner.package import Package
+from tilepass.speech.audio import encode_wav
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
 from tilepass.targets.grading import grade
 
 _PLACES = {"cpu": "on the CPU, in fp32", "emulator": "in the emulator", "npu": "on the NPU"}
+_RUN = """\
+from tilepass.runner import Runner
+with Runner({name}, on="{on}"{chip}) as runner:
+    outputs = runner.run(feeds).outputs"""
+_SPEAK = """\
+from tilepass.speech.speak import open_speaker
+speaker = open_speaker({name}, on="{on}"{chip})
+for chunk in speaker.chunks(speaker.front.read("Good morning.")):
+    play(chunk.samples)"""
+_JAVA = """\
+try (Model model = Model.open(new File(context.getFilesDir(), {name}), {npu})) {{
+  model.stream(inputs, new Cancellation(), part -> use(part));
+}}"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,35 +79,106 @@ def drop_in_blocks(drop_in: DropIn, file: Path | None) -> Iterator[Block]:
     yield from loading_blocks(name, drop_in.target.options)
 
 
-def build_blocks(build: Build) -> Iterator[Block]:
+def summary_blocks(build: Build) -> Iterator[Block]:
+    """What ``build`` prints. A drop-in has no page, so the code that loads it is here."""
     yield from verdict_blocks(build)
-    yield Heading("What runs where")
-    yield _step_grid(build)
+    if build.drop_in_options:
+        yield from loading_blocks(build.output, build.drop_in_options)
+
+
+def build_blocks(build: Build) -> Iterator[Block]:
+    yield from summary_blocks(build)
+    if build.verdict and build.verdict.recordings:
+        yield _players(build, build.verdict)
+    if not build.drop_in_options:
+        yield from _code_blocks(build)
     if build.verdict and build.verdict.npu_ms is not None:
-        yield from _time_line_blocks(build.verdict)
-    for step in build.steps:
-        yield from (Text(f"{step.name}: {why}") for why in step.why)
-        yield from (Text(f"{step.name}, {one.size} frames: {one.why}") for one in step.graphs)
-    yield from _estimate_blocks(build)
-    yield Heading(f"Against the original: at least {build.min_snr_db:g} dB")
-    yield from check_blocks(build.checks, build.not_checked)
-    yield Heading("The drop-in" if build.drop_in_options else "The package")
-    slash = "" if build.drop_in_options else "/"
+        yield Fold("Where the time goes", list(_time_blocks(build, build.verdict)))
+    yield Fold("What runs where, and why", list(_step_blocks(build)))
+    yield Fold("What was checked, and what was not", list(_check_blocks(build)))
+    if build.estimates.tables:
+        yield Fold("The NPU's graphs", list(_estimate_blocks(build)))
+
+
+def _players(build: Build, verdict: Verdict) -> Players:
+    wavs = {}
+    for name, samples in verdict.recordings.items():
+        encode_wav(file := BytesIO(), [np.frombuffer(samples, "<f4")], verdict.sample_rate or 1)
+        wavs[name] = file.getvalue()
+    graphs = ": it imitates the NPU's integers, but not its fp16" if build.chips else ""
+    return Players(wavs, f"Both say {verdict.input}, with the same noise, on this CPU{graphs}.")
+
+
+def _code_blocks(build: Build) -> Iterator[Block]:
+    name = json.dumps(build.output, ensure_ascii=False)
+    on = "npu" if build.chips else "cpu"
+    chip = f', chip="{build.chips[0]}"' if len(build.chips) > 1 else ""
+    yield Heading("To load it in Python")
+    yield Code((_SPEAK if build.speaks else _RUN).format(name=name, on=on, chip=chip))
+    yield Heading("To load it in Java, on Android")
+    yield Code(_JAVA.format(name=name, npu="new Npu(Build.SOC_MODEL)" if build.chips else "null"))
+
+
+def _time_blocks(build: Build, verdict: Verdict) -> Iterator[Block]:
+    spans, rows = [], list[list[Cell]]()
+    for step in verdict.steps:
+        title = build.title(step.name)
+        own = [
+            Span("" if step.npu_ms else title, step.host_ms, "cpu"),
+            Span(title, step.transfer_ms, "transfer"),
+            Span(title, step.npu_ms or 0.0, "npu"),
+        ]
+        spans += [span for span in own if span.ms]
+        rows.append([title, *(number(span.ms, " ms") if span.ms else NOTHING_RAN for span in own)])
+    whole = [Span("the whole model", verdict.original_ms, "cpu")]
+    yield TimeLine({"Original": whole, build.kind.capitalize(): spans})
+    yield Grid(["Step", "CPU (cpu)", "Transfers (assumed)", "NPU (estimate)"], rows, range(1, 4))
+    yield Text("For a step on the NPU, the CPU pads, trims and watches the range.")
+
+
+def _step_blocks(build: Build) -> Iterator[Block]:
+    place = "NPU" if build.chips else "CPU, in buckets"
+    rows: list[list[Cell]] = [
+        [
+            build.title(step.name),
+            place if step.on_npu else "CPU",
+            _frames(step) or NOTHING_RAN,
+            step.name,
+            f"{step.nodes:,}",
+            percent(step.work_share),
+        ]
+        for step in build.steps
+    ]
+    yield Grid(["Step", "On", "Frames", "Name in files", "Nodes", "Arithmetic"], rows, range(4, 6))
+    reasons = {
+        build.title(step.name): [*step.why, *(f"{g.size} frames: {g.why}" for g in step.graphs)]
+        for step in build.steps
+    }
     facts = {
-        "On disk": ", ".join(f"{name}{slash} {size(count)}" for name, count in build.bytes.items()),
+        **{title: lines for title, lines in reasons.items() if lines},
         "Streams": "yes, window by window" if build.streams else "no",
-        **runtime_facts(build.versions),
-        "Took": number(build.seconds, " s"),
+        "The build took": number(build.seconds, " s"),
     }
     yield Facts(facts)
 
 
-def check_blocks(checks: list[Check], not_checked: list[str]) -> Iterator[Block]:
-    columns = ["On", "What ran", "Input", "Frames", "Windows", "SNR"]
-    yield Grid(columns, list(map(_check_row, checks)), range(3, 6))
-    if not_checked:
-        yield Heading("Not checked")
-        yield from map(Text, not_checked)
+def _check_blocks(build: Build) -> Iterator[Block]:
+    """The emulator's first, since only they show the NPU's arithmetic."""
+    rows: list[list[Cell]] = [
+        [
+            f"emulator, {check.chip}" if check.chip else "CPU",
+            "the whole model" if check.scope == "model" else build.title(check.scope),
+            check.input,
+            ", ".join(f"{frames:,}" for frames in check.frames.values()),
+            str(check.windows) + f" ({check.float_windows} in float)" * bool(check.float_windows),
+            [decibels(check.snr_db), *map(describe, check.stages)],
+        ]
+        for check in sorted(build.checks, key=lambda check: check.on != "emulator")
+    ]
+    yield Text(f"Each run is compared with the original, and must keep {build.min_snr_db:g} dB.")
+    yield Grid(["On", "What ran", "Input", "Frames", "Windows", "SNR"], rows, range(3, 6))
+    if build.not_checked:
+        yield Facts({"Not checked": build.not_checked})
 
 
 def _estimate_blocks(build: Build) -> Iterator[Block]:
@@ -104,48 +196,6 @@ def _estimate_blocks(build: Build) -> Iterator[Block]:
         yield setup_text(build.estimates.setup)
 
 
-def _step_grid(build: Build) -> Grid:
-    place = "NPU" if build.chips else "CPU, in buckets"
-    rows: list[list[Cell]] = [
-        [
-            step.name,
-            place if step.on_npu else "host",
-            f"{step.nodes:,}",
-            percent(step.work_share),
-            _frames(step) or NOTHING_RAN,
-        ]
-        for step in build.steps
-    ]
-    return Grid(["Step", "On", "Nodes", "Arithmetic", "Frames"], rows, range(2, 4))
-
-
-def _time_line_blocks(verdict: Verdict) -> Iterator[Block]:
-    before = [Span(name, ms, False) for name, ms in verdict.original_by_step().items()]
-    after = []
-    for step in verdict.steps:
-        if step.npu_ms:
-            after.append(Span(step.name, step.npu_ms, True))
-        after.append(Span(step.name, step.host_ms, False))
-    yield Heading(f"Where the time goes, for {verdict.input}")
-    yield TimeLine({"Original": before, "Package": after})
-    rows: list[list[Cell]] = [
-        [
-            step.name,
-            number(span.ms, " ms"),
-            number(step.host_ms, " ms"),
-            number(step.npu_ms, " ms") if step.npu_ms else NOTHING_RAN,
-        ]
-        for step, span in zip(verdict.steps, before, strict=True)
-    ]
-    columns = ["Step", "Original (cpu)", "Package, host (cpu)", "Package, NPU (estimate)"]
-    yield Grid(columns, rows, range(1, 4))
-    yield Text(
-        "The original was timed whole, and its time is divided in the proportion in which the "
-        "steps run on this CPU. "
-        "An NPU step's time on the host is padding and trimming."
-    )
-
-
 def _frames(step: StepOutcome) -> list[str]:
     frames = [f"{graph.size} in {graph.precision}" for graph in step.graphs]
     if step.overlap:
@@ -155,17 +205,6 @@ def _frames(step: StepOutcome) -> list[str]:
     elif step.graphs:
         frames.append(f"at most {step.graphs[-1].size}")
     return frames
-
-
-def _check_row(check: Check) -> list[Cell]:
-    return [
-        f"emulator, {check.chip}" if check.chip else "CPU",
-        "the whole model" if check.scope == "model" else f"step {check.scope}",
-        check.input,
-        ", ".join(f"{frames:,}" for frames in check.frames.values()),
-        str(check.windows) + (f" ({check.float_windows} in float)" if check.float_windows else ""),
-        [decibels(check.snr_db), *map(describe, check.stages)],
-    ]
 
 
 def run_blocks(run: RunSummary) -> Iterator[Block]:

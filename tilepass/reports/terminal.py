@@ -14,6 +14,7 @@ from tilepass.reports.blocks import (
     Cell,
     Code,
     Facts,
+    Fold,
     Graded,
     Grid,
     Heading,
@@ -25,6 +26,7 @@ from tilepass.reports.figures import number
 from tilepass.support.text import printable
 
 _COLOURS = {"slower": "red", "level": "yellow", "faster": "green", "reference only": "blue"}
+_SHADES = {"cpu": "░", "transfer": "▒", "npu": "█"}
 _BAR_WIDTH = 50
 _NARROWEST = 20
 _UNWRAPPED = 10_000  # A pipe has no width, and a wrapped name is hard to search for.
@@ -51,6 +53,9 @@ def print_blocks(blocks: Iterable[Block], console: Console | None = None) -> Non
         elif isinstance(block, TimeLine):
             for line in bars(block):
                 console.print(Styled(line), soft_wrap=True)
+        elif isinstance(block, Fold):
+            console.line()
+            print_blocks([Heading(block.title), *block.blocks], console)
 
 
 def as_text(blocks: Iterable[Block]) -> str:
@@ -63,22 +68,21 @@ def bars(time_line: TimeLine) -> Iterator[str]:
     """A time line in characters, with its legend."""
     width = max(map(len, time_line.rows))
     for label, spans in time_line.rows.items():
-        cells = (
-            ("█" if span.on_npu else "░") * round(time_line.share(span) * _BAR_WIDTH)
-            for span in spans
-        )
+        cells = (_SHADES[one.place] * round(time_line.share(one) * _BAR_WIDTH) for one in spans)
         bar = "│".join(filter(None, cells))
         yield f"{label:<{width}}  {bar} {number(time_line.totals[label], ' ms')}"
-    yield f"{'':<{width}}  ░ on the CPU, █ on the NPU"
+    yield f"{'':<{width}}  ░ on the CPU, ▒ in transfer, █ on the NPU"
 
 
 def _print_facts(facts: Facts, console: Console) -> None:
     width = max(map(len, facts.pairs)) + 2
     for key, value in facts.pairs.items():
-        lines = [printable(value)]
-        if not value.startswith("tilepass "):  # A command stays on one line, to be copied.
-            room = max(console.width - width, _NARROWEST)
-            lines = textwrap.wrap(lines[0], room, break_long_words=False, break_on_hyphens=False)
+        room, lines = max(console.width - width, _NARROWEST), []
+        for line in map(printable, lines_of(value)):
+            if line.startswith("tilepass "):  # A command stays on one line, to be copied.
+                lines.append(line)
+            else:
+                lines += textwrap.wrap(line, room, break_long_words=False, break_on_hyphens=False)
         text = f"\n{' ' * width}".join(lines)
         console.print(Styled.assemble((key.ljust(width), "dim"), text), soft_wrap=True)
 

@@ -28,17 +28,17 @@ def write_wav(output: StrPath, parts: Iterable[Array], sample_rate: int) -> None
     """Each part goes to the disk as it comes. The WAV reaches ``output`` once it is whole."""
     if output == STDOUT:
         with TemporaryFile() as spool:  # The header holds the length, and a pipe cannot seek.
-            _encode(spool, parts, sample_rate)
+            encode_wav(spool, parts, sample_rate)
             spool.seek(0)
             shutil.copyfileobj(spool, sys.stdout.buffer)
         return
     with draft_beside(Path(output)) as draft:
         with durable(draft) as file:
-            _encode(file, parts, sample_rate)
+            encode_wav(file, parts, sample_rate)
         draft.replace(output)
 
 
-def _encode(file: IO[bytes], parts: Iterable[Array], sample_rate: int) -> None:
+def encode_wav(file: IO[bytes], parts: Iterable[Array], sample_rate: int) -> None:
     with wave.open(file, "wb") as wav:
         wav.setnchannels(1)
         wav.setsampwidth(2)

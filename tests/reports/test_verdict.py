@@ -27,7 +27,9 @@ STORED = Build.load(Path(__file__).parents[1] / "support/stored/tilepass.build.1
 MOSTLY_HOST = [*STORED.steps, StepOutcome(name="after", on_npu=False, nodes=99, why=[])]
 
 
-def built(original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, transfer=0.0, **changes):
+def built(
+    original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, windows=1, transfer=0.0, **changes
+):
     verdict = Verdict(
         input="a.npz",
         threads=2,
@@ -35,7 +37,7 @@ def built(original, host, npu, graph_gain=4.0, chip="sm8550", kept=64, transfer=
         host=Runs.of([host] * 5),
         chip=chip,
         npu_ms=npu,
-        windows=1,
+        windows=windows,
         frames=64,
         kept_frames=kept,
         steps=[StepTime(name="npu", host_ms=float(host), npu_ms=npu, transfer_ms=transfer)],
@@ -66,6 +68,7 @@ def test_a_package_that_pays_opens_with_both_times_the_accuracy_and_the_next_com
         (built(100, 10, 190), "needs 190 ms", "--precision int16"),
         (built(100, 10, 190, kept=16), "75% of that goes on padding", "--sizes"),
         (built(100, 10, 5, transfer=95), "too little work", "longer inputs"),
+        (built(100, 105, 0.0, windows=0), "past a limit", "--sizes"),
         (built(0.1, 0.2, 0.01), "too little work", "the original on the CPU"),
     ],
 )

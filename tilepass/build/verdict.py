@@ -15,7 +15,7 @@ import psutil
 from tilepass.build.drop_in.runner import DropInRunner
 from tilepass.build.fallbacks import Example, LengthLimit, length_limits
 from tilepass.build.pinning import seeded
-from tilepass.checks.execute import run_on_cpu
+from tilepass.checks.execute import repeatable, run_on_cpu
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.staging import stage
@@ -151,7 +151,7 @@ def weigh(folder: Path, original: Model, label: str, feeds: Feeds) -> Verdict:
         verdict,
         first_ms=_first_ms(package, steps, run.calls),
         host_memory_bytes=_host_memory(folder, package, values),
-        recordings=_recordings(folder, original, feeds) if speaks else {},
+        recordings=_recordings(folder, original, feeds, values) if speaks else {},
     )
 
 
@@ -268,15 +268,15 @@ def _waveform(arrays: Sequence[Array]) -> Array | None:
     return max(flat, key=lambda array: array.size, default=None)
 
 
-def _recordings(folder: Path, original: Model, feeds: Feeds) -> dict[str, bytes]:
+def _recordings(folder: Path, original: Model, feeds: Feeds, ours: Feeds) -> dict[str, bytes]:
     """Both draw the same noise, so that what differs is the package's doing."""
-    with Runner(folder, executor=seeded(in_process), guard=True) as runner:
-        outputs = {
-            "Original": run_on_cpu(original, [feeds])[0],
-            "Package": runner.run(feeds).outputs,
-        }
-    waveforms = {name: _waveform(list(one.values())) for name, one in outputs.items()}
-    return {name: one.astype("<f4").tobytes() for name, one in waveforms.items() if one is not None}
+    (theirs,) = run_on_cpu(original, [feeds])
+    if repeatable(original) is not original:
+        with Runner(folder, executor=seeded(in_process), guard=True) as runner:
+            ours = runner.run(feeds).outputs
+    pair = {"Original": theirs, "Package": ours}
+    waveforms = {key: _waveform([values[name] for name in theirs]) for key, values in pair.items()}
+    return {key: one.astype("<f4").tobytes() for key, one in waveforms.items() if one is not None}
 
 
 def _host_memory(folder: Path, package: Package, values: Feeds) -> int | None:

@@ -111,8 +111,9 @@ def export(
     for size in sizes:
         makers[out / f"generator.c{size}.onnx"] = partial(parts.bucket, size)
     kind = "int16" if precision == "int16" else "tuned"
-    for size in sizes if tuned else ():
-        makers[out / f"generator.c{size}.{kind}.onnx"] = partial(parts.tuned, size, precision)
+    if tuned:
+        for size in sizes:
+            makers[out / f"generator.c{size}.{kind}.onnx"] = partial(parts.tuned, size, precision)
     # An export always gives the same bytes, so a file with others is the user's. Those that exist
     # come first, so that a refusal leaves the folder as it was.
     for path in track("Exporting", sorted(makers, key=Path.exists, reverse=True)):
@@ -129,8 +130,9 @@ def _check_flags(sizes: list[int], tuned: bool, precision: Precision) -> None:
         raise BadInput(f"--precision is fp16 or int16, not {precision!r}.")
     if precision == "int16" and not tuned:
         raise BadInput("Integers come from the stored plans. Add --tuned.")
-    for size in sizes if tuned else ():
-        plans.plan_file(size, precision)
+    if tuned:
+        for size in sizes:
+            plans.plan_file(size, precision)
 
 
 def _holds(model: Model, path: Path) -> bool:

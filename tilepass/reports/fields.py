@@ -12,7 +12,7 @@ from tilepass.support.documents import Document
 _MOST_ENTRIES = 24  # Of a mapping. A plan has a range for each of hundreds of values.
 _LONGEST_LINE = 60
 _DEEPEST = 4  # For a table: its rows, their cells, and records as the lines of a cell.
-_CAPITALS = {"snr", "rtf", "npu", "cpu", "qairt", "sha256", "wav"}
+_CAPITALS = {"snr", "rtf", "npu", "cpu", "ddr", "qairt", "sha256", "wav"}
 # By the last word of a field's name.
 _UNITS = {
     "db": decibels,
@@ -134,6 +134,7 @@ def _depth(value: Any) -> int:
 
 
 def _label(name: str) -> str:
-    words = name.removesuffix("_db").replace("_ms", "_time").split("_")
+    words = name.removesuffix("_db").split("_")
+    words = ["time" if word == "ms" else word for word in words]
     text = " ".join(word.upper() if word in _CAPITALS else word for word in words)
     return text[:1].upper() + text[1:]

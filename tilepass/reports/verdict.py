@@ -54,7 +54,8 @@ def _facts(build: Build) -> _Pairs:
     yield from _accuracy(build)
     if build.chips:
         yield from _placement(build)
-        yield "Limits", list(_limits(build))
+    if verdict and verdict.chip and verdict.transfer_rate:  # An earlier release stored no limits.
+        yield "Limits", list(_limits(build, verdict))
     yield from _in_the_app(build)
     if cut_short := [str(graph.size) for graph in build.graphs if graph.out_of_time]:
         yield (
@@ -136,27 +137,16 @@ def _placement(build: Build) -> _Pairs:
     yield "On the NPU", text
 
 
-def _limits(build: Build) -> Iterator[str]:
+def _limits(build: Build, verdict: Verdict) -> Iterator[str]:
     """Each case in which the NPU's work goes back to the CPU."""
-    verdict = build.verdict
-    if verdict and verdict.transfer_rate:
-        limits = verdict.limits
-    else:  # An earlier release knew them only in frames.
-        sizes = {
-            s.name: s.longest or s.graphs[-1].size
-            for s in build.steps
-            if s.graphs and (s.longest or not s.overlap)
-        }
-        limits = [LengthLimit(step=name, frames=size) for name, size in sizes.items()]
-    for limit in limits:
+    for limit in verdict.limits:
         work = f"step “{build.title(limit.step)}”" if limit.step else "the whole model"
         yield f"{_BEYOND[limit.bound]} {_length(limit)}, {work} runs on the CPU."
-    if verdict and verdict.pinned:
+    is_unbounded = all(limit.bound != "most" for limit in verdict.limits)
+    if verdict.pinned:
         shapes = " and ".join(f"{name} is {shape}" for name, shape in verdict.pinned.items())
         yield f"Unless {shapes}, the whole model runs on the CPU."
-    elif all(limit.bound != "most" for limit in limits) and any(
-        step.overlap for step in build.steps
-    ):
+    elif is_unbounded and any(step.overlap for step in build.steps):
         yield "The NPU takes any length, in windows."
     yield "A window whose values leave the NPU's range runs again on the CPU."
 
@@ -195,6 +185,8 @@ def _cause_and_remedy(build: Build, verdict: Verdict) -> tuple[str, str]:
     nodes = sum(step.nodes for step in build.steps)
     placed = f"The NPU gets {on_npu:,} of {counted(nodes, 'node')}"
     as_it_is = "running the original on the CPU"
+    if not verdict.windows:
+        return f"{verdict.input} is past a limit, so the NPU does none of it", "larger --sizes"
     host_decides = verdict.host_ms * LEAST_GAIN > verdict.original_ms
     is_tiny = verdict.original_ms < _TINY_MS
     if host_decides and on_npu < (nodes / 2 if is_tiny else nodes):

@@ -29,6 +29,14 @@
   </dependencies>
 
   <build>
+    <resources>
+      <resource><directory>src/main/resources</directory></resource>
+      <resource>
+        <directory>../tilepass</directory>
+        <includes><include>chips.csv</include></includes>
+        <targetPath>tilepass</targetPath>
+      </resource>
+    </resources>
     <plugins>
       <plugin><artifactId>maven-resources-plugin</artifactId><version>3.3.1</version></plugin>
       <plugin><artifactId>maven-compiler-plugin</artifactId><version>3.13.0</version></plugin>

@@ -30,6 +30,11 @@ from tests.helpers import packages, two_graphs
 MIN_SNR_DB = 100.0  # The two sides have different builds of onnxruntime.
 _WAV_HEADER = 44
 _BOTH = ("cpu", "emulator")
+_OPTIONAL = """
+g (float[batch,8,time] mel, float[1] gain) => (float[samples] y)
+<float[1] gain = {2}, int64[1] flat = {-1}> {
+  x = Conv<pads = [2, 2]>(mel, w1)  louder = Mul(x, gain)  y = Reshape(louder, flat)
+}"""
 
 
 class Case(NamedTuple):
@@ -68,6 +73,10 @@ def cases_in(folder: Path) -> Iterator[Case]:
     pinned = built("pinned", packages.WINDOWED, short, shapes={"mel": [1, 8, 40]})
     yield from ran("pinned", pinned, short, "emulator")
     yield from ran("not as pinned", pinned, packages.windowed_feeds(50), "emulator")
+    gain, two = {"gain": np.float32([0.5])}, {"mel": np.tile(mel(50)["mel"], (2, 1, 1))}
+    optional = built("optional", _OPTIONAL, two, sizes=[64])
+    yield from ran("a default", optional, two, "emulator")
+    yield from ran("no default, another batch", optional, mel(50) | gain, "emulator")
     reader = built("memory", packages.CROSS_ATTENTION, packages.memory_feeds(40, 13))
     yield from ran("memory", reader, packages.memory_feeds(40, 32), "emulator")
     yield from ran("memory too long", reader, packages.memory_feeds(40, 33), "emulator")
@@ -139,8 +148,8 @@ def check_cpp(cases: list[Case], folder: Path, prefix: Path) -> None:
         for name, array in case.feeds.items():
             np.save(folder / f"{name}.npy", np.asarray(array, order="C"))
             command.append(f"{name}={folder / name}.npy")
-        if case.on == "emulator":
-            command += ["--qnn", "sm8550", qnn.get_library_path(), qnn.get_qnn_htp_path()]
+        chip = "SM8550P" if case.on == "emulator" else "SM8750"  # Which no package here is for.
+        command += ["--qnn", chip, qnn.get_library_path(), qnn.get_qnn_htp_path()]
         said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         actual = np.fromfile(folder / "out.wav", np.float32, offset=_WAV_HEADER)
         snr = snr_db(expected.ravel(), actual)

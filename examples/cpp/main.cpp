@@ -74,6 +74,8 @@ void run(const std::vector<std::string>& words) {
     }
   }
   Package package(env, words[0], chip, backend);
+  if (!chip.empty() && !package.on_npu())
+    std::cerr << "warning: the package has no binary for " << chip << ", so it runs on the CPU\n";
   const uint32_t rate = std::stoul(words[2]);
   uint32_t bytes = 0;
   std::ofstream wav;

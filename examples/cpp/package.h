@@ -4,6 +4,7 @@
 #include <onnxruntime_cxx_api.h>
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -35,23 +36,28 @@ inline std::vector<int64_t> shape_of(const Tensor& tensor) {
 
 class Package {
  public:
-  // With no chip, everything runs on the CPU. With one, `env` must have the QNN provider
-  // registered, and `backend` is Qualcomm's HTP library.
+  // `chip` is as the phone reports it. If the package has no binary for it, on_npu() is false and
+  // all runs on the CPU. Otherwise `env` must have the QNN provider, and `backend` is its library.
   Package(Ort::Env& env, const fs::path& folder, std::string chip = "", std::string backend = "")
       : env_(env), folder_(folder), chip_(std::move(chip)), backend_(std::move(backend)) {
     std::ifstream file(folder / "package.json");
     if (!file) throw std::runtime_error(folder.string() + " holds no package.json");
     manifest = Json::parse(file);
-    if (manifest.at("format") != "tilepass.package" || manifest.at("version") > 3)
-      throw std::runtime_error("this runner reads versions 1 to 3 of tilepass.package");
-    if (!chip_.empty() && !manifest.at("chips").contains(chip_))
-      throw std::runtime_error("the package has no binary for " + chip_);
+    if (manifest.at("format") != "tilepass.package" || manifest.at("version") > 4)
+      throw std::runtime_error("this runner reads versions 1 to 4 of tilepass.package");
+    for (char& letter : chip_) letter = std::tolower(static_cast<unsigned char>(letter));
+    const Json& chips = manifest.at("chips");
+    if (!chips.contains(chip_) && !chip_.empty() && chip_.back() == 'p') chip_.pop_back();
+    if (!chips.contains(chip_)) chip_.clear();
+    for (const auto& [name, listed] : manifest.at("files").items()) inside(name);
     for (const Json& step : manifest.at("steps"))
       for (const Json& graph : step.value("graphs", Json::array())) graphs_.push_back(graph);
   }
 
   Package(const Package&) = delete;
   ~Package() { close(); }
+
+  bool on_npu() const { return !chip_.empty(); }
 
   // Frees every model. A later run opens them again.
   void close() {
@@ -61,13 +67,18 @@ class Package {
 
   // Calls `sink` for each window if the package streams, and otherwise once.
   // Gives the number of windows that the NPU could not hold, and that ran in float.
-  int run(const Values& values, const Sink& sink) {
+  // After an error, as when the NPU has restarted, the next run opens every model again.
+  int run(Values values, const Sink& sink) try {
     float_windows_ = 0;
+    if (has(manifest, "defaults")) values = with(call(on_cpu(manifest["defaults"]), {}), values);
     if (has(manifest, "pinned") && !takes(manifest["pinned"], values))
       sink(in_float(manifest["pinned"].at("original"), values));
     else
       run_steps(0, values, sink);
     return float_windows_;
+  } catch (const Ort::Exception&) {
+    close();
+    throw;
   }
 
   Json manifest;
@@ -76,8 +87,10 @@ class Package {
   static bool takes(const Json& pinned, const Values& values) {
     for (const auto& [name, shape] : pinned.at("shapes").items())
       if (shape != Json(shape_of(find(values, name)))) return false;
-    for (const Json& limit : pinned.value("limits", Json::array()))
-      if (shape_of(find(values, limit.at("input"))).at(limit.at("axis")) > limit.at("size").get<int64_t>()) return false;
+    for (const Json& limit : pinned.value("limits", Json::array())) {
+      const int64_t size = shape_of(find(values, limit.at("input"))).at(limit.at("axis"));
+      if (size < limit.value("least", 0) || size > limit.at("size").get<int64_t>()) return false;
+    }
     return true;
   }
 
@@ -139,7 +152,7 @@ class Package {
         return call(on_cpu(step.at("trim")), with(computed, window));
       };
       const Values padded = call(on_cpu(graph.at("pad")), with(values, window));
-      const Values computed = call(on_npu(graph), padded);
+      const Values computed = compute(graph, padded);
       Values part = trimmed(computed);
       if (!holds(graph, with(with(padded, computed), with(part, window)), spare))
         part = trimmed(in_float(graph.at("float_model"), padded));
@@ -149,7 +162,7 @@ class Package {
 
   // Whether the NPU's result can be kept. If so, what it has to spare is added to `spare`.
   bool holds(const Json& graph, const Values& values, std::vector<float>& spare) {
-    if (chip_.empty() || !has(graph, "guard")) return true;
+    if (!on_npu() || !has(graph, "guard")) return true;
     const Tensor more = call(on_cpu(graph.at("guard")), values).at("tilepass_spare");
     std::vector<float> total = spare;
     total.resize(shape_of(more).at(0));
@@ -241,44 +254,67 @@ class Package {
     });
   }
 
-  Ort::Session& on_npu(const Json& graph) {
-    if (chip_.empty()) return on_cpu(graph.at("float_model"));
-    // The provider parks a binary's unopened graphs in one list for the whole process, where
-    // they would outlive this package or meet another's. So they are all opened together.
-    static std::mutex opening;
-    const std::lock_guard<std::mutex> lock(opening);
-    for (const Json& each : graphs_) open_compiled(each);
-    return open_compiled(graph);
+  Values compute(const Json& graph, const Values& padded) {
+    if (!on_npu()) return call(on_cpu(graph.at("float_model")), padded);
+    {
+      // The provider parks a binary's unopened graphs in one list for the whole process, where
+      // they would outlive this package or meet another's. So they are all opened together.
+      static std::mutex opening;
+      const std::lock_guard<std::mutex> lock(opening);
+      for (const Json& each : graphs_)
+        if (!fs::exists(inside(each.at("compiled").at(chip_))))
+          throw std::runtime_error("a compiled graph is missing; copy the package again");
+      for (const Json& each : graphs_) open_compiled(each);
+    }
+    // Of a shared binary's sessions, only the first can set the clocks.
+    Ort::Session& voter = open_compiled(is_shared() ? graphs_.front() : graph);
+    set_clocks(voter, "burst");
+    const Values computed = call(open_compiled(graph), padded);
+    set_clocks(voter, "low_power_saver");
+    return computed;
+  }
+
+  static void set_clocks(Ort::Session& session, const char* mode) {
+    const char* key = "ep.dynamic.qnn_htp_performance_mode";
+    session.SetEpDynamicOptions(&key, &mode, 1);
+  }
+
+  bool is_shared() const {
+    return graphs_.size() > 1 && !manifest.at("chips").at(chip_).value("binary_each", false);
   }
 
   Ort::Session& open_compiled(const Json& graph) {
     const Json& target = manifest.at("chips").at(chip_);
-    const bool shared = graphs_.size() > 1 && !target.value("binary_each", false);
     return open(graph.at("compiled").at(chip_), [&](Ort::SessionOptions& options) {
       std::unordered_map<std::string, std::string> settings = target.at("options");
       settings["backend_path"] = backend_;
-      settings["htp_performance_mode"] = "burst";
       std::vector<Ort::ConstEpDevice> devices;
       for (const auto& device : env_.GetEpDevices())
         if (device.EpName() == std::string("QNNExecutionProvider")) devices.push_back(device);
       if (devices.empty()) throw std::runtime_error("the QNN provider finds no device");
       options.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
-      options.AddConfigEntry("ep.share_ep_contexts", shared ? "1" : "0");
+      options.AddConfigEntry("ep.share_ep_contexts", is_shared() ? "1" : "0");
       options.AppendExecutionProvider_V2(env_, devices, settings);
     });
   }
 
   Ort::Session& open(const std::string& model, std::function<void(Ort::SessionOptions&)> set_up) {
     if (!sessions_.count(model)) {
-      const fs::path path = fs::u8path(model).lexically_normal();
-      if (path.empty() || path.has_root_path() || *path.begin() == "..")
-        throw std::runtime_error(model + " lies outside the package");
       Ort::SessionOptions options;
       set_up(options);
-      sessions_.emplace(model, Ort::Session(env_, (folder_ / path).c_str(), options));
+      sessions_.emplace(model, Ort::Session(env_, inside(model).c_str(), options));
       opened_.push_back(model);
     }
     return sessions_.at(model);
+  }
+
+  // Links are followed, so one that leaves the package is refused too.
+  fs::path inside(const std::string& name) const {
+    const fs::path path = fs::weakly_canonical(folder_ / fs::u8path(name));
+    const fs::path within = path.lexically_relative(fs::canonical(folder_));
+    if (within.empty() || *within.begin() == "..")
+      throw std::runtime_error(name + " lies outside the package");
+    return path;
   }
 
   Ort::Env& env_;

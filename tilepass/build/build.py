@@ -182,7 +182,7 @@ def build(
             not_checked=unchecked,
             bytes=finished.bytes,
             versions=package.versions,
-            notes=notes + passed.notes,
+            notes=[*notes, *passed.notes, *finished.notes],
             speaks=speaks,
             example=str(input_files[0]) if input_files else None,
             drop_in_options=finished.options,

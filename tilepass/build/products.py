@@ -26,6 +26,7 @@ class Finished(NamedTuple):
     checks: list[Check]
     bytes: dict[str, int]
     options: dict[str, str] | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ class AsDropIn:
         made, timed = checked_drop_in(folder, package, contents, cases), _timed(cases)
         verdict = weigh_drop_in(folder / DRAFT, contents.original.model, timed.input, timed.feeds)
         sizes = {self.target.name: (folder / DRAFT).stat().st_size}
-        return Finished(verdict, made.checks, sizes, made.target.options)
+        spill = round(sum(graph.spill_bytes or 0 for graph in made.graphs) / 1e6)
+        note = f"Once open, it holds {spill} MB of spill buffers, one for each window."
+        return Finished(verdict, made.checks, sizes, made.target.options, (note,) if spill else ())
 
     def publish(self, folder: Path, outcome: Build) -> None:
         drop_in.publish(folder / DRAFT, self.target, self.beside)

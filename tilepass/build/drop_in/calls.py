@@ -18,6 +18,7 @@ from tilepass.model.load import Model, load
 from tilepass.model.types import TensorType, known_size
 from tilepass.runner.lengths import Length
 from tilepass.runner.package import SPARE_OUTPUT, WINDOW_INPUT, NpuStep, Overlap, Tensor
+from tilepass.targets.htp.binaries import SPILL_BYTES
 
 _TO_THE_END = np.iinfo(np.int64).max
 
@@ -57,6 +58,7 @@ class NpuCalls:
             lambda inner: inner.inline(piece.original.model, self._values, f"{self._own}float/"),
         )
         each_ms = graph.estimated_ms.get(self._chip)
+        noted = {one.key: one.value for one in self._compiled.proto.metadata_props}
         return made, Embedded(
             step=step.name,
             size=longest,
@@ -64,6 +66,7 @@ class NpuCalls:
             windows=len(starts),
             precision="int16" if graph.integer_model else "fp16",
             estimated_ms=each_ms and round(each_ms * len(starts), 3),
+            spill_bytes=int(noted.get(SPILL_BYTES, 0)) * len(starts),
             sha256=hashlib.sha256(self._binary).hexdigest(),
             outputs=list(made.values()),
         )

@@ -22,7 +22,7 @@ _TEXT, _BYTES = "tilepass.", "tilepass.data/"
 class Embedded:
     """A step that takes ``size`` frames, in ``windows`` runs of a graph of ``window`` frames.
 
-    ``estimated_ms`` is for all of them, and ``sha256`` is of the graph's binary.
+    ``estimated_ms`` and ``spill_bytes`` are for all of them. ``sha256`` is of the graph's binary.
     """
 
     step: str
@@ -31,6 +31,7 @@ class Embedded:
     windows: int
     precision: Literal["fp16", "int16"]
     estimated_ms: float | None
+    spill_bytes: int | None = None
     sha256: str
     outputs: list[str]
 

@@ -15,6 +15,7 @@ from tilepass.targets.htp.precision import check_precision
 from tilepass.targets.htp.session import provider_options as provider_options
 
 BINARY = "context.bin"
+SPILL_BYTES = "tilepass.spill_bytes"  # In an EPContext model's metadata: the buffer that it needs.
 _IR_VERSION = 8  # The compiler stamps its own, which an app's older onnxruntime would refuse.
 
 
@@ -64,6 +65,8 @@ def _compile_together(graphs: Mapping[str, Model], chip: Chip, file: str) -> Bin
     for name, proto in models.items():
         if any(node.name.encode() not in result.binary for node in proto.graph.node):
             raise OutsideFailure(f"The compiler left {name} out of its binary.")
+        if spill := result.figures.get("spill_buffer"):
+            proto.metadata_props.add(key=SPILL_BYTES, value=str(spill))
     sdks = [point_at(file, model) for model in models.values()]
     return Binaries(models, {file: result.binary}, sdks[0])
 

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 _BYTES = re.compile(r"\b(spill|fill|read_total|write_total)_bytes=(\d+)")
+_SPILL_BUFFER = re.compile(r"\btotalSpillFillBufferSize=(\d+)")
 _PROFILE_EVENTS = {
     "Simulated (Accelerator exec time us)": "us",
     "Simulated (Accelerator exec time us (lower estimate))": "low_us",
@@ -21,6 +22,8 @@ def read_byte_counts(log: Path) -> dict[str, int]:
         for line in lines:
             if "_bytes=" in line and (match := _BYTES.search(line)):
                 counts[match[1]] += int(match[2])
+            elif "BufferSize=" in line and (match := _SPILL_BUFFER.search(line)):
+                counts["spill_buffer"] = max(counts["spill_buffer"], int(match[1]))
     return dict(counts)
 
 

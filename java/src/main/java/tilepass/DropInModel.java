@@ -7,30 +7,39 @@ import java.io.File;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.nio.charset.StandardCharsets;
+import java.util.Collections;
 
 /** One file, and one session. */
 final class DropInModel extends Model {
   private static final String FORMAT = "tilepass.drop-in";
   // Protobuf's tags: a field's number, and in the last three bits whether it has a length.
   private static final int METADATA = 14 << 3 | 2, KEY = 1 << 3 | 2, VALUE = 2 << 3 | 2;
+  private final File file;
+  private final Npu npu;
   private OrtSession session;
 
-  private DropInModel(Json manifest) {
+  private DropInModel(File file, Json manifest, Npu npu) throws IOException {
     super(manifest, FORMAT, 1);
-  }
-
-  public static Model open(File file, Npu npu) throws IOException, OrtException {
-    DropInModel model = new DropInModel(Json.parse(manifestOf(file)));
-    String chip = model.manifest.get("chip").text();
-    if (npu == null || !npu.chip.equals(chip)) {
+    String chip = manifest.get("chip").text();
+    if (npu == null || Chips.binaryFor(npu.chip, Collections.singleton(chip)) == null) {
       throw new IllegalArgumentException(
           file + " runs only on the NPU of the " + chip + ". Elsewhere, open the original model.");
     }
+    this.file = file;
+    this.npu = npu;
+    this.clocks = new Clocks(npu, manifest.get("target"));
+  }
+
+  static Model read(File file, Npu npu) throws IOException {
+    return new DropInModel(file, Json.parse(manifestOf(file)), npu);
+  }
+
+  @Override
+  void openSessions() throws OrtException {
     try (OrtSession.SessionOptions options = new OrtSession.SessionOptions()) {
-      npu.addTo(options, model.manifest.get("target"));
-      model.session = OrtEnvironment.getEnvironment().createSession(file.getPath(), options);
+      npu.addTo(options, manifest.get("target"), "default");
+      session = OrtEnvironment.getEnvironment().createSession(file.getPath(), options);
     }
-    return model;
   }
 
   @Override

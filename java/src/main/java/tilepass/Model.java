@@ -8,6 +8,8 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.logging.Logger;
 
 /**
  * A package or a drop-in, with the inputs and outputs of the model that it was built from. Runs
@@ -19,7 +21,10 @@ public abstract class Model implements AutoCloseable {
     void onPart(Tensors part) throws OrtException;
   }
 
+  static final Logger LOG = Logger.getLogger("tilepass");
   final Json manifest;
+  Clocks clocks; // Null on the CPU.
+  private boolean isLoaded;
   private volatile Cancellation current;
   private volatile boolean isClosed;
 
@@ -32,9 +37,19 @@ public abstract class Model implements AutoCloseable {
     this.manifest = manifest;
   }
 
-  /** A package's folder or a drop-in's file. With a null {@code npu}, a package runs on the CPU. */
+  /**
+   * A package's folder or a drop-in's file. A package runs on the CPU if {@code npu} is null, and
+   * with a warning in the log if it has no binary for that chip.
+   */
   public static Model open(File path, Npu npu) throws IOException, OrtException {
-    return path.isDirectory() ? PackageModel.open(path, npu) : DropInModel.open(path, npu);
+    Model model = path.isDirectory() ? PackageModel.read(path, npu) : DropInModel.read(path, npu);
+    model.load();
+    return model;
+  }
+
+  /** False where everything runs on the CPU. */
+  public boolean isOnNpu() {
+    return clocks != null;
   }
 
   public Set<String> inputNames() {
@@ -77,13 +92,58 @@ public abstract class Model implements AutoCloseable {
       }
     }
     current = cancellation;
-    try (Tensors values = new Tensors(inputs)) {
+    try {
       if (isClosed) throw new IllegalStateException("The model is closed. Open it again.");
-      return execute(values, cancellation, listener);
+      AtomicBoolean hasGiven = new AtomicBoolean();
+      Listener noting =
+          part -> {
+            hasGiven.set(true);
+            listener.onPart(part);
+          };
+      try {
+        return attempt(inputs, cancellation, noting);
+      } catch (OrtException error) {
+        if (!isRestart(error) || hasGiven.get()) throw error; // No part may come twice.
+        return attempt(inputs, cancellation, noting);
+      }
     } finally {
       current = null;
-      if (isClosed) closeSessions();
+      if (isClosed) unload();
     }
+  }
+
+  private int attempt(Map<String, OnnxTensor> inputs, Cancellation cancellation, Listener listener)
+      throws OrtException {
+    try (Tensors values = new Tensors(inputs)) {
+      if (!isLoaded) load();
+      if (isOnNpu()) clocks.raise();
+      return execute(values, cancellation, listener);
+    } catch (OrtException error) {
+      if (isRestart(error)) unload();
+      throw error;
+    } finally {
+      if (isOnNpu()) clocks.releaseSoon();
+    }
+  }
+
+  /** After the NPU restarts, every session is dead. The error's code differs between versions. */
+  private static boolean isRestart(OrtException error) {
+    return String.valueOf(error.getMessage()).matches("(?s).*(NPU crashed|SSR recovery).*");
+  }
+
+  private void load() throws OrtException {
+    try {
+      openSessions();
+      isLoaded = true;
+    } finally {
+      if (!isLoaded) closeSessions();
+    }
+  }
+
+  private void unload() throws OrtException {
+    isLoaded = false;
+    if (isOnNpu()) clocks.release();
+    closeSessions();
   }
 
   /** Cancels a run in progress, waits for it, and frees everything. */
@@ -93,12 +153,14 @@ public abstract class Model implements AutoCloseable {
     Cancellation running = current;
     if (running != null) running.cancel();
     synchronized (this) {
-      if (current == null) closeSessions(); // Otherwise a listener has called, and its run does it.
+      if (current == null) unload(); // Otherwise a listener has called, and its run does it.
     }
   }
 
   abstract int execute(Tensors values, Cancellation cancellation, Listener listener)
       throws OrtException;
+
+  abstract void openSessions() throws OrtException;
 
   /** May be called again. */
   abstract void closeSessions() throws OrtException;

@@ -14,6 +14,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /** Runs the steps of a package in order. docs/packages.md describes them. */
 final class PackageModel extends Model {
@@ -21,6 +22,7 @@ final class PackageModel extends Model {
   private final Sessions sessions;
   private final List<Json> steps;
   private final Npu npu;
+  private final String chip; // Whose binary runs, or null on the CPU.
   private Cancellation cancellation;
   private int floatWindows;
 
@@ -29,45 +31,43 @@ final class PackageModel extends Model {
     void onWindow(Tensors part, long[] bounds) throws OrtException;
   }
 
-  private PackageModel(File folder, Json manifest, Npu npu) {
-    super(manifest, "tilepass.package", 3);
+  private PackageModel(File folder, Json manifest, Npu npu) throws IOException {
+    super(manifest, "tilepass.package", 4);
+    Set<String> built = manifest.get("chips").fields().keySet();
     this.sessions = new Sessions(folder, manifest.get("files"));
     this.steps = manifest.get("steps").items();
     this.npu = npu;
+    this.chip = npu == null ? null : Chips.binaryFor(npu.chip, built);
+    if (chip != null) {
+      clocks = new Clocks(npu, manifest.get("chips").get(chip));
+    } else if (npu != null) {
+      String lack = folder + " has no binary for " + npu.chip + ", only for " + built;
+      if (!new File(folder, "npu").isDirectory()) {
+        throw new IllegalArgumentException(lack + ", and no npu/ for the CPU. Copy that too.");
+      }
+      LOG.warning(lack + ", so it runs on the CPU.");
+    }
   }
 
-  public static Model open(File folder, Npu npu) throws IOException, OrtException {
+  static Model read(File folder, Npu npu) throws IOException {
     byte[] text = Files.readAllBytes(new File(folder, "package.json").toPath());
-    Json manifest = Json.parse(new String(text, StandardCharsets.UTF_8));
-    PackageModel model = new PackageModel(folder, manifest, npu);
-    try {
-      model.load();
-    } catch (OrtException | RuntimeException error) {
-      model.closeSessions();
-      throw error;
-    }
-    return model;
+    return new PackageModel(folder, Json.parse(new String(text, StandardCharsets.UTF_8)), npu);
   }
 
   /** All but the float models, which only a window that leaves the NPU's range needs. */
-  private void load() throws OrtException {
-    Json chips = manifest.get("chips");
-    if (npu != null && !chips.get(npu.chip).exists()) {
-      throw new IllegalArgumentException(
-          "The package has no binary for " + npu.chip + ", only for " + chips.fields().keySet()
-              + ". Build it for this chip, or open it with no NPU.");
-    }
+  @Override
+  void openSessions() throws OrtException {
     List<Json> compiled = new ArrayList<>();
     for (Json step : steps) {
       if (isHost(step)) host(step);
       else sessions.onCpu(step.get("trim"));
       for (Json graph : step.get("graphs").items()) {
         sessions.onCpu(graph.get("pad"));
-        if (npu != null) compiled.add(graph.get("compiled").get(npu.chip));
-        if (npu != null && graph.get("guard").exists()) sessions.onCpu(graph.get("guard"));
+        if (isOnNpu()) compiled.add(graph.get("compiled").get(chip));
+        if (isOnNpu() && graph.get("guard").exists()) sessions.onCpu(graph.get("guard"));
       }
     }
-    if (npu != null) sessions.openCompiled(compiled, npu, chips.get(npu.chip));
+    if (isOnNpu()) sessions.openCompiled(compiled, npu, manifest.get("chips").get(chip));
   }
 
   @Override
@@ -79,7 +79,8 @@ final class PackageModel extends Model {
           cancellation.check();
           listener.onPart(part);
         };
-    Json pinned = manifest.get("pinned");
+    Json pinned = manifest.get("pinned"), defaults = manifest.get("defaults");
+    if (defaults.exists()) values.fillIn(sessions.onCpu(defaults), cancellation);
     if (takes(pinned, values)) {
       runSteps(0, values, unlessCancelled);
     } else {
@@ -96,7 +97,9 @@ final class PackageModel extends Model {
     }
     for (Json limit : pinned.get("limits").items()) {
       long[] shape = values.get(limit.get("input").text()).getInfo().getShape();
-      if (shape[(int) limit.get("axis").number()] > limit.get("size").number()) return false;
+      int axis = (int) limit.get("axis").number();
+      if (axis >= shape.length || shape[axis] > limit.get("size").number()) return false;
+      if (shape[axis] < limit.get("least").numberOr(0)) return false;
     }
     return true;
   }
@@ -183,12 +186,12 @@ final class PackageModel extends Model {
     OrtSession trim = sessions.onCpu(step.get("trim"));
     part.call(sessions.onCpu(graph.get("pad")), cancellation);
     part.call(
-        npu == null
-            ? sessions.onCpu(graph.get("float_model"))
-            : sessions.get(graph.get("compiled").get(npu.chip)),
+        isOnNpu()
+            ? sessions.get(graph.get("compiled").get(chip))
+            : sessions.onCpu(graph.get("float_model")),
         cancellation);
     part.call(trim, cancellation);
-    if (npu == null || !graph.get("guard").exists()) return spare;
+    if (!isOnNpu() || !graph.get("guard").exists()) return spare;
     part.call(sessions.onCpu(graph.get("guard")), cancellation);
     FloatBuffer more = part.get(SPARE).getFloatBuffer();
     float[] total = Arrays.copyOf(spare, more.capacity());

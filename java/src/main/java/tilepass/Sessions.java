@@ -5,6 +5,8 @@ import ai.onnxruntime.OrtException;
 import ai.onnxruntime.OrtSession;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import java.io.File;
+import java.io.IOException;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
@@ -17,9 +19,21 @@ final class Sessions {
   private final Json files;
   private final Map<String, OrtSession> opened = new LinkedHashMap<>();
 
-  Sessions(File folder, Json files) {
+  /** Every file is looked at now, since a model finds its weights and its binary by itself. */
+  Sessions(File folder, Json files) throws IOException {
     this.folder = folder;
     this.files = files;
+    Path root = folder.toPath().toRealPath();
+    for (String path : files.fields().keySet()) {
+      if (new File(path).isAbsolute() || Arrays.asList(path.split("[/\\\\]")).contains("..")) {
+        throw Json.damaged(path + " lies outside the package");
+      }
+      File file = new File(folder, path);
+      if (file.exists() && !file.toPath().toRealPath().startsWith(root)) {
+        throw new IllegalArgumentException(
+            file + " is a link that leads outside the package. Copy it with its links followed.");
+      }
+    }
   }
 
   OrtSession onCpu(Json name) throws OrtException {
@@ -44,13 +58,15 @@ final class Sessions {
    */
   void openCompiled(List<Json> names, Npu npu, Json target) throws OrtException {
     boolean shared = names.size() > 1 && !target.get("binary_each").isTrue();
-    checked(target.get("binary"));
+    // A failure between two of them would leave the rest parked.
+    String own = target.get("binary").text().replaceFirst("[^/]*$", "");
+    files.fields().keySet().stream().filter(path -> path.startsWith(own)).forEach(this::checked);
     synchronized (Sessions.class) {
       for (Json name : names) {
         try (SessionOptions options = new SessionOptions()) {
           options.addConfigEntry("session.disable_cpu_ep_fallback", "1");
           options.addConfigEntry("ep.share_ep_contexts", shared ? "1" : "0");
-          npu.addTo(options, target);
+          npu.addTo(options, target, "default");
           open(name, options);
         }
       }
@@ -68,16 +84,13 @@ final class Sessions {
   }
 
   private void open(Json name, SessionOptions options) throws OrtException {
-    String path = checked(name).getPath();
+    String path = checked(name.text()).getPath();
     opened.put(name.text(), OrtEnvironment.getEnvironment().createSession(path, options));
   }
 
   /** A size finds a copy that was cut short, and costs no time at start-up as a checksum would. */
-  private File checked(Json name) {
-    String path = name.text();
-    if (new File(path).isAbsolute() || Arrays.asList(path.split("[/\\\\]")).contains("..")) {
-      throw Json.damaged(path + " lies outside the package");
-    }
+  File checked(String path) {
+    if (!files.get(path).exists()) throw Json.damaged(path + " is not among its files");
     File file = new File(folder, path);
     if (!file.isFile() || file.length() != files.get(path).get("bytes").number()) {
       throw new IllegalArgumentException(file + " is missing or damaged. Copy the package again.");

@@ -68,6 +68,13 @@ public final class Tensors implements AutoCloseable {
     }
   }
 
+  /** As {@link #call}, but the values that are here already stay. */
+  void fillIn(OrtSession session, Cancellation cancellation) throws OrtException {
+    Map<String, OnnxTensor> given = new HashMap<>(values);
+    call(session, cancellation);
+    values.putAll(given);
+  }
+
   /** Copies of the parts of one tensor, which outlive the windows that made them. */
   static final class Parts {
     private final List<ByteBuffer> parts = new ArrayList<>();

@@ -3,12 +3,15 @@ package tilepass;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNotNull;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.DynamicTest.dynamicTest;
 
 import ai.onnxruntime.OnnxTensor;
 import ai.onnxruntime.OrtEnvironment;
+import ai.onnxruntime.OrtException;
 import java.io.File;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -18,8 +21,10 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CountDownLatch;
@@ -47,7 +52,7 @@ class ModelTest {
     byte[] text = Files.readAllBytes(folder.resolve("cases.json"));
     Json all = Json.parse(new String(text, StandardCharsets.UTF_8));
     cases = all.get("cases");
-    emulator = new Npu("SM8550", all.get("provider").text(), all.get("backend").text());
+    emulator = new Npu("SM8550P", all.get("provider").text(), all.get("backend").text());
   }
 
   @TestFactory
@@ -133,13 +138,15 @@ class ModelTest {
   @Test
   void whatCannotRunIsRefusedByName(@TempDir Path empty) throws Exception {
     File windows = path(cases.get("windows, cpu")), dropIn = path(cases.get("drop-in, emulator"));
-    assertRefused("only for [sm8550]", () -> Model.open(windows, new Npu("sm8750")));
     assertRefused("only on the NPU of the sm8550", () -> Model.open(dropIn, null));
     File plain = new File(windows, "host/npu.trim.onnx");
     assertRefused("no package or whole drop-in", () -> Model.open(plain, null));
     byte[] manifest = Files.readAllBytes(windows.toPath().resolve("package.json"));
     Files.write(empty.resolve("package.json"), manifest);
     assertRefused("missing or damaged", () -> Model.open(empty.toFile(), null));
+    assertRefused("no npu/ for the CPU", () -> Model.open(empty.toFile(), new Npu("sm8750")));
+    Files.createSymbolicLink(empty.resolve("npu"), windows.toPath().resolve("npu"));
+    assertRefused("a link that leads outside", () -> Model.open(empty.toFile(), null));
     Files.write(empty.resolve("package.json"), Arrays.copyOf(manifest, manifest.length / 2));
     assertRefused("not valid JSON", () -> Model.open(empty.toFile(), null));
     try (Model model = Model.open(windows, null)) {
@@ -149,16 +156,119 @@ class ModelTest {
     }
   }
 
+  @Test
+  void aPhoneGetsItsOwnBinaryOrItsTwins() throws Exception {
+    List<String> built = Arrays.asList("sm8450", "sm8550", "sm8750", "sm8850", "sc8380xp");
+    assertEquals("sm8750", Chips.binaryFor("SM8750P", built));
+    assertEquals("sm8750", Chips.binaryFor("SM8750-3-AB", built));
+    assertEquals("sm8550", Chips.binaryFor("QCM8550", built));
+    assertEquals("sm8450", Chips.binaryFor("SM8475", built));
+    assertEquals("sc8380xp", Chips.binaryFor("SC8380XP", built));
+    for (String other : new String[] {"SM8850L", "SM8650", "Tensor G4", ""}) {
+      assertNull(Chips.binaryFor(other, built));
+    }
+  }
+
+  @Test
+  void aChipThatThePackageLacksGetsTheCpuAndAWarning() throws Exception {
+    Json one = cases.get("windows, cpu");
+    List<String> said = new ArrayList<>();
+    Model.LOG.setFilter(record -> !said.add(record.getMessage()));
+    try (Model model = Model.open(path(one), new Npu("Tensor G4"))) {
+      assertFalse(model.isOnNpu());
+      check(one, model);
+    } finally {
+      Model.LOG.setFilter(null);
+    }
+    assertTrue(said.toString().contains("no binary for Tensor G4, only for [sm8550]"));
+  }
+
+  @Test
+  void theClocksAreRaisedOnlyRoundARun() throws Exception {
+    Json one = cases.get("two graphs, emulator");
+    try (Model model = open(one)) {
+      assertTrue(model.isOnNpu() && !model.clocks.areRaised());
+      model.stream(inputs(one), new Cancellation(), part -> assertTrue(model.clocks.areRaised()));
+      for (int tries = 0; tries < 40 && model.clocks.areRaised(); tries++) {
+        Thread.sleep(Clocks.LINGER_MS);
+      }
+      assertFalse(model.clocks.areRaised());
+      check(one, model);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"drop-in, emulator", "two graphs, emulator"})
+  void aRestartOfTheNpuLoadsTheModelAgain(String name) throws Exception {
+    Json one = cases.get(name);
+    Model real = open(one);
+    real.closeSessions();
+    AtomicInteger opened = new AtomicInteger(), runs = new AtomicInteger();
+    Model crashing =
+        new Model(real.manifest, real.manifest.get("format").text(), Integer.MAX_VALUE) {
+          @Override
+          int execute(Tensors values, Cancellation stop, Listener listener) throws OrtException {
+            if (runs.incrementAndGet() == 1) throw new OrtException("NPU crashed. SSR detected.");
+            return real.execute(values, stop, listener);
+          }
+
+          @Override
+          void openSessions() throws OrtException {
+            opened.incrementAndGet();
+            real.openSessions();
+          }
+
+          @Override
+          void closeSessions() throws OrtException {
+            real.closeSessions();
+          }
+        };
+    try (Model model = crashing) {
+      check(one, model);
+      assertEquals(2, opened.get());
+      Model.Listener late =
+          part -> {
+            throw new OrtException("NPU crashed.");
+          };
+      assertRefused("NPU crashed", () -> model.stream(inputs(one), new Cancellation(), late));
+      assertEquals(3, runs.get());
+      check(one, model);
+      assertEquals(3, opened.get());
+    }
+  }
+
+  @Test
+  void aDamagedCopyOfASharedBinaryLeavesNoGraphBehind(@TempDir Path copy) throws Exception {
+    Path whole = path(cases.get("two graphs, emulator")).toPath();
+    try (Stream<Path> files = Files.walk(whole)) {
+      for (Path file : (Iterable<Path>) files.skip(1)::iterator) {
+        Files.copy(file, copy.resolve(whole.relativize(file)));
+      }
+    }
+    Files.delete(copy.resolve("sm8550/b.onnx"));
+    assertRefused("missing or damaged", () -> Model.open(copy.toFile(), emulator));
+    check("two graphs, emulator");
+  }
+
+  @Test
+  void theJarTellsAMinifierWhatToKeep() {
+    assertNotNull(Model.class.getResource("/META-INF/proguard/tilepass.pro"));
+  }
+
   private static void assertRefused(String cause, Executable call) {
     String message = assertThrows(Exception.class, call).getMessage();
     assertTrue(message.contains(cause), message);
   }
 
   private static void check(String name) throws Exception {
-    Json one = cases.get(name);
+    try (Model model = open(cases.get(name))) {
+      check(cases.get(name), model);
+    }
+  }
+
+  private static void check(Json one, Model model) throws Exception {
     Map<String, OnnxTensor> inputs = inputs(one);
-    try (Model model = open(one);
-        Tensors outputs = model.run(inputs)) {
+    try (Tensors outputs = model.run(inputs)) {
       assertFalse(model.outputNames().isEmpty());
       for (String output : model.outputNames()) {
         Json expected = one.get("outputs").get(output);

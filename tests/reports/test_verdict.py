@@ -212,6 +212,8 @@ def steps_of(*names):
             ["", "/enc/conv1 /enc/layers.0", ""],
             ["input processing", "encoder", "output processing"],
         ),
+        (["/codes " + "/dec/attn " * 10, "/dec/ups"], ["attention", "ups"]),
+        (["/conv_pre /layers.0"], ["network"]),
         (["/0 /b.1", "", "/2"], ["layers 1–2", "glue", "layer 3"]),
     ],
 )

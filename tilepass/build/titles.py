@@ -13,7 +13,9 @@ _WORDS = {
     **{"enc": "encoder", "dec": "decoder", "attn": "attention", "proj": "projection"},
     **{"enc_p": "text encoder", "dp": "duration predictor", "sdp": "duration predictor"},
 }
+_LISTS = {"block", "blocks", "layer", "layers", "model", "net"}  # They name nothing.
 _MOST_SCOPES = 3
+_NEARLY_ALL = 0.9
 _MOST_LAYERS_UNNAMED = 0.2
 
 
@@ -45,15 +47,16 @@ def titles(steps: Sequence[ModelProto]) -> list[str]:
 def _scope_names(layers: list[list[Scope]]) -> list[list[str]]:
     """Each step's outermost scopes, below those that hold the whole model."""
     depth = _shared_depth([scope for own in layers for scope in own])
-    if sum(map(bool, layers)) == 1 and depth:  # One step holds it all.
-        depth -= 1
+    if sum(map(bool, layers)) == 1:  # One step holds it all.
+        whole = next((scope[:depth] for own in layers for scope in own if scope), ())
+        return [[_in_words(whole[-1]) if whole else "network"]] * len(layers)
     outer = [_main_scopes(own, depth) for own in layers]
     found = []
     for own, scopes in zip(layers, outer, strict=True):
         is_shared = len(scopes) == 1 and sum(scopes[0] in others for others in outer) > 1
-        if is_shared and _shared_depth(own) > depth + 1:
-            scopes = _main_scopes(own, depth + 1)
-        found.append([_WORDS.get(scope, _in_words(scope)) for scope in scopes])
+        inner = Counter(scope[depth + 1] for scope in own if len(scope) > depth + 1)
+        nearly_all = [name for name, count in inner.items() if count >= _NEARLY_ALL * len(own)]
+        found.append(list(map(_in_words, nearly_all if is_shared and nearly_all else scopes)))
     return found
 
 
@@ -66,6 +69,8 @@ def _main_scopes(layers: list[Scope], depth: int) -> list[str]:
 
 
 def _shared_depth(scopes: list[Scope]) -> int:
+    if scopes.count(()) > _MOST_LAYERS_UNNAMED * len(scopes):
+        return 0
     levels = [len(set(names)) == 1 for names in zip(*filter(None, scopes), strict=False)]
     return [*levels, False].index(False)
 
@@ -79,9 +84,11 @@ def _scope(node: NodeProto) -> Scope:
     scope: list[str] = []
     for word in words:
         is_repeat = scope and word in (scope[-1], f"{scope[-1]}s")  # As in flow/flows.
-        scope += [word] if (len(word) > 2 or word in _WORDS) and not is_repeat else []
+        if (len(word) > 2 or word in _WORDS) and word not in _LISTS and not is_repeat:
+            scope.append(word)
     return tuple(scope)
 
 
 def _in_words(scope: str) -> str:
-    return " ".join(_WORDS.get(word, word) for word in scope.split("_") if word)
+    words = [scope] if scope in _WORDS else filter(None, scope.split("_"))
+    return " ".join(_WORDS.get(word, word) for word in words)

@@ -20,6 +20,7 @@ import onnxruntime_qnn as qnn
 from environment import ROOT, run
 
 from tilepass.build.build import build
+from tilepass.build.request import Extras
 from tilepass.build.running import run as tilepass_run
 from tilepass.checks.compare import snr_db
 from tilepass.model.runtime import Array, Feeds
@@ -30,6 +31,7 @@ from tests.helpers import packages, two_graphs
 MIN_SNR_DB = 100.0  # The two sides have different builds of onnxruntime.
 _WAV_HEADER = 44
 _BOTH = ("cpu", "emulator")
+_EXTRAS = Extras("demo", {}, {"voices/a.bin": b"\xff\0\7"})
 _OPTIONAL = """
 g (float[batch,8,time] mel, float[1] gain) => (float[samples] y)
 <float[1] gain = {2}, int64[1] flat = {-1}> {
@@ -62,7 +64,7 @@ def cases_in(folder: Path) -> Iterator[Case]:
             )
 
     short, mel = packages.windowed_feeds(40), packages.normed_feeds
-    windows = built("windows", packages.WINDOWED, short)
+    windows = built("windows", packages.WINDOWED, short, extras=_EXTRAS)
     yield from ran("windows", windows, packages.windowed_feeds(200), *_BOTH)
     yield from ran("loud", windows, short | {"mel": short["mel"] * 1e5}, "emulator")
     normed = built("normed", packages.NORMED, mel(40), sizes=[64])
@@ -80,7 +82,7 @@ def cases_in(folder: Path) -> Iterator[Case]:
     reader = built("memory", packages.CROSS_ATTENTION, packages.memory_feeds(40, 13))
     yield from ran("memory", reader, packages.memory_feeds(40, 32), "emulator")
     yield from ran("memory too long", reader, packages.memory_feeds(40, 33), "emulator")
-    drop_in = built("drop-in.onnx", packages.WINDOWED, short, sizes=[64])
+    drop_in = built("drop-in.onnx", packages.WINDOWED, short, sizes=[64], extras=_EXTRAS)
     yield from ran("drop-in", drop_in, short, "emulator")
     yield from ran("drop-in too long", drop_in, packages.windowed_feeds(192), "emulator")
     # The emulator cannot load shared weights, so this binary of two graphs has none.

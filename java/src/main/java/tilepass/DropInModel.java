@@ -7,6 +7,7 @@ import java.io.File;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.nio.charset.StandardCharsets;
+import java.util.Base64;
 import java.util.Collections;
 
 /** One file, and one session. */
@@ -31,7 +32,7 @@ final class DropInModel extends Model {
   }
 
   static Model read(File file, Npu npu) throws IOException {
-    return new DropInModel(file, Json.parse(manifestOf(file)), npu);
+    return new DropInModel(file, Json.parse(metadata(file, FORMAT)), npu);
   }
 
   @Override
@@ -51,20 +52,25 @@ final class DropInModel extends Model {
   }
 
   @Override
+  byte[] data(String name) throws IOException {
+    return Base64.getDecoder().decode(metadata(file, "tilepass.data/" + name));
+  }
+
+  @Override
   void closeSessions() throws OrtException {
     if (session != null) session.close();
     session = null;
   }
 
   /** A session would tell, but its options are needed to open one. */
-  private static String manifestOf(File path) throws IOException {
+  private static String metadata(File path, String key) throws IOException {
     try (RandomAccessFile file = new RandomAccessFile(path, "r")) {
       while (file.getFilePointer() < file.length()) {
         long tag = varint(file), length = varint(file);
         if ((tag & 7) == 0) continue;
         long end = file.getFilePointer() + length;
         if ((tag & 7) != 2 || length < 0 || end > file.length()) break;
-        if (tag == METADATA && FORMAT.equals(text(file, KEY, end))) return text(file, VALUE, end);
+        if (tag == METADATA && key.equals(text(file, KEY, end))) return text(file, VALUE, end);
         file.seek(end);
       }
     }

@@ -51,6 +51,10 @@ final class Json {
     return as(Double.class).longValue();
   }
 
+  double real() {
+    return as(Double.class);
+  }
+
   long numberOr(long otherwise) {
     return exists() ? number() : otherwise;
   }

@@ -160,6 +160,9 @@ public abstract class Model implements AutoCloseable {
   abstract int execute(Tensors values, Cancellation cancellation, Listener listener)
       throws OrtException;
 
+  /** One of a recipe's files. */
+  abstract byte[] data(String name) throws IOException;
+
   abstract void openSessions() throws OrtException;
 
   /** May be called again. */

@@ -105,6 +105,11 @@ final class PackageModel extends Model {
   }
 
   @Override
+  byte[] data(String name) throws IOException {
+    return Files.readAllBytes(sessions.checked("data/" + name).toPath());
+  }
+
+  @Override
   void closeSessions() throws OrtException {
     sessions.close();
   }

@@ -213,6 +213,11 @@ class ModelTest {
           }
 
           @Override
+          byte[] data(String name) throws IOException {
+            return real.data(name);
+          }
+
+          @Override
           void openSessions() throws OrtException {
             opened.incrementAndGet();
             real.openSessions();
@@ -248,6 +253,15 @@ class ModelTest {
     Files.delete(copy.resolve("sm8550/b.onnx"));
     assertRefused("missing or damaged", () -> Model.open(copy.toFile(), emulator));
     check("two graphs, emulator");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"windows, cpu", "drop-in, emulator"})
+  void aRecipesFileIsRead(String name) throws Exception {
+    try (Model model = open(cases.get(name))) {
+      assertArrayEquals(new byte[] {-1, 0, 7}, model.data("voices/a.bin"));
+      assertRefused("no voice", () -> new Voice(model));
+    }
   }
 
   @Test

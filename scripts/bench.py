@@ -9,7 +9,7 @@ from pathlib import Path
 NAMES = {
     "adain": "tiling on a lone AdaIN, and inside Kokoro's generator",
     "buckets": "Kokoro's tuned fp16 buckets beside their alternatives",
-    "build": "the time of piper build, against an earlier revision",
+    "build": "a build's CPU time and memory, against an earlier revision",
     "drop_in": "drop-ins beside their stock models, on one sentence",
     "forms": "vocoders in int16, against release 0.1.0",
     "generator": "Kokoro's generator in a package, against release 0.1.0",

@@ -11,4 +11,7 @@ from environment import prepare, run
 IN_PARALLEL = ("--numprocesses", "2", "--dist", "loadfile", "--no-loadscope-reorder")
 
 if __name__ == "__main__":
-    run(prepare("dev"), "-m", "pytest", *IN_PARALLEL, *sys.argv[1:])
+    python = prepare("dev")
+    # Where Python may not write bytecode, each process that a test starts would compile it anew.
+    run(python, "-m", "compileall", "-q", "tilepass")
+    run(python, "-m", "pytest", *IN_PARALLEL, *sys.argv[1:])

@@ -36,7 +36,7 @@ def try_on_cpu(
     model: Model, feeds: Sequence[Feeds], also: Sequence[str] = (), enough: int | None = None
 ) -> list[Outputs | CannotRun]:
     """The outputs, and the inner values in ``also``, for each of ``feeds`` until ``enough`` ran."""
-    results = _in_child(run_each, exposing(model, also), feeds, enough)
+    results = _in_child(run_each, model, also, feeds, enough)
     return [CannotRun(_brief(result)) if isinstance(result, str) else result for result in results]
 
 
@@ -47,12 +47,13 @@ def gave_outputs(result: Outputs | CannotRun) -> TypeGuard[Outputs]:
 
 def nodes_run(model: Model, feeds: Sequence[Feeds]) -> set[str]:
     """For each node that ran, in any body, a text that holds its name."""
-    return _in_child(profile_nodes, model, feeds)
+    return _in_child(profile_nodes, model, (), feeds)
 
 
-def _in_child(function: Callable[..., T], model: Model, *arguments: Any) -> T:
+def _in_child(function: Callable[..., T], model: Model, also: Sequence[str], *arguments: Any) -> T:
+    """Copies of the model end before the child loads it."""
     with children.workspace() as folder:
-        staged = stage(repeatable(model), folder / "model.onnx")
+        staged = stage(repeatable(exposing(model, also)), folder / "model.onnx")
         try:
             return children.call(function, staged, *arguments, folder=folder, seconds=CHECK_SECONDS)
         except children.ChildFailed as error:

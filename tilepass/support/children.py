@@ -1,6 +1,8 @@
 """Calls into native code run in a child process, where time and memory can be bounded."""
 
 import atexit
+import ctypes
+import gc
 import os
 import pickle
 import subprocess
@@ -26,7 +28,9 @@ from tilepass.support.temporary import temporary_folder
 T = TypeVar("T")
 _KEPT_BYTES = 300_000_000  # A child that holds more ends, which gives all of it back.
 _MOST_IDLE = 4
-_WATCH_SECONDS = 0.05
+_COLLECTED_FROM_BYTES = 1_000_000_000
+_WATCH_SECONDS = 0.2
+_LONG_SECONDS = 2  # A call that takes so long may need the memory that this process can spare.
 _thread = threading.local()
 _idle: dict[str, list["Child"]] = {}
 
@@ -168,17 +172,29 @@ class Child:
         return self._process
 
     def _watch(self, process: subprocess.Popen[bytes], seconds: float) -> None:
-        deadline, memory = time.monotonic() + seconds, memory_limit()
+        start, memory, is_lean = time.monotonic(), memory_limit(), False
         while True:
             check_cancelled()
             with suppress(Empty):
-                if self._answers.get(timeout=_WATCH_SECONDS):
+                if self._answers.get(timeout=min(max(seconds, 0), _WATCH_SECONDS)):
                     return
                 raise ChildFailed(f"its process ended with status {process.wait()}")
-            if time.monotonic() > deadline:
+            if time.monotonic() > start + seconds:
                 raise ChildTimedOut(f"it did not finish in {seconds:.0f} s")
             if self.memory() > memory:
                 raise ChildFailed(f"it needed more than {memory / 1e9:.1f} GB of memory")
+            if not is_lean and time.monotonic() > start + _LONG_SECONDS:
+                _give_memory_back()
+                is_lean = True
+
+
+def _give_memory_back() -> None:
+    """A model in a cycle is little to Python's collector, and glibc keeps what is freed."""
+    if psutil.Process().memory_info().rss < _COLLECTED_FROM_BYTES:
+        return
+    gc.collect()
+    with suppress(AttributeError, OSError, TypeError):  # Only glibc has it.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _attend(started: Future[subprocess.Popen[bytes]], answers: SimpleQueue[bool]) -> None:

@@ -95,7 +95,7 @@ def test_inspect_shows_kinds_working_sets_refusals_hazards_and_lost_fusions(cli)
     assert brief.count("\n") < 30
     assert "it mixes channels" in full and "it mixes channels" not in brief
     small = json.loads(cli("inspect", "m.onnx", "--chip", "qcs6490", "--json")[1])
-    assert small["vtcm_bytes"] == 2 * 2**20 and "int16" in small["next_steps"][1]["command"]
+    assert small["vtcm_bytes"] == 2 * 2**20 and "int16" in small["next_steps"][0]["why"]
 
 
 BAD = {

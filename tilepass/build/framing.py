@@ -10,6 +10,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from tilepass.build.scope import Scope
+from tilepass.model.cut import rename
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model
 from tilepass.model.padding import Padded, Padding
@@ -42,12 +43,7 @@ def window_names(static: Model) -> dict[str, str]:
 
 def with_window_names(static: Model) -> Model:
     names, renamed = window_names(static), static.copy()
-    graph = renamed.proto.graph
-    for node in graph.node:
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
-    for value in (*graph.input, *graph.output, *graph.value_info):
-        value.name = names.get(value.name, value.name)
+    rename(renamed.proto, names)
 
     def keyed(tensors: Mapping[str, Padded]) -> dict[str, Padded]:
         return {names[name]: padded for name, padded in tensors.items()}

@@ -3,29 +3,53 @@
 import re
 from collections.abc import Collection, Mapping
 
+from tilepass.checks.execute import CannotRun, gave_outputs, try_on_cpu
 from tilepass.checks.feeds import make_feeds
 from tilepass.checks.samples import resized
-from tilepass.model.dims import Axis, Shapes, evaluate, required_inputs, symbols_in
+from tilepass.model.dims import GIVE_SHAPE, Axis, Shapes, evaluate, required_inputs, symbols_in
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
-from tilepass.model.types import Dim, TensorType
+from tilepass.model.types import FLOATS, Dim, TensorType, known_size
 from tilepass.passes.analysis.rates import rates_of
 from tilepass.support.errors import BadInput
 
 # They differ modulo small numbers. The later ones are for models that take only round lengths.
 PROBED_LENGTHS = (19, 24, 33, 46, 32, 64, 96, 160)
+_SHORTEST = (19, 32)  # Of each kind.
 _MOST_STRIDE_PROBED = 8
+_MOST_AUDIO_CHANNELS = 2
+_LONGER = (1, 4, 16, 64, 256)  # For a window that is far longer than its hop.
 
 
 def probed_lengths(graph: Graph) -> list[int]:
-    """Long enough for every layer, where the input is audio and strides shorten it."""
+    """Long enough for every layer, where the input is audio and strides or frames shorten it."""
     rates = [*filter(None, rates_of(graph).values())] or [1]
     stride = round(1 / min(rates))
     if stride <= _MOST_STRIDE_PROBED or max(rates) > _MOST_STRIDE_PROBED:
+        stride = 1
+    if _takes_a_waveform(graph):
+        stride *= next((times for times in _LONGER if _runs_at(stride * times, graph)), 1)
+    if stride == 1:
         return list(PROBED_LENGTHS)
     beyond_whole_frames = (19, 0, 1, 46, 0, 0, 0, 0)
     return [n * stride + more for n, more in zip(PROBED_LENGTHS, beyond_whole_frames, strict=True)]
+
+
+def _takes_a_waveform(graph: Graph) -> bool:
+    kinds = required_inputs(graph.model.proto).values()
+    timed = [kind for kind in kinds if not kind.is_static]
+    is_narrow = all(known_size(kind.shape or ()) <= _MOST_AUDIO_CHANNELS for kind in timed)
+    return is_narrow and any(kind.dtype in FLOATS for kind in timed)
+
+
+def _runs_at(stride: int, graph: Graph) -> bool:
+    sizes = (dict.fromkeys(open_symbols(graph.model), n * stride) for n in _SHORTEST)
+    try:
+        runs = try_on_cpu(graph.model, [feeds_at(graph, one, None, 0) for one in sizes], enough=1)
+    except CannotRun:
+        return False
+    return any(map(gave_outputs, runs))
 
 
 def named(model: Model, shapes: Shapes, apart: Collection[Axis] = ()) -> Model:
@@ -39,7 +63,7 @@ def named(model: Model, shapes: Shapes, apart: Collection[Axis] = ()) -> Model:
     result.proto.ir_version = max(result.proto.ir_version, 4)
     for name, kind in inputs.items():
         if kind.shape is None and name not in shapes:
-            raise BadInput(f"Input {name!r} has no shape. Give one with --shape {name}=SIZE,...")
+            raise BadInput(f"Input {name!r} has no shape. {GIVE_SHAPE}")
         dims = (None,) * len(shapes[name]) if kind.shape is None else kind.shape
         stem = re.sub(r"\W|^(?=\d)", "_", name)
         shape = list(dims)

@@ -17,6 +17,7 @@ from tilepass.model.dims import (
     clashing_axes,
     evaluate,
     required_inputs,
+    shape_options,
     shared_axes,
     symbols_in,
 )
@@ -95,7 +96,7 @@ def _fixed_but_time(model: Model, dim: str | None, given: Shapes, example: Feeds
     if unknown := [s for s in others if s not in roles.ties and s not in known]:
         raise BadInput(
             f"Besides {roles.symbol!r}, dimension {unknown[0]!r} of {model.name} is open, and a "
-            "bucket is static. Give that input's shape with --shape NAME=SIZE,..."
+            f"bucket is static. Give the shapes, such as:{shape_options(model.proto, given)}"
         )
     settled = {s: roles.ties.get(s) or known[s] for s in others}
     _settle(model, settled, roles.symbol)
@@ -156,7 +157,7 @@ def _no_such_dimension(model: Model, dim: str | None, symbols: Sequence[str]) ->
         return f"{model.name} has no dimension {dim!r}. Give --dim one of: {', '.join(symbols)}."
     return (
         f"Every input of {model.name} has a fixed shape, so it has no length to pad. Export it "
-        "with a dynamic time axis, or use it as it is with: tilepass tune"
+        f"with a dynamic time axis, or use it as it is with: tilepass tune {model.argument}"
     )
 
 

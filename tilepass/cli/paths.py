@@ -14,10 +14,10 @@ from tilepass.support.files import check_ours
 _MANIFEST = "package.json"  # Not imported from the runner, which loads numpy.
 _DROP_IN, _NEAR_THE_END = b"\n\x10tilepass.drop-in", 2**22  # Its key, as protobuf writes it.
 _PIPER_VOICE = re.compile(r"[a-z]{2,3}_[A-Z]{2}-\w+-(x_low|low|medium|high)")
-_BUILT_ALREADY = "It is built already. To run it: tilepass run {} --inputs FEEDS.npz -o out.npz"
+_BUILT_ALREADY = "It is built already, and run takes it. To see what it holds: tilepass report {}"
 _FOR_A_PACKAGE = {
     "estimate": "For its estimated times: tilepass report {}",
-    "emulate": "To emulate it: tilepass run {} --inputs FEEDS.npz -o out.npz --on emulator",
+    "emulate": "run --on emulator takes it. For the checks of its build: tilepass report {}",
     "verify": "Its build compared it with the original. For those checks: tilepass report {}",
 }
 
@@ -58,12 +58,12 @@ def a_package(path: Path) -> Path:
     if Path(f"{path}.json").is_file() or (_PIPER_VOICE.fullmatch(path.name) and not path.exists()):
         raise BadInput(
             f"{path} is a Piper voice, not a package. "
-            f"Build one first: tilepass piper build {typed} -o PACKAGE"
+            f"Build one first: tilepass piper build {typed} -o voice"
         )
     if path.suffix.lower() == ".onnx" and path.is_file():
         raise BadInput(
-            f"{path} is a model, not a package. Build one first: tilepass build {typed} "
-            "--inputs FEEDS.npz -o PACKAGE (to speak, use piper build or kokoro build)"
+            f"{path} is a model, not a package. To speak, use piper build or kokoro build. "
+            f"For any other model: tilepass build {typed} -o package"
         )
     return path
 

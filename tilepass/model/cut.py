@@ -33,7 +33,7 @@ def cut(model: Model, inputs: Mapping[str, Port], outputs: Mapping[str, Port], n
         {tensor: port.type for tensor, port in outputs.items()},
         name,
     )
-    _rename(piece.proto, {tensor: port.name for tensor, port in {**inputs, **outputs}.items()})
+    rename(piece.proto, {tensor: port.name for tensor, port in {**inputs, **outputs}.items()})
     return piece
 
 
@@ -91,10 +91,12 @@ def assemble(
     return Model(proto, graph.model.path)
 
 
-def _rename(proto: ModelProto, names: Mapping[str, str]) -> None:
+def rename(proto: ModelProto, names: Mapping[str, str]) -> None:
     for graph in all_graphs(proto):
-        for value in (*graph.input, *graph.output):
+        for value in (*graph.input, *graph.output, *graph.value_info):
             value.name = names.get(value.name, value.name)
+        for weight in graph.initializer:
+            weight.name = names.get(weight.name, weight.name)
         for node in graph.node:
             node.input[:] = [names.get(name, name) for name in node.input]
             node.output[:] = [names.get(name, name) for name in node.output]

@@ -4,6 +4,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
+from shlex import quote
 
 from onnx import ModelProto
 
@@ -22,6 +23,8 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.FloorDiv: operator.floordiv,
 }
 _LONGEST_FORMULA = 200
+NOMINAL_SIZE = 64  # For a length that nobody has given.
+GIVE_SHAPE = "Give the size of each of its axes with --shape."
 
 
 def required_inputs(proto: ModelProto) -> dict[str, TensorType]:
@@ -151,9 +154,10 @@ def resolve(
         if symbol in sizes:
             return sizes[symbol]
         if free is None:
+            is_ranked = inputs[name].shape is not None
             raise BadInput(
                 f"Input {name!r} is {inputs[name]}, and a fixed shape is needed here. "
-                f"Give one with --shape {name}=SIZE,SIZE,..."
+                + ("Give one, such as:" + shape_options(proto, shapes) if is_ranked else GIVE_SHAPE)
             )
         size = free[0] if is_batch else free[1]
         return sizes.setdefault(symbol, size) if symbol and re.search(r"\w", symbol) else size
@@ -174,6 +178,13 @@ def resolve(
             size_at(name, dim, axis == 0 and len(dims) > 1) for axis, dim in enumerate(dims)
         )
     return {name: resolved[name] for name in (*inputs, *shapes)}
+
+
+def shape_options(proto: ModelProto, shapes: Shapes) -> str:
+    """Options that fix every open input, each with a space in front, for a command to suggest."""
+    resolved = resolve(proto, shapes, free=(1, NOMINAL_SIZE))
+    names = (name for name, kind in required_inputs(proto).items() if not kind.is_static)
+    return "".join(" --shape " + quote(f"{n}={','.join(map(str, resolved[n]))}") for n in names)
 
 
 def pin(model: Model, shapes: Shapes) -> Model:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from shlex import quote
 
 from google.protobuf.message import DecodeError
 from onnx import ModelProto
@@ -23,6 +24,12 @@ class Model:
     @property
     def name(self) -> str:
         return self.path.name if self.path else self.proto.graph.name or "model"
+
+    @property
+    def argument(self) -> str:
+        """The file, as a command names it."""
+        path = str(self.path or self.name)
+        return quote(f"./{path}" if path.startswith("-") else path)
 
     def copy(self) -> "Model":
         proto = ModelProto()

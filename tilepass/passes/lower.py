@@ -118,8 +118,8 @@ def lower(
 
 
 def _streamline(state: Lowered, plan: Plan) -> Lowered:
-    """Masks would come between the nodes of a norm, and leave only a slower workaround."""
-    done = repair(state.graph, only={"layer-norm"})
+    """Masks would come between the nodes of a formula, and leave a slower workaround or none."""
+    done = repair(state.graph, only={"layer-norm", "exp"})
     graph = Graph(done.model.copy())
     for rewrite in STREAMLINING:
         graph = _after(graph, rewrite)

@@ -6,6 +6,7 @@ from tilepass.model.graph import Graph, Node
 
 _MARK = re.compile(r"/tp\.(tile|split|concat|fold|unfold)[\d_]*$")
 TABLE = "/tp.table"  # In the name of a bucket's table of positions.
+ABSORBING = "/tp.absorbing"  # In the name of a node above a mask that is known to be beyond fp16.
 
 
 def marked(name: str, role: str) -> str:

@@ -13,8 +13,9 @@ from tilepass.model.load import Model
 from tilepass.model.observed import Observed
 from tilepass.model.runtime import Feeds
 from tilepass.passes.analysis.members import OLDEST_OPSET
-from tilepass.passes.exports.attention import spelled_out
 from tilepass.passes.exports.canonicalise import canonicalised, without_settled_branches
+from tilepass.passes.exports.fused import spelled_out
+from tilepass.passes.exports.loops import unrolled
 from tilepass.passes.exports.relative import without_skews
 from tilepass.passes.exports.whole_frames import with_constant_pads
 from tilepass.passes.opsets import lifted
@@ -36,13 +37,13 @@ class Canonical(NamedTuple):
 
 
 def flattened(model: Model) -> Graph:
-    """``model`` in a recent opset, with no functions of its own and no fused attention."""
+    """``model`` in a recent opset, with no functions, fused ops or Loops of a fixed count."""
     if model.proto.functions:
         model = Model(inliner.inline_local_functions(model.proto), model.path)
-    graph = lifted(Graph(model))
+    graph = lifted(Graph(model), at_any_scale=True)
     if graph.opset < OLDEST_OPSET:
         raise BadInput(f"Opset {graph.opset} is too old. Export with {OLDEST_OPSET} or later.")
-    return spelled_out(graph)
+    return spelled_out(unrolled(graph))
 
 
 def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = ()) -> Canonical:
@@ -57,7 +58,7 @@ def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = (
             graph = Graph(model)
             seen = observed(graph, feeds)
     # Time cannot be followed through a mask of -inf.
-    clamped = repair(Graph(canonicalised(graph, seen, keep)), only={"attention-mask"})
+    clamped = repair(Graph(canonicalised(graph, seen, keep)), only={"deep-mask", "attention-mask"})
     return Canonical(Graph(clamped.model), exported, None if seen is exported else (graph, seen))
 
 

@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Mapping
 
 from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
-from tilepass.model.dims import Shapes, resolve
+from tilepass.model.dims import NOMINAL_SIZE, Shapes, resolve
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import ModelSource, load
 from tilepass.passes.analysis.kinds import contents
 from tilepass.passes.analysis.regions import Region, analyse
-from tilepass.passes.analysis.sizes import NOMINAL_SIZE, Sizes
+from tilepass.passes.analysis.sizes import Sizes
 from tilepass.passes.decide import Decision, decide
 from tilepass.passes.opsets import lifted
 from tilepass.passes.plan import choice_of
 from tilepass.passes.views.tile import tile_sizes
-from tilepass.pipeline.advice import next_steps, work_by_layer
+from tilepass.pipeline.advice import next_steps
 from tilepass.pipeline.inspection import Inspection, Kind, RegionReport, findings
+from tilepass.pipeline.work import work_by_layer
 from tilepass.targets.htp.hazards import hazard
 
 
@@ -27,7 +28,7 @@ def inspect(
     shapes: Shapes | None = None,
     chip: ChipSource = DEFAULT_CHIP,
 ) -> Inspection:
-    """What ``rewrite`` would do with the same arguments, before its check. Nothing is run."""
+    """What ``rewrite`` would do with the same arguments, before its check."""
     choice = choice_of(tile, fold, rows)
     chip = find_chip(chip)
     graph = lifted(Graph(load(model)))
@@ -50,8 +51,8 @@ def inspect(
         hazards=findings(hazards),
         lost_fusions=findings(_lost_fusions(decisions, graph)),
         vtcm_bytes=chip.vtcm_bytes,
-        work=work_by_layer(graph),
-        next_steps=next_steps(graph, chip),
+        work=work_by_layer(graph, shapes or {}),
+        next_steps=next_steps(graph, chip, shapes or {}),
     )
 
 

@@ -42,13 +42,20 @@ class Finding:
 
 @dataclass(frozen=True)
 class Work:
-    """The layers of one op and width, and their part of all layers' multiply-adds."""
+    """The layers of one op and width, and their part of all layers' FLOPs.
+
+    ``channels`` is 0 for those that have no plain weights, such as attention's products.
+    """
 
     op: str
     channels: int
     layers: int
     share: float
     such_as: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.op} to {self.channels}" if self.channels else self.op
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,11 @@ from tilepass.passes.cutting.selection import Selector
 from tilepass.passes.cutting.streaming import Streaming, streaming_of, windowed
 from tilepass.passes.exports.hoisting import Hoisting
 from tilepass.passes.exports.repeats import repeats, without_repeats
+from tilepass.passes.exports.reserved import set_aside
 from tilepass.pipeline.canonical import canonicalise, flattened, observed
 from tilepass.pipeline.inspection import Finding, findings
 from tilepass.pipeline.sensitivity import Sensitivity
+from tilepass.pipeline.work import costs_at
 from tilepass.support.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -89,7 +91,7 @@ def partition(
     The first of ``examples`` shows the shapes. With ``min_snr``, a piece that nobody wished for
     is taken only as far as the output keeps that on all of them.
     """
-    whole = any_length(model, examples[0] if examples else None)
+    whole = any_length(set_aside(model), examples[0] if examples else None)
     graph = flattened(whole.graph.model)
     borders = [name for wish in wishes for name in (*wish.start, *wish.end, *wish.on_host)]
     _check_names(borders, graph)
@@ -129,10 +131,11 @@ def partition(
     if streaming and "after" in pieces:
         after = windowed(pieces["after"], pieces[last], source, source_seen)
         pieces["after"], streaming = (after, streaming) if after else (pieces["after"], None)
-    reasons, parts = Reasons(selector, found, selections), {}
+    reasons = Reasons(costs_at(canonical, examples) or selector.costs, found, selections)
+    shares, parts = reasons.shares(pieces), {}
     for name, piece in pieces.items():
         if name not in chosen:
-            parts[name] = Part(piece, reasons.share_of(piece), why=reasons.why_on_host(piece))
+            parts[name] = Part(piece, shares[name], why=reasons.why_on_host(piece))
             continue
         own, wish = selections[name], chosen[name].wish
         placement = Placement(
@@ -142,9 +145,7 @@ def partition(
             streaming=streaming if name == last else None,
             is_extra=wish is None,
         )
-        parts[name] = Part(
-            piece, own.work_share, placement, original_of(piece, reference, exported)
-        )
+        parts[name] = Part(piece, shares[name], placement, original_of(piece, reference, exported))
     return Partitioned(whole, parts)
 
 

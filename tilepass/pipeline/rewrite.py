@@ -223,7 +223,7 @@ def _summarise(analysis: Analysis, decisions: Mapping[Region, Decision], sizes: 
     choices = {decision.choice for decision in decisions.values()}
     notes = [
         f"A tile of {tile} is not a multiple of {_BLOCK_CHANNELS}, so it half-fills on-chip memory "
-        "blocks and can be slower. Compare with: tilepass estimate"
+        "blocks and can be slower. tilepass estimate compares them."
         for tile in sorted({choice.tile or 0 for choice in choices})
         if tile % _BLOCK_CHANNELS
     ]

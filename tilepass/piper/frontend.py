@@ -3,6 +3,7 @@
 import logging
 import re
 import unicodedata
+from shlex import quote
 
 import numpy as np
 
@@ -137,7 +138,7 @@ def _find_speaker(config: Config, speaker: str | int | None) -> tuple[str, int]:
     if config.num_speakers == 1:
         raise BadInput(
             f"This package has one speaker, so leave out --voice. For another voice, run: "
-            f"tilepass piper build {speaker}"
+            f"tilepass piper build {quote(speaker)} -o voice"
         )
     listed = ", ".join(list(config.speaker_id_map)[:_SPEAKERS_LISTED])
     more = ", ..." if len(names) > _SPEAKERS_LISTED else ""

@@ -16,7 +16,7 @@ def overview_blocks(found: Inspection) -> Iterator[Block]:
         yield from _classes(found)
     if found.work:
         rows: list[list[Cell]] = [
-            [f"{work.layers} × {work.op} to {work.channels}", work.such_as, f"{work.share:.0%}"]
+            [f"{work.layers} × {work.title}", work.such_as, f"{work.share:.0%}"]
             for work in found.work[:_LAYERS_SHOWN]
         ]
         yield Grid(["Layers, by channels", "Such as", "Work"], rows, range(2, 3))

@@ -217,7 +217,9 @@ def _next_command(build: Build) -> str:
     package = quote(f"./{build.output}" if build.output.startswith("-") else build.output)
     if build.speaks:
         return f'tilepass speak {package} "Good morning." -o hello.wav'
-    return f"tilepass run {package} --inputs {quote(build.example or 'FEEDS.npz')} -o out.npz"
+    if build.example is None:
+        return f"tilepass report {package}"
+    return f"tilepass run {package} --inputs {quote(build.example)} -o out.npz"
 
 
 def _ms(ms: float | None) -> str:

@@ -148,7 +148,7 @@ def _place(
     path: StrPath, package: Package, on: defaults.EvalPlace, speed_up: float, share: float
 ) -> Measured:
     if Path(path).is_file() and on in ("hub", "projection"):
-        raise BadInput(f"--on {on} takes a package. Time a drop-in with: tilepass profile.")
+        raise BadInput(f"--on {on} takes a package. tilepass profile times a drop-in.")
     if on == "projection":
         if not (published := recipe_of(package, path).PUBLISHED):
             raise BadInput("Device times have been published only for Kokoro. Use --on estimate.")

@@ -86,6 +86,6 @@ class Speaker:
             if not np.isfinite(samples).all():
                 raise CheckFailed(
                     f"The audio of {phonemes[:40]!r} is NaN or infinite on the {self.runner.on}. "
-                    "Check the voice, and compare with the stock model: tilepass eval."
+                    "Check the voice, and compare it with the stock model by tilepass eval."
                 )
             yield Chunk(samples, "" if number else phonemes, part.calls)

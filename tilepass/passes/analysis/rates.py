@@ -31,5 +31,7 @@ def _declared(kind: TensorType) -> float:
 def _stretch(node: Node, graph: Graph) -> float:
     if node.op == "Resize":
         return prod(resize_scales(node, graph) or ())
+    if node.op == "STFT":
+        return 1 / (graph.scalar(node.input(1)) or 1)
     stride: int = prod(node.attribute("strides", ())) or 1
     return stride if node.op == "ConvTranspose" else 1 / stride

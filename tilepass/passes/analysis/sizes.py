@@ -2,12 +2,11 @@
 
 from math import prod
 
-from tilepass.model.dims import Shapes, bind, required_inputs, resolve
+from tilepass.model.dims import NOMINAL_SIZE, Shapes, bind, required_inputs, resolve
 from tilepass.model.graph import Graph
 from tilepass.model.types import format_shape
 from tilepass.passes.analysis.regions import Chain, Region
 
-NOMINAL_SIZE = 64
 _UNKNOWN_LENGTH = 1000
 _FP16_BYTES = 2
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tilepass.model.dims import length_of, required_inputs, symbols_in
 from tilepass.model.graph import Graph, Node
+from tilepass.model.load import Model
 from tilepass.passes.ops.rule import Refusal, SlidingWindow, Step, Times, joined
 from tilepass.passes.ops.table import rule_of
 from tilepass.runner.lengths import Length, Time
@@ -19,6 +20,7 @@ class Timeline:
     Nothing is known of what lies behind a refusal.
     """
 
+    model: Model
     times: dict[str, Time]
     steps: dict[Node, Step]
     refusals: dict[Node, str]
@@ -31,9 +33,10 @@ class Timeline:
             self.refusals.items(), key=lambda pair: rule_of(pair[0].op).reads_only_shape
         )
         faults = [f"{node.op} node {node.label!r}: {why}" for node, why in ranked]
+        cut = f"tilepass cut {self.model.argument} -o pieces"
         raise BadInput(
             f"Cannot mask {'; nor '.join(faults[:_REFUSALS_SHOWN])}. "
-            "Leave that part on the host: tilepass cut MODEL -o DIR, then bucket DIR/npu.onnx."
+            f"Leave that part on the host, and bucket the piece named npu: {cut}"
         )
 
 
@@ -57,7 +60,7 @@ def step_of(node: Node, graph: Graph, times: Times) -> Step:
 
 
 def follow(graph: Graph, symbol: str) -> Timeline:
-    line = Timeline(input_times(graph, symbol), {}, {})
+    line = Timeline(graph.model, input_times(graph, symbol), {}, {})
     lost: set[str] = set()
     for node in graph.nodes:
         if not lost.isdisjoint(node.reads):

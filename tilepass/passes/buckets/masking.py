@@ -23,7 +23,7 @@ from tilepass.passes.buckets.statistics import (
     masked_mean,
     masked_norm,
 )
-from tilepass.passes.marks import TABLE
+from tilepass.passes.marks import ABSORBING, TABLE
 from tilepass.passes.ops.attention import summed_axis, summed_time
 from tilepass.passes.ops.channels import mixed_axes
 from tilepass.passes.ops.rule import SlidingWindow
@@ -163,7 +163,10 @@ class Masking:
         builder, scores = self.builder, node.input(0)
         bias = self.masks.bias(scores, mixed_axes(node, self.graph)[0])
         value = scores if has_floor(scores, self.graph) else floored(scores, builder)
-        builder.clone(node, [builder.op("Add", [value, bias], f"{scores}/valid")], output)
+        valid = builder.op("Add", [value, bias], f"{scores}/valid")
+        if self._streamlined and value == scores:
+            builder.nodes[-1].name += ABSORBING
+        builder.clone(node, [valid], output)
 
     def _rearrange(self, node: Node, outputs: list[str]) -> None:
         """A Reshape that regroups time may need whole groups first, and a new padding after."""

@@ -1,13 +1,14 @@
 """The nodes that must stay on the host, each with its reason."""
 
 from collections.abc import Collection, Container, Sequence
-from math import gcd
+from math import gcd, inf
 
 from onnx import TensorProto
 
 from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import Observed, from_shapes_alone
 from tilepass.passes.analysis.timeline import step_of
+from tilepass.passes.exports.reserved import hands_over
 from tilepass.passes.ops.attention import OFFSETS
 from tilepass.passes.ops.rule import Refusal, joined
 from tilepass.passes.ops.table import rule_of
@@ -34,11 +35,15 @@ def barriers(graph: Graph, seen: Observed, sensitive: Collection[str]) -> dict[N
         try:
             if node.output in of_shapes:
                 raise Refusal(OF_A_LENGTH)
+            if hands_over(node):
+                raise Refusal("a package has another use for the name of its port")
             _check(node, graph, seen)
             if node.output in kept_exact or any(n in sensitive for n in node.reads):
                 raise Refusal(
                     "it takes durations or a pitch, whose last bits move all that follows"
                 )
+            if node.op == "Greater" and graph.scalar(node.input(1)) == -inf:
+                raise Refusal("in fp16 it cannot tell -inf from a very low number")
             if _casts_a_mask_of_the_host(node, graph, found):
                 raise Refusal("it reads a mask that the host makes")
             phase = node.input(0) if rule_of(node.op).values.periodic else ""

@@ -20,9 +20,8 @@ class Costs:
     """The work of each node, and the size of each value, in the longest of the runs."""
 
     def __init__(self, graph: Graph, seen: Observed) -> None:
-        self._graph, self._seen = graph, seen
-        sized = seen.typed(graph, run=-1)
-        self.flops = {node: node_flops(node, sized) or 0 for node in graph.nodes}
+        self.graph, self._seen = seen.typed(graph, run=-1), seen
+        self.flops = {node: node_flops(node, self.graph) or 0 for node in graph.nodes}
         self._total = sum(self.flops.values()) or 1
 
     def share(self, nodes: Collection[Node]) -> float:
@@ -32,7 +31,7 @@ class Costs:
     def gain_ms(self, nodes: Collection[Node]) -> float:
         """The host's time for ``nodes``, less the NPU's and that of the trip."""
         flops = sum(self.flops[node] for node in nodes)
-        crossing = (*inputs_of(nodes, self._graph), *outputs_of(nodes, self._graph))
+        crossing = (*inputs_of(nodes, self.graph), *outputs_of(nodes, self.graph))
         elements = sum(prod(self._seen.shapes.get(name, [()])[-1]) for name in crossing)
         return host_ms(flops) - flops / _NPU_FLOPS_PER_MS - trip_ms(elements)
 

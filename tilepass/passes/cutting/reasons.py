@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from tilepass.model.graph import Node
 from tilepass.model.load import Model
 from tilepass.passes.cutting.barriers import OF_A_LENGTH
+from tilepass.passes.cutting.cost import Costs
 from tilepass.passes.cutting.ordering import ELSEWHERE
 from tilepass.passes.cutting.partitions import is_layer
-from tilepass.passes.cutting.selection import IN_ANOTHER_PIECE, Selection, Selector
+from tilepass.passes.cutting.selection import IN_ANOTHER_PIECE, Selection
 
 _NO_CAUSE = (ELSEWHERE, IN_ANOTHER_PIECE)
 
@@ -17,9 +18,9 @@ class Reasons:
     """Explains a cut by the nearest node that had to stay on the host, or in another piece."""
 
     def __init__(
-        self, selector: Selector, barriers: Mapping[Node, str], pieces: Mapping[str, Selection]
+        self, costs: Costs, barriers: Mapping[Node, str], pieces: Mapping[str, Selection]
     ) -> None:
-        self._graph, self._costs = selector.graph, selector.costs
+        self._graph, self._costs = costs.graph, costs
         self._barriers, self._pieces = barriers, pieces
         self._piece_of = {node: name for name, piece in pieces.items() for node in piece.nodes}
 
@@ -37,8 +38,13 @@ class Reasons:
         found = self._nearest(first, lambda node: self._readers(node.outputs), piece)
         return f"it leads to {found}" if found else "the host reads its shape"
 
-    def share_of(self, host: Model) -> float:
-        return self._costs.share(self._nodes_of(host))
+    def shares(self, pieces: Mapping[str, Model]) -> dict[str, float]:
+        """Of the FLOPs. Tables that a piece holds as constants are no work for anyone."""
+        shares = {
+            name: self._costs.share(own.nodes if own else self._nodes_of(pieces[name]))
+            for name, own in zip(pieces, map(self._pieces.get, pieces), strict=True)
+        }
+        return {name: share / (sum(shares.values()) or 1) for name, share in shares.items()}
 
     def why_on_host(self, host: Model) -> str | None:
         """The reason for its costliest node, if it has any arithmetic to speak of."""

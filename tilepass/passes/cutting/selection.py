@@ -7,6 +7,7 @@ from tilepass.model.cut import assemble
 from tilepass.model.graph import Graph, Node
 from tilepass.model.observed import Observed
 from tilepass.model.types import TensorType
+from tilepass.passes.analysis.flops import multiplies
 from tilepass.passes.analysis.reach import reach_of
 from tilepass.passes.analysis.timeline import follow
 from tilepass.passes.cutting import partitions
@@ -203,7 +204,8 @@ class Selector:
 
 
 def _nothing_fits(graph: Graph, barriers: Mapping[Node, str]) -> str:
-    layers = (f"{n.op} node {n.label!r}: {why}" for n, why in barriers.items() if is_layer(n))
+    stuck = [(node, why) for node, why in barriers.items() if multiplies(node, graph)]
+    layers = (f"{node.op} node {node.label!r}: {why}" for node, why in stuck)
     cause = next(layers, "it has no Conv and no MatMul")
     return (
         f"No part of {graph.model.name} is worth a trip to the NPU ({cause}). "

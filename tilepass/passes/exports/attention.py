@@ -3,43 +3,26 @@
 from math import inf
 
 import numpy as np
-from onnx import helper, inliner, shape_inference
+from onnx import helper
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.model.load import Model
 from tilepass.model.observed import Observed
+from tilepass.model.runtime import Array
 from tilepass.passes.algebra.patterns import ANY, Op
 from tilepass.passes.exports.einsum import as_matmul
 from tilepass.passes.exports.lengths import same
 from tilepass.passes.ops.channels import broadcasting, unary
 from tilepass.passes.ops.table import rule_of
+from tilepass.passes.repairs.attention_mask import ALL_OUT, sources
 
-_FUSED = ("Attention", "RotaryEmbedding")
 _weights = (Op("Softmax") | Op("Cast", Op("Softmax"))).named("weights")
 _is_empty = Op("IsNaN", _weights) | Op("Equal", Op("ReduceMax"), -inf)
 _NAN_GUARD = Op("Where", _is_empty, 0, _weights)
 _MASKED_SOFTMAX = Op("Softmax", ANY + Op("Where", ANY.named("keep"), 0, -inf))
-
-
-def spelled_out(graph: Graph) -> Graph:
-    """``graph`` with the fused ops of opset 23 as their definitions. The same object if none."""
-    if all(node.op not in _FUSED for node in graph.nodes):
-        return graph
-    typed, ids = shape_inference.infer_shapes(graph.model.proto), [("", op) for op in _FUSED]
-    proto = inliner.inline_selected_functions(typed, ids, inline_schema_functions=True)
-    del proto.graph.value_info[:]
-    graph = Graph(Model(proto, graph.model.path))
-    builder = Builder(graph)
-    for node in graph.nodes:
-        source, wanted = (graph.type(node.input(position)).dtype for position in (0, 1))
-        if node.op != "CastLike" or not wanted:
-            builder.keep(node)
-        elif source == wanted:
-            same(node, builder)
-        else:
-            builder.op("Cast", node.inputs[:1], "cast", node.output, to=wanted)
-    return Graph(builder.finish(in_place=True))
+_bias = ANY.where(lambda name, graph: all(n.op != "MatMul" for n in sources(name, graph)))
+_biased = ANY + _bias.named("bias")
+_BIASED_SOFTMAX = Op("Softmax", _biased | Op("Identity", _biased) | Op("Cast", _biased))
 
 
 def respell(node: Node, builder: Builder, seen: Observed) -> bool:
@@ -55,21 +38,46 @@ def nan_guard(node: Node, builder: Builder, seen: Observed) -> bool:
     if found is None:
         return False
     weights = found["weights"]
-    masked = _MASKED_SOFTMAX.match(weights, builder.graph)
-    if masked is None or _has_a_key_in_every_row(masked["keep"], seen):
-        return same(node, builder, weights)
     dtype, stem = seen.facts.dtypes[weights], f"{node.output}/keys"
-    keys = builder.op("Cast", [masked["keep"]], stem, to=dtype)
+    keep = _keys_that_stay(weights, stem, builder, seen)
+    if keep is None:
+        return same(node, builder, weights)
+    keys = builder.op("Cast", [keep], stem, to=dtype)
     count = builder.along("ReduceSum", keys, [-1], stem)
     one = builder.constant(np.ones((), helper.tensor_dtype_to_np_dtype(dtype)), stem)
     builder.op("Mul", [weights, builder.op("Min", [count, one], stem)], stem, node.output)
     return True
 
 
-def _has_a_key_in_every_row(keep: str, seen: Observed) -> bool:
-    """As a causal mask has. False if the mask depends on an input."""
-    runs = seen.facts.values(keep)
-    return runs is not None and all(np.atleast_1d(run).any(-1).all() for run in runs)
+def _keys_that_stay(weights: str, stem: str, builder: Builder, seen: Observed) -> str | None:
+    """Where the mask under ``weights`` is not -inf. None if every row is sure to have a key."""
+    graph = builder.graph
+    if masked := _MASKED_SOFTMAX.match(weights, graph):
+        runs = seen.facts.values(masked["keep"])
+        return None if _has_a_key_in_every_row(runs) else masked["keep"]
+    biased = _BIASED_SOFTMAX.match(weights, graph)
+    if biased is None:
+        return None
+    bias = biased["bias"]
+    runs = seen.facts.values(bias)
+    if _has_a_key_in_every_row(runs and [run > -inf for run in runs]):
+        return None
+    made = sources(bias, graph)
+    read = {bias, *(name for node in made for name in node.reads)}
+    constants = (seen.constant(n) if n in seen.values else graph.array(n) for n in read)
+    if any(one is not None and np.isinf(one).any() for one in constants):
+        limit = ALL_OUT  # Its -inf is about to be clamped.
+    elif not graph.inputs.isdisjoint(read) and all(node.op != "Mul" for node in made):
+        limit = -inf
+    else:
+        return None
+    dtype = helper.tensor_dtype_to_np_dtype(seen.facts.dtypes[weights])
+    return builder.op("Greater", [bias, builder.constant(np.array(limit, dtype), stem)], stem)
+
+
+def _has_a_key_in_every_row(keep: list[Array] | None) -> bool:
+    """As a causal mask has in every run. ``keep`` is None if the mask depends on an input."""
+    return keep is not None and all(np.atleast_1d(run).any(-1).all() for run in keep)
 
 
 def _reshape(node: Node, builder: Builder, seen: Observed) -> bool:

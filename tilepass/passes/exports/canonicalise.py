@@ -5,7 +5,7 @@ A node is changed only where that is proved right at every length. Any other sta
 
 from collections.abc import Collection
 
-from onnx import GraphProto, compose, numpy_helper
+from onnx import numpy_helper
 
 from tilepass.model.builder import Builder
 from tilepass.model.cut import assemble, nodes_between
@@ -23,12 +23,15 @@ from tilepass.passes.exports import (
     spread,
     upsampling,
 )
+from tilepass.passes.exports.loops import inline
+from tilepass.passes.exports.reserved import hands_over
 
 _SPELLINGS = {
     "Reshape": lengths.reshape,
     "Flatten": lengths.reshape,
     "Squeeze": lengths.squeeze,
     "Slice": lengths.slice_,
+    "Split": lengths.split,
     "Pad": lengths.pad,
     "Concat": lengths.concat,
     "Resize": lengths.resize,
@@ -54,13 +57,10 @@ def without_settled_branches(graph: Graph, seen: Observed) -> Model | None:
             builder.keep(node)
             continue
         found = True
-        branch: GraphProto = node.attribute("then_branch" if taken else "else_branch")
-        branch = compose.add_prefix_graph(branch, builder.fresh(f"{node.output}/branch") + "/")
-        for tensor in branch.initializer:
-            builder.op("Constant", [], "constant", tensor.name, value=tensor)
-        builder.nodes += branch.node
-        for inner, outer in zip(branch.output, node.outputs, strict=True):
-            builder.op("Identity", [inner.name], "result", outer)
+        branch = node.attribute("then_branch" if taken else "else_branch")
+        made = inline(branch, [], f"{node.output}/branch", builder)
+        for inner, outer in zip(made, node.outputs, strict=True):
+            builder.op("Identity", [inner], "result", outer)
     return builder.finish() if found else None
 
 
@@ -108,7 +108,7 @@ def _swept(model: Model, keep: Collection[str]) -> Model:
     same: dict[str, str] = {}
     for node in graph.nodes:
         node.proto.input[:] = [same.get(name, name) for name in node.inputs]
-        if node.op == "Identity" and node.output not in kept:
+        if node.op == "Identity" and node.output not in kept and not hands_over(node):
             same[node.output] = node.proto.input[0]
         elif node.op == "Constant" and (tensor := graph.constant(node.output)) is not None:
             proto.initializer.add().CopyFrom(tensor)

@@ -137,8 +137,31 @@ def pad(node: Node, builder: Builder, seen: Observed) -> bool:
     return True
 
 
+def _is_empty(name: str, seen: Observed) -> bool:
+    return 0 in (seen.dims(name) or ())
+
+
+def split(node: Node, builder: Builder, seen: Observed) -> bool:
+    """The compiler takes no empty part. As Slices, those that nothing reads can go."""
+    axis, start = node.attribute("axis", 0), 0
+    dims = [seen.dims(name) for name in node.outputs]
+    sizes = [size for one in dims if one and (size := one[axis]) is not None]
+    if len(sizes) < len(dims) or 0 not in sizes:
+        return False
+    for name, size in zip(node.outputs, sizes, strict=True):
+        bounds = map(builder.ints, ([start], [start + size], [axis]))
+        inputs = [node.input(0)] if size == sum(sizes) else [node.input(0), *bounds]
+        builder.op("Slice" if inputs[1:] else "Identity", inputs, f"{name}/part", name)
+        start += size
+    return True
+
+
 def concat(node: Node, builder: Builder, seen: Observed) -> bool:
-    """Zeros joined on along time are a Pad."""
+    """Empty parts are left out, and zeros joined on along time are a Pad."""
+    parts = [name for name in node.inputs if not _is_empty(name, seen)]
+    if 0 < len(parts) < len(node.inputs) and (seen.dims(node.output) or [])[node.attribute("axis")]:
+        builder.clone(node, parts, node.output)
+        return True
     values = [_constant(name, builder.graph, seen) for name in node.inputs]
     data = [position for position, value in enumerate(values) if value is None or value.any()]
     dims = seen.dims(node.output)

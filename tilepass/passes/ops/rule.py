@@ -137,6 +137,8 @@ class Rule:
     values: ValueRange = field(default_factory=ValueRange)
     integers: IntegerForm = field(default_factory=IntegerForm)
     compiles: bool = True
+    # It is no layer that the passes follow, but multiplies by weights as one does.
+    has_weights: bool = False
 
     @property
     def is_convolution(self) -> bool:

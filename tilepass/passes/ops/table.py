@@ -94,7 +94,7 @@ _ALONG_AXIS = Rule(
 _POOL = Rule("pooling", pool, _window(windows.pooling), channels="first")
 _CONV = _whole("convolution", _window(windows.convolution), why_whole=_MIXES, channels="first")
 _LINEAR = _whole("linear layer", _PRODUCT, why_whole=_MIXES)
-_INTEGER_LAYER = _whole("integer layer", _opaque(), why_whole=_MIXES)
+_INTEGER_LAYER = _whole("integer layer", _opaque(), why_whole=_MIXES, has_weights=True)
 _COPY = _whole("shape change", _opaque(), moves="copies", flops=0, integers=_SAME_INTEGERS)
 _NEW_LENGTH = replace(_COPY, family="change of length")
 _RESHAPE = replace(_COPY, split=reshape, moves="in order", values=_WITHIN_INPUT)
@@ -103,7 +103,9 @@ _RANDOM = _whole(
     _opaque("it draws random numbers"),
     why_whole="every tile would draw its own random numbers",
 )
-_CONTROL_FLOW = _whole("control flow", _DEPENDS_ON_DATA, why_whole="subgraphs are kept as they are")
+_CONTROL_FLOW = _whole(
+    "control flow", _DEPENDS_ON_DATA, why_whole="subgraphs are kept as they are", has_weights=True
+)
 
 RULES: dict[str, Rule] = {
     # Elementwise
@@ -237,10 +239,11 @@ RULES: dict[str, Rule] = {
     **_each("MatMulInteger", _INTEGER_LAYER, channels="last"),
     **_each("QLinearMatMul", _INTEGER_LAYER),
     # Ops that stay on the host
-    **_each("LSTM GRU RNN", _UNKNOWN, time=_CARRIES_STATE, why_whole=_MIXES),
+    **_each("LSTM GRU RNN", _UNKNOWN, time=_CARRIES_STATE, why_whole=_MIXES, has_weights=True),
     **_each("CumSum", _UNKNOWN, time=_CARRIES_STATE),
     **_each("NonZero Compress Unique", _UNKNOWN, time=_DEPENDS_ON_DATA),
-    **_each("If Loop", _CONTROL_FLOW),
+    **_each("If", _CONTROL_FLOW),
+    **_each("Loop", _CONTROL_FLOW, time=_opaque("its count is not fixed, or is above 64")),
     **_each("Scan", _CONTROL_FLOW, time=_CARRIES_STATE),
     **_each(
         "Shape Size",

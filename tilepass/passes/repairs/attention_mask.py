@@ -12,7 +12,11 @@ from tilepass.passes.ops.table import rule_of
 # Two masks add up within fp16. A score that one has taken out then lies below the floor.
 MASKED_OUT = -3e4
 SCORE_FLOOR = -2e4
+ALL_OUT = -2.5e4  # A mask below this has absorbed the scores.
+_USUAL = -1e4
+_ABSORBS_SCORES = 4e6  # From here on, float32 has steps of 1/4.
 _APPLIES_A_MASK = ("Add", "Sub", "Mul", "Where", "Cast")
+_COUNTS_KEYS = Op("Greater", ANY, ALL_OUT)
 
 
 def _passes_mask_on(node: Node) -> bool:
@@ -21,6 +25,7 @@ def _passes_mask_on(node: Node) -> bool:
 
 def _only_feeds_softmax(name: str, graph: Graph) -> bool:
     readers = [node for node in graph.readers(name) if not rule_of(node.op).reads_only_shape]
+    readers = [node for node in readers if _COUNTS_KEYS.match(node.output, graph) is None]
     return name not in graph.outputs and all(
         node.op == "Softmax"
         or (_passes_mask_on(node) and all(_only_feeds_softmax(n, graph) for n in node.outputs))
@@ -33,7 +38,7 @@ def _huge(name: str, graph: Graph) -> Array | None:
     return array if array is not None and np.abs(array).max(initial=0) > FP16_MAX else None
 
 
-def _sources(name: str, graph: Graph) -> list[Node]:
+def sources(name: str, graph: Graph) -> list[Node]:
     names = graph.upstream([name], lambda node: node.reads if _passes_mask_on(node) else ())
     return [graph.producer[name] for name in names if name in graph.producer]
 
@@ -42,7 +47,7 @@ def _holds_a_mask(node: Node, graph: Graph) -> bool:
     """A large factor of the scores themselves is no mask."""
     if node.op not in _APPLIES_A_MASK or all(_huge(name, graph) is None for name in node.reads):
         return False
-    if node.op == "Mul" and any(rule_of(n.op).is_layer for n in _sources(node.output, graph)):
+    if node.op == "Mul" and any(rule_of(n.op).is_layer for n in sources(node.output, graph)):
         return False
     return _only_feeds_softmax(node.output, graph)
 
@@ -50,7 +55,7 @@ def _holds_a_mask(node: Node, graph: Graph) -> bool:
 def is_beyond_fp16(node: Node, graph: Graph) -> bool:
     """The node that holds such a mask, and the Softmax that it reaches."""
     if node.op == "Softmax":
-        return any(_holds_a_mask(source, graph) for source in _sources(node.input(0), graph))
+        return any(_holds_a_mask(source, graph) for source in sources(node.input(0), graph))
     return _holds_a_mask(node, graph)
 
 
@@ -64,6 +69,29 @@ def clamp(node: Node, builder: Builder) -> None:
     is_softmax = node.op == "Softmax"
     inputs = [floored(node.input(0), builder)] if is_softmax else [*map(clamped, node.inputs)]
     builder.clone(node, inputs, node.output)
+
+
+def _is_deep(name: str, graph: Graph) -> bool:
+    """Too low for the floor, but not so low that the original loses its scores in it."""
+    size = abs(graph.scalar(name) or 0) if graph.type(name).dtype in FLOATS else 0
+    return -ALL_OUT <= size < _ABSORBS_SCORES and size != -MASKED_OUT
+
+
+def holds_a_deep_mask(node: Node, graph: Graph) -> bool:
+    if node.op not in ("Mul", "Where") or not any(_is_deep(name, graph) for name in node.reads):
+        return False
+    made = sources(node.output, graph)
+    return not any(rule_of(n.op).is_layer for n in made) and _only_feeds_softmax(node.output, graph)
+
+
+def make_shallow(node: Node, builder: Builder) -> None:
+    def shallow(name: str) -> str:
+        array = builder.graph.array(name)
+        if array is None or not _is_deep(name, builder.graph):
+            return name
+        return builder.constant(np.asarray(array.clip(_USUAL, -_USUAL)), f"{name}/shallow")
+
+    builder.clone(node, [*map(shallow, node.inputs)], node.output)
 
 
 def has_floor(scores: str, graph: Graph) -> bool:

@@ -12,9 +12,9 @@ _TANH_IS_ONE_FROM = 20  # In every float type, so the Clip changes no bit.
 _COMPILED_AWAY = ("Cast", "Dropout")
 
 
-def fuses_with_conv(node: Node, graph: Graph) -> bool:
-    """The compiler merges scales and shifts into the Conv, and sees through changes of shape."""
-    source = graph.producer.get(node.input(0)) if node.op == "Tanh" else None
+def fused_layer(node: Node, graph: Graph) -> Node | None:
+    """The compiler merges scales and shifts into a layer, and sees through changes of shape."""
+    source = graph.producer.get(node.input(0))
     while source is not None:
         rule = rule_of(source.op)
         if not (rule.affine or rule.moves == "in order" or source.op in _COMPILED_AWAY):
@@ -22,7 +22,12 @@ def fuses_with_conv(node: Node, graph: Graph) -> bool:
         operands = source.reads if rule.affine else source.reads[:1]
         data = [name for name in operands if name not in graph.weights]
         source = graph.producer.get(data[0]) if len(data) == 1 else None
-    return source is not None and source.op == "Conv"
+    return source
+
+
+def fuses_with_conv(node: Node, graph: Graph) -> bool:
+    layer = fused_layer(node, graph) if node.op == "Tanh" else None
+    return layer is not None and layer.op == "Conv"
 
 
 def keep_apart(node: Node, builder: Builder) -> None:

@@ -14,10 +14,13 @@ from tilepass.passes.repairs import (
     depthwise,
     edge_pad,
     elementwise,
+    exponentials,
+    masked_row,
     norms,
     pooling,
     short_conv,
     upsampling,
+    wide_transpose,
 )
 
 
@@ -53,10 +56,35 @@ HAZARDS = (
         only_in_fp16=True,
     ),
     Hazard(
+        "exp",
+        "a Softplus, Softmax or other formula that is spelled out with Exp overflows fp16 past 11",
+        exponentials.can_overflow,
+        exponentials.in_logarithms,
+    ),
+    Hazard(
+        "deep-mask",
+        "a mask such as -100,000 leaves the scores of a row in float32, and none in fp16",
+        attention_mask.holds_a_deep_mask,
+        attention_mask.make_shallow,
+    ),
+    Hazard(
         "attention-mask",
         "a Softmax's mask is beyond the range of fp16",
         attention_mask.is_beyond_fp16,
         attention_mask.clamp,
+    ),
+    Hazard(
+        "masked-row",
+        "a row that a mask such as -10,000 takes out whole has its scores rounded away in fp16",
+        masked_row.can_lose_a_row,
+        masked_row.level,
+        only_in_fp16=True,
+    ),
+    Hazard(
+        "wide-transpose",
+        "a Transpose of five axes behind a linear layer does not compile if some have size 1",
+        wide_transpose.has_idle_axes,
+        wide_transpose.without_idle_axes,
     ),
     Hazard(
         "resize",

@@ -13,5 +13,5 @@ def check_precision(model: Model, chip: Chip) -> None:
     if not chip.fp16 and not is_quantised(model):
         raise BadInput(
             f"{model.name} computes in floats, and the {chip} has no fp16. Make an integer model "
-            f"with: tilepass tune MODEL --precision int16 --inputs FEEDS --chip {chip.name}"
+            "with tune --precision int16, which needs real inputs: give them with --inputs."
         )

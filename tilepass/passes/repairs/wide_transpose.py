@@ -1,0 +1,25 @@
+"""A Transpose of five axes behind a linear layer, as PyTorch's MultiheadAttention has."""
+
+from tilepass.model.builder import Builder
+from tilepass.model.graph import Graph, Node
+from tilepass.passes.ops.table import rule_of
+from tilepass.passes.repairs.elementwise import fused_layer
+
+
+def has_idle_axes(node: Node, graph: Graph) -> bool:
+    shape = graph.shape(node.input(0))
+    if node.op != "Transpose" or len(shape) < 5 or 1 not in shape or set(shape) == {1}:
+        return False
+    layer = fused_layer(node, graph)
+    return layer is not None and rule_of(layer.op).family == "linear layer"
+
+
+def without_idle_axes(node: Node, builder: Builder) -> None:
+    shape, stem = builder.graph.shape(node.input(0)), f"{node.output}/narrow"
+    perm = node.attribute("perm") or range(len(shape))[::-1]
+    kept = [axis for axis, dim in enumerate(shape) if dim != 1]
+    before = [axis for axis in range(len(shape)) if axis not in kept]
+    after = [place for place, axis in enumerate(perm) if axis not in kept]
+    value = builder.along("Squeeze", node.input(0), before, stem)
+    value = builder.op("Transpose", [value], stem, perm=[kept.index(a) for a in perm if a in kept])
+    builder.along("Unsqueeze", value, after, stem, out=node.output)

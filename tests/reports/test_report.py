@@ -57,6 +57,24 @@ def test_verdicts_at_their_edges(tmp_path, ours, alternatives, verdict, cell):
     )
 
 
+@pytest.mark.parametrize(
+    ("ours", "doubt"),
+    [
+        ({}, None),
+        ({"high_ms": 12.0}, "bounds overlap"),
+        ({"unpriced_ops": 30}, "grown from 10 to 30"),
+    ],
+)
+def test_a_gain_within_the_bounds_or_through_unpriced_ops_is_no_evidence(tmp_path, ours, doubt):
+    rival = replace(timed("a", 13), low_ms=12.0, high_ms=14.0, unpriced_ops=10)
+    own = replace(timed("ours", 10), **{"low_ms": 9.0, "high_ms": 11.0, "unpriced_ops": 10, **ours})
+    text = markdown(tmp_path, Row(workload="w", ours=own, alternatives=[rival]))
+    if doubt:
+        assert "1.30× no evidence" in text and doubt in text and "faster" not in text
+    else:
+        assert "1.30× faster" in text and "no evidence" not in text
+
+
 def test_no_ratio_across_sources_or_against_a_failure(tmp_path):
     others = [timed("phone", 5, source="device"), timed("slow", None, status="timeout")]
     text = markdown(tmp_path, replace(row(1), alternatives=others))

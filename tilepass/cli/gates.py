@@ -24,7 +24,7 @@ def require_success(results: Results, fail_below: float | None = None) -> None:
     if fail_below is None:
         return
     for row in rows:
-        verdict, ratio = grade(row)
+        verdict, ratio, _ = grade(row)
         if ratio is None:
             raise CheckFailed(f"--fail-below has no ratio to judge for {row.ours.name}: {verdict}.")
         if ratio < fail_below:

@@ -15,7 +15,13 @@ from tilepass.reports.figures import number
 from tilepass.support.errors import OutsideFailure
 
 log = logging.getLogger(__name__)
-_TONES = {"slower": "bad", "level": "level", "faster": "good", "reference only": "reference"}
+_TONES = {
+    "slower": "bad",
+    "level": "level",
+    "faster": "good",
+    "no evidence": "level",
+    "reference only": "reference",
+}
 
 
 def as_html(blocks: Iterable[Block]) -> str:

@@ -19,7 +19,7 @@ from tilepass.targets.grading import fastest_first, grade
 from tilepass.targets.measurement import Measurement, Source
 from tilepass.targets.results import Results, Row
 
-_SIGNS = {"slower": "▼", "level": "=", "faster": "▲", "reference only": "◇"}
+_SIGNS = {"slower": "▼", "level": "=", "faster": "▲", "no evidence": "?", "reference only": "◇"}
 
 
 def results_blocks(results: Results) -> Iterator[Block]:
@@ -29,6 +29,7 @@ def results_blocks(results: Results) -> Iterator[Block]:
             yield Heading(f"{table.title}: {counted(len(rows), 'workload')}, {_outcome(rows)}")
             yield _graded(rows, source)
             yield Text(SOURCE_NOTES[source])
+            yield from _doubts(rows)
             yield from trend_charts(rows)
             yield from detail_blocks(rows)
         yield from map(Text, table.notes)
@@ -47,6 +48,13 @@ def _outcome(rows: list[Row]) -> str:
     if "passed" in checks:
         return "✅ check passed"
     return "⏭️ all checks skipped" if checks else f"{NOT_RECORDED} no check ran"
+
+
+def _doubts(rows: list[Row]) -> Iterator[Text]:
+    for row in rows:
+        if doubt := grade(row).doubt:
+            name = f"{row.ours.name} at {row.workload}" if len(rows) > 1 else row.ours.name
+            yield Text(f"The lower time of {name} is no evidence of a gain: {doubt}.", warning=True)
 
 
 def _graded(rows: list[Row], source: Source) -> Grid:
@@ -70,7 +78,7 @@ def _ordered(row: Row, source: Source) -> list[Measurement]:
 
 
 def _ratio(row: Row) -> Graded:
-    verdict, gain = grade(row)
+    verdict, gain, _ = grade(row)
     if gain is None:
         return Graded(NOTHING_RAN if verdict == "no alternative" else NOT_RECORDED, verdict)
     return Graded(f"{_SIGNS[verdict]} {ratio(gain)} {verdict}", verdict)

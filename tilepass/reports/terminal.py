@@ -25,7 +25,13 @@ from tilepass.reports.blocks import (
 from tilepass.reports.figures import number
 from tilepass.support.text import printable
 
-_COLOURS = {"slower": "red", "level": "yellow", "faster": "green", "reference only": "blue"}
+_COLOURS = {
+    "slower": "red",
+    "level": "yellow",
+    "faster": "green",
+    "no evidence": "yellow",
+    "reference only": "blue",
+}
 _SHADES = {"cpu": "░", "transfer": "▒", "npu": "█"}
 _BAR_WIDTH = 50
 _NARROWEST = 20

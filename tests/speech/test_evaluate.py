@@ -37,6 +37,19 @@ def test_an_estimate_adds_the_simulators_time_for_each_window(package, corpus, c
     assert page.count("<audio") == 2 and "<b>Yes" not in page and "NPU RTF (estimate)" in page
 
 
+def test_an_estimate_times_the_untiled_graphs_too(tiny_voice, corpus, cli):
+    assert cli("piper", "build", tiny_voice, "-o", "tiled", "--tile", 4, "--no-emulator")[0] == 0
+    result, runner = evaluate("tiled", corpus, on="estimate", repeats=3), Runner("tiled")
+    (graph,) = runner.package.npu_steps[0].graphs
+    (row,) = tilepass.estimate(runner.file(graph.untiled_model)).tables[0].rows
+    for phrase in result.phrases:
+        ms = len(phrase.sizes) * row.ours.ms
+        assert phrase.untiled_npu_rtf == pytest.approx(ms / 1000 / phrase.audio_seconds)
+        assert phrase.untiled_rtf == pytest.approx(phrase.host_rtf + phrase.untiled_npu_rtf)
+        assert phrase.untiled_npu_rtf != phrase.npu_rtf
+    assert "in tiles, over 2 phrases" in tilepass.report(result)
+
+
 def test_the_hosts_time_leaves_out_the_graphs(package, corpus, tmp_path, monkeypatch):
     clock = [0.0]
 

@@ -86,7 +86,9 @@ def evaluate(
     ] = None,
     device: options.ChipsDevice = None,
     qairt_version: options.QairtVersion = None,
-    timeout: Annotated[float, Option(metavar="SECONDS", help="For AI Hub.")] = limits.HUB_SECONDS,
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="For AI Hub, and each compile.")
+    ] = limits.HUB_SECONDS,
     fresh: options.Fresh = False,
     model: Annotated[
         Path | None, Option(metavar="FILE", help="A local copy of the stock model.")

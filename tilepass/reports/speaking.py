@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 
 from tilepass.checks.points import describe
 from tilepass.reports.blocks import NOT_RECORDED, Audio, Block, Cell, Facts, Grid, Heading, Text
@@ -40,6 +41,11 @@ def evaluation_blocks(result: PackageEvaluation, file: Path | None) -> Iterator[
         "first_audio_ms": f"First audio ({result.source})",
         "snr_db": f"SNR ({result.heard_on})",
     }
+    if "untiled_npu_rtf" in result.statistics:
+        names |= {
+            "untiled_npu_rtf": "Untiled NPU RTF (estimate)",
+            "untiled_rtf": "Untiled RTF (projection)",
+        }
     if any(phrase.stock_ms for phrase in result.phrases):
         names |= {"stock_rtf": "Stock RTF (cpu)", "host_share": "Host share (cpu)"}
     wavs = wav_folder(result, file)
@@ -97,6 +103,7 @@ def _verdict(result: PackageEvaluation) -> dict[str, str]:
         "Accuracy": f"{decibels(lowest)} at worst against the stock model{given}, on the "
         f"{result.heard_on}; {result.min_snr_db:g} dB are needed",
         **_tiling(result.phrases),
+        **_untiled(result.phrases),
         **_float_windows(sum(phrase.float_windows for phrase in result.phrases)),
     }
 
@@ -125,6 +132,17 @@ def _tiling(phrases: list[PhraseScore]) -> dict[str, str]:
         verdict = f"differs on {counted(wrong, 'phrase')}" if wrong else "is bit-exact"
         verdicts.append(f"the tiled {'graph' if step == 'npu' else step} {verdict}")
     return {"Tiling": f"{', and '.join(verdicts)}, against the untiled"} if verdicts else {}
+
+
+def _untiled(phrases: list[PhraseScore]) -> dict[str, str]:
+    pairs = [(p.npu_rtf, p.untiled_npu_rtf) for p in phrases if p.npu_rtf and p.untiled_npu_rtf]
+    if not pairs:
+        return {}
+    tiled, untiled = (_cell("rtf", fmean(side)) for side in zip(*pairs, strict=True))
+    over = counted(len(pairs), "phrase")
+    return {
+        "Untiled": f"a mean NPU RTF of {untiled}, against {tiled} in tiles, over {over} (estimate)"
+    }
 
 
 def _float_windows(count: int) -> dict[str, str]:

@@ -27,7 +27,7 @@ from tilepass.speech.recipes import recipe_of
 from tilepass.speech.scoring import PhraseScorer
 from tilepass.speech.speaker import Speaker
 from tilepass.speech.stock import PointValues, Stock
-from tilepass.speech.tiling import TilingCheck
+from tilepass.speech.tiling import TilingCheck, UntiledTimes
 from tilepass.support import limits
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath, draft_beside, safe_name, sha256_file
@@ -95,7 +95,8 @@ def evaluate(
     runner = reopen(stock.pins.executor(tiling.execute), guard=on == "hub")
     speaker = Speaker(runner, front)
     timed = Speaker(reopen(place.execute, guard=True), front) if on == "estimate" else speaker
-    scorer = PhraseScorer(speaker, timed, place, tiling, stock, repeats)
+    untiled = UntiledTimes(runner, timeout) if place.source == "estimate" else None
+    scorer = PhraseScorer(speaker, timed, place, tiling, stock, repeats, untiled)
     with runner, timed.runner, draft_beside(out / RESULTS) as draft:
         if isinstance(place, OnHub):
             begin("Running on AI Hub")
@@ -119,7 +120,10 @@ def evaluate(
             phrases=scores,
             statistics=statistics_of(scores),
             failures=list(_failures(scores, stages, min_snr, heard_on)),
-            notes=list(_notes(runner, place, heard_on, published)),
+            notes=[
+                *_notes(runner, place, heard_on, published),
+                *(untiled.notes() if untiled else ()),
+            ],
             setup=setup,
             stages=stages,
             projection=project(projected, speed_up, share) if projected else None,
@@ -247,6 +251,9 @@ def _notes(
 ) -> Iterator[str]:
     if runner.chip and heard_on == "cpu":
         yield "The audio is from the float graphs. --on emulator checks the NPU's own."
+    is_tiled = any(one.untiled_model for step in runner.package.npu_steps for one in step.graphs)
+    if is_tiled and runner.chip and place.source == "cpu":
+        yield "Tiles do not speed up a CPU. --on estimate times them beside the untiled graphs."
     if published and isinstance(place, Projected):
         yield f"Only the {published.step} has published times. All else is timed as the host's."
         yield published.warning

@@ -12,7 +12,17 @@ from tilepass.speech.projection import Projection
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Source
 
-_FIGURES = ("rtf", "host_rtf", "npu_rtf", "first_audio_ms", "snr_db", "stock_rtf", "host_share")
+_FIGURES = (
+    "rtf",
+    "host_rtf",
+    "npu_rtf",
+    "first_audio_ms",
+    "snr_db",
+    "stock_rtf",
+    "host_share",
+    "untiled_npu_rtf",
+    "untiled_rtf",
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,8 @@ class PhraseScore:
     ``host_ms`` runs from the text to the samples, less the NPU's graphs. ``sizes`` are those of
     the graphs that ran, and ``snr_db`` is against the stock model in fp32. ``bit_exact`` has a
     verdict for each step that was only tiled. ``host_share`` is ``host_ms`` over ``stock_ms``, the
-    stock model's time for the same job. ``wav`` lies beside the document.
+    stock model's time for the same job. ``wav`` lies beside the document. The ``untiled`` RTFs
+    have the simulator's times for the same graphs without their tiles.
     """
 
     text: str
@@ -59,6 +70,8 @@ class PhraseScore:
     stock_rtf: float | None = None
     host_share: float | None = None
     bit_exact: dict[str, bool] = field(default_factory=dict)
+    untiled_npu_rtf: float | None = None
+    untiled_rtf: float | None = None
 
 
 def statistics_of(scores: list[PhraseScore]) -> dict[str, Statistics]:

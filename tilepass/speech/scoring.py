@@ -18,7 +18,7 @@ from tilepass.speech.frontend import Utterance
 from tilepass.speech.places import Measured
 from tilepass.speech.speaker import Chunk, Speaker
 from tilepass.speech.stock import PairedRun, PointValues, Stock
-from tilepass.speech.tiling import TilingCheck
+from tilepass.speech.tiling import TilingCheck, UntiledTimes
 from tilepass.targets.measurement import Runs
 
 _MOST_ROUNDS = 3
@@ -58,9 +58,10 @@ class PhraseScorer:
         tiling: TilingCheck,
         stock: Stock,
         repeats: int,
+        untiled: UntiledTimes | None,
     ) -> None:
         self.speaker, self._timed, self._place, self._tiling = speaker, timed, place, tiling
-        self._stock, self._repeats = stock, repeats
+        self._stock, self._repeats, self._untiled = stock, repeats, untiled
 
     def rehearse(self, phrase: Phrase) -> None:
         """Gives the NPU's graphs every window that ``score`` will."""
@@ -84,6 +85,7 @@ class PhraseScorer:
         npu_ms = runs["NPU"].ms if "NPU" in runs else first.npu_ms
         stock_ms = runs["stock"].ms if "stock" in runs else None
         total = None if host_ms is None or npu_ms is None else host_ms + npu_ms
+        untiled_ms = self._untiled.npu_ms(calls) if self._untiled else None
         reasons = [self._place.why_untimed(c) for c in calls if self._place.npu_ms(c) is None]
         reasons += [f"{name}: {one.doubt}" for name, one in runs.items() if one.doubt]
 
@@ -105,6 +107,8 @@ class PhraseScorer:
             host_rtf=rtf(host_ms),
             npu_rtf=rtf(npu_ms),
             rtf=rtf(total),
+            untiled_npu_rtf=rtf(untiled_ms),
+            untiled_rtf=rtf(host_ms and untiled_ms and host_ms + untiled_ms),
             stock_ms=stock_ms,
             stock_rtf=rtf(stock_ms),
             host_share=host_ms / stock_ms if host_ms and stock_ms else None,

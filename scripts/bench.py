@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 
 NAMES = {
-    "adain": "tiling on a lone AdaIN, and inside Kokoro's generator",
     "buckets": "Kokoro's tuned fp16 buckets beside their alternatives",
     "build": "a build's CPU time and memory, against an earlier revision",
     "drop_in": "drop-ins beside their stock models, on one sentence",
@@ -18,6 +17,7 @@ NAMES = {
     "rewrite": "the time and memory of rewrite on Kokoro",
     "size": "rewrite on 250,000 nodes, and on more than 2 GB",
     "speech": "the stock model and its packages, on the built-in corpus",
+    "tiles": "rewrite --tile 16 beside its input, on AdaIN and on whole generators",
 }
 
 

@@ -22,10 +22,6 @@ def slimmed(generator: Model, frames: int) -> Model:
     return Model(onnxslim.slim(pinned(generator, frames).copy().proto))
 
 
-def tiled(generator: Model, frames: int, tile: int) -> Model:
-    return lower(Graph(pinned(generator, frames)), Plan(default=Choice(tile=tile))).model
-
-
 def hand_edit_apart(generator: Model, frames: int) -> Model:
     """Native InstanceNormalization, lengths padded to a multiple of 8, and no masks."""
     unmasked = _without_masks(make_bucket(generator, frames, multiple=8))

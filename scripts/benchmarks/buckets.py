@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import tilepass
 from benchmarks import alternatives
@@ -25,11 +24,7 @@ ALTERNATIVES: dict[str, Callable[[Model, int], Model]] = {
     "hand edit": alternatives.hand_edit,
     "hand edit, gamma apart": alternatives.hand_edit_apart,
 }
-BESIDE: dict[str, Callable[[Model, int], Model]] = {
-    "tile 16": partial(alternatives.tiled, tile=16),
-    "tile 32": partial(alternatives.tiled, tile=32),
-    "convolutions only": alternatives.convolutions_only,
-}
+BESIDE = {"convolutions only": alternatives.convolutions_only}
 
 
 def measure(parts: Parts, frames: int, timeout: float, beside_timeout: float) -> Row:

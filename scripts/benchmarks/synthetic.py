@@ -46,14 +46,35 @@ def model_of(
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
 
 
-def separate_chains(channels: int, length: int, tile: int) -> ModelProto:
-    """AdaIN as one chain for each tile, each with its own inputs and output."""
-    nodes, inputs, outputs = [], {}, {}
-    for n in range(channels // tile):
-        nodes += adain(f"x{n}", f"gamma{n}", f"beta{n}", f"y{n}")
-        inputs |= {f"x{n}": (1, tile, length), f"gamma{n}": (1, tile, 1), f"beta{n}": (1, tile, 1)}
-        outputs[f"y{n}"] = (1, tile, length)
-    return model_of(nodes, inputs, outputs, [])
+def lone_adain(channels: int, length: int) -> ModelProto:
+    data, small = (1, channels, length), (1, channels, 1)
+    inputs = {"x": data, "gamma": small, "beta": small}
+    return model_of(adain("x", "gamma", "beta", "y"), inputs, {"y": data}, [])
+
+
+def sites_between_convs(channels: int, length: int) -> ModelProto:
+    """Three Convs, with an AdaIN and a Snake between each two, as in Kokoro's generator."""
+    rng, data, small = np.random.default_rng(0), (1, channels, length), (1, channels, 1)
+    nodes, inputs, arrays = [], {"x0": data}, {}
+    for n in range(3):
+        arrays[f"kernel{n}"] = rng.normal(0, (3 * channels) ** -0.5, (channels, channels, 3))
+        nodes.append(helper.make_node("Conv", [f"x{n}", f"kernel{n}"], [f"c{n}"], pads=[1, 1]))
+        if n == 2:
+            break
+        inputs |= {f"gamma{n}": small, f"beta{n}": small}
+        alpha = rng.uniform(0.5, 2, small)
+        arrays |= {f"alpha{n}": alpha, f"inverse{n}": 1 / alpha}
+        nodes += adain(f"c{n}", f"gamma{n}", f"beta{n}", f"y{n}")
+        snake = [
+            ("Mul", [f"alpha{n}", f"y{n}"], f"angle{n}"),
+            ("Sin", [f"angle{n}"], f"sine{n}"),
+            ("Mul", [f"sine{n}"] * 2, f"square{n}"),
+            ("Mul", [f"inverse{n}", f"square{n}"], f"wave{n}"),
+            ("Add", [f"y{n}", f"wave{n}"], f"x{n + 1}"),
+        ]
+        nodes += [helper.make_node(op, reads, [output], output) for op, reads, output in snake]
+    weights = [numpy_helper.from_array(a.astype("f4"), name) for name, a in arrays.items()]
+    return model_of(nodes, inputs, {"c2": data}, weights)
 
 
 def stack(blocks: int, channels: int, side_file: Path | None = None) -> ModelProto:

@@ -31,7 +31,7 @@ def test_one_ulp_is_caught_and_placed(cli, block):
 
 
 def test_swapped_tiles_are_caught_and_placed(cli, block):
-    model = tilepass.rewrite(block, 16, verify=False).model
+    model = tilepass.rewrite(block, 16, rows=1, verify=False).model
     onnx.save(model, "tiled.onnx")
     assert cli("verify", block, "tiled.onnx")[0] == 0
     (concat,) = (node for node in model.graph.node if node.op_type == "Concat")

@@ -19,16 +19,15 @@ def test_the_summary(cli, block):
     status, out, _ = cli("rewrite", "block.onnx", "--tile", 16)
     assert status == 0
     for words in (
-        "1 tiled (1 AdaIN site, 1 norm), 0 skipped",
-        "16 before, 46 after",
+        "1 tiled, 1 folded (1 AdaIN site, 1 norm), 0 skipped",
+        "16 before, 51 after",
         "of 8.00 MiB VTCM",
         "bit-exact, maxAbsDiff 0",
         "block.tile16.onnx",
-        "half-fills",
-        "tilepass estimate",
+        "will not pay",
     ):
         assert words in out
-    assert "half-fills" not in cli("rewrite", block, "--tile", 32)[1]
+    assert "16 before, 46 after" in cli("rewrite", block, "--tile", 16, "--rows", 1)[1]
     assert "not verified" in cli("rewrite", block, "--no-verify")[1]
 
 
@@ -108,7 +107,7 @@ BAD = {
     "rewrite orphan.onnx": "which is missing",
     "rewrite block.onnx --tile 0": "at least 1",
     "rewrite block.onnx --tile -4": "at least 1",
-    "rewrite block.onnx --rows 1": "at least 2",
+    "rewrite block.onnx --rows 0": "at least 1",
     "rewrite block.onnx --min-bytes -1": "0 or more",
     "rewrite block.onnx --only (": "regular expression",
     "rewrite block.onnx --algebra magic": "Choose from",

@@ -11,9 +11,9 @@ from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.passes.analysis.regions import analyse
 from tilepass.passes.binding import made_for
-from tilepass.passes.decide import planned
+from tilepass.passes.decide import as_asked
 from tilepass.passes.lower import lower
-from tilepass.passes.plan import PLAIN, Choice, Plan
+from tilepass.passes.plan import PLAIN, Plan, asked_by
 from tilepass.pipeline.proof import prove
 from tilepass.stages import stage
 from tilepass.targets.htp.precision import is_quantised
@@ -73,7 +73,7 @@ def tiled(part: NpuPart, size: int, tile: int) -> Shipped:
 
 def _tile(bucket: Model, plain: Model, tile: int, feeds: Feeds) -> Plan:
     analysis = analyse(Graph(plain))
-    decisions = planned(analysis, replace(PLAIN, default=Choice(tile=tile)))
+    decisions = as_asked(analysis, asked_by(tile))
     kept = prove(analysis, decisions, {}, feeds).decisions
     plan = PLAIN.with_choices({region.name: one.choice for region, one in kept.items()})
     return made_for(plan, Graph(bucket))

@@ -24,7 +24,9 @@ Tile = Annotated[
     int | None, Option(metavar="N", help="Channels in a tile. 16 if nothing is asked.")
 ]
 Fold = Annotated[bool, Option("--fold", help="Run chains on a [N,C,rows,T/rows] view.")]
-Rows = Annotated[int | None, Option(metavar="N", help="Fold to this many rows instead of 8.")]
+Rows = Annotated[
+    int | None, Option(metavar="N", help="Fold to this many rows. 1 gives plain tiles.")
+]
 Shape = Annotated[
     list[str] | None, Option(metavar="NAME=1,512,128", help="An input's shape. Repeat it for more.")
 ]

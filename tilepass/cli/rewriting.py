@@ -60,18 +60,19 @@ def rewrite(
         Option("--fold-convs", help="Stay folded through the Convs. Changes bits; keeps 100 dB."),
     ] = False,
 ) -> None:
-    """Tile or fold a model's per-channel chains, and prove that no bit changed."""
+    """Tile and fold a model's per-channel chains, and prove that no bit changed."""
     if not profile and (fail_below is not None or dry_run or fresh):
         raise BadInput("--fail-below, --dry-run and --fresh are about a device. Add --profile.")
     gates.check_ratio(fail_below)
     shapes = options.parse_shapes(shape)
     with progress():
-        from tilepass.passes.plan import choice_of
+        from tilepass.passes.plan import asked_by
 
-        suffix = "tuned" if plan else choice_of(tile, fold, rows, conv_tiles, algebra or ()).suffix
+        asked = asked_by(
+            tile, fold, rows, conv_tiles, algebra or (), repair=repair, fold_convs=fold_convs
+        )
         first = [name for name, on in (("repaired", repair), ("fold-convs", fold_convs)) if on]
-        alone = first and not any((tile, fold, rows and not fold_convs, conv_tiles, algebra))
-        suffix = ".".join(first if alone else [*first, suffix])
+        suffix = "tuned" if plan else ".".join(filter(None, [*first, asked.choice.suffix]))
         output = output or paths.beside(model, suffix)
         if profile:  # Whatever would stop the profile should do so before the long check.
             tilepass.preview_profile(model, shapes=shapes, inputs=inputs, chip=chip)

@@ -1,6 +1,6 @@
 """Carries choices out: the algebraic rewrites first, then the views."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from tilepass.model.builder import Builder
@@ -20,8 +20,13 @@ def apply(analysis: Analysis, choices: Mapping[Region, Choice], in_place: bool =
     return emit(rewritten.graph, choices, in_place or rewritten is not analysis)
 
 
-def as_done(analysis: Analysis, decisions: Mapping[Region, Decision]) -> dict[Region, Decision]:
-    """``decisions`` without the algebraic rewrites that change nothing in their regions."""
+def as_done(
+    analysis: Analysis, decisions: Mapping[Region, Decision], unasked: Container[str] = ()
+) -> dict[Region, Decision]:
+    """``decisions`` without the algebraic rewrites that change nothing in their regions.
+
+    Each that is dropped gets a reason, unless it is ``unasked``.
+    """
     outcomes = _run_algebra(analysis, {r: d.choice for r, d in decisions.items()}, False)[2]
     changed = {name: {n.output for n in outcome.changed} for name, outcome in outcomes.items()}
     refused = {
@@ -36,7 +41,7 @@ def as_done(analysis: Analysis, decisions: Mapping[Region, Decision]) -> dict[Re
         reasons = [
             f"no {name}: {next(filter(None, map(refused[name].get, values)), 'nothing matched')}"
             for name in asked
-            if name not in acted
+            if name not in acted and name not in unasked
         ]
         done[region] = Decision(
             replace(decision.choice, rewrites=acted), (*decision.reasons, *reasons)

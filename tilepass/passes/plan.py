@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from tilepass.passes.algebra import REWRITES
 from tilepass.passes.quantise.kernels import Weights
@@ -21,17 +21,23 @@ _NEW_IN_VERSION = {2: ("repair", "fold_convs", "integers"), 3: ("default", "haza
 
 @dataclass(frozen=True)
 class Choice:
-    """How one region runs. The default leaves it as it is."""
+    """How one region runs. The default leaves it as it is.
+
+    ``padded`` lets it fold at a length that ``rows`` does not divide.
+    """
 
     tile: int | None = None
     rows: int | None = None
     conv_tiles: bool = False
     rewrites: tuple[str, ...] = ()
+    padded: bool = False
 
     def __post_init__(self) -> None:
         for flag, value, least in (("tile", self.tile, 1), ("rows", self.rows, 2)):
             if value is not None and (not hasattr(value, "__index__") or value < least):
                 raise BadInput(f"{flag} must be a whole number of at least {least}, not {value}.")
+        if self.padded and self.rows != DEFAULT_ROWS:  # Others would move samples within a vector.
+            raise BadInput(f"Only {DEFAULT_ROWS} rows can be padded. Set rows to that.")
         object.__setattr__(self, "rewrites", tuple(map(_rewrite_named, self.rewrites)))
 
     def __bool__(self) -> bool:
@@ -51,7 +57,7 @@ class Choice:
     def __str__(self) -> str:
         parts = [
             self.tile and f"tile {self.tile}",
-            self.rows and f"{self.rows} rows",
+            self.rows and f"{self.rows} {'padded rows' if self.padded else 'rows'}",
             self.conv_tiles and "conv tiles",
             *self.rewrites,
         ]
@@ -183,6 +189,12 @@ class Plan(Edited):
             fields["integers"]["forms"], fields["version"] = self.integers.forms, 3
         if self.integers and self.integers.narrow:
             fields["version"] = 4
+        groups = fields.get("groups", ())
+        for choice in (fields.get("default", {}), *(group["choice"] for group in groups)):
+            if choice.get("padded"):
+                fields["version"] = 4
+            else:
+                choice.pop("padded", None)
         return fields
 
     @property
@@ -216,14 +228,31 @@ def inexact_in(choices: Iterable[Choice]) -> list[str]:
     return sorted({name for choice in choices for name in choice.inexact})
 
 
-def choice_of(
+class Asked(NamedTuple):
+    """What a user's arguments ask for. If ``fast``, each tile also takes its fastest exact form."""
+
+    choice: Choice
+    fast: bool = False
+
+
+def asked_by(
     tile: int | None = None,
     fold: bool = False,
     rows: int | None = None,
     conv_tiles: bool = False,
     algebra: Iterable[str] = (),
-) -> Choice:
-    """What a user's arguments ask for. With none, and for conv tiles, the tile is 16."""
+    *,
+    repair: bool = False,
+    fold_convs: bool = False,
+) -> Asked:
+    """With no argument at all, and for conv tiles, the tile is 16. One row means no fold."""
+    if fold_convs and not fold:
+        rows = None  # They are the Convs'.
+    if rows is not None and (not hasattr(rows, "__index__") or rows < 1):
+        raise BadInput(f"rows must be a whole number of at least 1, not {rows}.")
     rewrites = (algebra,) if isinstance(algebra, str) else tuple(algebra)
-    choice = Choice(tile, DEFAULT_ROWS if fold and rows is None else rows, conv_tiles, rewrites)
-    return replace(choice, tile=tile or DEFAULT_TILE) if conv_tiles or not choice else choice
+    folded = DEFAULT_ROWS if fold and rows is None else rows
+    choice = Choice(tile, None if folded == 1 else folded, conv_tiles, rewrites)
+    if conv_tiles or not (choice or repair or fold_convs):
+        choice = replace(choice, tile=tile or DEFAULT_TILE)
+    return Asked(choice, fast=bool(choice.tile) and rows is None and not conv_tiles)

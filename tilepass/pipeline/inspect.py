@@ -9,9 +9,9 @@ from tilepass.model.load import ModelSource, load
 from tilepass.passes.analysis.kinds import contents
 from tilepass.passes.analysis.regions import Region, analyse
 from tilepass.passes.analysis.sizes import Sizes
-from tilepass.passes.decide import Decision, decide
+from tilepass.passes.decide import Decision, as_asked
 from tilepass.passes.opsets import lifted
-from tilepass.passes.plan import choice_of
+from tilepass.passes.plan import asked_by
 from tilepass.passes.views.tile import tile_sizes
 from tilepass.pipeline.advice import next_steps
 from tilepass.pipeline.inspection import Inspection, Kind, RegionReport, findings
@@ -29,12 +29,12 @@ def inspect(
     chip: ChipSource = DEFAULT_CHIP,
 ) -> Inspection:
     """What ``rewrite`` would do with the same arguments, before its check."""
-    choice = choice_of(tile, fold, rows)
+    asked = asked_by(tile, fold, rows)
     chip = find_chip(chip)
     graph = lifted(Graph(load(model)))
     sizes = Sizes(graph, shapes or {})
     analysis = analyse(graph)
-    decisions = decide(analysis, lambda _: choice)
+    decisions = as_asked(analysis, asked)
     regions = describe(decisions, graph, sizes)
     sized = (
         graph.with_shapes(resolve(graph.model.proto, shapes, (1, NOMINAL_SIZE)))
@@ -44,7 +44,7 @@ def inspect(
     hazards = ((node, reason) for node in graph.nodes if (reason := hazard(node, sized)))
     return Inspection(
         model=graph.model.name,
-        choice=str(choice),
+        choice=str(asked.choice),
         assumption=sizes.assumption,
         regions=regions,
         refusals=findings(analysis.refusals.items()),

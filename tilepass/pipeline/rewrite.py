@@ -21,13 +21,14 @@ from tilepass.passes.apply import apply, as_done
 from tilepass.passes.decide import Decision, planned
 from tilepass.passes.lower import Lowered, lower
 from tilepass.passes.ops.rule import Refusal
-from tilepass.passes.plan import Choice, Plan, choice_of, inexact_in
+from tilepass.passes.plan import Plan, asked_by, inexact_in
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.pipeline.inspect import describe
 from tilepass.pipeline.inspection import VTCM_BYTES, Finding, RegionReport, findings
+from tilepass.pipeline.outlook import Commands, Outlook, forecast, shapes_to_try
 from tilepass.pipeline.proof import Proven, prove
 from tilepass.pipeline.repairing import check_against
-from tilepass.pipeline.selection import fitted, name_pattern, select
+from tilepass.pipeline.selection import fitted, name_pattern, select, with_lengths
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
@@ -36,12 +37,14 @@ from tilepass.targets.hub.request import DryRun
 from tilepass.targets.results import Results
 
 log = logging.getLogger(__name__)
-_BLOCK_CHANNELS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
 class Summary(Document):
-    """``verification`` is None if the check was off, or if nothing changed."""
+    """``verification`` is None if the check was off, or if nothing changed.
+
+    ``outlook`` is None unless tiles were asked for.
+    """
 
     FORMAT = "tilepass.rewrite"
 
@@ -67,6 +70,7 @@ class Summary(Document):
     unrepaired: list[Finding] = field(default_factory=list)
     convs_folded: int = 0
     unfolded: list[Finding] = field(default_factory=list)
+    outlook: Outlook | None = None
 
 
 @dataclass(frozen=True)
@@ -111,14 +115,9 @@ def rewrite(
     ``rows`` rows through its Convs, which changes bits. Alone, neither tiles anything. Raises
     CheckFailed if the check cannot be made.
     """
-    choice, pattern = choice_of(tile, fold, rows, conv_tiles, algebra), name_pattern(only)
-    if fold_convs:
-        choice = choice_of(tile, fold, rows if fold else None, conv_tiles, algebra)
-    if (repair or fold_convs) and not any(
-        (tile, fold, rows and not fold_convs, conv_tiles, algebra)
-    ):
-        choice = Choice()
-    vtcm_bytes = find_chip(chip).vtcm_bytes
+    asked = asked_by(tile, fold, rows, conv_tiles, algebra, repair=repair, fold_convs=fold_convs)
+    pattern = name_pattern(only)
+    chip = find_chip(chip)
     if min_bytes < 0:
         raise BadInput(f"--min-bytes must be 0 or more, not {min_bytes}.")
     if plan is not None and any(
@@ -139,6 +138,8 @@ def rewrite(
     given = None if inputs is None else read_feeds(inputs, source)
     shapes = shapes_of(given, shapes)
     original = Graph(dims.pin(source, shapes) if pin else source)
+    if asked.fast and plan is None:
+        original = with_lengths(original, given)
     try:
         # The regions' turn comes under the check, which leaves whole those that fail it.
         before = None if steps.integers else "regions"
@@ -147,7 +148,7 @@ def rewrite(
         log.info("Finding regions")
         analysis = Analysis(lowered.graph, [], {}) if steps.integers else analyse(lowered.graph)
         if plan is None:
-            decisions = select(analysis, choice, pattern, min_bytes, sizes)
+            decisions = select(analysis, asked, pattern, min_bytes, sizes)
         else:
             decisions = planned(analysis, steps)
     except Refusal as refusal:
@@ -157,7 +158,16 @@ def rewrite(
     result, verification = original.model, None
     if changes and verify:
         result, decisions, verification = _proven(original, lowered, analysis, decisions, given)
-    summary = _summarise(analysis, as_done(analysis, decisions), sizes)
+    unasked = {"reorder"}.difference(asked.choice.rewrites) if plan is None else set()
+    summary = _summarise(analysis, as_done(analysis, decisions, unasked), sizes)
+    outlook = None
+    if asked.choice.tile and plan is None:
+        outlook = forecast(decisions, lowered.graph, sizes)
+        if isinstance(model, str | Path) and output is not None:
+            tried = shapes_to_try(source, shapes, verification.runs if verification else [])
+            feeds = Path(inputs) if isinstance(inputs, str | Path) else None
+            commands = Commands(Path(model), tried, feeds, chip)
+            outlook = commands.after(outlook, Path(output), analysis, asked.choice.tile, sizes)
     if changes and not verify:
         _warn_of_fp16(decisions, lowered.graph)
         is_ours = not isinstance(model, ModelProto | Model)  # So no copy of the weights is needed.
@@ -170,9 +180,10 @@ def rewrite(
     summary = replace(
         _with_lowering(summary, lowered, original),
         nodes_after=len(result.proto.graph.node),
-        vtcm_bytes=vtcm_bytes,
+        vtcm_bytes=chip.vtcm_bytes,
         verification=verification,
-        notes=[*summary.notes, *notes],
+        notes=notes,
+        outlook=outlook,
     )
     done = Rewritten(result, summary)
     return done if output is None else done.save(output)
@@ -221,12 +232,6 @@ def _summarise(analysis: Analysis, decisions: Mapping[Region, Decision], sizes: 
     reports = describe(decisions, graph, sizes)
     done = [r for r, decision in zip(reports, decisions.values(), strict=True) if decision.choice]
     choices = {decision.choice for decision in decisions.values()}
-    notes = [
-        f"A tile of {tile} is not a multiple of {_BLOCK_CHANNELS}, so it half-fills on-chip memory "
-        "blocks and can be slower. tilepass estimate compares them."
-        for tile in sorted({choice.tile or 0 for choice in choices})
-        if tile % _BLOCK_CHANNELS
-    ]
     return Summary(
         model=graph.model.name,
         regions_rewritten=len(done),
@@ -239,7 +244,6 @@ def _summarise(analysis: Analysis, decisions: Mapping[Region, Decision], sizes: 
         assumption=sizes.assumption,
         inexact=inexact_in(choices),
         verification=None,
-        notes=notes,
         regions=reports,
         refusals=findings(analysis.refusals.items()),
     )

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from tilepass.checks.verification import Verification
+from tilepass.pipeline.outlook import Outlook
 from tilepass.pipeline.rewrite import Summary
-from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text
+from tilepass.reports.blocks import Block, Cell, Code, Facts, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels, on_chip_size, size
 from tilepass.reports.performance import results_blocks
 from tilepass.reports.regions import finding_blocks, reason_texts, working_set_chart
 from tilepass.targets.hub.request import DryRun
+
+_BASIS = " That is a forecast from shapes."
 
 
 def rewrite_blocks(summary: Summary) -> Iterator[Block]:
@@ -51,10 +54,26 @@ def rewrite_blocks(summary: Summary) -> Iterator[Block]:
     yield from map(
         Text, summary.notes + (summary.verification.notes if summary.verification else [])
     )
+    if summary.outlook and not summary.profile:  # A device's times need no forecast.
+        yield from _outlook_blocks(summary.outlook, bool(summary.regions_rewritten))
     if summary.profile:
         yield from results_blocks(summary.profile)
     if summary.dry_run:
         yield from dry_run_blocks(summary.dry_run)
+
+
+def _outlook_blocks(outlook: Outlook, has_tiles: bool) -> Iterator[Block]:
+    if outlook.pays:
+        yield Text(f"These tiles should pay on the NPU: {outlook.why}.{_BASIS}")
+    elif has_tiles:
+        yield Text(
+            f"These tiles will not pay on the NPU as they are: {outlook.why}.{_BASIS}", warning=True
+        )
+    else:
+        yield Text("Nothing was tiled, so this rewrite will not pay on the NPU.", warning=True)
+    for step in outlook.next_steps:
+        yield Text(f"{step.why}:")
+        yield Code(step.command)
 
 
 def _region_blocks(summary: Summary) -> Iterator[Block]:

@@ -18,7 +18,13 @@ class Clones:
     """Emits a member on a view: ``sizes`` are the tile widths and ``rows`` the fold, if any."""
 
     def __init__(
-        self, member: Member, sizes: tuple[int, ...], rows: int, builder: Builder, forms: Forms
+        self,
+        member: Member,
+        sizes: tuple[int, ...],
+        rows: int,
+        builder: Builder,
+        forms: Forms,
+        also_whole: bool,
     ) -> None:
         graph, node = builder.graph, member.node
         self._member, self._builder, self._forms = member, builder, forms
@@ -41,7 +47,7 @@ class Clones:
         self._role = "tile" if sizes else "fold"
         self._outputs: list[str] = []
         if self._form != WHOLE:
-            forms.define(node.output, self._form, self._outputs)
+            forms.define(node.output, self._form, self._outputs, also_whole)
 
     def emit(self, tile: int) -> None:
         node, builder = self._member.node, self._builder

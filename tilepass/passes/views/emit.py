@@ -14,6 +14,7 @@ from tilepass.passes.plan import Choice
 from tilepass.passes.views.clones import Clones
 from tilepass.passes.views.conv_tiles import conv_member
 from tilepass.passes.views.forms import Forms
+from tilepass.passes.views.padding import padded_part
 from tilepass.passes.views.tile import scaled, tile_sizes
 from tilepass.support.errors import BadInput
 from tilepass.support.limits import MAX_NODES
@@ -25,6 +26,7 @@ class RegionRun(NamedTuple):
     members: list[Member]
     sizes: tuple[int, ...]
     rows: int
+    also_whole: frozenset[str] = frozenset()  # The outputs of the members that stay in place too.
 
 
 def emit(graph: Graph, choices: Mapping[Region, Choice], in_place: bool = False) -> Model:
@@ -45,7 +47,10 @@ def emit(graph: Graph, choices: Mapping[Region, Choice], in_place: bool = False)
                 forms.get(name)
             builder.keep(step)
             continue
-        clones = [Clones(member, step.sizes, step.rows, builder, forms) for member in step.members]
+        clones = [
+            Clones(m, step.sizes, step.rows, builder, forms, m.node.output in step.also_whole)
+            for m in step.members
+        ]
         for tile in range(max(len(step.sizes), 1)):
             for clone in clones:
                 clone.emit(tile)
@@ -62,7 +67,10 @@ def _runs(graph: Graph, choices: Mapping[Region, Choice]) -> list[RegionRun]:
     for region, choice in choices.items():
         sizes = tile_sizes(region.chain, choice.tile) if choice.tile else ()
         run = RegionRun(region.members, sizes, choice.rows or 0)
-        if sizes or choice.rows:
+        if choice.padded:
+            members, also_whole = padded_part(region.members, graph)
+            run = run._replace(members=members, also_whole=also_whole)
+        if run.members and (sizes or choice.rows):
             runs.append(run)
         if choice.conv_tiles:
             wanted_in_tiles += _tiled_inputs(run)
@@ -95,7 +103,8 @@ def _schedule(graph: Graph, runs: list[RegionRun]) -> list[Node | RegionRun]:
     for run in runs:
         last = run.members[-1].node.index
         for member in run.members:
-            place[member.node.index], steps[member.node.index] = last, None
+            if member.node.output not in run.also_whole:
+                place[member.node.index], steps[member.node.index] = last, None
         steps[last] = run
     needs: list[set[int]] = [set() for _ in steps]
     for node in graph.nodes:

@@ -14,8 +14,14 @@ TIME_AXIS = 2
 
 
 def folded_shape(shape: Shape, rows: int) -> Shape:
+    """A length that ``rows`` does not divide is padded."""
     length = known_size(shape[-1:])
-    return (*shape[:-1], *((1, 1) if length == 1 else (rows, length // rows)))
+    return (*shape[:-1], *((1, 1) if length == 1 else (rows, -(-length // rows))))
+
+
+def padding_for(shape: Shape, rows: int) -> int:
+    length = known_size(shape[-1:])
+    return -length % rows if rows and length != 1 else 0
 
 
 def folded_inputs(member: Member, graph: Graph) -> list[int]:
@@ -28,7 +34,7 @@ def folded_inputs(member: Member, graph: Graph) -> list[int]:
     return [i for i, shape in enumerate(shapes) if len(shape) == 3 or set(shape) - {1}]
 
 
-def check_folding(chain: Chain, rows: int, graph: Graph) -> None:
+def check_folding(chain: Chain, rows: int, graph: Graph, padded: bool = False) -> None:
     for member in chain.members:
         node = member.node
         for name, axis in member.tensors():
@@ -41,7 +47,7 @@ def check_folding(chain: Chain, rows: int, graph: Graph) -> None:
                 raise Refusal(f"{node.op} needs its time axis in one piece")
         positions = folded_inputs(member, graph)
         for position in positions:
-            _check_length(graph.shape(node.inputs[position]), rows)
+            _check_length(graph.shape(node.inputs[position]), rows, padded)
         if positions and rule_of(node.op).split is quantization:
             per_axis = graph.shape(node.input(1)) not in ((), (1,))
             if per_axis and node.attribute("axis", 1) % 3 == TIME_AXIS:
@@ -52,13 +58,13 @@ def check_folding(chain: Chain, rows: int, graph: Graph) -> None:
                 raise Refusal(f"{node.op} reduces over the batch")
 
 
-def _check_length(shape: Shape, rows: int) -> None:
+def _check_length(shape: Shape, rows: int, padded: bool) -> None:
     length = shape[-1]
     if not isinstance(length, int):
         raise Refusal("its length is not fixed; fold a bucket, or give --shape with --pin")
-    if length == rows:
+    if length == rows or (padded and 1 < length < rows):
         raise Refusal(f"its length {length} would fold to one column")
-    if length != 1 and length % rows:
+    if padding_for(shape, rows) and not padded:
         raise Refusal(
             f"its length {length} is not a multiple of {rows}; pad it, as a bucket does, "
             "or choose other --rows"

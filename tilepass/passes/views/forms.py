@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tilepass.model.builder import Builder
 from tilepass.model.types import known_size
 from tilepass.passes.marks import marked
-from tilepass.passes.views.fold import folded_shape
+from tilepass.passes.views.fold import folded_shape, padding_for
 
 
 class Form(NamedTuple):
@@ -32,8 +32,10 @@ class Forms:
         self._made_as: dict[str, Form] = {}
         self._names: dict[tuple[str, Form], list[str]] = {}
 
-    def define(self, value: str, form: Form, names: list[str]) -> None:
-        self._made_as[value] = form
+    def define(self, value: str, form: Form, names: list[str], also_whole: bool = False) -> None:
+        """If ``value`` is ``also_whole``, its other forms come from that one."""
+        if not also_whole:
+            self._made_as[value] = form
         self._names[value, form] = names
 
     def get(self, value: str, form: Form = WHOLE) -> list[str]:
@@ -55,7 +57,7 @@ class Forms:
 
     def _constant(self, value: str, form: Form) -> list[str] | None:
         tensor = self._graph.constant(value)
-        if tensor is None:
+        if tensor is None or padding_for(tuple(tensor.dims), form.rows):
             return None
         shape = folded_shape(tuple(tensor.dims), form.rows) if form.rows else tensor.dims
         dims = [known_size([dim]) for dim in shape]
@@ -74,10 +76,21 @@ class Forms:
         return [self._builder.op("Concat", parts, marked(value, "concat"), out, axis=made.axis)]
 
     def _refold(self, value: str, source: str, form: Form, tile: int, out: str) -> str:
-        shape = self._graph.shape(value)
-        shape = folded_shape(shape, form.rows) if form.rows else shape
-        target = [dim if isinstance(dim, int) else 0 for dim in shape]  # 0 copies the dimension.
+        builder, shape = self._builder, self._graph.shape(value)
+        padding = padding_for(shape, form.rows or self._made_as[value].rows)
+        stem = marked(value, "fold" if form.rows else "unfold")
+        viewed = folded_shape(shape, form.rows) if form.rows else shape
+        target = [dim if isinstance(dim, int) else 0 for dim in viewed]  # 0 copies the dimension.
         if form.sizes:
             target[form.axis] = form.sizes[tile]
-        stem = marked(value, "fold" if form.rows else "unfold")
-        return self._builder.op("Reshape", [source, self._builder.ints(target)], stem, out)
+        if padding and form.rows:
+            pads = builder.ints([0] * (2 * len(shape) - 1) + [padding])
+            source = builder.op("Pad", [source, pads], stem)
+        elif padding:
+            *outer, length = target
+            unfolded = builder.op(
+                "Reshape", [source, builder.ints([*outer, length + padding])], stem
+            )
+            bounds = (builder.ints([n]) for n in (0, length, len(outer)))
+            return builder.op("Slice", [unfolded, *bounds], stem, out)
+        return builder.op("Reshape", [source, builder.ints(target)], stem, out)

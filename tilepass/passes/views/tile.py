@@ -11,7 +11,7 @@ from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
 
 DEFAULT_TILE = 16
-_LANES = 4  # Floats in the 16 bytes within which onnxruntime's kernels depend on position.
+LANES = 4  # Floats in the 16 bytes within which onnxruntime's kernels depend on position.
 
 
 def tile_sizes(chain: Chain, tile: int) -> tuple[int, ...]:
@@ -60,12 +60,12 @@ def _check_positions(member: Member, sizes: tuple[int, ...], graph: Graph) -> No
     name, axis = next(member.split_inputs())
     shape, channels = graph.shape(name), extent(name, axis, graph)
     row = known_size(shape[axis + 1 :])
-    if any(start * row % _LANES for start in accumulate(scaled(sizes, channels)[:-1])):
+    if any(start * row % LANES for start in accumulate(scaled(sizes, channels)[:-1])):
         raise Refusal(
             f"{node.op} rounds differently once a row moves within 16 bytes; "
-            f"use a tile that is a multiple of {_LANES * sum(sizes) // channels}"
+            f"use a tile that is a multiple of {LANES * sum(sizes) // channels}"
         )
-    if any(dim != 1 for dim in shape[:axis]) and channels * row % _LANES:
+    if any(dim != 1 for dim in shape[:axis]) and channels * row % LANES:
         raise Refusal(
             f"{node.op} rounds differently once a row moves within 16 bytes, as it would with "
             f"{channels} channels and a batch; pin the batch to 1 with --shape and --pin"

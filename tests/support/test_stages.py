@@ -1,5 +1,6 @@
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
 from functools import partial
 
@@ -149,6 +150,13 @@ def test_a_full_cache_loses_only_what_it_used_longest_ago(own_cache, monkeypatch
     monkeypatch.setenv("TILEPASS_CACHE_GB", "lots")
     with pytest.raises(BadInput, match="TILEPASS_CACHE_GB"):
         is_made(5)
+
+
+def test_threads_that_evict_each_others_entries_get_right_answers(monkeypatch):
+    monkeypatch.setenv("TILEPASS_CACHE_GB", "0.0001")
+    sizes = [20_000 + number % 9 for number in range(400)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda size: len(stage("", noted, size)), sizes)) == sizes
 
 
 def test_weights_are_stored_once_and_a_model_that_lost_one_is_absent(own_cache):

@@ -90,7 +90,8 @@ class Entry:
                 with (folder / "draft").open("wb") as file:
                     file.writelines([_digest_line(data), data])
                 self.path.parent.mkdir(exist_ok=True)
-                (folder / "draft").replace(self.path)
+                with suppress(PermissionError):  # On Windows, while another run reads its twin.
+                    (folder / "draft").replace(self.path)
         except OSError as error:
             raise _cannot_write(self.path, error) from error
 
@@ -111,7 +112,7 @@ def _make_room(needed: int) -> None:
 
 
 def _entries(root: Path) -> Iterator[tuple[int, int, Path]]:
-    for path in root.glob("*/" + "[0-9a-f]" * 32):
+    for path in root.glob("[!.]*/" + "[0-9a-f]" * 32):  # Hidden folders are drafts, and vanish.
         with suppress(OSError):
             status = path.lstat()
             yield status.st_mtime_ns, status.st_size, path

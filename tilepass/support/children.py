@@ -27,7 +27,7 @@ from tilepass.support.temporary import temporary_folder
 
 T = TypeVar("T")
 _KEPT_BYTES = 300_000_000  # A child that holds more ends, which gives all of it back.
-_MOST_IDLE = 4
+_MOST_IDLE = 2
 _COLLECTED_FROM_BYTES = 1_000_000_000
 _WATCH_SECONDS = 0.2
 _LONG_SECONDS = 2  # A call that takes so long may need the memory that this process can spare.

@@ -204,12 +204,12 @@ class Grower:
 
 
 @st.composite
-def models(draw):
+def models(draw, lengths=None):
     grower = Grower(
         draw(st.randoms(use_true_random=True))
     )  # Seeded by Hypothesis, and evenly spread.
     channels = grower.pick(8, 12, 16, 24, 40, 9, 17, 6)
-    lengths = (channels, 8, 16, 24, 7, 5, 3, 1, 40, 32)
+    lengths = lengths or (channels, 8, 16, 24, 7, 5, 3, 1, 40, 32)
     spatial = [grower.pick(*lengths) for _ in range(grower.pick(1, 1, 1, 2, 3, 0))]
     shape = [
         grower.pick(1, 1, 2, 3),

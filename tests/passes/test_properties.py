@@ -33,7 +33,7 @@ def test_folding(model, rows, tile):
     holds(model, rows=rows, tile=tile)
 
 
-@given(random_graphs.models(), st.none() | tiles)
+@given(random_graphs.models(lengths=(9, 13, 37)), st.none() | tiles)
 def test_padded_rows(model, tile):
     done = lower(Graph(load(model)), Plan(default=Choice(tile, 8, padded=True))).model.proto
     if oracle.ops(done)["Pad"] > oracle.ops(model)["Pad"]:

@@ -102,8 +102,9 @@ LOOP = """y, all = Loop(turns, go, h) <body = step (int64 i, bool on, float[1,T,
     m = MatMul(now, w) v = Add(m, f) next = Add(now, v) }}>"""
 
 
-def test_a_loop_of_a_fixed_count_reaches_the_npu():
-    done = tilepass.cut(around(LOOP.format("Identity(on)"), turns=3, go=True))
+@pytest.mark.parametrize("flag", ["Identity(on)", "Identity(go)", "Constant<value=bool{1}>()"])
+def test_a_loop_of_a_fixed_count_reaches_the_npu(flag):
+    done = tilepass.cut(around(LOOP.format(flag), turns=3, go=True))
     assert done.summary.snr_db > 100 and done.summary.work_share > 0.99
 
 
@@ -111,6 +112,17 @@ def test_a_loop_that_ends_itself_stays_and_counts():
     done = tilepass.cut(around(LOOP.format("Less(i, turns)"), turns=8, go=True))
     assert done.summary.work_share < 0.3
     assert any("Loop" in (piece.why or "") for piece in done.summary.pieces)
+
+
+def test_a_buffer_that_is_cut_to_the_length_and_expanded_leaves_the_batch_fixed():
+    """As BERT takes its token types."""
+    body = """shape = Shape<end=2>(x) length = Shape<start=1, end=2>(x)
+        ids = Slice(all, start, length, axis) row = GatherElements<axis=1>(types, ids)
+        kept = Less(shape, start) sizes = Where(kept, axis, shape)
+        kinds = Expand(row, sizes) e = Gather(w, kinds) y = Add(h, e)"""
+    tables = {"types": np.zeros((1, 512), "i8"), "all": np.arange(512)[None]}
+    model = around(body, start=[0], axis=[1], **tables)
+    assert tilepass.cut(model, inputs=feeds_at(24)).summary.work_share > 0.9
 
 
 @pytest.mark.parametrize(("window", "hop"), [(400, 160), (2048, 16)])

@@ -19,6 +19,7 @@ PROBED_LENGTHS = (19, 24, 33, 46, 32, 64, 96, 160)
 _SHORTEST = (19, 32)  # Of each kind.
 _MOST_STRIDE_PROBED = 8
 _MOST_AUDIO_CHANNELS = 2
+_LONGEST_FRAME = 4096
 _LONGER = (1, 4, 16, 64, 256)  # For a window that is far longer than its hop.
 
 
@@ -29,7 +30,8 @@ def probed_lengths(graph: Graph) -> list[int]:
     if stride <= _MOST_STRIDE_PROBED or max(rates) > _MOST_STRIDE_PROBED:
         stride = 1
     if _takes_a_waveform(graph):
-        stride *= next((times for times in _LONGER if _runs_at(stride * times, graph)), 1)
+        longer = (stride * times for times in _LONGER if stride * times <= _LONGEST_FRAME)
+        stride = next((one for one in longer if _runs_at(one, graph)), stride)
     if stride == 1:
         return list(PROBED_LENGTHS)
     beyond_whole_frames = (19, 0, 1, 46, 0, 0, 0, 0)

@@ -7,12 +7,12 @@ from pathlib import Path
 from shlex import join
 
 from tilepass.chips import DEFAULT_CHIP, Chip
-from tilepass.model.dims import Shapes, required_inputs, resolve
+from tilepass.model.dims import NOMINAL_SIZE, Shapes, required_inputs, resolve
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.passes.analysis.layout import is_bulk
 from tilepass.passes.analysis.regions import Analysis, Region
-from tilepass.passes.analysis.sizes import NOMINAL_SIZE, Sizes
+from tilepass.passes.analysis.sizes import Sizes
 from tilepass.passes.decide import Decision, as_asked
 from tilepass.passes.plan import Choice, asked_by
 from tilepass.passes.views.costs import (

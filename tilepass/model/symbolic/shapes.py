@@ -18,6 +18,7 @@ from tilepass.model.symbolic.values import ELEMENTWISE
 from tilepass.model.types import FLOATS, Shape, TensorType
 
 _TAKES_ONLY_PARAMETERS = ("Range", "ConstantOfShape")
+_BLIND_TO_ITS_DATA = ("Expand", "Tile", "Reshape")
 _NEEDS_ROOM_FOR_ITS_KERNEL = ("Conv", "ConvTranspose")
 _WHOLE_IN_FLOAT32 = 2**24  # Past it, the model itself cannot count in floats.
 # The output shapes of a node when one symbol has another size.
@@ -185,7 +186,8 @@ def _looks_fixed(node: Node, name: str, axis: int, facts: ShapeFacts) -> bool:
     """
     if facts.graph.shape(name)[axis : axis + 1] == facts.shapes[name][0][axis : axis + 1]:
         return True
-    symbols = facts.axis_symbols(node.reads) + facts.value_symbols(node.reads)
+    deciding = node.reads[1:] if node.op in _BLIND_TO_ITS_DATA else node.reads
+    symbols = facts.axis_symbols(node.reads) + facts.value_symbols(deciding)
     if any(symbol.is_hidden for symbol in symbols):
         return False
     another_axis_changed = len(set(facts.shapes[name])) > 1

@@ -83,7 +83,7 @@ def _has_a_key_in_every_row(keep: list[Array] | None) -> bool:
 def _reshape(node: Node, builder: Builder, seen: Observed) -> bool:
     """With two time axes, only a Reshape that adds or drops leading axes of size 1."""
     source, target = seen.dims(node.input(0)), seen.dims(node.output)
-    if source is None or target is None or target.count(None) != 2:
+    if source is None or target is None or not source.count(None) == target.count(None) == 2:
         return False
     pairs = zip(seen.shapes[node.input(0)], seen.shapes[node.output], strict=True)
     if any([n for n in old if n != 1] != [n for n in new if n != 1] for old, new in pairs):

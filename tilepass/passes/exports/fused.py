@@ -51,7 +51,10 @@ def _by_their_bodies(graph: Graph) -> Graph:
         graph.type(name).declare(name) for name in graph.initializers if name not in declared
     )
     ids = [("", op) for op in _WITH_A_BODY]
-    proto = inliner.inline_selected_functions(typed, ids, inline_schema_functions=True)
+    try:
+        proto = inliner.inline_selected_functions(typed, ids, inline_schema_functions=True)
+    except RuntimeError:  # Behind a custom op no type is known, so they stay on the host.
+        return graph
     del proto.graph.value_info[:]
     graph = Graph(Model(proto, graph.model.path))
     builder = Builder(graph)

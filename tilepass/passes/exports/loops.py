@@ -1,11 +1,12 @@
 """A Loop of a fixed count, such as a solver's, as so many copies of its body."""
 
 import numpy as np
-from onnx import GraphProto, compose
+from onnx import GraphProto, NodeProto, compose
 
 from tilepass.model.builder import Builder
 from tilepass.model.constants import value_of
 from tilepass.model.graph import Graph, Node
+from tilepass.model.weights import to_array
 
 MOST_TURNS = 64
 
@@ -15,15 +16,20 @@ def turns_of(loop: Node, graph: Graph) -> int | None:
     count = value_of(loop.input(0), graph) if loop.input(0) else None
     if count is None:
         return None
-    if not loop.input(1):
-        return int(count.item())
     body = loop.attribute("body")
     made = {name: node for node in body.node for name in node.output}
     flag = body.output[0].name
     while flag in made and made[flag].op_type in ("Identity", "Cast"):
         flag = made[flag].input[0]
-    flags = {loop.input(1), flag} - {body.input[1].name}
-    return int(count.item()) if all(value_of(name, graph) for name in flags) else None
+    own = {tensor.name: tensor for tensor in body.initializer}
+    own |= {name: node.attribute[0].t for name, node in made.items() if _is_constant(node)}
+    flags = {loop.input(1), flag} - {body.input[1].name, ""}
+    values = (to_array(own[n], graph.model) if n in own else value_of(n, graph) for n in flags)
+    return int(count.item()) if all(values) else None
+
+
+def _is_constant(node: NodeProto) -> bool:
+    return bool(node.op_type == "Constant" and node.attribute[0].name == "value")
 
 
 def unrolled(graph: Graph) -> Graph:

@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from tilepass.chips import Chip
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
+from tilepass.model.nodes import Names
 from tilepass.model.types import known_size
 from tilepass.passes.lower import lower
 from tilepass.passes.plan import Integers, Plan
@@ -59,18 +60,20 @@ def _slices(node: Node, graph: Graph, rows: int, kinds: list[Weights]) -> Iterat
         shape = [*(known_size([n]) for n in channels), *(1 for _ in positions)]  # type: ignore[list-item]
         return numpy_helper.from_array(random.standard_normal(shape, np.float32), name)
 
-    weights = [kernel("tp.widen", inputs, 2), kernel("tp.narrow", 2, outputs)]
+    names = Names([source, *(name for one in nodes for name in (*one.reads, *one.outputs))])
+    first, widen, narrow, last = map(names.fresh, ("tp.in", "tp.widen", "tp.narrow", "tp.out"))
+    weights = [kernel(widen, inputs, 2), kernel(narrow, 2, outputs)]
     for name in dict.fromkeys(name for one in nodes for name in one.reads[1:]):
         weights.append(numpy_helper.from_array(np.asarray(graph.array(name)), name))
     body = helper.make_graph(
         [
-            helper.make_node("Conv", ["tp.in", "tp.widen"], [source]),
+            helper.make_node("Conv", [first, widen], [source]),
             *(one.proto for one in nodes),
-            helper.make_node("Conv", [result, "tp.narrow"], ["tp.out"]),
+            helper.make_node("Conv", [result, narrow], [last]),
         ],
         "slice",
-        [helper.make_tensor_value_info("tp.in", TensorProto.FLOAT, [batch, 2, *positions])],
-        [helper.make_tensor_value_info("tp.out", TensorProto.FLOAT, None)],
+        [helper.make_tensor_value_info(first, TensorProto.FLOAT, [batch, 2, *positions])],
+        [helper.make_tensor_value_info(last, TensorProto.FLOAT, None)],
         weights,
     )
     proto = graph.model.proto

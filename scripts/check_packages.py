@@ -12,20 +12,16 @@ from tempfile import TemporaryDirectory
 
 from tilepass import TilepassError
 from tilepass.build.build import build
-from tilepass.build.cases import WHOLE, Case, Cases
+from tilepass.build.cases import Reference
 from tilepass.build.examiner import Examiner
 from tilepass.build.pacing import FASTER_ON_HOST
-from tilepass.build.pieces import Piece
-from tilepass.checks.execute import exposing
 from tilepass.checks.feeds import read_feeds, shapes_of
 from tilepass.checks.lengths import feeds_at, open_symbols
-from tilepass.checks.points import find_points, pinned_values
 from tilepass.checks.time_dimension import any_length
 from tilepass.model.dims import bind
-from tilepass.model.graph import Graph
 from tilepass.model.load import Model, load
 from tilepass.model.runtime import Feeds
-from tilepass.model.weights import fingerprint
+from tilepass.pipeline.piece import Piece
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB
 
 RANDOM_FRAMES, SHORTER, LONGER = 40, 0.5, 1.8
@@ -50,13 +46,10 @@ def inputs_for(path: Path, model: Model) -> tuple[Feeds, list[Feeds]]:
 
 def emulated(model: Model, package: Path, chip: str, unseen: list[Feeds]) -> tuple[list[str], bool]:
     """A cell for each input, and whether all kept enough."""
-    points = find_points(Graph(model))
-    exposed = exposing(model, pinned_values(points))
-    reference = Piece(model.name, exposed.proto, fingerprint(exposed))
-    cases, cells, passed = Cases([], [], [], "", [], points, {}), [], True
-    with closing(Examiner(package, cases, chip, least=0)) as examiner:
+    reference, cells, passed = Reference.of(Piece(model.name, model.proto)), [], True
+    with closing(Examiner(package, reference, chip, least=0)) as examiner:
         for feeds in unseen:
-            found = examiner.examine(Case(WHOLE, "a new input", feeds, reference, is_given=True))
+            found = examiner.examine(reference.case("a new input", feeds))
             on_host = sorted({call.step for call in found.windows if call.fallback})
             where = f" ({', '.join(on_host)} on the host)" if on_host else ""
             where = where if found.windows else " (all on the host)"

@@ -7,17 +7,17 @@ import argparse
 from dataclasses import replace
 from itertools import islice
 
-from tilepass.build.cases import choose_cases
-from tilepass.build.parts import prepare
-from tilepass.build.pieces import Piece, cut_pieces
-from tilepass.build.ranking import Ranking
+from tilepass.build.candidates import Wanted, candidates
+from tilepass.build.cases import held_out_of
 from tilepass.build.request import Settings, Stretch
 from tilepass.build.schedules import SHIPPED
+from tilepass.build.steps import prepare
+from tilepass.build.trace import record
 from tilepass.checks.samples import Samples
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
-from tilepass.model.weights import fingerprint
 from tilepass.passes.plan import Plan
+from tilepass.pipeline.piece import Piece
 from tilepass.piper.frontend import PiperFrontEnd
 from tilepass.piper.voices import find_voice
 from tilepass.speech.samples import sample_feeds
@@ -32,16 +32,14 @@ def search(quality: str) -> None:
         stale.unlink()
     voice = find_voice(VOICES[quality])
     model = load(voice.model)
-    original = Piece(model.name, model.proto, fingerprint(model))
     feeds = Samples.read(sample_feeds([PiperFrontEnd(voice.config, 0)]), model).by_source
-    pieces, values = cut_pieces(original, [Stretch()], feeds, None)
-    decoder = [piece for piece in pieces if piece.on_npu][-1]
-    part = prepare(decoder, Stretch(sizes=SIZES[quality]), values)
-    cases = choose_cases(original, feeds, [part])
-    ranking = Ranking(part, part.sizing.sizes, Settings(chips=[DEFAULT_CHIP]), BUDGET, cases)
-    for option in islice(ranking, 2):  # Integers if they win, and then the best in fp16.
-        assert option.lesson is not None
-        *lost, winner = option.lesson.schedules
+    trace = record(Piece(model.name, model.proto), [Stretch()], feeds, None, {})
+    decoder = [piece for piece in trace.pieces if piece.on_npu][-1]
+    step = prepare(decoder, Stretch(sizes=SIZES[quality]), trace.values)
+    wanted = Wanted(step, step.sizes, Settings(chips=[DEFAULT_CHIP]), BUDGET, held_out_of([step]))
+    # Integers if they win, and then the best in fp16.
+    for chosen in islice(candidates([wanted], print), 2):
+        *lost, winner = chosen[step.sizes[0]].lesson.schedules
         if winner.integers:
             save(winner, quality, "int16")
         else:

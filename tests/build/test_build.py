@@ -1,14 +1,20 @@
 import json
+import logging
+import shlex
+from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
+from tests.helpers.packages import snr_against
 from tilepass import BadInput, CheckFailed
-from tilepass.build import parts
+from tilepass.build import steps
 from tilepass.build.build import build
 from tilepass.build.outcome import Build
 from tilepass.model.builder import set_attribute
 from tilepass.runner import Runner
+from tilepass.runner.reading import read_package
 
 
 def contents(folder):
@@ -55,6 +61,7 @@ def test_a_failed_or_interrupted_build_leaves_the_old_package(windowed, copy, mo
     before = contents(copy.parent)
     with pytest.raises(CheckFailed, match=r"dB in the emulator for sm8550, and 85 are needed"):
         build(windowed.model, windowed.feeds, copy, search=False, min_snr=85)
+    copy.with_name("moved.failed.html").unlink()
 
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -85,8 +92,8 @@ def test_only_a_package_is_replaced(windowed, copy, tmp_path):
 
 
 def test_a_wrong_reach_does_not_pass_the_checks(windowed, tmp_path, monkeypatch):
-    choose_sizes = parts.choose_sizes
-    monkeypatch.setattr(parts, "choose_sizes", lambda _, *rest: choose_sizes((1, 1), *rest))
+    choose_sizes = steps.choose_sizes
+    monkeypatch.setattr(steps, "choose_sizes", lambda _, *rest: choose_sizes((1, 1), *rest))
     with pytest.raises(CheckFailed, match=r"repeated to 65.*on the CPU"):
         build(windowed.model, windowed.feeds, tmp_path / "p", search=False)
 
@@ -115,3 +122,39 @@ def test_an_edit_is_checked_against_the_model_as_given(windowed, tmp_path):
 def test_bad_flags_are_refused(windowed, cli, flags, message):
     status, _, err = cli("build", windowed.model, "--inputs", "in.npz", "-o", "p", *flags)
     assert status == 2 and message in err
+
+
+def test_a_failed_build_leaves_a_report_and_a_command_that_builds(windowed, cli, tmp_path):
+    np.savez("my inputs.npz", **windowed.feeds)
+    flags = ("--inputs", "my inputs.npz", "-o", "p", "--budget", "0.01", "--precision", "fp16")
+    status, _, err = cli("build", windowed.model, *flags, "--min-snr", "85")
+    page = (tmp_path / "p.failed.html").read_text("utf-8")
+    assert status == 1 and "Step npu drops the untuned graph" in err
+    assert "The loss begins at Conv node" in " ".join(err.split()) and "the untuned graph" in page
+    command = shlex.split(err.split("Try next: ")[1])
+    assert command[0] == "tilepass" and cli(*command[1:])[0] == 0
+    assert not (tmp_path / "p.failed.html").exists()
+
+
+def test_a_users_file_is_not_taken_for_the_report_of_a_failure(windowed, tmp_path):
+    (mine := tmp_path / "p.failed.html").write_text("mine")
+    with pytest.raises(CheckFailed, match="Try next"):
+        build(windowed.model, windowed.feeds, tmp_path / "p", search=False, min_snr=85)
+    build(windowed.model, windowed.feeds, tmp_path / "p", search=False)
+    assert mine.read_text() == "mine"
+
+
+def test_a_build_without_inputs_makes_one_up_and_says_so(windowed, cli):
+    assert cli("build", windowed.model, "-o", "p", "--budget", "0.01")[0] == 0
+    package = read_package(Path("p"))
+    assert any("made one up" in line for line in package.not_checked)
+    outputs = Runner("p", "emulator").run(windowed.feeds).outputs
+    assert snr_against(windowed.model, windowed.feeds, outputs) > 50
+    status, _, err = cli("build", windowed.model, "-o", "p", "--precision", "int16")
+    assert status == 2 and "real inputs" in err
+
+
+def test_a_fresh_build_takes_nothing_from_the_cache(windowed, tmp_path, caplog):
+    with caplog.at_level(logging.INFO):
+        build(windowed.model, windowed.feeds, tmp_path / "p", search=False, fresh=True)
+    assert "Cutting v.onnx" in caplog.messages

@@ -3,7 +3,6 @@
 import logging
 import shutil
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +10,7 @@ import pytest
 from tests.helpers import packages
 from tests.helpers.packages import normed_feeds
 from tilepass import BadInput, CheckFailed
-from tilepass.build import build as building
-from tilepass.build import checking
+from tilepass.build import checking, loop
 from tilepass.build.build import build
 from tilepass.build.request import Stretch
 from tilepass.checks.samples import Samples
@@ -69,27 +67,17 @@ def test_the_long_input_is_no_longer_than_the_original_takes(tmp_path):
 
 
 def test_a_step_is_compared_with_the_nodes_of_the_original(tmp_path, monkeypatch, own_cache):
-    """The step is made from a wrong piece, and the whole model is not there to show it."""
-    model, choose = (
-        packages.save_model(packages.WINDOWED, tmp_path / "m.onnx"),
-        building.choose_cases,
-    )
-    cut = building.cut_pieces
+    """The step is made from a wrong piece, and fails before the whole model runs."""
+    model, record = packages.save_model(packages.WINDOWED, tmp_path / "m.onnx"), loop.record
 
     def wrongly_simplified(*arguments):
-        pieces, values = cut(*arguments)
-        for piece in pieces:
-            for node in piece.proto.graph.node:
-                node.op_type = node.op_type.replace("LeakyRelu", "Relu")
-        return pieces, values
+        trace = record(*arguments)
+        for node in (node for piece in trace.pieces for node in piece.proto.graph.node):
+            node.op_type = node.op_type.replace("LeakyRelu", "Relu")
+        return trace
 
-    def steps_only(*arguments):
-        cases = choose(*arguments)
-        return replace(cases, cpu=[case for case in cases.cpu if case.scope != "model"])
-
-    monkeypatch.setattr(building, "cut_pieces", wrongly_simplified)
-    monkeypatch.setattr(building, "choose_cases", steps_only)
-    with pytest.raises(CheckFailed, match=r"cut to \d+, the package keeps .* on the CPU"):
+    monkeypatch.setattr(loop, "record", wrongly_simplified)
+    with pytest.raises(CheckFailed, match=r"cut to \d+, step 'npu' keeps .* on the CPU"):
         build_for_cpu(model, packages.windowed_feeds(40), tmp_path)
 
 
@@ -127,5 +115,5 @@ def test_integers_pass_a_louder_input_only_thanks_to_the_guard(tmp_path, monkeyp
 
     shutil.rmtree(own_cache / "stages/examine")
     monkeypatch.setattr(Runner, "_guard", lambda *_: lambda _: {SPARE_OUTPUT: np.zeros(())})
-    with pytest.raises(CheckFailed, match=r"times 8, the package keeps .* in the emulator"):
+    with pytest.raises(CheckFailed, match=r"times 8, step 'npu' keeps .* in the emulator"):
         build(model, inputs, tmp_path / "p", **settings)

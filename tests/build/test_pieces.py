@@ -5,7 +5,7 @@ import pytest
 
 import tilepass
 from tests.helpers import packages
-from tilepass.build import ranking
+from tilepass.build import graphs
 from tilepass.build.build import build
 from tilepass.build.sizing import choose_sizes
 from tilepass.runner import Runner
@@ -103,19 +103,19 @@ def test_a_minor_piece_stays_on_the_npu_only_if_it_is_simulated_faster(
 
 
 def test_a_minor_piece_that_fails_its_check_goes_back_to_the_host(tmp_path, monkeypatch):
-    untuned = ranking.untuned
+    lowered = graphs.lowered
 
-    def broken(part, size):
-        graph = untuned(part, size)
-        kernel = max(graph.model.proto.graph.initializer, key=lambda one: len(one.raw_data))
-        if part.name == "npu_1":
+    def broken(step, size, plan):
+        model = lowered(step, size, plan)
+        kernel = max(model.proto.graph.initializer, key=lambda one: len(one.raw_data))
+        if step.name == "npu_1":
             kernel.raw_data = bytes(len(kernel.raw_data))
-        return graph
+        return model
 
-    monkeypatch.setattr(ranking, "untuned", broken)
+    monkeypatch.setattr(graphs, "lowered", broken)
     model, outcome = built(CHAIN, feeds := noise(1, C, 40), tmp_path)
     assert [step.name for step in outcome.steps if step.on_npu] == ["npu"]
-    assert "Given back to the host: npu_1" in outcome.notes[0]
+    assert "Step npu_1 dropped the untuned graph" in outcome.notes[0]
     assert packages.snr_against(model, feeds, Runner(tmp_path / "p").run(feeds).outputs) > 100
 
 
@@ -132,3 +132,19 @@ def test_a_window_that_would_outgrow_the_memory_is_chosen_by_time(times, size):
     """A size that is not in ``times`` must not be compiled."""
     sizing = choose_sizes((3, 3), 1, [100], (), bytes_per_frame=2**20, timer=times.__getitem__)
     assert sizing.sizes == [size] and "0.1 at 16" in sizing.why
+
+
+def test_a_node_that_the_compiler_refuses_stays_on_the_host_by_name(tmp_path):
+    refused = """
+    refused (float[1,8,frames] x) => (float[1,8,frames] y) {
+        a = Conv<pads = [2, 2]>(x, w1)
+        b = Erf(a)
+        c = Conv<pads = [2, 2]>(b, w1)
+        d = Erf(c)
+        y = Conv<pads = [2, 2]>(d, w1)
+    }"""
+    model, feeds = packages.save_model(refused, tmp_path / "m.onnx"), noise(1, 8, 40)
+    outcome = build(model, feeds, tmp_path / "p", search=False)
+    assert {"Left on the host: the compiler refuses Erf node 'b'."} < set(outcome.notes)
+    result = Runner(tmp_path / "p", "emulator").run(feeds)
+    assert packages.snr_against(model, feeds, result.outputs) > 50 and not result.float_windows

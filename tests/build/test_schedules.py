@@ -11,7 +11,7 @@ import pytest
 from tests.helpers import layers
 from tests.helpers.packages import snr_against
 from tilepass import BadInput
-from tilepass.build import ranking, schedules
+from tilepass.build import candidates, graphs, schedules
 from tilepass.build.build import build
 from tilepass.build.request import Stretch
 from tilepass.passes.ops.rule import Refusal
@@ -44,15 +44,11 @@ def searched(tmp_path_factory):
 
 @pytest.fixture
 def no_search(monkeypatch):
-    monkeypatch.setattr(ranking, "propose", lambda *_: pytest.fail("It searched."))
+    monkeypatch.setattr(candidates, "propose", lambda *_: pytest.fail("It searched."))
 
 
 def graph_of(outcome):
     return next(step for step in outcome.steps if step.on_npu).graphs[0]
-
-
-def time_of(outcome):
-    return outcome.estimates.tables[0].rows[0].ours.ms
 
 
 def test_other_weights_and_names_take_the_schedule_and_a_new_calibration(
@@ -62,8 +58,8 @@ def test_other_weights_and_names_take_the_schedule_and_a_new_calibration(
     outcome = build(model, INPUTS, tmp_path / "p", **IN_INTEGERS)
     assert graph_of(searched[1]).precision == graph_of(outcome).precision == "int16"
     assert "an earlier search" in graph_of(outcome).why
-    assert time_of(outcome) == pytest.approx(time_of(searched[1]), rel=0.1)
     first, second = (Plan.load(p / "npu/npu.128.plan.json") for p in (searched[0], tmp_path / "p"))
+    assert first.fold_convs == second.fold_convs
     assert list(first.integers.weights.values()) == list(second.integers.weights.values())
     assert list(first.integers.ranges.values()) != list(second.integers.ranges.values())
     (unseen,) = layers.noise(1, 150, seed=7)
@@ -92,8 +88,8 @@ def test_a_schedule_that_does_not_suit_is_noticed_and_a_search_follows(searched,
     plans = {128: replace(plan, integers=replace(plan.integers, weights=weights))}
     build(onnx_file, INPUTS, coarse, stretches=[Stretch(sizes=[128], plans=plans)], min_snr=20)
     outcome = build(onnx_file, INPUTS, tmp_path / "p", like=coarse, **IN_INTEGERS)
-    failed_check, unsuited = outcome.notes
-    assert "45 are needed" in failed_check and "does not suit the schedule of coarse" in unsuited
+    (note,) = outcome.notes
+    assert "dropped the schedule of coarse" in note and "45 are needed" in note
     assert graph_of(outcome).why == graph_of(searched[1]).why
 
 
@@ -105,32 +101,44 @@ def test_a_search_that_ran_out_of_time_says_so_and_is_not_taken_for_a_longer_one
     assert hurried.out_of_time and "do not win" not in hurried.why
     # It is timed in any case. On so small a graph, two compiles differ by more than its gain.
     assert re.search(r"Convs folded( has the least time and traffic,|:) [\d.]+ ms", hurried.why)
-    monkeypatch.setattr(ranking, "propose", lambda *_: 1 / 0)
+    monkeypatch.setattr(candidates, "propose", lambda *_: 1 / 0)
     outcome = build(vocoder(tmp_path / "n.onnx", seed=1), INPUTS, tmp_path / "p", emulate=False)
     assert "ZeroDivisionError" in outcome.notes[0] and graph_of(outcome).why == "Not tuned."
 
 
 def test_a_searched_plan_that_fits_no_other_size_gives_way(tmp_path, own_cache, monkeypatch):
-    def refuse(*_):
-        raise Refusal("no such chain")
+    bind = candidates.bind
 
-    monkeypatch.setattr(ranking, "_calibrated", refuse)
+    def refuse(plan, graph):
+        if plan.fold_convs or plan.groups:
+            raise Refusal("no such chain")
+        return bind(plan, graph)
+
+    folded = candidates.Candidate(Plan(repair=True, fold_convs=8), "a searched plan", "")
+    monkeypatch.setattr(candidates, "SOURCES", (lambda _: [folded], candidates.SOURCES[-1]))
+
+    monkeypatch.setattr(candidates, "bind", refuse)
     flags = {"sizes": [64, 96], "budget": 0.01, "emulate": False}
     outcome = build(vocoder(tmp_path / "m.onnx"), INPUTS, tmp_path / "p", **flags)
     assert graph_of(outcome).why == "Not tuned."
-    assert "does not fit the other sizes: no such chain" in outcome.notes[0]
+    assert "does not fit the step's sizes: no such chain" in outcome.notes[0]
 
 
 def test_graphs_that_fail_a_check_give_way_to_plainer_ones(windowed, tmp_path, monkeypatch):
-    def wrong(self):
-        graph = ranking.untuned(self.part, self.sizes[0])
-        nodes = graph.model.proto.graph.node
-        next(node for node in nodes if node.op_type == "LeakyRelu").op_type = "Abs"
-        yield ranking.Option([replace(graph, why="wrong")])
+    lowered, plan = graphs.lowered, Plan(repair=True, fold_convs=8)
 
-    monkeypatch.setattr(ranking.Ranking, "_tuned", wrong)
+    def wrong(step, size, own):
+        model = lowered(step, size, own)
+        for node in model.proto.graph.node:
+            if own.fold_convs and node.op_type == "LeakyRelu":
+                node.op_type = "Abs"
+        return model
+
+    first = candidates.Candidate(plan, "a wrong plan", "")
+    monkeypatch.setattr(candidates, "SOURCES", (lambda _: [first], candidates.SOURCES[-1]))
+    monkeypatch.setattr(graphs, "lowered", wrong)
     outcome = build(windowed.model, windowed.feeds, tmp_path / "p", precision="fp16")
-    assert graph_of(outcome).why == "Not tuned." and "given up" in outcome.notes[0]
+    assert graph_of(outcome).why == "Not tuned." and "dropped a wrong plan" in outcome.notes[0]
     outputs = Runner(tmp_path / "p").run(windowed.feeds).outputs
     assert snr_against(windowed.model, windowed.feeds, outputs) > 120
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.helpers import layers
 from tilepass.model.load import load
-from tilepass.passes.cutting.ordering import Wish
+from tilepass.passes.cutting.stretch import Stretch
 from tilepass.pipeline.partition import partition
 
 
@@ -21,7 +21,7 @@ def two_pieces(gain):
     [(0.01, 40, ["npu_1", "npu"]), (100.0, 40, ["npu"]), (100.0, 10, ["npu_1", "npu"])],
 )
 def test_what_the_rest_of_the_model_magnifies_stays_on_the_host(gain, min_snr, on_npu):
-    parts = partition(load(two_pieces(gain)), [Wish("npu")], layers.noise(2), min_snr).parts
+    parts = partition(load(two_pieces(gain)), [Stretch("npu")], layers.noise(2), min_snr).pieces
     assert [name for name, part in parts.items() if part.placement] == on_npu
     assert (
         "a lower --min-snr admits it" in (parts["before"].why if "before" in parts else "")

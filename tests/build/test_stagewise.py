@@ -1,16 +1,14 @@
 """A model that rounds durations and integrates a pitch, with a fault in each layer in turn."""
 
-import shutil
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.helpers import packages
-from tilepass.build import examiner, shipping
+from tilepass import CheckFailed
+from tilepass.build import examiner
 from tilepass.build.build import build
-from tilepass.build.checking import FellShort, checked
 from tilepass.build.request import Stretch
 from tilepass.runner.executors import in_process as open_here
 
@@ -62,47 +60,41 @@ def stand_in(faulty="", gain=1.0):
     return lambda: execute
 
 
-@pytest.fixture(scope="module")
-def draft(tmp_path_factory):
-    """What ``checked`` got in a build, with the result."""
-    folder, kept = tmp_path_factory.mktemp("talker"), SimpleNamespace()
+@pytest.fixture
+def talker(tmp_path, monkeypatch, own_cache):
+    model = packages.save_model(TALKER, tmp_path / "m.onnx", w4=(8, 8, 5), w5=(8, 8, 5))
 
-    def keep(draft, *arguments):
-        kept.arguments = shutil.copytree(draft, folder / "draft"), *arguments
-        return checked(draft, *arguments)
+    def built(faulty="", gain=1.0, **flags):
+        monkeypatch.setattr(examiner, "isolated", stand_in(faulty, gain))
+        feeds = packages.normed_feeds(40)
+        return build(model, feeds, tmp_path / "p", stretches=STEPS, search=False, **flags)
 
-    model = packages.save_model(TALKER, folder / "m.onnx", w4=(8, 8, 5), w5=(8, 8, 5))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shipping, "checked", keep)
-        patch.setattr(examiner, "isolated", stand_in())
-        kept.checks = build(
-            model, packages.normed_feeds(40), folder / "p", stretches=STEPS, search=False
-        ).checks
-    return kept
+    return built
 
 
-def test_a_right_package_passes_with_a_figure_for_each_stage(draft):
-    (whole,) = (c for c in draft.checks if c.on == "emulator" and c.scope == "model")
+def test_a_right_package_passes_with_a_figure_for_each_stage(talker):
+    (whole,) = (c for c in talker().checks if c.on == "emulator" and c.scope == "model")
     durations, pitch = whole.stages
     assert (durations.kind, durations.count, pitch.kind) == ("durations", 40, "pitch")
     assert 0 < durations.drift < 0.01 and 0 < pitch.error < 2 and 50 < whole.snr_db < 90
 
 
 @pytest.mark.parametrize(
-    ("faulty", "message"),
+    ("faulty", "min_snr", "message"),
     [
-        ("text", r"of 40 durations differ in the emulator"),
-        ("tone", r"the pitch is off by .* cents in the emulator"),
-        ("sound", r"the package keeps 12\.\d dB in the emulator"),
+        ("text", 5, r"of 40 durations differ in the emulator"),
+        ("tone", 5, r"the pitch is off by .* cents in the emulator"),
+        ("sound", 40, r"step 'sound' keeps 12\.\d dB in the emulator"),
     ],
 )
-def test_a_bad_layer_fails_its_own_stage_and_is_blamed(
-    draft, faulty, message, monkeypatch, own_cache
-):
-    monkeypatch.setattr(examiner, "isolated", stand_in(faulty, 1.25))
-    with pytest.raises(FellShort, match=message) as failure:
-        checked(*draft.arguments)
-    assert failure.value.steps == [faulty]
+def test_a_bad_layer_fails_its_own_stage_and_is_blamed(talker, faulty, min_snr, message, caplog):
+    with pytest.raises(CheckFailed, match=message):
+        talker(faulty, 1.25, min_snr=min_snr)
+    assert dropping(caplog) == [faulty]
+
+
+def dropping(caplog):
+    return [line.split()[1] for line in caplog.messages if " drops " in line]
 
 
 MAGNIFIER = """
@@ -116,22 +108,16 @@ magnifier (float[1,8,frames] mel) => (float[1,8,frames] audio) {
 
 
 def test_if_no_step_fails_alone_the_one_whose_error_is_magnified_is_blamed(
-    tmp_path, monkeypatch, own_cache
+    tmp_path, monkeypatch, own_cache, caplog
 ):
-    def noted(*arguments):
-        with pytest.raises(FellShort) as failure:
-            checked(*arguments)
-        raise LookupError(failure.value.steps)
-
-    monkeypatch.setattr(shipping, "checked", noted)
     monkeypatch.setattr(examiner, "isolated", stand_in("first", 1.002))
     model = packages.save_model(MAGNIFIER, tmp_path / "m.onnx", w4=(8, 8, 5))
     steps = [Stretch("first", ["mel"], ["first"]), Stretch("last", ["centred"], ["audio"])]
-    with pytest.raises(LookupError, match=r"^\['first'\]$"):
+    with pytest.raises(CheckFailed, match="the package keeps"):
         build(model, packages.normed_feeds(40), tmp_path / "p", stretches=steps, search=False)
+    assert dropping(caplog) == ["first"]
 
 
-def test_a_package_does_not_pass_by_running_in_float(draft, monkeypatch, own_cache):
-    monkeypatch.setattr(examiner, "isolated", stand_in("sound", 1e6))
-    with pytest.raises(FellShort, match=r"100% of the frames of step 'sound' leave the range"):
-        checked(*draft.arguments)
+def test_a_package_does_not_pass_by_running_in_float(talker):
+    with pytest.raises(CheckFailed, match=r"100% of the frames of step 'sound' leave the range"):
+        talker("sound", 1e6)

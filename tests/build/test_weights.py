@@ -19,6 +19,6 @@ def test_a_split_into_many_tiles_loads_beside_shared_weights(tmp_path):
     gain = np.arange(256, dtype="f4")
     for name, array in {"sizes": np.full(128, 2, np.int64), "gain": gain}.items():
         proto.graph.initializer.append(numpy_helper.from_array(array, name))
-    save_sharing({tmp_path / "tiled.onnx": Model(proto)}, tmp_path / "weights.data")
+    save_sharing([(tmp_path / "tiled.onnx", Model(proto))], tmp_path / "weights.data")
     assert (tmp_path / "weights.data").read_bytes() == gain.tobytes()
     assert np.array_equal(on_cpu(tmp_path / "tiled.onnx")({"x": gain})["y"], gain * gain)

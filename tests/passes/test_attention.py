@@ -13,7 +13,7 @@ from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
 from tilepass.passes.analysis.structure import Skeleton
-from tilepass.passes.cutting.ordering import Wish
+from tilepass.passes.cutting.stretch import Stretch
 from tilepass.pipeline.bucketing import BucketMaker
 from tilepass.pipeline.partition import partition
 from tilepass.targets.htp.emulator import run_emulated
@@ -141,7 +141,7 @@ def test_relative_positions_behind_a_stride_on_the_host_build(kind, tmp_path):
 @pytest.mark.parametrize(("kind", "inputs"), [("vits", ["x", "keep"]), ("conformer", ["x"])])
 def test_a_piece_makes_the_tables_of_its_relative_positions_itself(kind, inputs):
     model = transformer(kind, kind)
-    piece = partition(load(model), [Wish("npu")], [feeds_at(model, 20)]).parts["npu"]
+    piece = partition(load(model), [Stretch("npu")], [feeds_at(model, 20)]).pieces["npu"]
     assert [value.name for value in piece.model.proto.graph.input] == inputs
     assert piece.work_share == pytest.approx(1, abs=0.01)
     bucket = BucketMaker(piece.model).make(32).model.proto

@@ -7,7 +7,7 @@ from onnx import numpy_helper
 
 import tilepass
 from tests.helpers import oracle
-from tilepass.passes.cutting.ordering import Wish
+from tilepass.passes.cutting.stretch import Stretch
 from tilepass.pipeline.partition import partition
 
 C = 4
@@ -92,7 +92,7 @@ def run_in_turn(models, feeds):
 
 
 def assert_cut_is_right(model, lengths):
-    done = partition(tilepass.load(model), [Wish("npu")], []).parts
+    done = partition(tilepass.load(model), [Stretch("npu")], []).pieces
     as_cut = [part.model for part in done.values()]
     as_exported = [part.original or part.model for part in done.values()]
     for frames in lengths:
@@ -164,7 +164,7 @@ def test_the_original_piece_gets_the_length_of_a_tensor_that_stays_on_the_host()
         """axis = Squeeze(two) s = CumSum(r, axis) d = Conv<pads=[2,2]>(s, w)
         k = Slice(d, zero, n, two) y = Conv<pads=[1,1]>(k, w)"""
     )
-    done = partition(tilepass.load(model), [Wish("npu")], []).parts
+    done = partition(tilepass.load(model), [Stretch("npu")], []).pieces
     assert [value.name for value in done["npu"].original.proto.graph.input] == ["s"]
     assert oracle.ops(done["npu"].original.proto)["Shape"]
     assert not oracle.ops(done["npu"].model.proto)["Shape"]
@@ -196,6 +196,6 @@ def test_the_host_streams_only_what_needs_no_other_window(after, axes):
     body = f"y = Conv<pads=[1,1]>(r, w) pads = Concat<axis=0>(zeros, two) {after}"
     model = model_of(body, outputs="float[1,4,T] y, float[] z")
     model.graph.output[1].ClearField("type")
-    done = partition(tilepass.load(model), [Wish("npu", end=["y"])], []).parts
+    done = partition(tilepass.load(model), [Stretch("npu", end=["y"])], []).pieces
     streaming = done["npu"].placement.streaming
     assert (streaming.axes if streaming else {}) == axes

@@ -9,9 +9,10 @@ import tilepass
 from tests.helpers import oracle
 from tilepass.checks.lengths import probed_lengths
 from tilepass.model.graph import Graph
+from tilepass.passes.cutting.stretch import Stretch
 from tilepass.passes.exports.hoisting import Hoisting
 from tilepass.pipeline.canonical import canonicalise
-from tilepass.pipeline.partition import Wish, partition
+from tilepass.pipeline.partition import partition
 
 INTS = {"zero": [0], "one": [1], "two": [2], "three": [3], "from": 0, "by": 1, "last": [-1]}
 
@@ -42,7 +43,7 @@ def test_a_table_that_every_layer_makes_anew_crosses_once():
         f"""a = Conv<pads=[1,1]>(x, w) {table("p", "a")} b = Mul(a, p)
         c = Conv<pads=[1,1]>(b, w) {table("q", "c")} d = Mul(c, q) y = Conv<pads=[1,1]>(d, w)"""
     )
-    parts = partition(tilepass.load(model), [Wish("npu")], []).parts
+    parts = partition(tilepass.load(model), [Stretch("npu")], []).pieces
     assert list(parts) == ["before", "npu"]
     assert {value.name for value in parts["npu"].model.proto.graph.input} == {"x", "p"}
 

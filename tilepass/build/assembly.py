@@ -1,6 +1,6 @@
 """Writes the folders of a package, and says in a ``Package`` what they hold."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -10,11 +10,11 @@ from onnx import ModelProto, ValueInfoProto
 from tilepass import __version__
 from tilepass.build.defaults import defaults_model
 from tilepass.build.framing import pad_model, trim_model, with_window_names
-from tilepass.build.graphs import Shipped
-from tilepass.build.guard.guard import guard_model, tapped
-from tilepass.build.parts import NpuPart
-from tilepass.build.pieces import Piece
-from tilepass.build.request import Extras
+from tilepass.build.graphs import SizedGraph, lowered
+from tilepass.build.request import Extras, Settings
+from tilepass.build.steps import Step
+from tilepass.build.streaming import stream_of, stream_trim
+from tilepass.build.trace import Trace
 from tilepass.build.weights import save_sharing
 from tilepass.chips import Chip
 from tilepass.model.dims import required_inputs
@@ -22,6 +22,9 @@ from tilepass.model.encoding import encode
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import TensorType
+from tilepass.model.weights import fingerprint
+from tilepass.passes.plan import PLAIN
+from tilepass.pipeline.piece import Piece
 from tilepass.runner.lengths import Time
 from tilepass.runner.package import (
     MANIFEST,
@@ -32,7 +35,6 @@ from tilepass.runner.package import (
     Pinned,
     Recipe,
     StaticGraph,
-    Stream,
     Target,
     Tensor,
 )
@@ -40,74 +42,71 @@ from tilepass.support.files import read_bytes, sha256_file, write_bytes, write_p
 from tilepass.targets.htp.binaries import BINARY, compile_binaries, provider_options
 
 _WEIGHTS, ORIGINAL = "npu/weights.data", "npu/original.model.onnx"
+_CompiledName = Callable[[Chip, SizedGraph], str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Contents:
-    """What goes into a package, whichever way its graphs were tuned."""
+    """What goes into a package. ``graphs`` are by the name of their step."""
 
     original: Piece
     pieces: list[Piece]
-    stream: Stream | None
-    chips: list[Chip]
-    extras: Extras | None
-    min_snr: float = 40.0
-    emulate: bool = False
-    longest: Mapping[str, int] = field(default_factory=dict)  # Of a drop-in: frames by step.
-    stream_trim: ModelProto | None = None  # See ``Stream.trim``.
+    steps: list[Step]
+    graphs: Mapping[str, Sequence[SizedGraph]]
+    settings: Settings
+    extras: Extras | None = None
     pinned: Pinned | None = None
     defaults: Feeds = field(default_factory=dict)
 
+    @property
+    def longest(self) -> dict[str, int]:
+        """Of a drop-in: the frames that each step takes."""
+        return {step.name: step.sizing.longest or 1 for step in self.steps}
 
-def assemble(folder: Path, contents: Contents, graphs: Sequence[Shipped]) -> Package:
-    """Everything but the checks, the estimates and the report. ``folder`` is empty."""
-    renamed = {
-        graph.stem: tapped(graph) if contents.chips else with_window_names(graph.model)
-        for graph in graphs
-    }
-    sdks = [_write_chip(folder, renamed, chip, bool(contents.longest)) for chip in contents.chips]
-    _write_portable(folder, graphs, renamed, contents)
-    steps = [
-        _npu_step(folder, [g for g in graphs if g.part.piece is piece], contents)
-        if piece.on_npu
-        else HostStep(name=piece.name, model=_write(folder, f"host/{piece.name}.onnx", piece.proto))
-        for piece in contents.pieces
-    ]
-    extras, stream = contents.extras, contents.stream
-    if stream and contents.stream_trim:
-        stream = replace(stream, trim=_write(folder, "host/stream.last.onnx", contents.stream_trim))
-    for name, source in extras.files.items() if extras else ():
-        write_bytes(
-            folder / "data" / name, source if isinstance(source, bytes) else read_bytes(source)
-        )
-    proto, defaults = contents.original.proto, None
+
+def assemble(folder: Path, contents: Contents) -> Package:
+    """Everything but the checks and the report. ``folder`` is empty."""
+    chips, extras, apart = contents.settings.chips, contents.extras, contents.settings.drop_in
+    graphs = [graph for step in contents.steps for graph in contents.graphs[step.name]]
+    sdks = [_write_chip(folder, graphs, chip, apart) for chip in chips]
+    last, defaults = contents.steps[-1], None
+    if (stream := stream_of(last)) and (trim := stream_trim(last, contents.original)):
+        stream = replace(stream, trim=_write(folder, "host/stream.last.onnx", trim))
+    for name, source in (extras.files if extras else {}).items():
+        data = source if isinstance(source, bytes) else read_bytes(source)
+        write_bytes(folder / "data" / name, data)
     if contents.defaults:
         defaults = _write(folder, "host/input.defaults.onnx", defaults_model(contents.defaults))
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return Package(
-        model=contents.original.name,
-        model_fingerprint=contents.original.key,
-        inputs={name: _tensor(kind) for name, kind in required_inputs(proto).items()},
-        outputs={value.name: _tensor(TensorType.of(value)) for value in proto.graph.output},
-        steps=steps,
+    return replace(
+        _write_steps(folder, contents, lambda chip, graph: f"{chip.name}/{graph.stem}.onnx"),
+        model_fingerprint=fingerprint(contents.original.model),
         stream=stream,
-        pinned=contents.pinned,
         defaults=defaults,
-        weights=_WEIGHTS,
-        chips={
-            chip.name: _target(chip, len(graphs), bool(contents.longest)) for chip in contents.chips
-        },
+        chips={chip.name: _target(chip, len(graphs), apart) for chip in chips},
         versions={
             "tilepass": __version__,
             "onnxruntime": version("onnxruntime"),
             **({"onnxruntime-qnn": version("onnxruntime-qnn"), "qairt": sdks[0]} if sdks else {}),
         },
         recipe=Recipe(extras.name, dict(extras.data)) if extras else None,
-        files={
-            path.relative_to(folder).as_posix(): File(path.stat().st_size, sha256_file(path))
-            for path in files
-        },
     )
+
+
+def write_draft(
+    folder: Path, step: Step, graphs: Sequence[SizedGraph], trace: Trace, settings: Settings
+) -> None:
+    """A package of one step and the host's behind it, whose portable graphs stand for binaries."""
+    contents = Contents(
+        original=trace.model,
+        pieces=[step.piece, *(trace.host_after(step.piece) or ())],
+        steps=[step],
+        graphs={step.name: graphs},
+        settings=settings,
+    )
+    package = _write_steps(folder, contents, lambda _, graph: _portable_name(graph))
+    chips = {one.name: replace(_target(one, 2, True), binary=_WEIGHTS) for one in settings.chips}
+    steps = [replace(s, optimize=False) if isinstance(s, HostStep) else s for s in package.steps]
+    write_manifest(folder, replace(package, chips=chips, steps=steps))
 
 
 def write_manifest(folder: Path, package: Package) -> None:
@@ -119,9 +118,8 @@ def _write(folder: Path, name: str, proto: ModelProto) -> str:
     return name
 
 
-def _write_chip(folder: Path, graphs: Mapping[str, Model], chip: Chip, apart: bool) -> str:
-    named = {f"{stem}.onnx": model for stem, model in graphs.items()}
-    compiled = compile_binaries(named, chip, apart)
+def _write_chip(folder: Path, graphs: Sequence[SizedGraph], chip: Chip, apart: bool) -> str:
+    compiled = compile_binaries({f"{one.stem}.onnx": one.model for one in graphs}, chip, apart)
     for name, binary in compiled.binaries.items():
         write_bytes(folder / chip.name / name, binary)
     for name, proto in compiled.models.items():
@@ -129,73 +127,93 @@ def _write_chip(folder: Path, graphs: Mapping[str, Model], chip: Chip, apart: bo
     return compiled.sdk
 
 
-def _write_portable(
-    folder: Path, graphs: Sequence[Shipped], renamed: Mapping[str, Model], contents: Contents
-) -> None:
-    models = {folder / ORIGINAL: contents.original.model} if contents.pinned else {}
-    for graph in graphs:
-        floats, integers = _portable_names(graph)
-        models[folder / (integers or floats)] = renamed[graph.stem]
-        if integers:
-            models[folder / floats] = with_window_names(graph.float_model)
-        if name := _host_model_name(graph.part):
-            models[folder / name] = graph.part.piece.original.model
-        if graph.untiled is not None:
-            models[folder / _untiled_name(graph)] = with_window_names(graph.untiled)
-        if graph.plan:
-            write_bytes(folder / f"npu/{graph.stem}.plan.json", graph.plan.encode())
-    save_sharing(models, folder / _WEIGHTS)
+def _write_steps(folder: Path, contents: Contents, compiled: _CompiledName) -> Package:
+    """The manifest lists these files, and those that were in ``folder`` before."""
+    save_sharing(((folder / name, one) for name, one in _portable(contents)), folder / _WEIGHTS)
+    by_name, proto = {step.name: step for step in contents.steps}, contents.original.proto
+    steps = [
+        _npu_step(folder, by_name[piece.name], contents, compiled)
+        if piece.on_npu
+        else HostStep(name=piece.name, model=_write(folder, f"host/{piece.name}.onnx", piece.proto))
+        for piece in contents.pieces
+    ]
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return Package(
+        model=contents.original.name,
+        model_fingerprint="",
+        inputs={name: _tensor(kind) for name, kind in required_inputs(proto).items()},
+        outputs={value.name: _tensor(TensorType.of(value)) for value in proto.graph.output},
+        steps=steps,
+        stream=None,
+        pinned=contents.pinned,
+        weights=_WEIGHTS,
+        chips={},
+        versions={},
+        files={
+            path.relative_to(folder).as_posix(): File(path.stat().st_size, sha256_file(path))
+            for path in files
+        },
+    )
 
 
-def _portable_names(graph: Shipped) -> tuple[str, str | None]:
-    return f"npu/{graph.stem}.onnx", f"npu/{graph.stem}.int16.onnx" if graph.is_integer else None
+def _portable(contents: Contents) -> Iterator[tuple[str, Model]]:
+    """The models of npu/, one at a time, since together they can take gigabytes."""
+    if contents.pinned:
+        yield ORIGINAL, contents.original.model
+    for step in contents.steps:
+        if name := _host_model_name(step):
+            yield name, step.piece.original.model
+        for graph in contents.graphs[step.name]:
+            yield _portable_name(graph), graph.model
+            if graph.is_integer:
+                yield f"npu/{graph.stem}.onnx", with_window_names(step.bucket(graph.size))
+            if contents.settings.tile:
+                yield _untiled_name(graph), with_window_names(lowered(step, graph.size, PLAIN))
 
 
-def _host_model_name(part: NpuPart) -> str | None:
+def _portable_name(graph: SizedGraph) -> str:
+    return f"npu/{graph.stem}{'.int16' if graph.is_integer else ''}.onnx"
+
+
+def _host_model_name(step: Step) -> str | None:
     """Only a step that some length does not fit needs its own nodes."""
-    takes_any = part.sizing.overlap is not None and part.timing.shortest <= 1
-    return f"npu/{part.name}.onnx" if part.lengths and not takes_any else None
+    takes_any = step.sizing.overlap is not None and step.timing.shortest <= 1
+    return f"npu/{step.name}.onnx" if step.lengths and not takes_any else None
 
 
-def _untiled_name(graph: Shipped) -> str:
+def _untiled_name(graph: SizedGraph) -> str:
     return f"npu/{graph.stem}.untiled.onnx"
 
 
-def _write_guard(
-    folder: Path, graph: Shipped, step: Sequence[Shipped], contents: Contents
-) -> str | None:
-    if not contents.chips:
-        return None
-    guard = guard_model(
-        graph, step, contents.min_snr, contents.chips[0] if contents.emulate else None
-    )
-    return _write(folder, f"host/{graph.stem}.guard.onnx", guard)
-
-
-def _npu_step(folder: Path, graphs: Sequence[Shipped], contents: Contents) -> NpuStep:
-    part, chips = graphs[0].part, contents.chips
-    pads = [pad_model(graph.float_model) for graph in graphs]
-    trim = trim_model(graphs[0].float_model)
-    return NpuStep(
-        name=part.name,
-        inputs=_tensors(pads[0].graph.input[:-1], part.lengths),
-        outputs=_tensors(trim.graph.output, part.lengths),
-        shortest=part.timing.shortest,
-        overlap=part.sizing.overlap,
-        graphs=[
+def _npu_step(folder: Path, step: Step, contents: Contents, compiled: _CompiledName) -> NpuStep:
+    graphs = []
+    for graph in contents.graphs[step.name]:
+        pad, stem = pad_model(step.bucket(graph.size)), graph.stem
+        write_bytes(folder / f"npu/{stem}.plan.json", graph.candidate.plan.to_json().encode())
+        graphs.append(
             StaticGraph(
                 size=graph.size,
-                pad=_write(folder, f"host/{graph.stem}.pad.onnx", pad),
-                float_model=_portable_names(graph)[0],
-                integer_model=_portable_names(graph)[1],
-                untiled_model=None if graph.untiled is None else _untiled_name(graph),
-                guard=_write_guard(folder, graph, graphs, contents),
-                compiled={chip.name: f"{chip.name}/{graph.stem}.onnx" for chip in chips},
+                pad=_write(folder, f"host/{stem}.pad.onnx", pad),
+                float_model=f"npu/{stem}.onnx",
+                integer_model=_portable_name(graph) if graph.is_integer else None,
+                untiled_model=_untiled_name(graph) if contents.settings.tile else None,
+                guard=_write(folder, f"host/{stem}.guard.onnx", graph.guard)
+                if graph.guard
+                else None,
+                compiled={chip.name: compiled(chip, graph) for chip in contents.settings.chips},
+                estimated_ms={chip: one.ms for chip, one in graph.estimates.items() if one.ms},
             )
-            for graph, pad in zip(graphs, pads, strict=True)
-        ],
-        trim=_write(folder, f"host/{part.name}.trim.onnx", trim),
-        host_model=_host_model_name(part),
+        )
+    trim = trim_model(step.bucket(step.sizes[-1]))
+    return NpuStep(
+        name=step.name,
+        inputs=_tensors(pad.graph.input[:-1], step.lengths),
+        outputs=_tensors(trim.graph.output, step.lengths),
+        shortest=step.timing.shortest,
+        overlap=step.sizing.overlap,
+        graphs=graphs,
+        trim=_write(folder, f"host/{step.name}.trim.onnx", trim),
+        host_model=_host_model_name(step),
     )
 
 

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from tilepass.build.cases import WHOLE, Case, Cases
+from tilepass.build.cases import WHOLE, Case, Reference
 from tilepass.build.pinning import Pins, seeded
 from tilepass.build.running import isolated, open_runner
 from tilepass.checks.execute import Outputs
 from tilepass.checks.judge import Blind, Gate, Judgement, judge, recorded
 from tilepass.checks.points import describe, figures, holds, pinned_values
 from tilepass.runner.package import Check, HostStep, NpuStep, StageFigure
-from tilepass.runner.results import Call
+from tilepass.runner.results import Array, Call, Result
 from tilepass.stages import stage
 from tilepass.support.errors import CheckFailed
 
@@ -25,12 +25,15 @@ class Examined:
     """The check of one case, and the call that gave each window's result.
 
     If it failed, ``fault`` says how, and ``blamed`` names the NPU steps that may be the cause.
+    ``label`` and ``leaves_range`` are the case's.
     """
 
     check: Check
     windows: list[Call]
-    fault: str | None
-    blamed: list[str]
+    label: str
+    leaves_range: bool
+    fault: str | None = None
+    blamed: list[str] = field(default_factory=list)
 
 
 class Examiner:
@@ -39,10 +42,10 @@ class Examiner:
     Outputs must keep ``least`` dB, given the original's durations and pitch.
     """
 
-    def __init__(self, folder: Path, cases: Cases, chip: str | None, least: float) -> None:
-        self._cases, self._chip, self._least = cases, chip, least
+    def __init__(self, folder: Path, reference: Reference, chip: str | None, least: float) -> None:
+        self._reference, self._chip, self._least = reference, chip, least
         self._place = f"in the emulator for {chip}" if chip else "on the CPU"
-        self._pins = Pins(cases.points)
+        self._pins = Pins(reference.points)
         executor = self._pins.executor(seeded(isolated()))
         self._runner = open_runner(folder, "emulator" if chip else "cpu", chip, executor=executor)
 
@@ -70,7 +73,7 @@ class Examiner:
             else step
             for step in package.steps
         ]
-        judged_by = self._cases.points, self._cases.originals, self._least
+        judged_by = self._reference.points, self._reference.pieces, self._least
         return [files, steps, package.stream, package.pinned, self._chip, judged_by]
 
     def _examine(self, case: Case) -> Examined:
@@ -79,8 +82,12 @@ class Examiner:
         if case.scope == WHOLE:
             with self._pins.holding(expected) as own:
                 result = runner.run(case.feeds)
-            stages = figures(self._cases.points, [expected], [own])
+            stages = figures(self._reference.points, [expected], [own])
             wanted = {name: expected[name] for name in runner.package.outputs}
+        elif case.onwards:
+            with self._pins.holding(expected):
+                result = self._onwards(case)
+            wanted = {n: expected[n] for n in runner.package.outputs if n in result.outputs}
         else:
             step = next(step for step in runner.package.steps if step.name == case.scope)
             result, wanted = runner.run_step(step, case.feeds), expected
@@ -106,14 +113,23 @@ class Examiner:
                 f"{describe(failed)} {self._place}: {failed.value!r} keeps {failed.snr_db:.1f} dB"
             )
         elif not judgement.passed:
+            what = "the package" if case.scope == WHOLE else f"step {case.scope!r}"
             fault = (
-                f"the package keeps {check.snr_db:.1f} dB {self._place}, and {self._least:g} are "
-                "needed"
+                f"{what} keeps {check.snr_db:.1f} dB {self._place}, and {self._least:g} are needed"
             )
         else:
-            return Examined(check, windows, None, [])
+            return Examined(check, windows, case.label, case.leaves_range)
         blamed = self._blame(case, expected, failed) if case.scope == WHOLE else [case.scope]
-        return Examined(check, windows, f"On {case.input}, {fault}.", blamed)
+        return Examined(
+            check, windows, case.label, case.leaves_range, f"On {case.input}, {fault}.", blamed
+        )
+
+    def _onwards(self, case: Case) -> Result:
+        steps, made, calls = self._runner.package.steps, dict[str, Array](), list[Call]()
+        for step in steps[[one.name for one in steps].index(case.scope) :]:
+            result = self._runner.run_step(step, {**case.feeds, **made})
+            made, calls = made | result.outputs, calls + result.calls
+        return Result(made, calls)
 
     def _judge(self, expected: Outputs, actual: Outputs) -> Judgement:
         # A model may have outputs that never vary, such as a mask.
@@ -136,20 +152,23 @@ class Examiner:
                     break
                 outputs = self._runner.run_step(step, values).outputs
                 if isinstance(step, NpuStep):
+                    alone = 0.0
                     with suppress(Blind):
-                        right = self._as_exported(step, values, expected)
-                        guilty += [] if self._judge(right, outputs).passed else [step.name]
-                    later = steps[index + 1 :]
-                    noises[step.name] = (
-                        0 if failed else self._noise_after(values | outputs, later, expected)
-                    )
+                        judged = self._judge(self._as_exported(step, values, expected), outputs)
+                        guilty += [] if judged.passed else [step.name]
+                        alone = 10 ** (-judged.snr_db / 10)
+                    if failed:
+                        noises[step.name] = max(noises.values(), default=0) + alone
+                    else:
+                        later = steps[index + 1 :]
+                        noises[step.name] = self._noise_after(values | outputs, later, expected)
                 values |= outputs
         added = dict(zip(noises, np.diff([0, *noises.values()]), strict=True))
         return guilty or [name for name in added if not added[name] < max(added.values())]
 
     def _as_exported(self, step: NpuStep, values: Outputs, expected: Outputs) -> Outputs:
-        held = {name: expected[name] for name in pinned_values(self._cases.points)}
-        return self._cases.originals[step.name].run([{**values, **held}])[0]
+        held = {name: expected[name] for name in pinned_values(self._reference.points)}
+        return self._reference.pieces[step.name].run([{**values, **held}])[0]
 
     def _noise_after(
         self, values: Outputs, later: Sequence[HostStep | NpuStep], expected: Outputs

@@ -43,6 +43,8 @@ def window_names(static: Model) -> dict[str, str]:
 
 def with_window_names(static: Model) -> Model:
     names, renamed = window_names(static), static.copy()
+    for node in renamed.proto.graph.node:  # Or the compiler could not say which it refuses.
+        node.name = node.name or node.output[0]
     rename(renamed.proto, names)
 
     def keyed(tensors: Mapping[str, Padded]) -> dict[str, Padded]:

@@ -1,79 +1,68 @@
-"""The graphs that ship: a bucket, lowered as a plan says."""
+"""The graphs of a step: its buckets, lowered as a candidate says, each with its guard."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from onnx import ModelProto
 
-from tilepass.build.parts import NpuPart
-from tilepass.checks.samples import Samples
+from tilepass.build.candidates import Candidate
+from tilepass.build.framing import with_window_names
+from tilepass.build.guard.guard import Guard, tested
+from tilepass.build.request import Settings
+from tilepass.build.steps import Step
+from tilepass.build.trace import Trace
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
-from tilepass.model.runtime import Feeds
-from tilepass.passes.analysis.regions import analyse
-from tilepass.passes.binding import made_for
-from tilepass.passes.decide import as_asked
 from tilepass.passes.lower import lower
-from tilepass.passes.plan import PLAIN, Plan, asked_by
-from tilepass.pipeline.proof import prove
+from tilepass.passes.plan import Plan
 from tilepass.stages import stage
 from tilepass.targets.htp.precision import is_quantised
+from tilepass.targets.measurement import Measurement
 
 
 @dataclass(frozen=True)
-class Shipped:
-    """One size of one step. ``model`` is what gets compiled, and ``plan``, in JSON, makes it.
+class SizedGraph:
+    """One size of a step. ``model`` is what gets compiled: under window names, and with its taps.
 
-    ``untiled`` has the same bits as ``model``, where that is only tiled.
+    ``estimates`` are by chip.
     """
 
-    part: NpuPart
+    stem: str
     size: int
+    candidate: Candidate
     model: Model
-    plan: str
-    why: str
-    out_of_time: bool = False
-    untiled: Model | None = None
-
-    @property
-    def stem(self) -> str:
-        return f"{self.part.name}.{self.size}"
+    guard: ModelProto | None = None
+    estimates: Mapping[str, Measurement] = field(default_factory=dict)
 
     @property
     def is_integer(self) -> bool:
         return is_quantised(self.model)
 
-    @property
-    def float_model(self) -> Model:
-        return self.part.buckets[self.size] if self.is_integer else self.model
 
-
-def lowered(part: NpuPart, size: int, plan: Plan, why: str) -> Shipped:
-    """Raises Refusal if ``plan`` does not fit. Nothing is checked: the package's checks follow."""
-    proto = stage(f"Lowering {part.name} at {size} frames", _lower, part.buckets[size], plan)
-    return Shipped(part, size, Model(proto), plan.to_json(), why)
+def lowered(step: Step, size: int, plan: Plan) -> Model:
+    """Raises Refusal if ``plan`` does not fit."""
+    return Model(stage(f"Lowering {step.name} at {size} frames", _lower, step.bucket(size), plan))
 
 
 def _lower(bucket: Model, plan: Plan) -> ModelProto:
     return lower(Graph(bucket), plan).model.proto
 
 
-def untuned(part: NpuPart, size: int) -> Shipped:
-    return lowered(part, size, made_for(PLAIN, Graph(part.buckets[size])), "Not tuned.")
-
-
-def tiled(part: NpuPart, size: int, tile: int) -> Shipped:
-    """Every bit stays as it is in the untuned graph: a chain that would change one stays whole."""
-    plain = untuned(part, size)
-    feeds = Samples.fitted(list(part.samples.values()), plain.model, halve=False).feeds[0]
-    title = f"Tiling {part.name} at {size} frames"
-    plan = stage(title, _tile, part.buckets[size], plain.model, tile, feeds)
-    why = f"{len(plan.choices)} regions are tiled by {tile} channels, and no bit has changed."
-    return replace(lowered(part, size, plan, why), untiled=plain.model)
-
-
-def _tile(bucket: Model, plain: Model, tile: int, feeds: Feeds) -> Plan:
-    analysis = analyse(Graph(plain))
-    decisions = as_asked(analysis, asked_by(tile))
-    kept = prove(analysis, decisions, {}, feeds).decisions
-    plan = PLAIN.with_choices({region.name: one.choice for region, one in kept.items()})
-    return made_for(plan, Graph(bucket))
+def graphs_of(
+    step: Step, chosen: Mapping[int, Candidate], trace: Trace, settings: Settings
+) -> tuple[list[SizedGraph], list[Guard]]:
+    """With the guards that were tested. One serves each larger size that has its sensors."""
+    graphs, guards = [], dict[bool, list[Guard]]()
+    for size, candidate in chosen.items():
+        static, stem = lowered(step, size, candidate.plan), f"{step.name}.{size}"
+        if not settings.chips:
+            graphs.append(SizedGraph(stem, size, candidate, with_window_names(static)))
+            continue
+        known = guards.setdefault(is_quantised(static), [])
+        if not (made := known and known[-1].apply(static)):
+            chip = settings.chips[0] if settings.emulate else None
+            known.append(tested(step, size, static, trace, settings.min_snr, chip))
+            made = known[-1].apply(static)
+        assert made
+        graphs.append(SizedGraph(stem, size, candidate, *made))
+    return graphs, [guard for known in guards.values() for guard in known]

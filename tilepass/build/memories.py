@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from onnx import ModelProto
 
-from tilepass.build.pieces import Piece
 from tilepass.build.sizing import with_room
 from tilepass.checks.feeds import shapes_of
 from tilepass.checks.lengths import batch_symbols, named, open_symbols, probed_lengths
@@ -13,13 +12,13 @@ from tilepass.checks.time_dimension import any_length
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
-from tilepass.model.weights import fingerprint
 from tilepass.passes.exports.memories import (
     cross_attentions,
     with_finite_masks,
     with_padded_memories,
 )
 from tilepass.pipeline.canonical import flattened, observed
+from tilepass.pipeline.piece import Piece
 from tilepass.runner.package import Limit
 from tilepass.stages import stage
 
@@ -39,7 +38,7 @@ def with_fixed_memories(whole: Piece, inputs: Mapping[str, Feeds]) -> tuple[Piec
     found = stage("Looking for memories", _padded, whole.model, inputs)
     if found.proto is None:
         return whole, []
-    return Piece(whole.name, found.proto, fingerprint(Model(found.proto))), found.limits
+    return Piece(whole.name, found.proto), found.limits
 
 
 def _padded(model: Model, inputs: Mapping[str, Feeds]) -> _Padded:

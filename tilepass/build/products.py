@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilepass.build import destination
-from tilepass.build.assembly import Contents
 from tilepass.build.cases import Case, Cases
 from tilepass.build.drop_in import destination as drop_in
 from tilepass.build.drop_in.publishing import DRAFT, checked_drop_in
+from tilepass.build.failure import FailedBuild, is_a_report, report_path
+from tilepass.build.loop import Settled
 from tilepass.build.outcome import Build
 from tilepass.build.verdict import Verdict, weigh, weigh_drop_in
-from tilepass.runner.package import Check, Package
+from tilepass.runner.package import Check
+from tilepass.support.errors import CheckFailed
 from tilepass.support.progress import begin
 
 LINKING = "Joining the drop-in, and checking it"
@@ -36,7 +38,8 @@ class AsPackage:
     def check_replaceable(self, inputs: Iterable[Path]) -> None:
         destination.check_replaceable(self.target, inputs)
 
-    def finish(self, folder: Path, package: Package, contents: Contents, cases: Cases) -> Finished:
+    def finish(self, folder: Path, settled: Settled) -> Finished:
+        package, contents, cases = settled.package, settled.contents, settled.cases
         sizes: Counter[str] = Counter()
         for name, file in package.files.items():
             sizes[name.partition("/")[0]] += file.bytes
@@ -59,9 +62,10 @@ class AsDropIn:
     def check_replaceable(self, inputs: Iterable[Path]) -> None:
         drop_in.check_replaceable(self.target, inputs, self.beside)
 
-    def finish(self, folder: Path, package: Package, contents: Contents, cases: Cases) -> Finished:
+    def finish(self, folder: Path, settled: Settled) -> Finished:
+        contents = settled.contents
         begin(LINKING)
-        made, timed = checked_drop_in(folder, package, contents, cases), _timed(cases)
+        made, timed = checked_drop_in(folder, settled), _timed(settled.cases)
         verdict = weigh_drop_in(folder / DRAFT, contents.original.model, timed.input, timed.feeds)
         sizes = {self.target.name: (folder / DRAFT).stat().st_size}
         spill = round(sum(graph.spill_bytes or 0 for graph in made.graphs) / 1e6)
@@ -70,6 +74,17 @@ class AsDropIn:
 
     def publish(self, folder: Path, outcome: Build) -> None:
         drop_in.publish(folder / DRAFT, self.target, self.beside)
+
+
+def failed(failure: FailedBuild, target: Path) -> CheckFailed:
+    """Leaves the report beside ``target``, unless a file of the user's has its name."""
+    from tilepass.reports.render import report
+
+    path, where = report_path(target), ""
+    if not path.exists() or is_a_report(path):
+        report(failure, path)
+        where = f" {path} has what was tried."
+    return CheckFailed(f"{failure.message}{where} Try next: {failure.try_next}")
 
 
 def _timed(cases: Cases) -> Case:

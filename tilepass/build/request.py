@@ -2,17 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
+from tilepass import stages
 from tilepass.build import destination
 from tilepass.build.drop_in import destination as drop_in
 from tilepass.chips import DEFAULT_CHIP, NO_CHIP, Chip, ChipSource, find_chip, tightest
-from tilepass.model.load import Model
-from tilepass.model.runtime import Feeds
-from tilepass.passes.plan import Choice, Plan
+from tilepass.passes.cutting.stretch import Calibrated, Stretch
+from tilepass.passes.plan import Choice
 from tilepass.runner.reading import read_package
 from tilepass.runner.sessions import check_place
 from tilepass.support.errors import BadInput
@@ -21,46 +22,7 @@ from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB, TUNE_SECONDS, check_seconds
 from tilepass.tuning.outcome import Precision
 
-MAX_SIZE = 65_536
-MAX_SIZES = 16
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    """Makes a plan from a bucket and from what it reads for the build's inputs, unpadded."""
-
-    plan_for: Callable[[Model, list[Feeds]], Plan]
-
-
-PlanSource = Plan | StrPath | Callable[[Model], Plan] | Calibrated
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """One NPU step. ``start`` and ``end`` are ``cut``'s --from and --to.
-
-    A size that has one of ``plans`` is replayed, not searched. A function there gets the bucket,
-    and a list is tried in its order.
-    A step with no borders brings the other pieces that pay round it, as does one ``with_others``.
-    No piece takes the nodes that make the values ``on_host``.
-    """
-
-    name: str = "npu"
-    start: Sequence[str] = ()
-    end: Sequence[str] = ()
-    sizes: Sequence[int] = ()
-    plans: Mapping[int, PlanSource | list[PlanSource]] = field(default_factory=dict)
-    with_others: bool = False
-    on_host: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(r"(?!before|after)[a-z][a-z0-9_]{0,39}", self.name):
-            raise BadInput(
-                f"A step cannot be named {self.name!r}. Use a few small letters, digits and _, "
-                "and do not begin with before or after."
-            )
-        if len(set(self.sizes)) > MAX_SIZES or not all(1 <= n <= MAX_SIZE for n in self.sizes):
-            raise BadInput(f"--sizes takes up to {MAX_SIZES} sizes, each from 1 to {MAX_SIZE:,}.")
+__all__ = ["Calibrated", "Extras", "Settings", "Stretch", "check_request"]
 
 
 @dataclass(frozen=True)
@@ -68,12 +30,14 @@ class Extras:
     """A recipe's own: ``data`` goes into package.json, and ``files`` into the folder data/.
 
     A drop-in holds both, and has files ``beside`` it, by what their names add to its own.
+    ``command`` has the words that ask for the recipe, as far as its flags.
     """
 
     name: str
     data: Mapping[str, Any] = field(default_factory=dict)
     files: Mapping[str, bytes | StrPath] = field(default_factory=dict)
     beside: Mapping[str, bytes] = field(default_factory=dict)
+    command: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in self.files:
@@ -95,6 +59,7 @@ class Settings:
     emulate: bool = True
     optimize_host: bool = True
     drop_in: bool = False
+    fresh: bool = False
 
     def __post_init__(self) -> None:
         check_seconds("--budget", self.budget)
@@ -115,6 +80,9 @@ class Settings:
             )
         if self.tile and self.like:
             raise BadInput("--tile and --like each choose the schedule. Give one of them.")
+
+    def caching(self) -> AbstractContextManager[None]:
+        return stages.fresh() if self.fresh else nullcontext()
 
     @property
     def insists_on_integers(self) -> bool:

@@ -44,8 +44,10 @@ def known_for(step: str, structure: Structure, settings: Settings, budget: float
     return sorted(near, key=lambda one: _distance(one.schedules[-1], structure))[:_MOST_TRIED]
 
 
-def remember(structure: Structure, settings: Settings, lesson: Lesson) -> None:
+def remember(settings: Settings, lesson: Lesson) -> None:
     """Earlier lessons stay in front, so that a rerun of any build gives what it gave."""
+    structure = lesson.schedules[-1].structure
+    assert structure is not None
     slot = _slot(structure, settings)
     with slot.locked():
         if lesson not in (lessons := slot.stored() or []):

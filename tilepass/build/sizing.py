@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf, log2
 from statistics import median_high
 
-from tilepass.build.request import MAX_SIZE
+from tilepass.passes.cutting.stretch import MAX_SIZE
 from tilepass.runner.package import Overlap
 from tilepass.support.errors import BadInput
 

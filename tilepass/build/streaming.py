@@ -3,18 +3,18 @@
 from onnx import ModelProto
 
 from tilepass.build.framing import HostNodes
-from tilepass.build.parts import NpuPart
-from tilepass.build.pieces import Piece
+from tilepass.build.steps import Step
 from tilepass.model.types import TensorType
+from tilepass.pipeline.piece import Piece
 from tilepass.runner.package import Stream
 
 
-def stream_of(last: NpuPart) -> Stream | None:
+def stream_of(last: Step) -> Stream | None:
     found = last.piece.streaming
     return Stream(last.name, found.axes) if found and last.sizing.overlap else None
 
 
-def stream_trim(last: NpuPart, original: Piece) -> ModelProto | None:
+def stream_trim(last: Step, original: Piece) -> ModelProto | None:
     """Drops the overlap from the host's results, if the host needed it: see ``Stream.trim``."""
     found = last.piece.streaming
     if not (found and found.host_looks_around):

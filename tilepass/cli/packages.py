@@ -71,6 +71,9 @@ Like = Annotated[
     Path | None,
     Option("--like", metavar="PACKAGE", help="Take that package's schedules, and search nothing."),
 ]
+Fresh = Annotated[
+    bool, Option("--fresh", help="Take nothing from the cache, and emulate every graph here.")
+]
 Verb = Callable[..., None]
 On = Annotated[Place, Option("--on", help="Where the NPU's graphs run. There is no fallback.")]
 
@@ -84,9 +87,10 @@ def build_arguments(
     no_emulator: NoEmulator = False,
     tile: Tile = None,
     like: Like = None,
+    fresh: Fresh = False,
 ) -> dict[str, Any]:
     """The flags that every build shares, as the keywords of ``build``."""
-    optional = {"tile": tile, "like": like}
+    optional = {"tile": tile, "like": like, "fresh": fresh or None}
     return {
         "chips": chip or (),
         "precision": precision and precision.value,
@@ -135,11 +139,15 @@ def with_build_flags(**defaults: Any) -> Callable[[Verb], Verb]:
 @with_build_flags()
 def build(
     model: options.Model,
-    inputs: Annotated[
-        Path, Option(metavar="FEEDS", help="Real inputs: an .npz file, or a folder of them.")
-    ],
     output: Destination,
     arguments: dict[str, Any],
+    inputs: Annotated[
+        Path | None,
+        Option(
+            metavar="FEEDS",
+            help="Real inputs: an .npz file, or a folder of them. Without, one is made up.",
+        ),
+    ] = None,
     start: Annotated[
         list[str] | None, Option("--from", metavar="VALUE", help="Where the NPU's piece begins.")
     ] = None,

@@ -86,6 +86,8 @@ def build(
     else:
         files |= licences.from_hub(source.repository, "README.md", source.revision)
     sentences = SENTENCES + (LONG_SENTENCES if max(sizes) > defaults.BUCKETS[-1] else ())
+    flags = [("--model", model), *(("--voice", voice) for voice in voices)]
+    command = ["kokoro", "build", *(str(word) for flag in flags if flag[1] for word in flag)]
     return build_package(
         local or assets.model_file(),
         sample_feeds([KokoroFrontEnd(voice) for voice in found], sentences),
@@ -93,7 +95,7 @@ def build(
         sizes=sizes,
         min_snr=min_snr,
         stretches=steps,
-        extras=Extras("kokoro", msgspec.to_builtins(data), files),
+        extras=Extras("kokoro", msgspec.to_builtins(data), files, command=command),
         optimize_host=False,  # One ulp in F0 can take the waveform to 25 dB.
         edit=_for_integers if in_integers else with_quick_source,
         **settings,

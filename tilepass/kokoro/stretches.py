@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tilepass.build.request import PlanSource, Settings, Stretch
+from tilepass.build.request import Settings
 from tilepass.kokoro import plans
 from tilepass.kokoro.fine import COARSE, FINE
 from tilepass.kokoro.pieces import PIECES
+from tilepass.passes.cutting.stretch import PlanSource, Stretch
 from tilepass.passes.plan import Plan
 
 # The generator as it is exported, on which the plans were tuned, renames its inputs and its output.

@@ -13,9 +13,10 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.runtime import Feeds
 from tilepass.model.save import check_output, save
-from tilepass.passes.cutting.ordering import Wish
+from tilepass.passes.cutting.stretch import Stretch
 from tilepass.pipeline.inspection import Finding
-from tilepass.pipeline.partition import Border, Part, partition
+from tilepass.pipeline.partition import partition
+from tilepass.pipeline.piece import Border, Piece
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath, check_folder, check_ours, write_failure
@@ -88,11 +89,11 @@ def cut(
         check_folder(output)
         _check_files(Path(output), _USUAL_PIECES, source, inputs)
     whole, parts = partition(
-        source, [Wish(_MAIN, start, end)], [example] if example else [], MIN_PACKAGE_SNR_DB
+        source, [Stretch(_MAIN, start, end)], [example] if example else [], MIN_PACKAGE_SNR_DB
     )
     if output is not None:
         _check_files(Path(output), parts, source, inputs)
-    pieces = {name: part.model for name, part in parts.items()}
+    pieces = {name: Model(part.proto, source.path) for name, part in parts.items()}
     feeds = [*whole.feeds(_CHECKED_LENGTHS), example or whole.feeds([_ROUND_LENGTH])[0]]
     snr = _check(whole.graph, pieces, feeds)
     placement = parts[_MAIN].placement
@@ -131,7 +132,7 @@ def _check(whole: Graph, pieces: dict[str, Model], feeds: list[Feeds]) -> list[f
     return snr
 
 
-def _report(name: str, part: Part) -> PieceReport:
+def _report(name: str, part: Piece) -> PieceReport:
     graph = part.model.proto.graph
     return PieceReport(
         name=name,

@@ -1,10 +1,9 @@
 """The stage that splits a model round its pieces for the NPU. ``cut`` and ``build`` both run it."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tilepass.checks.lengths import probed_lengths
 from tilepass.checks.points import find_points
@@ -15,18 +14,21 @@ from tilepass.model.observed import from_shapes_alone
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import TensorType
 from tilepass.passes.cutting.barriers import barriers, phases
-from tilepass.passes.cutting.ordering import Wish, choose_pieces
+from tilepass.passes.cutting.ordering import choose_pieces
 from tilepass.passes.cutting.original import original_of
 from tilepass.passes.cutting.own_tables import readers_of_tables, without_own_tables
 from tilepass.passes.cutting.pieces import pieces_of
 from tilepass.passes.cutting.reasons import Reasons
 from tilepass.passes.cutting.selection import Selector
-from tilepass.passes.cutting.streaming import Streaming, streaming_of, windowed
+from tilepass.passes.cutting.streaming import streaming_of, windowed
+from tilepass.passes.cutting.stretch import Stretch
 from tilepass.passes.exports.hoisting import Hoisting
 from tilepass.passes.exports.repeats import repeats, without_repeats
 from tilepass.passes.exports.reserved import set_aside
 from tilepass.pipeline.canonical import canonicalise, flattened, observed
-from tilepass.pipeline.inspection import Finding, findings
+from tilepass.pipeline.fragile import fragile
+from tilepass.pipeline.inspection import findings
+from tilepass.pipeline.piece import Border, Piece, Placement
 from tilepass.pipeline.sensitivity import Sensitivity
 from tilepass.pipeline.work import costs_at
 from tilepass.support.errors import BadInput
@@ -35,65 +37,31 @@ log = logging.getLogger(__name__)
 _MADE_UP_INPUTS = 3
 
 
-@dataclass(frozen=True)
-class Border:
-    """A value that enters or leaves a piece for the NPU, and why the piece begins or ends there."""
-
-    value: str
-    side: Literal["in", "out"]
-    type: str
-    why: str
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where a piece for the NPU lies in its model.
-
-    ``symbol`` is its time dimension, and ``overruled`` are nodes that the user put in it although
-    they cannot run there. If its result comes in windows, ``streaming`` says which of the model's
-    outputs can then come in parts. One that no wish asked for ``is_extra``.
-    """
-
-    borders: list[Border]
-    symbol: str | None
-    overruled: list[Finding]
-    streaming: Streaming | None
-    is_extra: bool
-
-
-@dataclass(frozen=True)
-class Part:
-    """One piece of a model, with its share of the FLOPs.
-
-    A piece for the NPU is canonical, and has a ``placement`` and the ``original`` nodes as they
-    were exported. A piece for the host says ``why`` its heaviest layer stays there, if it has one.
-    """
-
-    model: Model
-    work_share: float
-    placement: Placement | None = None
-    original: Model | None = None
-    why: str | None = None
-
-
 class Partitioned(NamedTuple):
-    """A ``whole`` model as ``parts`` by name, in running order."""
+    """A ``whole`` model as ``pieces`` by name, in running order."""
 
     whole: OpenModel
-    parts: dict[str, Part]
+    pieces: dict[str, Piece]
 
 
 def partition(
-    model: Model, wishes: Sequence[Wish], examples: Sequence[Feeds], min_snr: float | None = None
+    model: Model,
+    stretches: Sequence[Stretch],
+    examples: Sequence[Feeds],
+    min_snr: float | None = None,
+    on_host: Mapping[str, str] = {},
 ) -> Partitioned:
-    """Each of ``wishes`` becomes a piece for the NPU. They are in running order.
+    """Each of ``stretches`` becomes a piece for the NPU. They are in running order.
 
-    The first of ``examples`` shows the shapes. With ``min_snr``, a piece that nobody wished for
-    is taken only as far as the output keeps that on all of them.
+    The first of ``examples`` shows the shapes. With ``min_snr``, a piece that nobody asked for
+    is taken only as far as the output keeps that on all of them. The nodes that make the values
+    ``on_host`` stay there, each for its reason.
     """
     whole = any_length(set_aside(model), examples[0] if examples else None)
     graph = flattened(whole.graph.model)
-    borders = [name for wish in wishes for name in (*wish.start, *wish.end, *wish.on_host)]
+    borders = [
+        name for stretch in stretches for name in (*stretch.start, *stretch.end, *stretch.on_host)
+    ]
     _check_names(borders, graph)
     points = {point.values[0] for point in find_points(graph)}
     probes = whole.feeds(probed_lengths(whole.graph))
@@ -109,13 +77,15 @@ def partition(
     shared = {name for name in values if seen.shapes.get(name, ()) == source_seen.shapes.get(name)}
     log.info("Looking for the NPU's pieces")
     selector = Selector(seen.typed(canonical), seen, shared)
-    found = barriers(selector.graph, seen, points)
-    for name in (name for wish in wishes for name in wish.on_host):
-        found[selector.graph.producer[name]] = "the recipe keeps it in fp32"
+    found = fragile(selector.graph, seen, probes[0]) | barriers(selector.graph, seen, points)
+    asked = {
+        name: "the recipe keeps it in fp32" for stretch in stretches for name in stretch.on_host
+    }
+    found |= {selector.graph.producer[name]: why for name, why in {**asked, **on_host}.items()}
     sensitivity = Sensitivity(selector, examples or probes[:_MADE_UP_INPUTS], points, min_snr)
     tables = from_shapes_alone(source) - graph.producer.keys() - graph.weights
     while True:
-        chosen = choose_pieces(selector, found, wishes, sensitivity.unaffordable)
+        chosen = choose_pieces(selector, found, stretches, sensitivity.unaffordable)
         selections = {
             n: without_own_tables(one.selection, tables, selector) for n, one in chosen.items()
         }
@@ -135,17 +105,20 @@ def partition(
     shares, parts = reasons.shares(pieces), {}
     for name, piece in pieces.items():
         if name not in chosen:
-            parts[name] = Part(piece, shares[name], why=reasons.why_on_host(piece))
+            why = reasons.why_on_host(piece)
+            parts[name] = Piece(name, piece.proto, shares[name], why=why)
             continue
-        own, wish = selections[name], chosen[name].wish
+        own, stretch = selections[name], chosen[name].stretch
         placement = Placement(
-            borders=list(_borders(piece, name, wish or Wish(name), reasons)),
+            borders=list(_borders(piece, name, stretch or Stretch(name), reasons)),
             symbol=own.clock.symbol if own.clock else None,
             overruled=findings(pair for pair in own.barriers.items() if pair[0] in own.nodes),
             streaming=streaming if name == last else None,
-            is_extra=wish is None,
+            is_extra=stretch is None,
+            flops=sum(selector.costs.flops[node] for node in own.nodes),
         )
-        parts[name] = Part(piece, shares[name], placement, original_of(piece, reference, exported))
+        original = Piece(name, original_of(piece, reference, exported).proto)
+        parts[name] = Piece(name, piece.proto, shares[name], placement, original)
     return Partitioned(whole, parts)
 
 
@@ -159,12 +132,12 @@ def _check_names(names: Sequence[str], graph: Graph) -> None:
             raise BadInput(f"{graph.model.name} computes no value {name!r} to cut at. {hint}")
 
 
-def _borders(npu: Model, name: str, wish: Wish, reasons: Reasons) -> Iterator[Border]:
+def _borders(npu: Model, name: str, stretch: Stretch, reasons: Reasons) -> Iterator[Border]:
     for value in npu.proto.graph.input:
-        is_named = value.name in wish.start
+        is_named = value.name in stretch.start
         why = "--from names it" if is_named else reasons.why_not_earlier(value.name, name)
         yield Border(value.name, "in", str(TensorType.of(value)), why)
     for value in npu.proto.graph.output:
-        is_named = value.name in wish.end
+        is_named = value.name in stretch.end
         why = "--to names it" if is_named else reasons.why_not_later(value.name, name)
         yield Border(value.name, "out", str(TensorType.of(value)), why)

@@ -60,9 +60,8 @@ def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
         card = licences.from_hub(REPOSITORY, f"{found.hub_folder}/MODEL_CARD")
     else:
         card = licences.beside(found.model)
-    extras = Extras(
-        "piper", msgspec.to_builtins(data), card, {".json": read_bytes(found.config_file)}
-    )
+    beside, command = {".json": read_bytes(found.config_file)}, ("piper", "build", str(voice))
+    extras = Extras("piper", msgspec.to_builtins(data), card, beside, command)
     return build_package(model, feeds, output, extras=extras, **settings)
 
 

@@ -6,7 +6,7 @@ from shlex import quote
 from tilepass.model.padding import Padding
 from tilepass.pipeline.bucket import Bucketing
 from tilepass.pipeline.cut import Cutting, PieceReport
-from tilepass.pipeline.partition import Border
+from tilepass.pipeline.piece import Border
 from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels
 from tilepass.reports.regions import finding_blocks

@@ -1,1 +1,1 @@
-"""The range guard: a host model that tells whether the NPU's result for a window can be kept."""
+"""The range guard, which a build tests with hard inputs and fits to what gets through."""

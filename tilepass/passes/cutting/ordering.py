@@ -4,13 +4,14 @@ A piece splits what is left of the graph into what must run before it, and the r
 piece is looked for inside one such region, so the pieces always have an order.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
 from tilepass.model.graph import Node
 from tilepass.passes.cutting.partitions import Partition, ancestors
 from tilepass.passes.cutting.selection import IN_ANOTHER_PIECE, NothingFits, Selection, Selector
+from tilepass.passes.cutting.stretch import Stretch
 from tilepass.support.errors import BadInput
 
 # Each piece costs a compile, checks in the emulator, and a graph for the app to load.
@@ -23,55 +24,41 @@ ELSEWHERE = "it runs on the other side of another piece"
 Unaffordable = Callable[[Partition], Mapping[Node, str]]
 
 
-class Wish(NamedTuple):
-    """A piece that the user names, and the values at which it begins and ends, if any.
-
-    ``with_others``, it brings the other pieces that pay although it has borders.
-    No piece takes the nodes that make the values ``on_host``.
-    """
-
-    name: str
-    start: Collection[str] = ()
-    end: Collection[str] = ()
-    with_others: bool = False
-    on_host: Collection[str] = ()
-
-
 class Chosen(NamedTuple):
-    """A piece for the NPU. One that was found beside those wished for has no ``wish``."""
+    """A piece for the NPU. One that was found beside those asked for has no ``stretch``."""
 
     selection: Selection
-    wish: Wish | None
+    stretch: Stretch | None
 
 
 def choose_pieces(
     selector: Selector,
     barriers: Mapping[Node, str],
-    wishes: Sequence[Wish],
+    stretches: Sequence[Stretch],
     unaffordable: Unaffordable,
 ) -> dict[str, Chosen]:
-    """A wish with no borders gets the costliest piece, and brings the others that pay round it."""
+    """A stretch with no borders gets the costliest piece, and brings the others that pay."""
     region, pieces = set(selector.graph.nodes), list[Chosen]()
-    for wish in reversed(wishes):
+    for stretch in reversed(stretches):
         if not region:
-            raise BadInput(f"Nothing is left for step {wish.name!r}. Give steps in their order.")
-        selection = selector.select(_within(region, barriers, selector), wish.start, wish.end)
+            raise BadInput(f"Nothing is left for step {stretch.name!r}. Give steps in their order.")
+        selection = selector.select(_within(region, barriers, selector), stretch.start, stretch.end)
         barriers = _without(selection, barriers)
         before, after = _sides(region, selection, selector)
-        found = [Chosen(selection, wish)]
-        if wish.with_others or not (wish.start or wish.end):
-            least = _LEAST_SHARE_AT_THE_END if wish is wishes[-1] else _LEAST_SHARE
+        found = [Chosen(selection, stretch)]
+        if stretch.with_others or not (stretch.start or stretch.end):
+            least = _LEAST_SHARE_AT_THE_END if stretch is stretches[-1] else _LEAST_SHARE
             found += _extra(after, barriers, selector, least, unaffordable)
-            if wish is wishes[0]:
+            if stretch is stretches[0]:
                 found[:0] = _extra(before, barriers, selector, _LEAST_SHARE, unaffordable)
         region, pieces = before, found + pieces
-    extras = [one for one in pieces if not one.wish]
+    extras = [one for one in pieces if not one.stretch]
     extras.sort(key=lambda one: one.selection.work_share, reverse=True)
     left_out = [one.selection.nodes for one in extras[_MOST_EXTRA_PIECES:]]
-    taken = {wish.name for wish in wishes}
+    taken = {stretch.name for stretch in stretches}
     names = (name for number in count(1) if (name := f"npu_{number}") not in taken)
     return {
-        one.wish.name if one.wish else next(names): one
+        one.stretch.name if one.stretch else next(names): one
         for one in pieces
         if one.selection.nodes not in left_out
     }

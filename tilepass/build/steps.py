@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, lru_cache, partial
 
 from onnx import ModelProto
 
 from tilepass.build.drop_in import sizing as drop_in
+from tilepass.build.framing import padding_of
 from tilepass.build.pacing import window_ms
-from tilepass.build.pieces import Piece, Values
-from tilepass.build.request import Stretch
 from tilepass.build.sizing import ROOM, Sizing, choose_sizes
+from tilepass.build.trace import Trace, Values
 from tilepass.checks.execute import CannotRun, try_on_cpu
 from tilepass.chips import Chip
 from tilepass.model.dims import required_inputs
@@ -18,10 +18,12 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import Shape, known_size
-from tilepass.passes.analysis.timeline import trace
+from tilepass.passes.analysis.timeline import trace as follow_time
+from tilepass.passes.cutting.stretch import Stretch
 from tilepass.passes.lower import lower
 from tilepass.passes.plan import PLAIN
 from tilepass.pipeline.bucketing import BucketMaker
+from tilepass.pipeline.piece import Piece
 from tilepass.runner.lengths import Time
 from tilepass.stages import stage
 from tilepass.support.errors import BadInput
@@ -48,19 +50,18 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class NpuPart:
-    """A piece for the NPU, with its buckets.
+class Step:
+    """A piece for the NPU, with its sizes. ``bucket`` gives its static graph at one of them.
 
-    For each of the user's inputs, it reads ``samples``, of so many ``frames``.
+    For each of the user's inputs, it reads ``samples``.
     """
 
     piece: Piece
     stretch: Stretch
     timing: Timing
     samples: dict[str, Feeds]
-    frames: dict[str, int]
     sizing: Sizing
-    buckets: dict[int, Model]
+    bucket: Callable[[int], Model]
 
     @property
     def name(self) -> str:
@@ -70,34 +71,52 @@ class NpuPart:
     def lengths(self) -> dict[str, Time]:
         return self.timing.lengths
 
+    @property
+    def sizes(self) -> list[int]:
+        return self.sizing.sizes
+
+    @cached_property
+    def frames(self) -> dict[str, int]:
+        return {label: self.frames_of(sample) for label, sample in self.samples.items()}
+
+    def frames_of(self, feeds: Feeds) -> int:
+        return _frames(feeds, self.lengths)
+
+    def size_for(self, frames: int) -> int:
+        return next((size for size in self.sizes if size >= frames), self.sizes[-1])
+
+    def flops(self, size: int) -> int:
+        """Of one run of that graph."""
+        assert self.piece.placement is not None
+        return padding_of(self.bucket(size)).flops or self.piece.placement.flops or 1
+
+    def takes(self, values: Feeds) -> bool:
+        """Whether its graphs can run on ``values``, whole or in parts."""
+        feeds = self.piece.read(values)
+        return _misfit(self.piece, feeds) is None and self.frames_of(feeds) >= self.timing.shortest
+
 
 def prepare_all(
-    pieces: Sequence[Piece],
-    stretches: Sequence[Stretch],
-    values: Mapping[str, Values],
-    drop_in_room: float | None = None,
-    chip: Chip | None = None,
-) -> tuple[list[Piece], list[NpuPart]]:
-    """A part for each piece for the NPU. An extra piece that has no bucket goes to the host.
+    trace: Trace, stretches: Sequence[Stretch], drop_in_room: float | None, chip: Chip | None
+) -> tuple[Trace, list[Step]]:
+    """A step for each piece for the NPU. An extra piece that has no bucket goes to the host.
 
     A drop-in has one size for each, which takes ``drop_in_room`` times the longest input.
     Windows are timed for ``chip``.
     """
-    by_name, placed = {piece.name: piece for piece in pieces}, list(pieces)
-    make = partial(prepare, values=values, is_whole=drop_in_room is not None, chip=chip)
-    parts = {one.name: make(by_name[one.name], one, room=drop_in_room or ROOM) for one in stretches}
-    main = parts[stretches[-1].name]
-    for index, piece in enumerate(pieces):
+    by_name, room = {piece.name: piece for piece in trace.pieces}, drop_in_room or ROOM
+    is_whole = drop_in_room is not None
+    make = partial(prepare, values=trace.values, room=room, is_whole=is_whole, chip=chip)
+    steps = {one.name: make(by_name[one.name], one) for one in stretches}
+    for piece in (piece for piece in by_name.values() if piece.is_extra):
         try:
-            if piece.is_extra:
-                room = drop_in_room or ROOM
-                parts[piece.name] = make(piece, Stretch(piece.name), room=room, main=main)
+            steps[piece.name] = make(piece, Stretch(piece.name), main=steps[stretches[-1].name])
         except BadInput as error:
-            placed[index] = piece.on_host(f"It has no bucket. {error}")
-    return placed, [parts[name] for name in by_name if name in parts]
+            trace = trace.with_on_host(piece.name, f"It has no bucket. {error}")
+    return trace, [steps[name] for name in by_name if name in steps]
 
 
-def _room_beside(main: NpuPart, frames: Mapping[str, int]) -> float:
+def _room_beside(main: Step, frames: Mapping[str, int]) -> float:
     """How many times the longest of ``frames`` a step must take, to keep up with ``main``."""
     room = (main.sizing.longest or main.sizing.sizes[-1]) / max(main.frames.values())
     return room if frames == main.frames else _SPREAD_OF_RATES * room
@@ -109,9 +128,9 @@ def prepare(
     values: Mapping[str, Values],
     room: float = ROOM,
     is_whole: bool = False,
-    main: NpuPart | None = None,
+    main: Step | None = None,
     chip: Chip | None = None,
-) -> NpuPart:
+) -> Step:
     """With ``is_whole`` it is for a drop-in, and has one size. An extra piece follows ``main``."""
     samples: dict[str, Feeds] = {label: piece.read(known) for label, known in values.items()}
     symbol = piece.placement.symbol if piece.placement else None
@@ -128,6 +147,7 @@ def prepare(
     elif is_whole:
         room = min(room, max(_LONG_SENTENCE / max(seen), ROOM))
 
+    @lru_cache(maxsize=1)  # All sizes together would take gigabytes, and the cache has them.
     def bucket(size: int) -> Model:
         title = f"Making a bucket of {piece.name} for {size} frames"
         return Model(stage(title, _bucket, maker, size))
@@ -150,9 +170,10 @@ def prepare(
             sizing = Sizing([window], sized([window]).overlap, why, size)
         else:
             sizing = Sizing([size], None, why, size)
-
-    buckets = {size: bucket(size) for size in sizing.sizes}
-    return NpuPart(piece, stretch, timing, samples, frames, sizing, buckets)
+    for size in sizing.sizes:
+        bucket(size)
+    maker.cache_clear()
+    return Step(piece, stretch, timing, samples, sizing, bucket)
 
 
 def _bucket(maker: Callable[[], BucketMaker], size: int) -> ModelProto:
@@ -161,7 +182,7 @@ def _bucket(maker: Callable[[], BucketMaker], size: int) -> ModelProto:
 
 def _timing(piece: Piece, maker: Callable[[], BucketMaker]) -> Timing:
     graph = maker().graph
-    times = trace(graph, maker().symbol)
+    times = follow_time(graph, maker().symbol)
     ports = {*required_inputs(piece.proto), *graph.outputs}
     lengths = {name: time for name, time in times.items() if name in ports}
     least = max(1, *(time.length.inverse.at(1) for time in times.values()))
@@ -180,7 +201,7 @@ def _bytes_per_frame(shape: Shape, time: Time) -> float:
     return max(channels, _CHANNEL_BLOCK) * _BYTES_OF_16_BITS * float(time.length.rate)
 
 
-def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> NpuPart:
+def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> Step:
     """A piece with no time dimension counts as one frame."""
     if stretch.sizes:
         raise BadInput(
@@ -188,22 +209,28 @@ def _fixed(piece: Piece, stretch: Stretch, samples: dict[str, Feeds]) -> NpuPart
             "the model with a dynamic time axis."
         )
     sizing = Sizing([1], None, "Its shapes are fixed, so the whole input counts as one frame.")
-    buckets = {1: lower(Graph(piece.model), PLAIN).model}
-    frames = dict.fromkeys(samples, 1)
-    return NpuPart(piece, stretch, Timing({}, None, 1), samples, frames, sizing, buckets)
+    repaired = lower(Graph(piece.model), PLAIN).model
+    return Step(piece, stretch, Timing({}, None, 1), samples, sizing, lambda _: repaired)
 
 
 def _check_shapes(piece: Piece, samples: Mapping[str, Feeds]) -> None:
     for label, sample in samples.items():
-        for name, kind in required_inputs(piece.proto).items():
-            sizes = zip(kind.shape or (), sample[name].shape, strict=False)
-            if any(isinstance(dim, int) and dim != size for dim, size in sizes):
-                raise BadInput(
-                    f"With {label}, {name!r} has the shape {list(sample[name].shape)}, and the "
-                    f"NPU's piece takes {kind}. Give inputs that differ only in their length."
-                )
+        if name := _misfit(piece, sample):
+            raise BadInput(
+                f"With {label}, {name!r} has the shape {list(sample[name].shape)}, and the NPU's "
+                f"piece takes {required_inputs(piece.proto)[name]}. Give inputs that differ only "
+                "in their length."
+            )
+
+
+def _misfit(piece: Piece, feeds: Feeds) -> str | None:
+    for name, kind in required_inputs(piece.proto).items():
+        sizes = zip(kind.shape or (), feeds[name].shape, strict=False)
+        if any(isinstance(dim, int) and dim != size for dim, size in sizes):
+            return name
+    return None
 
 
 def _frames(sample: Feeds, lengths: Mapping[str, Time]) -> int:
     timed = ((lengths[name], array) for name, array in sample.items() if name in lengths)
-    return max(one.frames_in(array.shape) for one, array in timed)
+    return max((one.frames_in(array.shape) for one, array in timed), default=1)

@@ -1,0 +1,100 @@
+"""The model that a build cuts, and the inputs that it is built on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tilepass.build.assembly import ORIGINAL
+from tilepass.build.defaults import optional_inputs, options_of, without_defaults
+from tilepass.build.fixed_shapes import declaring, fitting, pinned, settled_axes, shapes_to_pin
+from tilepass.build.memories import with_fixed_memories
+from tilepass.checks.execute import gave_outputs, try_on_cpu
+from tilepass.checks.feeds import FeedSource, shapes_of
+from tilepass.checks.lengths import probed_lengths
+from tilepass.checks.samples import Samples
+from tilepass.checks.time_dimension import any_length
+from tilepass.model.dims import Shapes
+from tilepass.model.load import Model
+from tilepass.model.runtime import Feeds
+from tilepass.model.weights import self_contained
+from tilepass.pipeline.piece import Piece
+from tilepass.runner.package import Pinned
+from tilepass.stages import feeds_key
+from tilepass.support.errors import BadInput
+
+_MAX_WEIGHT_BYTES = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Imported:
+    """``edited`` is what gets cut, and is right within what is ``pinned``.
+
+    The checks compare with ``original``. ``feeds`` are by label, the smallest first.
+    """
+
+    original: Piece
+    edited: Piece
+    feeds: dict[str, Feeds]
+    defaults: Feeds
+    pinned: Pinned | None
+    notes: list[str]
+
+
+def imported(
+    source: Model,
+    sources: Sequence[FeedSource],
+    shapes: Shapes,
+    edit: Callable[[Model], Model] | None,
+    speaks: bool,
+) -> Imported:
+    """With no ``sources``, an input is made up. A model that ``speaks`` takes no batch."""
+    given = Samples.read(sources, source).by_source if sources else _made_up(source, shapes)
+    source, defaults = without_defaults(source, options_of(source, set().union(*given.values())))
+    # By content, so that nothing depends on the names of the files, or on their order.
+    order = sorted(given.items(), key=lambda pair: (_size(pair[1]), feeds_key(pair[1])))
+    feeds: Mapping[str, Feeds] = {label: {**defaults, **one} for label, one in order}
+    original = _in_one_piece(source)
+    edited = _in_one_piece(edit(source)) if edit else original
+    if fixed := shapes_to_pin(original.model, shapes, feeds):
+        edited = replace(edited, proto=pinned(edited.model, fixed).proto)
+        feeds = fitting(edited.model, feeds)
+    settled = settled_axes(edited.model, next(iter(feeds.values())))
+    feeds = {n: one for n, one in feeds.items() if all(a.holds(shapes_of(one)) for a in settled)}
+    if speaks and settled:  # A voice is not worth a second copy for batches.
+        original, settled = replace(original, proto=declaring(original.model, settled).proto), []
+    edited, limits = with_fixed_memories(edited, feeds)
+    notes = []
+    if weights := optional_inputs(source):
+        notes.append(
+            f"The export lists {len(weights)} weights as inputs, such as {weights[0]!r}. "
+            "They are fixed. To keep one as an input, give it in --inputs."
+        )
+    limits = [*limits, *settled]
+    limited = Pinned(fixed, ORIGINAL, limits) if fixed or limits else None
+    return Imported(original, edited, dict(feeds), defaults, limited, notes)
+
+
+def _size(feeds: Feeds) -> int:
+    return sum(array.size for array in feeds.values())
+
+
+def _made_up(source: Model, shapes: Shapes) -> dict[str, Feeds]:
+    """The longest of the usual lengths at which the model runs."""
+    timed = any_length(pinned(source, shapes) if shapes else source, None)
+    feeds = timed.feeds(sorted(probed_lengths(timed.graph), reverse=True))
+    runs = try_on_cpu(timed.graph.model, feeds, enough=1)
+    if not gave_outputs(runs[-1]):
+        raise BadInput(
+            f"{source.name} does not run on made-up inputs. Save real ones with np.savez, one "
+            "array under each input's name, and give that file with --inputs."
+        )
+    return {"a made-up input": feeds[len(runs) - 1]}
+
+
+def _in_one_piece(model: Model) -> Piece:
+    side_files = model.side_files()
+    if sum(file.stat().st_size for file in side_files) > _MAX_WEIGHT_BYTES:
+        raise BadInput(
+            f"{model.name} has more than {_MAX_WEIGHT_BYTES / 1e9:.0f} GB of weights, which is the "
+            "limit for a build. Take the vocoder out with tilepass cut, and build that."
+        )
+    return Piece(model.name, self_contained(model) if side_files else model.proto)

@@ -12,7 +12,7 @@ def test_a_pitch_is_held_in_a_step_whose_weights_lie_beside_it(tmp_path):
     net = layers.Layers(8, 64)
     model = net.model(y := net.op("Neg", pitch := net.conv("x", 8, 1, 3)))
     onnx.save(model, tmp_path / "step.onnx", save_as_external_data=True, size_threshold=0)
-    pins, held = Pins([Point((pitch,))]), np.ones((1, 1, 64), np.float32)
+    pins, held = Pins([Point("pitch", (pitch,))]), np.ones((1, 1, 64), np.float32)
     run = pins.executor(seeded(in_process))(ModelFile(path=tmp_path / "step.onnx", at_close=id))
     with pins.holding({pitch: held}) as own:
         assert np.array_equal(run(layers.noise(1)[0])[y], -held) and own[pitch].std() > 0.1

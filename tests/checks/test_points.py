@@ -6,7 +6,7 @@ from tilepass.checks.points import Point, describe, figures, find_points, holds
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
 
-DURATIONS, PITCH = Point(("v",), "Round"), Point(("v",))
+DURATIONS, PITCH = Point("durations", ("v",), "Round"), Point("pitch", ("v",))
 
 
 def points_in(body):
@@ -24,15 +24,18 @@ SINE = "c = CumSum(p, two) q = Mul(c, k) y = Sin(q)"
 @pytest.mark.parametrize(
     ("body", "found"),
     [
-        (f"e = Exp(a) r = Ceil(e) {LENGTH}", [Point(("e",), "Ceil")]),
-        (f"r = Cast<to = 7>(a) {LENGTH}", [Point(("a",), "Cast")]),
+        (f"e = Exp(a) r = Ceil(e) {LENGTH}", [Point("durations", ("e",), "Ceil")]),
+        (f"r = Cast<to = 7>(a) {LENGTH}", [Point("durations", ("a",), "Cast")]),
         (f"r = Round(x) {LENGTH}", []),  # The input is the same in every package.
         ("r = Round(a) y = Mul(r, k)", []),  # Samples, not durations.
         ("r = Round(a) s = Shape(r) y = Expand(k, s)", []),
-        (f"f = Exp(a) p = Div(f, k) {SINE}", [Point(("f", "p"))]),
-        (f"f = Add(a, k) p = Div(f, k) {SINE}", [Point(("f", "p"))]),  # A mean pitch is added.
-        (f"d = Div(a, k) w1 = Floor(d) p = Sub(d, w1) {SINE}", [Point(("a", "d"))]),
-        (f"d = Div(a, k) p = Mod<fmod = 1>(d, k) {SINE} z = Cos(q)", [Point(("a", "d"))]),
+        (f"f = Exp(a) p = Div(f, k) {SINE}", [Point("pitch", ("f", "p"))]),
+        (
+            f"f = Add(a, k) p = Div(f, k) {SINE}",
+            [Point("pitch", ("f", "p"))],
+        ),  # A mean pitch is added.
+        (f"d = Div(a, k) w1 = Floor(d) p = Sub(d, w1) {SINE}", [Point("pitch", ("a", "d"))]),
+        (f"d = Div(a, k) p = Mod<fmod = 1>(d, k) {SINE} z = Cos(q)", [Point("pitch", ("a", "d"))]),
         (f"p = Div(x, k) {SINE}", []),
         ("q = Mul(a, k) y = Sin(q)", []),  # A Snake.
         ("c = CumSum(a, two) q = Div(a, c) y = Sin(q)", []),  # A causal norm, then a Snake.

@@ -96,5 +96,5 @@ def _fusions_are_harmless(
 def _is_close(check: Check) -> bool:
     """A pitch must keep every bit, since the last one moves every later sample."""
     return check.snr_db >= MIN_SNR_DB and all(
-        one.snr_db >= (SNR_LIMIT_DB if one.kind == "pitch" else MIN_SNR_DB) for one in check.stages
+        one.snr_db >= (SNR_LIMIT_DB if one.kind == "pitch" else MIN_SNR_DB) for one in check.figures
     )

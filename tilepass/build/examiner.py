@@ -105,8 +105,7 @@ class Examiner:
             windows=len(windows),
             float_windows=result.float_windows,
             snr_db=round(judgement.snr_db, 2),
-            stages=stages,
-        )
+        ).with_figures(stages)
         failed = next((figure for figure in stages if not self._holds(figure)), None)
         if failed:
             fault = (

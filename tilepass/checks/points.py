@@ -1,11 +1,12 @@
-"""The points at which a model rounds durations or integrates a pitch, and the figures there.
+"""The points at which a model is judged by a measure of their own, and the figures there.
 
-A last bit before either moves every later sample, though nobody can hear it. So a package is
-compared with the original at each point, and goes on from the original's value.
+A last bit before a duration or a pitch moves every later sample, though nobody can hear it. So a
+package is compared with the original at such a point, and goes on from the original's value.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from onnx import TensorProto
@@ -47,34 +48,89 @@ _ON_A_PHASE = {"Add", "Sub", "Mod", "CumSum", "ScatterND"}
 
 @dataclass(frozen=True)
 class Point:
-    """A place where a model rounds durations with the op ``rounding``, or else sums a pitch.
+    """A place in a model, of one of ``KINDS``. ``op`` is what rounds or chooses there, if any.
 
-    ``values`` name what is rounded or summed. A pitch has several forms that differ by a factor
-    or in their layout, since a package may keep the first inside an NPU graph.
+    ``values`` name what is measured. A pitch has several forms that differ by a factor or in
+    their layout, since a package may keep the first inside an NPU graph.
     """
 
+    kind: str
     values: tuple[str, ...]
-    rounding: str | None = None
+    op: str = ""
+
+
+class Measured(NamedTuple):
+    """The fields of a ``StageFigure`` that depend on its kind."""
+
+    size: int
+    error: float
+    drift: float | None = None
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One row of ``KINDS``.
+
+    ``find`` gets the values that a layer's result moves, since only those can differ in a package.
+    ``measure`` gets a value from each run of the original and of the package. ``holds`` is the
+    limit. If it ``is_pinned``, a package goes on from the original's value there.
+    """
+
+    find: Callable[[Graph, set[str]], Iterable[Point]]
+    measure: Callable[[Point, Sequence[Array], Sequence[Array]], Measured]
+    holds: Callable[[StageFigure], bool]
+    describe: Callable[[StageFigure], str]
+    is_pinned: bool = True
 
 
 def find_points(graph: Graph) -> list[Point]:
-    """In the order of the graph. Only what a layer has computed can differ in a package."""
+    """In the order of the graph."""
     predicted = _predicted(graph)
-    sizes = (name for n in graph.nodes for name in n.inputs[_LENGTH_INPUTS.get(n.op, slice(0))])
-    decides_length = graph.upstream(sizes, _read_without_a_layer)
-    points = []
-    for node in graph.nodes:
-        if node.input(0) not in predicted:
-            continue
-        if _rounds(node) and node.output in decides_length:
-            points.append(Point((node.input(0),), node.op))
-        elif rule_of(node.op).values.periodic and (forms := _pitch_of(node, graph, predicted)):
-            points.append(Point(forms))
-    return list(dict.fromkeys(points))
+    points = dict.fromkeys(one for kind in KINDS.values() for one in kind.find(graph, predicted))
+    return sorted(points, key=lambda point: graph.producer[point.values[-1]].index)
+
+
+def pinned(points: Iterable[Point]) -> list[Point]:
+    return [point for point in points if KINDS[point.kind].is_pinned]
 
 
 def pinned_values(points: Iterable[Point]) -> list[str]:
-    return [name for point in points for name in point.values]
+    return [name for point in pinned(points) for name in point.values]
+
+
+def figures(
+    points: Sequence[Point], expected: Sequence[Outputs], actual: Sequence[Outputs]
+) -> list[StageFigure]:
+    """For each point that the package's runs ``actual`` show, its figure over all of them."""
+
+    def figure(point: Point, name: str) -> StageFigure:
+        wanted, made = ([run[name] for run in runs] for runs in (expected, actual))
+        count, error, drift = KINDS[point.kind].measure(point, wanted, made)
+        snr = round(snr_db(_joined(wanted), _joined(made)), 2)
+        return StageFigure(
+            kind=point.kind, value=name, count=count, error=error, drift=drift, snr_db=snr
+        )
+
+    found = []
+    for point in points:
+        each = [figure(point, n) for n in point.values if all(n in run for run in actual)]
+        found += sorted(each, key=lambda one: one.snr_db)[:1]
+    return found
+
+
+def holds(figure: StageFigure) -> bool:
+    """Whether nobody would notice the difference."""
+    return KINDS[figure.kind].holds(figure)
+
+
+def describe(figure: StageFigure) -> str:
+    """A stored figure may be of a kind that a later release added."""
+    kind = KINDS.get(figure.kind)
+    return kind.describe(figure) if kind else f"{figure.kind}: {figure.error:.3g}"
+
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    return np.concatenate([np.ravel(array) for array in arrays])
 
 
 def _predicted(graph: Graph) -> set[str]:
@@ -95,9 +151,39 @@ def _rounds(node: Node) -> bool:
     return node.op in _ROUNDINGS
 
 
+def _find_durations(graph: Graph, predicted: set[str]) -> Iterator[Point]:
+    sizes = (name for n in graph.nodes for name in n.inputs[_LENGTH_INPUTS.get(n.op, slice(0))])
+    decides_length = graph.upstream(sizes, _read_without_a_layer)
+    for node in graph.nodes:
+        if node.input(0) in predicted and _rounds(node) and node.output in decides_length:
+            yield Point("durations", (node.input(0),), node.op)
+
+
 def _read_without_a_layer(node: Node) -> Iterable[str]:
     rule = rule_of(node.op)
     return () if rule.is_layer or rule.reads_only_shape else node.reads
+
+
+def _measure_durations(point: Point, wanted: Sequence[Array], made: Sequence[Array]) -> Measured:
+    expected, actual, rounded = _joined(wanted), _joined(made), _ROUNDINGS[point.op]
+    differing = float(np.mean(rounded(expected) != rounded(actual)))
+    return Measured(expected.size, differing, float(np.fmin(np.abs(expected - actual), 1).mean()))
+
+
+def _durations_hold(figure: StageFigure) -> bool:
+    """Of a few durations, one that rounds the other way is more than 1%.
+
+    Their drift is the share to expect of many, so a small one passes whatever this input's luck.
+    """
+    most_drift = _MOST_DRIFT if figure.error <= MOST_DIFFERING else MOST_DIFFERING
+    return figure.snr_db >= _LEAST_SNR_DB and (figure.drift or 0) <= most_drift
+
+
+def _find_pitch(graph: Graph, predicted: set[str]) -> Iterator[Point]:
+    for node in graph.nodes:
+        is_sine = node.input(0) in predicted and rule_of(node.op).values.periodic
+        if is_sine and (forms := _pitch_of(node, graph, predicted)):
+            yield Point("pitch", forms)
 
 
 def _pitch_of(sine: Node, graph: Graph, predicted: set[str]) -> tuple[str, ...]:
@@ -128,57 +214,27 @@ def _is_linear(node: Node, sources: set[str]) -> bool:
     return node.op in (*_ON_A_PHASE, "Cast", "Resize") or rule_of(node.op).moves is not None
 
 
-def figures(
-    points: Sequence[Point], expected: Sequence[Outputs], actual: Sequence[Outputs]
-) -> list[StageFigure]:
-    """For each point that the package's runs ``actual`` show, its figure over all of them."""
-    found = []
-    for point in points:
-        forms = [name for name in point.values if all(name in run for run in actual)]
-        each = [_figure(point, n, _joined(n, expected), _joined(n, actual)) for n in forms]
-        found += sorted(each, key=lambda figure: figure.snr_db)[:1]
-    return found
-
-
-def _joined(name: str, runs: Sequence[Outputs]) -> Array:
-    return np.concatenate([np.ravel(run[name]) for run in runs])
-
-
-def _figure(point: Point, name: str, expected: Array, actual: Array) -> StageFigure:
-    snr = round(snr_db(expected, actual), 2)
-    if point.rounding:
-        rounded = _ROUNDINGS[point.rounding]
-        return StageFigure(
-            kind="durations",
-            value=name,
-            count=expected.size,
-            error=float(np.mean(rounded(expected) != rounded(actual))),
-            drift=float(np.fmin(np.abs(expected - actual), 1).mean()),
-            snr_db=snr,
-        )
+def _measure_pitch(point: Point, wanted: Sequence[Array], made: Sequence[Array]) -> Measured:
+    expected, actual = _joined(wanted), _joined(made)
     voiced = np.abs(expected) >= _VOICED_FROM * np.abs(expected).max()
     with np.errstate(all="ignore"):
         cents = 1200 * np.abs(np.log2(actual[voiced].astype(float) / expected[voiced]))
     # A NaN or a change of sign counts as an octave.
     cents = np.where(actual[voiced] == expected[voiced], 0, np.fmin(cents, 1200))
-    error = float(np.median(cents)) if cents.size else 0.0
-    return StageFigure(kind="pitch", value=name, count=cents.size, error=error, snr_db=snr)
+    return Measured(cents.size, float(np.median(cents)) if cents.size else 0.0)
 
 
-def holds(figure: StageFigure) -> bool:
-    """Whether nobody would hear the difference.
-
-    Of a few durations, one that rounds the other way is more than 1%. Their drift is the share
-    to expect of many, so a small one passes whatever the luck of this input.
-    """
-    if figure.snr_db < _LEAST_SNR_DB:
-        return False
-    if figure.drift is None:
-        return figure.error <= MOST_CENTS
-    return figure.drift <= (_MOST_DRIFT if figure.error <= MOST_DIFFERING else MOST_DIFFERING)
-
-
-def describe(figure: StageFigure) -> str:
-    if figure.kind == "pitch":
-        return f"the pitch is off by {figure.error:.2f} cents"
-    return f"{round(figure.error * figure.count)} of {figure.count} durations differ"
+KINDS = {
+    "durations": Kind(
+        _find_durations,
+        _measure_durations,
+        _durations_hold,
+        lambda one: f"{round(one.error * one.count)} of {one.count} durations differ",
+    ),
+    "pitch": Kind(
+        _find_pitch,
+        _measure_pitch,
+        lambda one: one.snr_db >= _LEAST_SNR_DB and one.error <= MOST_CENTS,
+        lambda one: f"the pitch is off by {one.error:.2f} cents",
+    ),
+}

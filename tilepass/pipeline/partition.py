@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from tilepass.checks.lengths import probed_lengths
-from tilepass.checks.points import find_points
+from tilepass.checks.points import find_points, pinned
 from tilepass.checks.time_dimension import OpenModel, any_length
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
@@ -63,7 +63,7 @@ def partition(
         name for stretch in stretches for name in (*stretch.start, *stretch.end, *stretch.on_host)
     ]
     _check_names(borders, graph)
-    points = {point.values[0] for point in find_points(graph)}
+    points = {point.values[0] for point in pinned(find_points(graph))}
     probes = whole.feeds(probed_lengths(whole.graph))
     canonical, exported, respelled = canonicalise(graph, probes, keep={*borders, *points})
     # The host may make the tables that a respelled layer needs, so it is cut from that graph.

@@ -171,7 +171,7 @@ def _check_blocks(build: Build) -> Iterator[Block]:
             check.input,
             ", ".join(f"{frames:,}" for frames in check.frames.values()),
             str(check.windows) + f" ({check.float_windows} in float)" * bool(check.float_windows),
-            [decibels(check.snr_db), *map(describe, check.stages)],
+            [decibels(check.snr_db), *map(describe, check.figures)],
         ]
         for check in sorted(build.checks, key=lambda check: check.on != "emulator")
     ]

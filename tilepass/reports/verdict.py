@@ -111,7 +111,7 @@ def _accuracy(build: Build) -> _Pairs:
     """In the emulator if it ran, and otherwise on the CPU."""
     emulated = [check for check in build.checks if check.on == "emulator"]
     checks = emulated or build.checks
-    figures = sorted((one for check in checks for one in check.stages), key=lambda one: one.error)
+    figures = sorted((one for check in checks for one in check.figures), key=lambda one: one.error)
     worst_of_kind = dict(sorted({figure.kind: figure for figure in figures}.items()))
     text = " at worst against the original"
     if worst_of_kind:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from tilepass.runner.lengths import Time
@@ -134,13 +134,13 @@ class Target:
 
 @dataclass(frozen=True, kw_only=True)
 class StageFigure:
-    """How a package differs from the original at ``value``, which is rounded or integrated.
+    """How a package differs from the original at ``value``, by the measure of its ``kind``.
 
     ``error`` is the share of ``count`` durations that differ, or the median error in cents of so
     many voiced pitches. ``drift`` is the mean distance of the durations before they are rounded.
     """
 
-    kind: Literal["durations", "pitch"]
+    kind: str
     value: str
     count: int
     error: float
@@ -150,7 +150,11 @@ class StageFigure:
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
-    """``scope`` is "model", or the NPU step that was checked alone. ``frames`` is by step."""
+    """``scope`` is "model", or the NPU step that was checked alone. ``frames`` is by step.
+
+    Earlier releases refuse any kind but durations and pitch in ``stages``, so ``measures`` has
+    the others.
+    """
 
     on: Literal["cpu", "emulator"]
     chip: str | None = None
@@ -161,6 +165,15 @@ class Check:
     float_windows: int = 0
     snr_db: float
     stages: list[StageFigure] = field(default_factory=list)
+    measures: list[StageFigure] = field(default_factory=list)
+
+    @property
+    def figures(self) -> list[StageFigure]:
+        return [*self.stages, *self.measures]
+
+    def with_figures(self, figures: Sequence[StageFigure]) -> "Check":
+        stages = [one for one in figures if one.kind in ("durations", "pitch")]
+        return replace(self, stages=stages, measures=[one for one in figures if one not in stages])
 
 
 @dataclass(frozen=True)

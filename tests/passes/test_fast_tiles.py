@@ -116,3 +116,10 @@ def test_the_commands_that_it_prints_run_as_printed(cli):
     assert status == 0 and "should pay" in out and shlex.split(out.splitlines()[-1])[1:] == estimate
     status, out, _ = cli(*estimate)
     assert status == 0 and "× faster" in out
+
+
+def test_a_chip_without_fp16_is_promised_nothing(tmp_path):
+    onnx.save(model(NORM, 4096), tmp_path / "a.onnx")
+    done = tilepass.rewrite(tmp_path / "a.onnx", output=tmp_path / "b.onnx", chip="qcs6490")
+    assert not done.summary.outlook.pays
+    assert [step.command for step in done.summary.outlook.next_steps] == ["tilepass build --help"]

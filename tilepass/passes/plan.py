@@ -180,8 +180,8 @@ class Plan(Edited):
                     fields.pop(name, None)
                 else:
                     fields["version"] = version
-        for name in ("tight", "gains", "narrow") if self.integers else ():
-            if not getattr(self.integers, name):
+        for name in ("tight", "gains", "narrow"):
+            if self.integers and not getattr(self.integers, name):
                 fields["integers"].pop(name, None)
         if self.integers and self.integers.forms == FIRST_FORMS:
             fields["integers"].pop("forms", None)

@@ -1,13 +1,14 @@
 """Whether the tiles of a rewrite will pay, and what to type next. No compiler is asked."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from shlex import join
+from shlex import quote
+from typing import NamedTuple
 
 from tilepass.chips import DEFAULT_CHIP, Chip
-from tilepass.model.dims import NOMINAL_SIZE, Shapes, required_inputs, resolve
+from tilepass.model.dims import NOMINAL_SIZE, Shapes, resolve, shape_options
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.passes.analysis.layout import is_bulk
@@ -39,6 +40,18 @@ class Outlook:
     pays: bool
     why: str
     next_steps: list[NextStep] = field(default_factory=list)
+
+
+class Done(NamedTuple):
+    """A rewrite from file to file, with its arguments and the shapes at which its check ``ran``."""
+
+    source: Model
+    result: Path
+    tile: int
+    shapes: Shapes
+    inputs: Path | None
+    chip: Chip
+    ran: Sequence[Shapes]
 
 
 def forecast(decisions: Mapping[Region, Decision], graph: Graph, sizes: Sizes) -> Outlook:
@@ -94,58 +107,32 @@ def _pays_if_pinned(analysis: Analysis, tile: int, shapes: Shapes, sizes: Sizes)
     return forecast(decisions, sized, sizes).pays
 
 
-def shapes_to_try(model: Model, shapes: Shapes, ran: Sequence[Shapes]) -> Shapes:
-    """For the open inputs. A model that ``ran`` at only one size may take no other."""
-    inputs = required_inputs(model.proto)
-    has_one_size = bool(ran) and all(run == ran[0] for run in ran)
-    tried = ran[0] if has_one_size else {}
-    resolved = resolve(model.proto, {**tried, **shapes}, (1, NOMINAL_SIZE))
-    return {name: resolved[name] for name, kind in inputs.items() if not kind.is_static}
+def next_steps(outlook: Outlook, done: Done, analysis: Analysis, sizes: Sizes) -> list[NextStep]:
+    """Whole commands. The last is the one to take."""
+    proto, model = done.source.proto, _word(done.source.path)
+    # A model that the check could run at only one size may take no other.
+    has_one_size = bool(done.ran) and all(run == done.ran[0] for run in done.ran)
+    shapes = {**done.ran[0], **done.shapes} if has_one_size else done.shapes
+    shapes = resolve(proto, shapes, (1, NOMINAL_SIZE))
+    shape = shape_options(proto, shapes)
+    chip = "" if done.chip == DEFAULT_CHIP else f" --chip {done.chip.name}"
+    steps = []
+    if done.chip.fp16 and outlook.why != _NO_TILES:
+        command = f"tilepass estimate {model} {_word(done.result)}{shape}{chip}"
+        steps.append(NextStep(command, "To compare the two in the simulator"))
+    if outlook.pays:
+        return steps
+    is_open = not all(analysis.graph.type(name).is_static for name in shapes)
+    if done.chip.fp16 and is_open and _pays_if_pinned(analysis, done.tile, shapes, sizes):
+        command = f"tilepass rewrite {model} --tile {done.tile}{shape} --pin{chip}"
+        steps.append(NextStep(command, "For tiles that should pay, at one size"))
+    if not (done.chip.fp16 or done.inputs):
+        return [NextStep("tilepass build --help", "A build in int16 needs real inputs")]
+    inputs = f" --inputs {_word(done.inputs)}" if done.inputs else ""
+    package = _word(done.result.with_name(f"{Path(done.source.name).stem}-package"))
+    command = f"tilepass build {model}{inputs} -o {package}{chip}"
+    return [*steps, NextStep(command, "For a fast, checked package instead")]
 
 
-@dataclass(frozen=True)
-class Commands:
-    """Whole commands about the file ``model``. ``shapes`` are for its open inputs."""
-
-    model: Path
-    shapes: Shapes
-    inputs: Path | None
-    chip: Chip
-
-    def after(
-        self, outlook: Outlook, result: Path, analysis: Analysis, tile: int, sizes: Sizes
-    ) -> Outlook:
-        """``outlook`` with its next steps. The last is the one to take."""
-        steps = [] if outlook.why == _NO_TILES else [self._estimate(result)]
-        if not outlook.pays:
-            is_open = not all(analysis.graph.type(name).is_static for name in self.shapes)
-            if is_open and _pays_if_pinned(analysis, tile, self.shapes, sizes):
-                steps.append(self._pin(tile))
-            steps.append(self._build())
-        return replace(outlook, next_steps=steps)
-
-    def _estimate(self, result: Path) -> NextStep:
-        words = [_word(self.model), _word(result), *self._shape_flags()]
-        return NextStep(self._line("estimate", words), "To compare the two in the simulator")
-
-    def _pin(self, tile: int) -> NextStep:
-        words = [_word(self.model), "--tile", str(tile), *self._shape_flags(), "--pin"]
-        return NextStep(self._line("rewrite", words), "For tiles that should pay, at one size")
-
-    def _build(self) -> NextStep:
-        inputs = ["--inputs", _word(self.inputs)] if self.inputs else []
-        package = self.model.with_name(f"{self.model.stem}-package")
-        words = [_word(self.model), *inputs, "-o", _word(package)]
-        return NextStep(self._line("build", words), "For a fast, checked package instead")
-
-    def _shape_flags(self) -> Iterator[str]:
-        for name, shape in self.shapes.items():
-            yield from ("--shape", f"{name}={','.join(map(str, shape))}")
-
-    def _line(self, verb: str, words: list[str]) -> str:
-        chip = [] if self.chip == DEFAULT_CHIP else ["--chip", self.chip.name]
-        return join(["tilepass", verb, *words, *chip])
-
-
-def _word(path: Path) -> str:
-    return f"./{path}" if str(path).startswith("-") else str(path)
+def _word(path: Path | None) -> str:
+    return quote(f"./{path}" if str(path).startswith("-") else str(path))

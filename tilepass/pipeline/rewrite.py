@@ -25,7 +25,7 @@ from tilepass.passes.plan import Plan, asked_by, inexact_in
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.pipeline.inspect import describe
 from tilepass.pipeline.inspection import VTCM_BYTES, Finding, RegionReport, findings
-from tilepass.pipeline.outlook import Commands, Outlook, forecast, shapes_to_try
+from tilepass.pipeline.outlook import Done, Outlook, forecast, next_steps
 from tilepass.pipeline.proof import Proven, prove
 from tilepass.pipeline.repairing import check_against
 from tilepass.pipeline.selection import fitted, name_pattern, select, with_lengths
@@ -163,11 +163,13 @@ def rewrite(
     outlook = None
     if asked.choice.tile and plan is None:
         outlook = forecast(decisions, lowered.graph, sizes)
+        if not chip.fp16:
+            outlook = Outlook(False, f"the {chip} has no fp16, and takes only integer graphs")
         if isinstance(model, str | Path) and output is not None:
-            tried = shapes_to_try(source, shapes, verification.runs if verification else [])
             feeds = Path(inputs) if isinstance(inputs, str | Path) else None
-            commands = Commands(Path(model), tried, feeds, chip)
-            outlook = commands.after(outlook, Path(output), analysis, asked.choice.tile, sizes)
+            ran = verification.runs if verification else []
+            files = Done(source, Path(output), asked.choice.tile, shapes, feeds, chip, ran)
+            outlook = replace(outlook, next_steps=next_steps(outlook, files, analysis, sizes))
     if changes and not verify:
         _warn_of_fp16(decisions, lowered.graph)
         is_ours = not isinstance(model, ModelProto | Model)  # So no copy of the weights is needed.

@@ -22,12 +22,13 @@ from tilepass.build.defaults import options_of
 from tilepass.build.drop_in.calls import NpuCalls
 from tilepass.build.drop_in.idle import window_counter
 from tilepass.build.drop_in.manifest import binary_of, open_drop_in
-from tilepass.build.request import Stretch
+from tilepass.build.request import Extras, Stretch
 from tilepass.build.running import open_runner, run
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.model.walk import all_graphs
 from tilepass.reports.loading import loading_blocks
+from tilepass.runner.reading import read_package
 from tilepass.runner.sessions import on_hexagon
 from tilepass.targets.htp.binaries import SPILL_BYTES, compile_binaries, provider_options
 
@@ -212,6 +213,14 @@ def test_any_batch_and_an_input_with_a_default_give_the_originals_result(name, b
     if path.is_file():
         weights = [t.raw_data for g in all_graphs(onnx.load(path)) for t in g.initializer]
         assert len(large := [one for one in weights if len(one) > 1024]) == len(set(large)) == 2
+
+
+def test_a_voice_declares_its_batch_and_holds_no_second_copy(tmp_path):
+    model = save_model(packages.NORMED.replace("[1,", "[batch,"), tmp_path / "m.onnx")
+    settings = {"extras": Extras("piper", {"sample_rate": 8000}, {}), "sizes": [96], **QUICK}
+    build(model, normed_feeds(40), tmp_path / "p", **settings)
+    package = read_package(tmp_path / "p")
+    assert package.pinned is None and package.inputs["mel"].shape == [1, 8, None]
 
 
 def test_weights_that_an_export_lists_as_inputs_are_no_options(drop_in):

@@ -113,7 +113,8 @@ def _recording(first: _Windows) -> Executor:
                 valid = {}
                 for number, tensor in enumerate(model.step.outputs.values()):
                     array = outputs[name := f"window_out{number}"]
-                    for time in tensor.length.axes if tensor.length else ():
+                    axes = tensor.length.axes if tensor.length else ()
+                    for time in axes:
                         array = array.take(np.arange(time.length.at(stop - start)), time.axis)
                     valid[name] = array
                 first[model.graph.shipped] = feeds, valid
@@ -141,7 +142,8 @@ def _of_drop_in(runner: DropInRunner, values: Feeds) -> Iterator[_Job]:
         seen = values if values.get(graph.value("fits")) else {}
         expected = {
             f"window_out{number}": _unpadded(seen[name], seen[graph.value(f"part{number}")])
-            for number, name in enumerate(graph.outputs if seen else ())
+            for number, name in enumerate(graph.outputs)
+            if seen
         }
         each_ms = graph.estimated_ms and graph.estimated_ms / graph.windows
         request = shipped_graphs.of_drop_in(runner, graph, seen)

@@ -135,7 +135,9 @@ def _measure(
     """The frames of a step's inputs, and whether its graph takes them, in every dimension."""
     counts = [scope.constant([1])]
     for name, tensor in step.inputs.items():
-        for one in tensor.length.axes if tensor.length else ():
+        if not tensor.length:
+            continue
+        for one in tensor.length.axes:
             samples = scope.op("Shape", values[name], start=one.axis, end=one.axis + 1)
             counts.append(scope.samples(samples, one.length.inverse))
     frames = scope.op("Max", *counts, stem=value_of(step.name, "frames"))

@@ -9,14 +9,18 @@ import onnx
 import pytest
 
 from tests.helpers import layers
-from tests.helpers.packages import snr_against
+from tests.helpers.packages import NORMED, normed_feeds, save_model, snr_against
 from tilepass import BadInput
-from tilepass.build import candidates, graphs, schedules
+from tilepass.build import candidates, graphs, record, schedules
 from tilepass.build.build import build
 from tilepass.build.request import Stretch
+from tilepass.chips import DEFAULT_CHIP
+from tilepass.model.load import load
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Plan
 from tilepass.runner import Runner
+from tilepass.runner.reading import read_package
+from tilepass.targets.measurement import Measurement
 
 INPUTS = layers.noise(5, 100)
 IN_INTEGERS = {"sizes": [128], "precision": "int16", "min_snr": 45}
@@ -169,3 +173,24 @@ def test_the_shipped_schedules_hold_no_calibration():
     assert len(plans) == 4 and all(plan.structure for plan in plans)
     calibrations = (plan.integers for plan in plans if plan.integers)
     assert not any(one.ranges or one.centres or one.gains for one in calibrations)
+
+
+def test_the_record_spares_all_but_the_smallest_graph_the_emulator(tmp_path, monkeypatch):
+    model, flags = save_model(NORMED, tmp_path / "m.onnx"), {"sizes": [64, 96], "search": False}
+
+    def emulated(**more):
+        checks = build(model, normed_feeds(40), tmp_path / "p", **flags, **more).checks
+        return [one for one in checks if one.chip and one.scope == "npu"]
+
+    (large,) = (one for one in emulated() if one.frames["npu"] > 64)
+    timed, entries = Measurement(name="recorded", source="estimate", ms=7.0), {}
+    for size in flags["sizes"]:
+        key = record.key_of(load(tmp_path / f"p/npu/npu.{size}.onnx"), DEFAULT_CHIP)
+        entries[key] = record.Recorded(*key, timed, [replace(large, snr_db=50.5)])
+    monkeypatch.setattr(record, "_entries", lambda: entries)
+    *here, taken = emulated()
+    assert taken.snr_db == 50.5 and taken.input.endswith("from the record")
+    assert here and all(one.frames["npu"] <= 64 and one.snr_db != 50.5 for one in here)
+    assert "--fresh" in " ".join(read_package(tmp_path / "p").not_checked)
+    for other in ({"fresh": True}, {"min_snr": 51}, {"chips": "sm8850"}):
+        assert not any("record" in one.input for one in emulated(**other))

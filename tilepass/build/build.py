@@ -23,6 +23,7 @@ from tilepass.build.loop import (
 )
 from tilepass.build.outcome import Build, GraphOutcome, StepOutcome, titled
 from tilepass.build.products import LINKING, AsDropIn, AsPackage, failed
+from tilepass.build.record import MARK
 from tilepass.build.request import Extras, Settings, Stretch, check_request
 from tilepass.build.steps import Step
 from tilepass.checks.sources import Inputs, sources_of
@@ -233,6 +234,12 @@ def _not_checked(settled: Settled, read: Imported, is_real: bool) -> Iterator[st
         )
     if settings.emulate and not cases.emulator:
         yield TOO_LONG_TO_EMULATE
+    for name, admitted in settled.admitted.items():
+        if count := sum(check.input.endswith(MARK) for check in admitted.checks):
+            yield (
+                f"The larger graphs of step {name} in this computer's emulator: {count} figures "
+                "are from the record that tilepass ships for the same bytes. --fresh runs them."
+            )
     if not is_real:
         yield "Any real input: the build made one up. Give --inputs to check on yours."
     if (whole := sum(case.is_given for case in cases.cpu)) < (inputs := len(read.feeds)):

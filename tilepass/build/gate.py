@@ -1,7 +1,7 @@
 """The gate of one step: its graphs must compile, pay, and be right given the original's values."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from tilepass.build.examiner import Examined
 from tilepass.build.graphs import SizedGraph, graphs_of
 from tilepass.build.guard.fitting import Hole
 from tilepass.build.pacing import why_it_loses
+from tilepass.build.record import recorded
 from tilepass.build.request import Settings
 from tilepass.build.steps import Step
 from tilepass.build.trace import Trace
@@ -62,6 +63,7 @@ class Gate:
         except OutsideFailure as error:
             graphs, _ = graphs_of(self.step, chosen, self.trace, Settings(chips=[]))
             return dropped(*self._refusal(graphs, error))
+        graphs, known = self._with_record(graphs)
         graphs = timed(graphs, self.settings.chips)
         if any(one.status == "failed" for graph in graphs for one in graph.estimates.values()):
             return dropped(*self._refusal(graphs, None))
@@ -72,17 +74,30 @@ class Gate:
         try:
             with children.workspace() as folder:
                 write_draft(folder, self.step, graphs, self.trace, self.settings)
-                findings, why = self._examined(folder, graphs, hardest)
+                findings, why = self._examined(folder, graphs, hardest, known)
         except OutsideFailure as error:
             return dropped(*self._refusal(graphs, error))
         if failed := first_fault(findings):
             kept = failed.check.snr_db if failed.check.chip else None
             return dropped(failed.fault or "", snr_db=kept, label=failed.label)
-        return (
-            dropped(why)
-            if why
-            else Admitted(origin, graphs, [one.check for one in findings], holes)
-        )
+        checks = [*(one.check for one in findings), *(c for own in known.values() for c in own)]
+        return dropped(why) if why else Admitted(origin, graphs, checks, holes)
+
+    def _with_record(
+        self, graphs: Sequence[SizedGraph]
+    ) -> tuple[list[SizedGraph], dict[int, list[Check]]]:
+        """The graphs with their recorded times, and the checks of those that need no emulation.
+
+        The smallest is always emulated here, on the user's own inputs.
+        """
+        settings, found, known = self.settings, [], {}
+        for graph in graphs:
+            needed = settings.min_snr + graph.candidate.margin_db
+            by_chip = {} if settings.fresh else recorded(graph.model, settings.chips, needed)
+            found.append(replace(graph, estimates={n: one.estimate for n, one in by_chip.items()}))
+            if by_chip and settings.emulate and graph is not graphs[0]:
+                known[graph.size] = [check for one in by_chip.values() for check in one.checks]
+        return found, known
 
     def _objections(self, graphs: Sequence[SizedGraph], holes: Sequence[Hole]) -> Iterator[str]:
         """What speaks against graphs before they have run. Each is timed with its taps."""
@@ -110,7 +125,7 @@ class Gate:
                 yield f"On {hole.kind} it keeps {hole.snr_db:.0f} dB, and no guard can tell."
 
     def _examined(
-        self, folder: Path, graphs: Sequence[SizedGraph], hardest: str | None
+        self, folder: Path, graphs: Sequence[SizedGraph], hardest: str | None, known: Container[int]
     ) -> tuple[list[Examined], str | None]:
         """The findings up to the first fault, and what else they show to be wrong."""
         step, settings = self.step, self.settings
@@ -121,7 +136,8 @@ class Gate:
             return examined(folder, groups, self.reference, chip, settings.min_snr)
 
         findings = run(cases.cpu, None)
-        emulated = list(cases.emulator)
+        sizes = [size for size in step.sizes if size not in known]
+        emulated = [case for case in cases.emulator if step.size_for(case.frames or 1) in sizes]
         if graphs[0].is_integer and step.flops(step.sizes[0]) <= _LOUDER_UP_TO_FLOPS:
             emulated.append(louder(step, self.held_out))
         for chip in (chip.name for chip in settings.chips if settings.emulate):
@@ -129,16 +145,20 @@ class Gate:
                 break
             own = run(emulated, chip)
             # A graph whose only window was a short one that fell back gets a full one.
-            unproven = set(_unproven(step, own)) - {case.frames for case in emulated}
+            unproven = set(_unproven(sizes, own)) - {case.frames for case in emulated}
             if not first_fault(own):
                 own += run([case for case in cases.cpu if case.frames in unproven], chip)
             findings += own
-            if not first_fault(own) and (why := next(self._doubts(own, graphs, chip), None)):
+            if not first_fault(own) and (why := next(self._doubts(own, graphs, sizes, chip), None)):
                 return findings, why
         return findings, None
 
     def _doubts(
-        self, findings: Sequence[Examined], graphs: Sequence[SizedGraph], chip: str
+        self,
+        findings: Sequence[Examined],
+        graphs: Sequence[SizedGraph],
+        sizes: Sequence[int],
+        chip: str,
     ) -> Iterator[str]:
         """A window that ran in float passes whatever the NPU's graph does, so it proves nothing."""
         name, ordinary = self.step.name, [one for one in findings if not one.leaves_range]
@@ -149,7 +169,7 @@ class Gate:
                 f"On ordinary inputs, {share:.0%} of the frames of step {name!r} leave the range "
                 f"that its graphs hold in the emulator for {chip}, and would run on the CPU."
             )
-        for size in _unproven(self.step, findings):
+        for size in _unproven(sizes, findings):
             yield (
                 f"The graph of step {name!r} for {size} frames gave no result in the emulator for "
                 f"{chip} that could be checked: it was constant, or out of range."
@@ -181,8 +201,8 @@ class Gate:
         return str(error), ()
 
 
-def _unproven(step: Step, findings: Sequence[Examined]) -> list[int]:
+def _unproven(sizes: Sequence[int], findings: Sequence[Examined]) -> list[int]:
     """The sizes that gave no window themselves."""
     ordinary = (one for one in findings if not one.leaves_range)
     proven = {call.size for one in ordinary for call in one.windows if call.on_npu}
-    return [size for size in step.sizes if size not in proven]
+    return [size for size in sizes if size not in proven]

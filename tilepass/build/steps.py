@@ -136,7 +136,8 @@ def prepare(
     symbol = piece.placement.symbol if piece.placement else None
     if symbol is None:
         return _fixed(piece, stretch, samples)
-    maker = cache(partial(BucketMaker, piece.model, symbol, None, next(iter(samples.values()))))
+    example = next(iter(samples.values()))
+    maker = cache(partial(BucketMaker, piece.model, symbol, None, example, is_canonical=True))
     timing = stage(f"Following time through {piece.name}", _timing, piece, maker)
     _check_shapes(piece, samples)
     frames = {label: _frames(sample, timing.lengths) for label, sample in samples.items()}

@@ -35,13 +35,16 @@ class BucketMaker:
         dim: str | None = None,
         shapes: Shapes | None = None,
         example: Feeds | None = None,
+        is_canonical: bool = False,
     ) -> None:
         if Padding.of(model):
             raise BadInput(f"{model.name} is a bucket already. Start from the dynamic model.")
         timed, self.symbol, self.notes = with_time(model, dim, shapes or {}, example)
         self.original, self._example = Graph(timed), example
-        probes = [self.feeds(length) for length in probed_lengths(self.original)]
-        canonical = canonicalise(flattened(timed), probes).graph
+        canonical = self.original
+        if not is_canonical:  # A piece of a partition is.
+            probes = [self.feeds(length) for length in probed_lengths(self.original)]
+            canonical = canonicalise(flattened(timed), probes).graph
         self._tables = PositionTables(canonical, self.symbol, self.feeds)
         self.graph = self._tables.graph
         receptive_field = reach_of(self.graph, self.symbol)

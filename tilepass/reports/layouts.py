@@ -16,6 +16,7 @@ FORMATS = {
     "tilepass.build": "reports.packages:build_blocks",
     "tilepass.cut": "reports.preparing:cut_blocks",
     "tilepass.drop-in": "reports.packages:drop_in_blocks",
+    "tilepass.record": "build.record:Record",
     "tilepass.failed-build": "build.failure:FailedBuild",
     "tilepass.dry-run": "reports.rewriting:dry_run_blocks",
     "tilepass.emulation": "reports.summaries:emulation_blocks",

@@ -8,8 +8,8 @@ import tilepass
 from tests.helpers import cases, oracle
 from tilepass.targets.htp.emulator import run_emulated_each
 from tilepass.targets.measurement import Measurement
-from tilepass.tuning.arbiter import Rejected, against_integers, first_to_pass, rank_floats
 from tilepass.tuning.job import Proposal
+from tilepass.tuning.propose import against_integers, rank_floats
 
 
 @pytest.fixture(scope="module")
@@ -91,22 +91,6 @@ def estimate(name, ms, traffic=1e8, unpriced=0):
 def test_integers_come_first_only_for_a_gain_that_is_worth_their_noise(ms, unpriced, objection):
     said = against_integers(estimate("int16", ms, unpriced=unpriced), estimate("fp16", 10), 1.5)
     assert objection in said if objection else said is None
-
-
-def test_only_the_piece_to_blame_falls_back_and_a_ranking_is_read_no_further_than_needed():
-    def good():
-        yield "best"
-        pytest.fail("The rest may be a search.")
-
-    def gate(chosen):
-        if chosen["b"] != "plain":
-            raise Rejected(f"{chosen['b']} is noisy.", ["b"])
-        return chosen
-
-    passed = first_to_pass({"a": good(), "b": ["fast", "plain"]}, gate)
-    assert passed == ({"a": "best", "b": "plain"}, ["fast is noisy."])
-    with pytest.raises(Rejected, match=r"fast is noisy\. slow is noisy"):
-        first_to_pass({"a": good(), "b": ["fast", "slow"]}, gate)
 
 
 def test_what_does_not_count_as_better():

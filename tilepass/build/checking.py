@@ -1,6 +1,6 @@
 """Runs the cases of a step or of a whole package, and says what the first that fails shows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -74,12 +74,20 @@ def checked(
         ]
         package = replace(package, steps=steps)
         write_manifest(folder, package)
-    findings = examined(folder, [cases.cpu], reference, None, settings.min_snr)
-    for chip in package.chips:
-        if settings.emulate and not first_fault(findings):
-            findings += examined(folder, [cases.emulator], reference, chip, settings.min_snr)
+    findings = from_end_to_end(folder, package.chips, cases, reference, settings)
     checks = [*(one.check for one in findings), *package.checks]
     return replace(package, checks=checks), first_fault(findings)
+
+
+def from_end_to_end(
+    path: Path, chips: Iterable[str], cases: Cases, reference: Reference, settings: Settings
+) -> list[Examined]:
+    """The check of a whole package or drop-in: on the CPU, and then in each chip's emulator."""
+    findings = examined(path, [cases.cpu], reference, None, settings.min_snr)
+    for chip in chips:
+        if settings.emulate and not first_fault(findings):
+            findings += examined(path, [cases.emulator], reference, chip, settings.min_snr)
+    return findings
 
 
 def _fusions_are_harmless(

@@ -1,18 +1,21 @@
 """The plans for one static model, in both precisions, as one ranked list."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from tilepass.checks.execute import CannotRun
 from tilepass.passes.plan import Plan
 from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure
-from tilepass.tuning.arbiter import LEAST_GAIN_OF_INTEGERS, against_integers, rank_floats
-from tilepass.tuning.cost import figures
+from tilepass.targets.measurement import Measurement
+from tilepass.tuning.cost import MIN_GAIN, cost, figures, is_trusted
 from tilepass.tuning.floats import FloatSearch, search_floats
 from tilepass.tuning.integers.search import IntegerSearch
 from tilepass.tuning.job import Job, Proposal
 
 _FP16_SHARE = 0.25
+# Integers add noise and can clip. Unless they are asked for, they must save a third of the time.
+LEAST_GAIN_OF_INTEGERS = 1.5
 
 
 @dataclass(frozen=True)
@@ -111,3 +114,28 @@ def _why_in_fp16(chosen: Proposal, found: FloatSearch) -> str:
     if plain.ms is None:
         return f"{verdict}. Its gain rests on the slices, since for the input {plain.reason}."
     return f"{verdict}, against {plain.ms:,.2f} ms with only its repairs."
+
+
+def rank_floats(plain: Proposal, others: Iterable[Proposal]) -> list[Proposal]:
+    """Those that beat the ``plain`` graph, the best first, and then that graph if it compiles."""
+    before = plain.estimate
+    winners = [
+        one
+        for one in others
+        if one.estimate.ms is not None
+        and is_trusted(one.estimate, before)
+        and (before.ms is None or one.estimate.ms < before.ms * (1 - MIN_GAIN))
+        and cost(one.estimate) < cost(before)
+    ]
+    winners.sort(key=lambda one: cost(one.estimate))
+    return winners if before.status == "failed" else [*winners, plain]
+
+
+def against_integers(integers: Measurement, floats: Measurement, least_gain: float) -> str | None:
+    """Why ``integers`` rank behind the best plan in fp16, or None if they come first."""
+    if not is_trusted(integers, floats):
+        return f"the simulator cannot price {integers.unpriced_ops} of their ops"
+    if integers.ms is None or floats.ms is None or integers.ms * least_gain < floats.ms:
+        return None
+    times = f"they take {integers.ms:,.2f} ms against {floats.ms:,.2f} in fp16"
+    return times if integers.ms >= floats.ms else f"{times}, which is not worth their noise"

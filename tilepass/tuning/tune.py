@@ -1,5 +1,6 @@
 """``tilepass tune``."""
 
+import logging
 import time
 from dataclasses import dataclass, replace
 from functools import partial
@@ -38,13 +39,13 @@ from tilepass.support.progress import begin
 from tilepass.targets.htp.emulator import run_emulated_each
 from tilepass.targets.htp.precision import check_precision, is_quantised
 from tilepass.targets.hub.device import check_target
-from tilepass.tuning.arbiter import Rejected, first_to_pass
 from tilepass.tuning.job import Job, Proposal
 from tilepass.tuning.on_device import choose_on_device
 from tilepass.tuning.outcome import Precision, Tuning
 from tilepass.tuning.propose import propose
 from tilepass.tuning.summary import summarise
 
+log = logging.getLogger(__name__)
 _INTEGER_SNR_DB = 40.0  # The search spends whatever accuracy it is allowed to.
 _UPLOADED = 3
 
@@ -105,9 +106,9 @@ def tune(
     if not isfinite(min_snr):
         raise BadInput(f"--min-snr must be a number of decibels, not {min_snr}.")
     sources = [] if inputs is None else sources_of(inputs)
-    for path in (output, plan_path(output)) if output is not None else ():
-        check_output(path, source, [one for one in sources if isinstance(one, str | Path)])
     if output is not None:
+        for path in (output, plan_path(output)):
+            check_output(path, source, [one for one in sources if isinstance(one, str | Path)])
         check_ours(plan_path(output), Plan.is_in)
     # A bucket's inputs may come unpadded, and integers fit theirs to the shapes that are given.
     fitted = bool(sources) and (Padding.of(source) is not None or in_integers)
@@ -140,13 +141,18 @@ def tune(
         fastest, profile = choose_on_device(entrants, device, fresh, chip, qairt_version)
         ranked = [fastest, *(one for one in ranked if one is not fastest)]
     begin("Checking the best plan")
-    try:
-        (chosen, checked), refusals = first_to_pass({"model": ranked}, partial(_gate, job, emulate))
-    except Rejected as error:
+    refusals: list[str] = []
+    for chosen in ranked:
+        checked = _checked(job, chosen, emulate)
+        if checked.passed:
+            break
+        refusals.append(f"{chosen.name} keeps {checked.snr_db:.1f} dB in the emulator.")
+        log.info("%s", refusals[-1])
+    else:
         raise CheckFailed(
-            f"No plan keeps --min-snr {min_snr:g}, so nothing was written. {error} "
+            f"No plan keeps --min-snr {min_snr:g}, so nothing was written. {' '.join(refusals)} "
             "tilepass emulate shows where the loss starts."
-        ) from error
+        )
     summary = summarise(job, found, chosen)
     summary = replace(
         summary,
@@ -169,25 +175,25 @@ def tune(
 
 
 class _Checked(NamedTuple):
-    """What the gate found of a proposal. If ``snr_db`` is None, ``notes`` say why."""
+    """What the checks found of a proposal. If ``snr_db`` is None, ``notes`` say why."""
 
     verification: Verification | None
     snr_db: float | None
     notes: list[str]
+    passed: bool = True
 
 
-def _gate(job: Job, emulate: bool, chosen: dict[str, Proposal]) -> tuple[Proposal, _Checked]:
+def _checked(job: Job, proposal: Proposal, emulate: bool) -> _Checked:
     """Against the model as it was given: on the CPU, and in the emulator whatever time is left."""
-    (proposal,) = chosen.values()
     given, lowered, verification = Graph(job.model), proposal.lowered, proposal.verification
     if proposal.snr_db is not None:  # The search has emulated it, on inputs that it held out.
-        return proposal, _Checked(None, proposal.snr_db, [])
+        return _Checked(None, proposal.snr_db, [])
     if lowered.repaired or lowered.folded or lowered.graph.opset != given.opset:
         verification = check_against(given, proposal.model, {}, job.feeds)
 
-    def unchecked(why: object) -> tuple[Proposal, _Checked]:
+    def unchecked(why: object) -> _Checked:
         note = f"V{job.chip.arch}'s result is unchecked: {why}. Run tilepass emulate on the model."
-        return proposal, _Checked(verification, None, [note])
+        return _Checked(verification, None, [note])
 
     if not emulate:
         return unchecked("the emulator was switched off")
@@ -197,9 +203,7 @@ def _gate(job: Job, emulate: bool, chosen: dict[str, Proposal]) -> tuple[Proposa
         judgement = judge(on_cpu(job.model), emulator, [feeds], Gate(job.min_snr, given.weights))
     except CannotRun as error:  # The search checks what it changes, so this is the input itself.
         return unchecked(error)
-    if not judgement.passed:
-        raise Rejected(f"{proposal.name} keeps {judgement.snr_db:.1f} dB in the emulator.")
-    return proposal, _Checked(verification, judgement.snr_db, [])
+    return _Checked(verification, judgement.snr_db, [], judgement.passed)
 
 
 def _wants_integers(

@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>tilepass</groupId>
   <artifactId>tilepass</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Runs a tilepass package or drop-in, on a desktop JVM or on Android.</description>
 
   <properties>

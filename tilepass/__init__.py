@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # onnxruntime starts its telemetry uploader as it loads, before any call could turn it off.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BadInput",
     "CheckFailed",

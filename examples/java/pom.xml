@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>tilepass</groupId>
   <artifactId>speak</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Speaks a text on a desktop JVM, through eSpeak NG and a Piper voice's package.</description>
 
   <properties>
@@ -12,7 +12,7 @@
   </properties>
 
   <dependencies>
-    <dependency><groupId>tilepass</groupId><artifactId>tilepass</artifactId><version>0.1.0</version></dependency>
+    <dependency><groupId>tilepass</groupId><artifactId>tilepass</artifactId><version>0.2.0</version></dependency>
     <dependency><groupId>com.microsoft.onnxruntime</groupId><artifactId>onnxruntime</artifactId><version>1.29.0</version></dependency>
     <dependency><groupId>net.java.dev.jna</groupId><artifactId>jna</artifactId><version>5.17.0</version></dependency>
   </dependencies>

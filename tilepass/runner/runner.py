@@ -17,8 +17,8 @@ from tilepass.runner.executors import Executor, ModelFile, Place, Run, in_proces
 from tilepass.runner.package import SPARE_OUTPUT, HostStep, NpuStep, Package, StaticGraph, Tensor
 from tilepass.runner.reading import check_files, read_package
 from tilepass.runner.results import Array, Call, Feeds, Result
-from tilepass.runner.unguarded import input_guard
 from tilepass.runner.windows import Window, count_frames, fits, windows
+from tilepass.stored.unguarded import inputs_in_range
 from tilepass.support.errors import BadInput
 
 _OPENING = threading.Lock()
@@ -241,7 +241,10 @@ class Runner:
         if graph.guard:
             return self._host(graph.guard)
         if (key := f"{graph.shipped} guard") not in self._opened:
-            self._opened[key] = input_guard(self.folder, step, graph)
+            holds = inputs_in_range(self.folder, step, graph)
+            self._opened[key] = lambda feeds: {
+                SPARE_OUTPUT: np.array(0 if holds(feeds) else -np.inf)
+            }
         return self._opened[key]
 
     def _float(self, name: str) -> Run:
@@ -315,6 +318,7 @@ def _timed(run: Run, values: Feeds) -> tuple[dict[str, Array], float]:
 def _joined(parts: Sequence[Result], axes: Mapping[str, int], rest: Result) -> Result:
     """``rest`` gives the outputs that ``axes`` does not name."""
     outputs = dict(rest.outputs)
-    for name, axis in axes.items() if len(parts) > 1 else ():
-        outputs[name] = np.concatenate([part.outputs[name] for part in parts], axis)
+    if len(parts) > 1:
+        for name, axis in axes.items():
+            outputs[name] = np.concatenate([part.outputs[name] for part in parts], axis)
     return Result(outputs, [call for part in parts for call in part.calls])

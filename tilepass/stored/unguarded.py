@@ -2,19 +2,21 @@
 
 import json
 import logging
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from tilepass.runner.executors import Run
-from tilepass.runner.package import SPARE_OUTPUT, NpuStep, StaticGraph
-from tilepass.runner.results import Array, Feeds
+if TYPE_CHECKING:
+    from tilepass.runner.package import NpuStep, StaticGraph
+    from tilepass.runner.results import Feeds
 
 log = logging.getLogger(__name__)
 _FP16_RANGE = (-65504.0, 65504.0)
 
 
-def input_guard(folder: Path, step: NpuStep, graph: StaticGraph) -> Run:
+def inputs_in_range(
+    folder: Path, step: "NpuStep", graph: "StaticGraph"
+) -> Callable[["Feeds"], bool]:
     """Stands in for the guard of ``graph``. An integer graph's ranges are in its plan."""
     plan = (folder / graph.float_model).with_suffix(".plan.json")
     ranges = {}
@@ -31,11 +33,7 @@ def input_guard(folder: Path, step: NpuStep, graph: StaticGraph) -> Run:
         if tensor.dtype.startswith("float")
     }
 
-    def guard(values: Feeds) -> dict[str, Array]:
-        holds = all(
-            low <= values[name].min() and values[name].max() <= high
-            for name, (low, high) in allowed.items()
-        )
-        return {SPARE_OUTPUT: np.array(0 if holds else -np.inf)}
-
-    return guard
+    return lambda values: all(
+        low <= values[name].min() and values[name].max() <= high
+        for name, (low, high) in allowed.items()
+    )

@@ -72,9 +72,10 @@ def assemble(folder: Path, contents: Contents) -> Package:
     last, defaults = contents.steps[-1], None
     if (stream := stream_of(last)) and (trim := stream_trim(last, contents.original)):
         stream = replace(stream, trim=_write(folder, "host/stream.last.onnx", trim))
-    for name, source in (extras.files if extras else {}).items():
-        data = source if isinstance(source, bytes) else read_bytes(source)
-        write_bytes(folder / "data" / name, data)
+    if extras:
+        for name, source in extras.files.items():
+            data = source if isinstance(source, bytes) else read_bytes(source)
+            write_bytes(folder / "data" / name, data)
     if contents.defaults:
         defaults = _write(folder, "host/input.defaults.onnx", defaults_model(contents.defaults))
     return replace(

@@ -76,7 +76,7 @@ def pad_model(static: Model) -> ModelProto:
             continue
         padded, value = padding.inputs.get(name), name
         inputs.append(any_length(name, kind, padded))
-        for along in padded.axes if padded else ():
+        for along in _time_axes(padded):
             begin, count = nodes.position(start, along.valid), nodes.samples(frames, along.valid)
             window = nodes.slice(value, begin, nodes.op("Add", begin, count), along.axis)
             at_end = np.eye(2 * along.rank, dtype=np.int64)[along.rank + along.axis]
@@ -95,14 +95,18 @@ def trim_model(static: Model) -> ModelProto:
         inputs.append(any_length(names[name], kind, padded))
         outputs.append(any_length(name, kind, padded))
         kept = names[name]
-        for along in padded.axes if padded else ():
+        for along in _time_axes(padded):
             kept = nodes.kept(kept, along.valid, along.axis)
         nodes.op("Identity", kept, stem=name)
     return nodes.model("trim", inputs, outputs)
 
 
+def _time_axes(padded: Padded | None) -> list[Padded]:
+    return padded.axes if padded else []
+
+
 def any_length(name: str, kind: TensorType, padded: Padded | None) -> ValueInfoProto:
-    timed = [along.axis for along in padded.axes] if padded else []
+    timed = [along.axis for along in _time_axes(padded)]
     shape = tuple(None if axis in timed else dim for axis, dim in enumerate(kind.shape or ()))
     return TensorType(kind.dtype, shape).declare(name)
 

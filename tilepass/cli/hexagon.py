@@ -67,7 +67,7 @@ def tune(
     profile: Annotated[
         bool, Option("--profile", help="Upload the finalists to AI Hub, and let a device choose.")
     ] = False,
-    device: options.ChipsDevice = None,
+    device: options.Device = None,
     fresh: options.Fresh = False,
     json: options.Json = False,
     chip: options.Chip = DEFAULT_CHIP.name,
@@ -113,7 +113,7 @@ def profile(
             help="ONNX files, the last graded against the others; or a package or a drop-in.",
         ),
     ],
-    device: options.ChipsDevice = None,
+    device: options.Device = None,
     shape: options.Shape = None,
     inputs: options.Inputs = None,
     fail_below: options.FailBelow = None,

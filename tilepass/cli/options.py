@@ -35,8 +35,7 @@ Timeout = Annotated[float, Option(metavar="SECONDS", help="How long to wait for 
 Chip = Annotated[
     str, Option(metavar="NAME", help="A chip, such as sm8650 or '8 Elite'. See docs/hexagon.md.")
 ]
-Device = Annotated[str, Option(metavar="NAME", help="A device of AI Hub.")]
-ChipsDevice = Annotated[
+Device = Annotated[
     str | None, Option(metavar="NAME", help="A device of AI Hub, instead of the chip's own.")
 ]
 QairtVersion = Annotated[

@@ -44,7 +44,7 @@ def rewrite(
     inputs: options.Inputs = None,
     no_verify: Annotated[bool, Option("--no-verify", help="Write without the check.")] = False,
     profile: options.Profile = False,
-    device: options.ChipsDevice = None,
+    device: options.Device = None,
     fail_below: options.FailBelow = None,
     dry_run: options.DryRun = False,
     fresh: options.Fresh = False,

@@ -84,7 +84,7 @@ def evaluate(
         float | None,
         Option(metavar="DB", help="Exit 1 below this. By default 60 on the CPU, and 30 off it."),
     ] = None,
-    device: options.ChipsDevice = None,
+    device: options.Device = None,
     qairt_version: options.QairtVersion = None,
     timeout: Annotated[
         float, Option(metavar="SECONDS", help="For AI Hub, and each compile.")

@@ -75,7 +75,9 @@ def without_idle_ops(builder: Builder) -> Outcome:
 
 
 def _unchanged(node: Node, graph: Graph) -> str | None:
-    for data, other in (node.inputs, node.inputs[::-1]) if node.op in _NEUTRAL else ():
+    if node.op not in _NEUTRAL:
+        return None
+    for data, other in (node.inputs, node.inputs[::-1]):
         values, shape = graph.array(other), graph.shape(data)
         if values is None or (values != _NEUTRAL[node.op]).any() or values.ndim > len(shape):
             continue

@@ -114,7 +114,9 @@ def cut(
 def _check_files(
     folder: Path, names: Iterable[str], source: Model, inputs: FeedSource | None
 ) -> None:
-    for name in names if folder.exists() else ():
+    if not folder.exists():
+        return
+    for name in names:
         path = folder / f"{name}.onnx"
         check_output(path, source, [inputs] if isinstance(inputs, str | Path) else [])
         check_ours(path, _is_piece)

@@ -22,6 +22,10 @@ class Tensor:
     shape: list[int | None] | None
     length: Time | None = None
 
+    @property
+    def time_axes(self) -> list[Time]:
+        return self.length.axes if self.length else []
+
 
 @dataclass(frozen=True)
 class Overlap:

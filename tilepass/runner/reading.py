@@ -91,7 +91,7 @@ def _step_faults(step: NpuStep, package: Package) -> Iterator[str]:
     if any(graph.compiled.keys() != package.chips.keys() for graph in step.graphs):
         yield "does not have a graph for each chip"
     for name, tensor in (step.inputs | step.outputs).items():
-        for time in tensor.length.axes if tensor.length else ():
+        for time in tensor.time_axes:
             has_axis = 0 <= time.axis < len(tensor.shape or ())
             if not has_axis or min(time.length.scale, time.length.divisor) < 1:
                 yield f"gives {name!r} an impossible length"

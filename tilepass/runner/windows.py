@@ -49,7 +49,7 @@ def count_frames(step: NpuStep, values: Feeds) -> int:
     timed = [
         (name, time, values[name].shape)
         for name, tensor in step.inputs.items()
-        for time in (tensor.length.axes if tensor.length else ())
+        for time in tensor.time_axes
     ]
     frames = max((time.frames_in(shape) for _, time, shape in timed), default=1)
     for name, time, shape in timed:

@@ -118,15 +118,19 @@ def _smallest(symbol: Symbol, axes: Sequence[Line]) -> int:
 
 
 def _axis_lines(name: str, facts: ShapeFacts) -> Iterator[tuple[Symbol, Line]]:
-    for axis, symbol in enumerate(facts.axes[name] if facts.has_one_rank(name) else ()):
+    if not facts.has_one_rank(name):
+        return
+    for axis, symbol in enumerate(facts.axes[name]):
         if symbol and (line := symbol.root.line(facts.sizes(name, axis))):
             yield symbol.root, line
 
 
 def _lines(name: str, symbol: Symbol | None, facts: ShapeFacts) -> Iterator[tuple[int, Line]]:
     """The elements of a short value that move with ``symbol``."""
-    for index, own in enumerate(facts.elements[name].flat if name in facts.elements else ()):
-        if symbol and own and own.root is symbol:
+    if not symbol or name not in facts.elements:
+        return
+    for index, own in enumerate(facts.elements[name].flat):
+        if own and own.root is symbol:
             line = symbol.line([run.flat[index] for run in facts.runs[name]])
             if line:
                 yield index, line

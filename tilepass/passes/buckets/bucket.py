@@ -65,7 +65,9 @@ def _declare(model: Model, masks: Masks) -> Model:
     unpadded = resolve(source.proto, {name: full}, free=(1, 1))
     shapes = {name: list(shape) for name, shape in unpadded.items() if name in declared}
     for value in graph.input:
-        for padded in inputs[value.name].axes if value.name in inputs else ():
+        if value.name not in inputs:
+            continue
+        for padded in inputs[value.name].axes:
             shapes[value.name][padded.axis] = padded.size
             value.type.tensor_type.shape.dim[padded.axis].Clear()
     for padded, mask in masks.inputs.items():

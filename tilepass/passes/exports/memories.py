@@ -59,7 +59,9 @@ def with_padded_memories(graph: Graph, seen: Observed, sizes: Mapping[Node, int]
             continue
         size, inputs = sizes[own.softmax], list(node.inputs)
         for position, name in enumerate(inputs):
-            for axis in () if name in inside else _axes(name, own.memory, seen):
+            if name in inside:
+                continue
+            for axis in _axes(name, own.memory, seen):
                 inputs[position] = _padded(name, axis, size, builder, seen)
         if node is own.softmax:
             mask = _mask(own.nodes[0].input(1), size, builder, seen)

@@ -25,7 +25,9 @@ def product(node: Node, graph: Graph, times: Times) -> Step:
         raise Refusal("a factor of it is a vector, or its bias changes with the length")
     rank, kept = max(ranks), set()
     for side, name in enumerate(node.inputs[:2]):
-        for one in times[name].axes if name in times else ():
+        if name not in times:
+            continue
+        for one in times[name].axes:
             if one.axis == summed_axis(node, side, graph):
                 continue
             is_batch = one.axis < ranks[side] - 2

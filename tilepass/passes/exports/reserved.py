@@ -11,7 +11,7 @@ from tilepass.model.walk import all_graphs, defined_names
 # Runners know some of these by heart, so they cannot be made fresh as all others are.
 _RESERVED = re.compile(
     r"(window_((in|out|mask|tap)\d+|start|stop|first|last|frames)|mask_\d+/.*|tilepass[_/].*"
-    r"|.*/(own|pinned|tap\..*))"
+    r"|.*/(own|pinned))"
 )
 
 

@@ -113,7 +113,7 @@ def _recording(first: _Windows) -> Executor:
                 valid = {}
                 for number, tensor in enumerate(model.step.outputs.values()):
                     array = outputs[name := f"window_out{number}"]
-                    axes = tensor.length.axes if tensor.length else ()
+                    axes = tensor.time_axes
                     for time in axes:
                         array = array.take(np.arange(time.length.at(stop - start)), time.axis)
                     valid[name] = array

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Self
 from tilepass.passes.algebra import REWRITES
 from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.parameters import Range
-from tilepass.passes.repairs.table import EVERY_HAZARD, FIRST_HAZARDS
+from tilepass.passes.repairs.table import EVERY_HAZARD
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.passes.views.tile import DEFAULT_TILE
+from tilepass.stored.plans import FIRST_FORMS, FIRST_HAZARDS
 from tilepass.support.edited import Edited, suggestion
 from tilepass.support.errors import BadInput
 
-FIRST_FORMS, NEWEST_FORMS = 1, 2
+NEWEST_FORMS = 2
 _LARGEST = 1e38  # Of a float32.
 _NEW_IN_VERSION = {2: ("repair", "fold_convs", "integers"), 3: ("default", "hazards", "structure")}
 

@@ -154,7 +154,7 @@ def _measure(
 
 def _lengths(tensor: Tensor) -> list[Length]:
     """The size of each axis, from the frames."""
-    axes = tensor.length.axes if tensor.length else ()
+    axes = tensor.time_axes
     timed = {one.axis: one.length for one in axes}
     return [timed.get(axis, Length(0, size or 0)) for axis, size in enumerate(tensor.shape or ())]
 

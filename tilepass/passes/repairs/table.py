@@ -22,6 +22,7 @@ from tilepass.passes.repairs import (
     upsampling,
     wide_transpose,
 )
+from tilepass.stored.plans import FIRST_HAZARDS
 
 
 class Hazard(NamedTuple):
@@ -159,18 +160,6 @@ HAZARDS = (
 )
 EVERY_HAZARD = tuple(hazard.name for hazard in HAZARDS)
 ONLY_IN_FP16 = frozenset(hazard.name for hazard in HAZARDS if hazard.only_in_fp16)
-# What a plan repairs if it names no hazards, as those before version 3 do not. It never grows.
-FIRST_HAZARDS = (
-    "resize",
-    "conv-transpose",
-    "edge-pad",
-    "average-pool",
-    "depthwise",
-    "pow",
-    "softplus",
-    "short-conv",
-    "conv-tanh",
-)
 # Stored plans name the bytes of a bucket. So a bucket's file leaves norms to its plan, and takes
 # a new workaround only where its result was noise.
 IN_BUCKETS = (*FIRST_HAZARDS, "column-conv")

@@ -11,6 +11,7 @@ from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import FeedSource, read_feeds
 from tilepass.checks.padded import snr_by_length
 from tilepass.model.dims import Shapes, required_inputs, symbols_in
+from tilepass.model.findings import Finding, findings
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Padding
@@ -23,7 +24,6 @@ from tilepass.passes.lower import Bucket, lower
 from tilepass.passes.plan import Plan
 from tilepass.pipeline.bucketing import AS_A_FILE, BucketMaker
 from tilepass.pipeline.canonical import flattened
-from tilepass.pipeline.inspection import Finding, findings
 from tilepass.support.documents import Document
 from tilepass.support.errors import CheckFailed
 from tilepass.support.files import StrPath

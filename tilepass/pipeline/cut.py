@@ -9,12 +9,12 @@ from tilepass.checks.chained import snr_of_pieces
 from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import FeedSource, read_feeds
 from tilepass.checks.verification import MIN_SNR_DB
+from tilepass.model.findings import Finding
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.runtime import Feeds
 from tilepass.model.save import check_output, save
 from tilepass.passes.cutting.stretch import Stretch
-from tilepass.pipeline.inspection import Finding
 from tilepass.pipeline.partition import partition
 from tilepass.pipeline.piece import Border, Piece
 from tilepass.support.documents import Document

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
 from tilepass.model.dims import NOMINAL_SIZE, Shapes, resolve
+from tilepass.model.findings import findings
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import ModelSource, load
 from tilepass.passes.analysis.kinds import contents
@@ -14,7 +15,7 @@ from tilepass.passes.opsets import lifted
 from tilepass.passes.plan import asked_by
 from tilepass.passes.views.tile import tile_sizes
 from tilepass.pipeline.advice import next_steps
-from tilepass.pipeline.inspection import Inspection, Kind, RegionReport, findings
+from tilepass.pipeline.inspection import Inspection, Kind, RegionReport
 from tilepass.pipeline.work import work_by_layer
 from tilepass.targets.htp.hazards import hazard
 

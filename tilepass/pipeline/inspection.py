@@ -1,12 +1,11 @@
 """The document that ``inspect`` writes."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from tilepass.chips import DEFAULT_CHIP
-from tilepass.model.graph import Node
+from tilepass.model.findings import Finding
+from tilepass.pipeline.work import Work
 from tilepass.support.documents import Document
 
 VTCM_BYTES = DEFAULT_CHIP.vtcm_bytes
@@ -32,33 +31,6 @@ class RegionReport:
 
 
 @dataclass(frozen=True)
-class Finding:
-    """One reason, with every node of one op that it applies to."""
-
-    op: str
-    reason: str
-    nodes: list[str]
-
-
-@dataclass(frozen=True)
-class Work:
-    """The layers of one op and width, and their part of all layers' FLOPs.
-
-    ``channels`` is 0 for those that have no plain weights, such as attention's products.
-    """
-
-    op: str
-    channels: int
-    layers: int
-    share: float
-    such_as: str
-
-    @property
-    def title(self) -> str:
-        return f"{self.op} to {self.channels}" if self.channels else self.op
-
-
-@dataclass(frozen=True)
 class NextStep:
     command: str
     why: str
@@ -81,11 +53,3 @@ class Inspection(Document):
     work: list[Work] = field(default_factory=list)
     next_steps: list[NextStep] = field(default_factory=list)
     brief: bool = False  # Whether it is shown on one screen. It holds everything either way.
-
-
-def findings(reasons: Iterable[tuple[Node, str]]) -> list[Finding]:
-    grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for node, reason in reasons:
-        grouped[node.op, reason].append(node.label)
-    found = (Finding(op, reason, nodes) for (op, reason), nodes in grouped.items())
-    return sorted(found, key=lambda finding: -len(finding.nodes))

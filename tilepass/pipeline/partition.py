@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tilepass.checks.lengths import probed_lengths
 from tilepass.checks.points import find_points, pinned
 from tilepass.checks.time_dimension import OpenModel, any_length
+from tilepass.model.findings import findings
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.observed import from_shapes_alone
@@ -27,7 +28,6 @@ from tilepass.passes.exports.repeats import repeats, without_repeats
 from tilepass.passes.exports.reserved import set_aside
 from tilepass.pipeline.canonical import canonicalise, flattened, observed
 from tilepass.pipeline.fragile import fragile
-from tilepass.pipeline.inspection import findings
 from tilepass.pipeline.piece import Border, Piece, Placement
 from tilepass.pipeline.sensitivity import Sensitivity
 from tilepass.pipeline.work import costs_at

@@ -8,10 +8,10 @@ from onnx import ModelProto
 
 from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu
 from tilepass.model.dims import required_inputs
+from tilepass.model.findings import Finding
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.passes.cutting.streaming import Streaming
-from tilepass.pipeline.inspection import Finding
 from tilepass.stages import stage
 from tilepass.support.errors import BadInput
 

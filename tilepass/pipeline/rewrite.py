@@ -11,6 +11,7 @@ from tilepass.checks.feeds import FeedSource, read_feeds, shapes_of
 from tilepass.checks.verification import MIN_SNR_DB, Verification
 from tilepass.chips import DEFAULT_CHIP, ChipSource, find_chip
 from tilepass.model import dims
+from tilepass.model.findings import Finding, findings
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.runtime import Feeds
@@ -24,7 +25,7 @@ from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Plan, asked_by, inexact_in
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.pipeline.inspect import describe
-from tilepass.pipeline.inspection import VTCM_BYTES, Finding, RegionReport, findings
+from tilepass.pipeline.inspection import VTCM_BYTES, RegionReport
 from tilepass.pipeline.outlook import Done, Outlook, forecast, next_steps
 from tilepass.pipeline.proof import Proven, prove
 from tilepass.pipeline.repairing import check_against

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import make_feeds
@@ -16,10 +17,27 @@ from tilepass.model.types import known_size
 from tilepass.passes.analysis.flops import multiplies, node_flops
 from tilepass.passes.cutting.cost import Costs
 from tilepass.pipeline.canonical import flattened
-from tilepass.pipeline.inspection import Work
 from tilepass.support.errors import BadInput, CheckFailed
 
 _CHANNELS_OF_KERNEL = {"Conv": 0, "ConvTranspose": 1, "MatMul": -1, "Gemm": -1}
+
+
+@dataclass(frozen=True)
+class Work:
+    """The layers of one op and width, and their part of all layers' FLOPs.
+
+    ``channels`` is 0 for those that have no plain weights, such as attention's products.
+    """
+
+    op: str
+    channels: int
+    layers: int
+    share: float
+    such_as: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.op} to {self.channels}" if self.channels else self.op
 
 
 def costs_at(graph: Graph, examples: Sequence[Feeds]) -> Costs | None:

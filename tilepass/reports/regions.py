@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tilepass.pipeline.inspection import Finding, Inspection, RegionReport
+from tilepass.model.findings import Finding
+from tilepass.pipeline.inspection import Inspection, RegionReport
 from tilepass.reports.blocks import Block, Cell, Chart, Grid, Heading, Text
 from tilepass.reports.figures import counted, on_chip_size
 from tilepass.reports.overview import next_step_blocks, overview_blocks

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tilepass.checks.verification import Verification
-from tilepass.pipeline.inspection import Finding
+from tilepass.model.findings import Finding
 from tilepass.support.documents import Document
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results

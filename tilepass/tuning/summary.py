@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from tilepass.model.findings import findings
 from tilepass.model.load import Model
 from tilepass.passes.apply import as_done
 from tilepass.passes.decide import planned
 from tilepass.passes.lower import INT16
 from tilepass.passes.plan import inexact_in
-from tilepass.pipeline.inspection import findings
 from tilepass.pipeline.workloads import Candidate, tabulate
 from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.compiler import estimate_setup, simulate

@@ -1,9 +1,9 @@
 """What a report is made of. Every string is plain text: each writer escapes it in its own way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from tilepass.targets.grading import Verdict
 
@@ -51,7 +51,7 @@ class Grid:
     """A table. The ``numeric`` columns are set flush right. A list is a cell of several lines."""
 
     columns: list[str]
-    rows: list[list[Cell]]
+    rows: Sequence[Sequence[Cell]]
     numeric: range = range(0)
 
 
@@ -69,6 +69,11 @@ Value = str | Figure | list[str]
 @dataclass(frozen=True)
 class Facts:
     pairs: Mapping[str, Value]
+
+    @classmethod
+    def known(cls, pairs: Mapping[str, Value | None]) -> Self:
+        """Without those that are None or empty."""
+        return cls({label: value for label, value in pairs.items() if value})
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from tilepass.reports.blocks import NOT_RECORDED, Block, Cell, Grid, Text
+from tilepass.reports.blocks import NOT_RECORDED, Block, Grid, Text
 from tilepass.reports.figures import TIME_HEADINGS, counted, decibels, number, size
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Row
@@ -64,7 +64,7 @@ def _grid(entries: list[tuple[Row, Measurement]], several: bool) -> Grid:
     shown["Model"] = [one.name for _, one in entries]
     labels = len(shown)
     shown |= {name: cells for name, cells in columns.items() if set(cells) != {NOT_RECORDED}}
-    cells: list[list[Cell]] = [list(row) for row in zip(*shown.values(), strict=True)]
+    cells = [list(row) for row in zip(*shown.values(), strict=True)]
     return Grid(list(shown), cells, range(labels, len(shown)))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tilepass.reports.blocks import Block, Cell, Chart, Grid, Heading, Text
+from tilepass.reports.blocks import Block, Chart, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels, number
 from tilepass.tuning.integers.outcome import IntegerOutcome
 
@@ -13,7 +13,7 @@ _WEIGHTS = {"8": "one 8-bit plane", "8+8": "two 8-bit planes", "16": "16 bits"}
 
 def integer_blocks(result: IntegerOutcome) -> Iterator[Block]:
     yield Heading(f"Speed against accuracy, in 16-bit integers on {result.rows} rows")
-    plans: list[list[Cell]] = [
+    plans = [
         [
             f"{rung.name} (chosen)" if rung.chosen else rung.name,
             number(rung.ms, " ms"),
@@ -31,7 +31,7 @@ def integer_blocks(result: IntegerOutcome) -> Iterator[Block]:
     yield from _layers(result)
     if result.clipped:
         yield Heading(f"Held-out inputs were clipped in {counted(len(result.clipped), 'value')}")
-        clipped: list[list[Cell]] = [
+        clipped = [
             [one.value, *(f"{low:.3g} to {high:.3g}" for low, high in (one.range, one.seen))]
             for one in result.clipped[:_CLIPPED_SHOWN]
         ]
@@ -61,7 +61,7 @@ def _layers(result: IntegerOutcome) -> Iterator[Block]:
     if not measured:
         return
     yield Heading("The layers that cost the most accuracy")
-    rows: list[list[Cell]] = [
+    rows = [
         [
             layer.name,
             _WEIGHTS[layer.weights],

@@ -138,7 +138,7 @@ def _time_blocks(build: Build, verdict: Verdict) -> Iterator[Block]:
 
 def _step_blocks(build: Build) -> Iterator[Block]:
     place = "NPU" if build.chips else "CPU, in buckets"
-    rows: list[list[Cell]] = [
+    rows = [
         [
             build.title(step.name),
             place if step.on_npu else "CPU",
@@ -155,11 +155,11 @@ def _step_blocks(build: Build) -> Iterator[Block]:
         for step in build.steps
     }
     facts = {
-        **{title: lines for title, lines in reasons.items() if lines},
+        **reasons,
         "Streams": "yes, window by window" if build.streams else "no",
         "The build took": number(build.seconds, " s"),
     }
-    yield Facts(facts)
+    yield Facts.known(facts)
 
 
 def _check_blocks(build: Build) -> Iterator[Block]:
@@ -226,4 +226,4 @@ def run_blocks(run: RunSummary) -> Iterator[Block]:
             f"The simulator's time is {run.timed_on}"
         )
     yield Heading(run.package)
-    yield Facts(facts | ({"Wrote": run.output} if run.output else {}))
+    yield Facts.known(facts | {"Wrote": run.output})

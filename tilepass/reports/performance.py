@@ -6,7 +6,6 @@ from tilepass.reports.blocks import (
     NOT_RECORDED,
     NOTHING_RAN,
     Block,
-    Cell,
     Graded,
     Grid,
     Heading,
@@ -58,7 +57,7 @@ def _doubts(rows: list[Row]) -> Iterator[Text]:
 
 
 def _graded(rows: list[Row], source: Source) -> Grid:
-    cells: list[list[Cell]] = [
+    cells = [
         [
             row.workload,
             _ratio(row),

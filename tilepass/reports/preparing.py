@@ -63,7 +63,7 @@ def bucket_blocks(done: Bucketing) -> Iterator[Block]:
 
 def _padding_grid(padding: Padding) -> Grid:
     groups = {"input": padding.inputs, "mask": padding.masks, "output": padding.outputs}
-    rows: list[list[Cell]] = [
+    rows = [
         [name, role, padded.valid.formula(padding.symbol), str(padded.axis), f"{padded.size:,}"]
         for role, tensors in groups.items()
         for name, padded in tensors.items()

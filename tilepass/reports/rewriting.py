@@ -41,11 +41,8 @@ def rewrite_blocks(summary: Summary) -> Iterator[Block]:
     changed = summary.regions_rewritten or summary.repairs or summary.inexact
     unchecked = "not verified" if changed else "unchanged, so nothing to verify"
     facts["Verdict"] = verdict_text(summary.verification) if summary.verification else unchecked
-    facts |= inexact_facts(summary.inexact)
-    if summary.output:
-        facts["Wrote"] = summary.output
     yield Heading(summary.model)
-    yield Facts(facts)
+    yield Facts.known(facts | {"Changes bits": ", ".join(summary.inexact), "Wrote": summary.output})
     yield from finding_blocks("Repaired", summary.repairs)
     yield from finding_blocks("Not repaired", summary.unrepaired)
     yield from finding_blocks("Not folded", summary.unfolded)
@@ -82,10 +79,6 @@ def _region_blocks(summary: Summary) -> Iterator[Block]:
         yield working_set_chart(summary.regions, summary.vtcm_bytes)
     else:
         yield from finding_blocks("No per-channel chain was found", summary.refusals)
-
-
-def inexact_facts(names: list[str]) -> dict[str, str]:
-    return {"Changes bits": ", ".join(names)} if names else {}
 
 
 def verdict_text(result: Verification) -> str:

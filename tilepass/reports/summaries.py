@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from tilepass.checks.verification import Divergence, Verification
 from tilepass.chips import DEFAULT_CHIP, find_chip
 from tilepass.pipeline.emulate import Emulation
-from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text
+from tilepass.reports.blocks import Block, Facts, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels, number, size
 from tilepass.reports.integers import integer_blocks
 from tilepass.reports.performance import results_blocks, setup_text
 from tilepass.reports.regions import finding_blocks
-from tilepass.reports.rewriting import inexact_facts, verdict_text
-from tilepass.tuning.outcome import Tuning
+from tilepass.reports.rewriting import verdict_text
+from tilepass.tuning.outcome import ClassOutcome, Tuning
 
 _TRIALS_SHOWN = 6
 
@@ -22,14 +22,13 @@ def _place(found: Divergence) -> str:
 
 
 def verification_blocks(result: Verification) -> Iterator[Block]:
-    facts = {"Verdict": verdict_text(result)}
-    if result.reason:
-        facts["Why"] = result.reason
-    if result.differing:
-        facts["Differing"] = ", ".join(result.differing)
-    if result.first_difference:
-        facts["First tensor"] = _place(result.first_difference)
-    yield Facts(facts)
+    facts = {
+        "Verdict": verdict_text(result),
+        "Why": result.reason,
+        "Differing": ", ".join(result.differing),
+        "First tensor": _place(result.first_difference) if result.first_difference else None,
+    }
+    yield Facts.known(facts)
     yield from map(Text, result.notes)
 
 
@@ -38,7 +37,7 @@ def emulation_blocks(result: Emulation) -> Iterator[Block]:
     chip = find_chip(result.setup.get("chip", DEFAULT_CHIP))
     arithmetic = f"V{chip.arch} {result.setup.get('arithmetic', 'fp16')}"
     yield Heading(f"{result.model} in emulated {arithmetic}: {outcome} at {result.min_snr_db:g} dB")
-    rows: list[list[Cell]] = [[name, decibels(snr)] for name, snr in result.snr_db.items()]
+    rows = [[name, decibels(snr)] for name, snr in result.snr_db.items()]
     yield Grid(["Output", "SNR against fp32"], rows, range(1, 2))
     if loss := result.first_loss:
         yield Facts({"First loss": _place(loss), "Likely cause": loss.cause or "not known"})
@@ -50,29 +49,7 @@ def emulation_blocks(result: Emulation) -> Iterator[Block]:
 def tuning_blocks(result: Tuning) -> Iterator[Block]:
     for kind in result.classes:
         yield Heading(f"{counted(kind.regions, 'region')} on {kind.name}: {kind.choice}")
-        shown = [
-            t
-            for n, t in enumerate(kind.trials)
-            if n < _TRIALS_SHOWN or t.name in ("whole", kind.choice)
-        ]
-        yield Grid(
-            [
-                f"Slice ({len(shown)} of {len(kind.trials)} tried)",
-                "Estimated time",
-                "DDR traffic",
-                "Unpriced ops",
-            ],
-            [
-                [
-                    t.name,
-                    number(t.ms, " ms") if t.ms else t.status,
-                    size(t.ddr_bytes),
-                    number(t.unpriced_ops),
-                ]
-                for t in shown
-            ],
-            range(1, 4),
-        )
+        yield _trials_grid(kind)
     yield from finding_blocks("Repaired first", result.repairs)
     yield from finding_blocks("Not folded", result.unfolded)
     if result.integers:
@@ -80,16 +57,29 @@ def tuning_blocks(result: Tuning) -> Iterator[Block]:
     yield from results_blocks(result.estimates)
     if result.profile:
         yield from results_blocks(result.profile)
+    emulated = result.emulated_snr_db
     facts = {
         "Why": result.why,
         "Took": number(result.seconds, " s"),
-        **inexact_facts(result.inexact),
+        "Changes bits": ", ".join(result.inexact),
+        "Verdict": verdict_text(result.verification) if result.verification else None,
+        "In the emulator": None if emulated is None else decibels(emulated),
+        "Wrote": result.output and f"{result.output} and {result.plan}",
     }
-    if result.verification:
-        facts["Verdict"] = verdict_text(result.verification)
-    if result.emulated_snr_db is not None:
-        facts["In the emulator"] = decibels(result.emulated_snr_db)
-    if result.output:
-        facts["Wrote"] = f"{result.output} and {result.plan}"
-    yield Facts(facts)
+    yield Facts.known(facts)
     yield from map(Text, result.notes)
+
+
+def _trials_grid(kind: ClassOutcome) -> Grid:
+    rows = [
+        [
+            trial.name,
+            number(trial.ms, " ms") if trial.ms else trial.status,
+            size(trial.ddr_bytes),
+            number(trial.unpriced_ops),
+        ]
+        for rank, trial in enumerate(kind.trials)
+        if rank < _TRIALS_SHOWN or trial.name in ("whole", kind.choice)
+    ]
+    tried = f"Slice ({len(rows)} of {len(kind.trials)} tried)"
+    return Grid([tried, "Estimated time", "DDR traffic", "Unpriced ops"], rows, range(1, 4))

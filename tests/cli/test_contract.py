@@ -83,7 +83,7 @@ def test_inspect_shows_kinds_working_sets_refusals_hazards_and_lost_fusions(cli)
         ("Conv", "it mixes channels", 2)
     ]
     assert {finding["op"] for finding in found["hazards"]} == {"Pow", "Add"}
-    assert [finding["op"] for finding in found["lost_fusions"]] == ["Mul"]
+    assert [finding["op"] for finding in found["lost_fusions"]] == ["Mul", "Add"]
     assert [(work["op"], work["layers"], work["share"]) for work in found["work"]] == [
         ("Conv", 2, 1)
     ]

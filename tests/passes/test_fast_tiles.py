@@ -30,6 +30,7 @@ NORM = """
     y = Add(shifted, masked)
 """
 SILU = "gate = Sigmoid(c)  y = Mul(c, gate)"
+SCALED = "two = Constant<value=float {2}>()  scaled = Mul(two, c)  y = Relu(scaled)"
 
 
 def model(body, length, first="c = Conv(x, kernel)", result=None):
@@ -51,6 +52,7 @@ def model(body, length, first="c = Conv(x, kernel)", result=None):
         (NORM, 37, "tile 16", False),
         (NORM, "T", "tile 16", False),
         (SILU, 16384, "tile 16 + 8 rows", True),
+        (SCALED, 16384, "tile 16 + 8 rows", False),
         (SILU, 4096, "tile 16 + 8 rows", False),
         (SILU, 4099, "whole", False),
     ],

@@ -13,6 +13,7 @@ from tilepass.passes.analysis.sizes import Sizes
 from tilepass.passes.decide import Decision, as_asked
 from tilepass.passes.opsets import lifted
 from tilepass.passes.plan import asked_by
+from tilepass.passes.views.costs import fusable
 from tilepass.passes.views.tile import tile_sizes
 from tilepass.pipeline.advice import next_steps
 from tilepass.pipeline.inspection import Inspection, Kind, RegionReport
@@ -91,8 +92,4 @@ def _lost_fusions(decisions: Mapping[Region, Decision], graph: Graph) -> Iterato
         "fuse it first, or leave its region out with --only"
     )
     rewritten = (region for region, decision in decisions.items() if decision.choice)
-    for node in (member.node for region in rewritten for member in region.members):
-        data = [name for name in node.reads if name not in graph.weights]
-        fusable = node.op in ("Mul", "Add", "BatchNormalization") and len(data) == 1
-        if fusable and graph.made_by(data[0], "Conv") and graph.sole_reader(data[0]):
-            yield node, reason
+    return ((node, reason) for region in rewritten for node in fusable(region, graph))

@@ -19,6 +19,7 @@ from tilepass.passes.plan import Choice, asked_by
 from tilepass.passes.views.costs import (
     GOOD_ROWS,
     does_much,
+    fusable,
     is_long_enough,
     lies_between_convs,
     passes,
@@ -88,6 +89,8 @@ def _loss(region: Region, choice: Choice, graph: Graph) -> tuple[str, float] | N
         return f"{choice.rows} rows do not fit the NPU's blocks of 8", _HEAVY_LOSS
     if choice.rows and not is_long_enough(region, graph):
         return "their data is too short to earn back the copies in and out", _SLIGHT_LOSS
+    if choice.rows and not does_much(region, graph) and fusable(region, graph):
+        return "the compiler can no longer merge their scales into the Convs", _HEAVY_LOSS
     if choice.rows and not (does_much(region, graph) or lies_between_convs(region, graph)):
         return "their chains do too little to earn back the copies in and out", _SLIGHT_LOSS
     if choice.rows:

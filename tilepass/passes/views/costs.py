@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilepass.model.graph import Graph
+from tilepass.model.graph import Graph, Node
 from tilepass.passes.analysis.layout import is_bulk
 from tilepass.passes.analysis.members import Member
 from tilepass.passes.analysis.regions import Chain, Region
@@ -37,8 +37,21 @@ def is_long_enough(region: Region, graph: Graph) -> bool:
 
 
 def does_much(region: Region, graph: Graph) -> bool:
-    work = passes(region.members, graph)
+    # What a Conv would have taken in saves nothing, and is now a pass of its own.
+    work = passes(region.members, graph) - 2 * len(fusable(region, graph))
     return work >= _MUCH_WORK and work > _copies(region.members, graph)
+
+
+def fusable(region: Region, graph: Graph) -> list[Node]:
+    """The constant scales and shifts that a compiler merges into the Conv before them."""
+    found: list[Node] = []
+    for node in (member.node for member in region.members):
+        data = [name for name in node.reads if name not in graph.weights]
+        if rule_of(node.op).affine and len(data) == 1 and graph.sole_reader(data[0]):
+            source = graph.producer.get(data[0])
+            if source and (source in found or rule_of(source.op).is_convolution):
+                found.append(node)
+    return found
 
 
 def lies_between_convs(region: Region, graph: Graph) -> bool:

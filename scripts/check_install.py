@@ -71,7 +71,7 @@ def check(folder: Path, from_wheel: bool) -> None:
     tilepass = python.with_name("tilepass")
     run(tilepass, "kokoro", "export", "--tuned", "--buckets", "64", cwd=folder)
     run(tilepass, "rewrite", "models/generator.onnx", "--tile", "16", cwd=folder)
-    run(python, "-c", "from tilepass.kokoro.corpus import read_corpus; read_corpus()", cwd=folder)
+    run(python, "-c", "from tilepass.speech.corpus import read_corpus; read_corpus()", cwd=folder)
     stopped = subprocess.run([tilepass, "estimate", "models/generator.c64.onnx"], cwd=folder)
     if stopped.returncode != 3:
         sys.exit("Without its extra, estimate should have stopped with status 3.")

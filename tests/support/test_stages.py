@@ -14,6 +14,7 @@ from tilepass import stages
 from tilepass.chips import CHIPS, DEFAULT_CHIP
 from tilepass.model.load import Model, load
 from tilepass.passes.lower import lower
+from tilepass.recipes import RECIPES
 from tilepass.stages import Slot, digest, fresh, stage
 from tilepass.support import source
 from tilepass.support.errors import BadInput
@@ -93,7 +94,7 @@ def test_a_key_holds_every_module_that_a_parser_finds(imports):
 
 def test_no_stage_depends_on_a_report_the_command_line_or_a_text_rule(imports):
     for module in imports.find_modules_that_directly_import("tilepass.stages"):
-        if module.split(".")[1] in ("build", "targets", "tuning", "pipeline", "checks"):
+        if module.split(".")[1] not in ("speech", *RECIPES):
             folders = {name.split(".")[1] for name in source.reached(module)}
             assert not folders & {"reports", "cli", "speech"}, module
 

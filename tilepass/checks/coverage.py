@@ -9,7 +9,7 @@ from tilepass.checks.compare import blind_values, nan_share
 from tilepass.checks.execute import Outputs
 from tilepass.model.graph import Graph, Node
 from tilepass.model.walk import all_nodes
-from tilepass.passes.ops.table import rule_of
+from tilepass.passes.ops.table import rule_of, values_read
 
 _SHOWN = 3
 
@@ -24,7 +24,7 @@ class Coverage:
         # A NaN may stand just where a change would have shown.
         clear = [name for name, share in self._nan.items() if not share and name not in self.blind]
         self._seen = other.upstream(clear, self._surely_read)
-        self._live = other.upstream(other.outputs, _read_for_its_values)
+        self._live = other.upstream(other.outputs, values_read)
 
     @cached_property
     def watched(self) -> list[str]:
@@ -106,10 +106,6 @@ class Coverage:
         if node.op == "Where" and self._one.type(node.input(0)).shape is not None:
             return node.inputs if set(self._one.shape(node.input(0))) - {1} else ()
         return node.inputs
-
-
-def _read_for_its_values(node: Node) -> Iterable[str]:
-    return () if rule_of(node.op).reads_only_shape else node.reads
 
 
 def listed(things: Sequence[str] | Sequence[Body]) -> str:

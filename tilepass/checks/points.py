@@ -16,7 +16,7 @@ from tilepass.checks.execute import Outputs
 from tilepass.model.graph import RANDOM_OPS, Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import FLOATS
-from tilepass.passes.ops.table import rule_of
+from tilepass.passes.ops.table import rule_of, values_read_outside_layers
 from tilepass.runner.package import StageFigure
 
 MOST_DIFFERING = 0.01
@@ -153,15 +153,10 @@ def _rounds(node: Node) -> bool:
 
 def _find_durations(graph: Graph, predicted: set[str]) -> Iterator[Point]:
     sizes = (name for n in graph.nodes for name in n.inputs[_LENGTH_INPUTS.get(n.op, slice(0))])
-    decides_length = graph.upstream(sizes, _read_without_a_layer)
+    decides_length = graph.upstream(sizes, values_read_outside_layers)
     for node in graph.nodes:
         if node.input(0) in predicted and _rounds(node) and node.output in decides_length:
             yield Point("durations", (node.input(0),), node.op)
-
-
-def _read_without_a_layer(node: Node) -> Iterable[str]:
-    rule = rule_of(node.op)
-    return () if rule.is_layer or rule.reads_only_shape else node.reads
 
 
 def _measure_durations(point: Point, wanted: Sequence[Array], made: Sequence[Array]) -> Measured:

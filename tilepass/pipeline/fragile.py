@@ -11,7 +11,7 @@ from tilepass.model.runtime import Feeds
 from tilepass.passes.algebra.ranges import largest_inverse
 from tilepass.passes.algebra.square import squared
 from tilepass.passes.cutting.partitions import ancestors, descendants, is_layer
-from tilepass.passes.ops.table import rule_of
+from tilepass.passes.ops.table import rule_of, values_read
 
 _ADDS = ("Add", "Sub", "Sum")
 _KEPT = (
@@ -51,13 +51,9 @@ def _clocks(graph: Graph, seen: Observed) -> Iterator[Node]:
     for node in graph.nodes:
         phase = node.input(0)
         if rule_of(node.op).values.periodic and phase not in computed | graph.weights:
-            sources = graph.upstream([phase], _values_read) & graph.inputs
+            sources = graph.upstream([phase], values_read) & graph.inputs
             if all(size(name) < size(phase) or size(name) <= _FEW for name in sources):
                 yield node
-
-
-def _values_read(node: Node) -> tuple[str, ...]:
-    return () if rule_of(node.op).reads_only_shape else node.reads
 
 
 def _spectra(graph: Graph) -> Iterator[Node]:
@@ -72,7 +68,7 @@ def _spectra(graph: Graph) -> Iterator[Node]:
             found.append(node)
             is_last = is_layer(node) and any(squared(n, graph) or n.op == "Abs" for n in found)
             if not is_last and (count := min(passed) + is_layer(node)) < _LAYERS_OF_A_SPECTRUM:
-                layers_passed |= dict.fromkeys(_values_read(node), count)
+                layers_passed |= dict.fromkeys(values_read(node), count)
         takes_magnitudes = any(squared(n, graph) or n.op in ("Abs", "ReduceL2") for n in found)
         if takes_magnitudes and not any(node.op in ("Exp", "Sigmoid") for node in found):
             yield from found

@@ -1,6 +1,5 @@
 """Finds each class's best choice on its slice, one kind of move at a time."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -19,7 +18,6 @@ from tilepass.targets.measurement import Measurement
 from tilepass.tuning.cost import MIN_GAIN, cost, figures
 from tilepass.tuning.slices import RegionClass
 
-log = logging.getLogger(__name__)
 Move = Callable[[Choice], list[Choice]]
 _SLICE_SECONDS = 90.0
 _ROUNDS = 2

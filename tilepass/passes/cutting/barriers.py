@@ -1,6 +1,6 @@
 """The nodes that must stay on the host, each with its reason."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container
 from math import gcd, inf
 
 from onnx import TensorProto
@@ -11,7 +11,7 @@ from tilepass.passes.analysis.timeline import step_of
 from tilepass.passes.exports.reserved import hands_over
 from tilepass.passes.ops.attention import OFFSETS
 from tilepass.passes.ops.rule import Refusal, joined
-from tilepass.passes.ops.table import rule_of
+from tilepass.passes.ops.table import rule_of, values_read_outside_layers
 from tilepass.runner.lengths import Length, Time
 
 OF_A_LENGTH = "it computes a length or a position, which only a run can tell"
@@ -58,15 +58,11 @@ def barriers(graph: Graph, seen: Observed, sensitive: Collection[str]) -> dict[N
 
 def _on_the_way_to_a_sum(sensitive: Collection[str], graph: Graph) -> set[str]:
     """What is made of ``sensitive`` values for a running sum, which adds up every error."""
-
-    def operands(node: Node) -> Sequence[str]:
-        rule = rule_of(node.op)
-        return () if rule.is_layer or rule.reads_only_shape else node.reads
-
-    summed = graph.upstream((node.output for node in graph.nodes if node.op == "CumSum"), operands)
+    sums = (node.output for node in graph.nodes if node.op == "CumSum")
+    summed = graph.upstream(sums, values_read_outside_layers)
     found = set(sensitive)
     for node in graph.nodes:
-        if node.output in summed and not found.isdisjoint(operands(node)):
+        if node.output in summed and not found.isdisjoint(values_read_outside_layers(node)):
             found.update(node.outputs)
     return found.difference(sensitive)
 

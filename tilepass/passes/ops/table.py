@@ -6,7 +6,7 @@ An op without a row is a barrier to channels, and opaque to time.
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from tilepass.model.graph import RANDOM_OPS
+from tilepass.model.graph import RANDOM_OPS, Node
 from tilepass.passes.ops import attention, moves, positions, windows
 from tilepass.passes.ops.channels import (
     along_axis,
@@ -257,3 +257,13 @@ RULES: dict[str, Rule] = {
 
 def rule_of(op: str) -> Rule:
     return RULES.get(op, _UNKNOWN)
+
+
+def values_read(node: Node) -> tuple[str, ...]:
+    """What ``node`` reads for more than its shape."""
+    return () if rule_of(node.op).reads_only_shape else node.reads
+
+
+def values_read_outside_layers(node: Node) -> tuple[str, ...]:
+    """For a walk upstream that ends at each layer."""
+    return () if rule_of(node.op).is_layer else values_read(node)

@@ -19,18 +19,16 @@ import onnxruntime as ort
 import onnxruntime_qnn as qnn
 
 from tilepass.build.drop_in.runner import DropInRunner
-from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import PINNED, exposing, opened_at, run_on_cpu
 from tilepass.checks.points import find_points, pinned_values
+from tilepass.checks.spectrum import MOST_MEL_DB, log_mel_distance
 from tilepass.kokoro.defaults import VOICE
 from tilepass.kokoro.voices import find_voice
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, load
 from tilepass.model.runtime import Array, Feeds
-from tilepass.recipes import KOKORO_MIN_SNR_DB
 from tilepass.speech.audio import write_wav
 from tilepass.speech.recipes import recipe_of
-from tilepass.support.limits import MIN_PACKAGE_SNR_DB
 
 PARAGRAPH = "The tide had turned. We rowed back slowly, and tied up by the mill. Supper was cold."
 PROVIDER = "QNNExecutionProvider"
@@ -73,7 +71,7 @@ def kokoro(session: Recorded, _: Path, text: str, folder: Path) -> Iterator[tupl
     yield app.create(text, VOICE)
 
 
-APPS = {"piper": (piper, MIN_PACKAGE_SNR_DB), "kokoro": (kokoro, KOKORO_MIN_SNR_DB)}
+APPS = {"piper": piper, "kokoro": kokoro}
 
 
 def against(stock: Model, feeds: Feeds, made: dict[str, Array], points: list[str]) -> float:
@@ -81,13 +79,13 @@ def against(stock: Model, feeds: Feeds, made: dict[str, Array], points: list[str
     pins = {PINNED.format(name): value for name, value in given.items()}
     (expected,) = run_on_cpu(opened_at(stock, given), [{**feeds, **pins}])
     waveform = stock.proto.graph.output[0].name
-    return snr_db(expected[waveform], made[waveform])
+    return log_mel_distance(expected[waveform], made[waveform])
 
 
 def check(drop_in: Path, text: str, output: Path | None) -> bool:
     runner = DropInRunner(drop_in)
     stock = load(recipe_of(runner.package, drop_in).stock_model(runner, None))
-    speak, least = APPS[runner.package.recipe.name]
+    speak = APPS[runner.package.recipe.name]
     computed = {name for node in runner.model.proto.graph.node for name in node.output}
     points = [name for name in pinned_values(find_points(Graph(stock))) if name in computed]
     flags = {graph.step: graph.value("kept") for graph in runner.manifest.graphs}
@@ -100,11 +98,11 @@ def check(drop_in: Path, text: str, output: Path | None) -> bool:
     if output:
         write_wav(output, (samples for samples, _ in parts), rate)
     for feeds, made in session.runs:
-        snr, samples = against(stock, feeds, made, points), next(iter(made.values()))
+        distance, samples = against(stock, feeds, made, points), next(iter(made.values()))
         on_cpu = [step for step, flag in flags.items() if not made[flag]]
         where = f"{', '.join(on_cpu)} on the CPU" if on_cpu else "every step on the NPU"
-        print(f"{samples.size / rate:.1f} s: {snr:.1f} dB, with {where}")
-        passed &= snr >= least and not on_cpu
+        print(f"{samples.size / rate:.1f} s: a log-mel distance of {distance:.2f} dB, with {where}")
+        passed &= distance <= MOST_MEL_DB and not on_cpu
     return passed
 
 

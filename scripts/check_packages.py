@@ -46,15 +46,16 @@ def inputs_for(path: Path, model: Model) -> tuple[Feeds, list[Feeds]]:
 
 def emulated(model: Model, package: Path, chip: str, unseen: list[Feeds]) -> tuple[list[str], bool]:
     """A cell for each input, and whether all kept enough."""
-    reference, cells, passed = Reference.of(Piece(model.name, model.proto)), [], True
-    with closing(Examiner(package, reference, chip, least=0)) as examiner:
+    reference = Reference.of(Piece(model.name, model.proto), by_spectrum=True)
+    cells, passed = [], True
+    with closing(Examiner(package, reference, chip, MIN_PACKAGE_SNR_DB)) as examiner:
         for feeds in unseen:
             found = examiner.examine(reference.case("a new input", feeds))
             on_host = sorted({call.step for call in found.windows if call.fallback})
             where = f" ({', '.join(on_host)} on the host)" if on_host else ""
             where = where if found.windows else " (all on the host)"
             cells.append(f"{found.check.snr_db:.1f} dB{where}")
-            passed &= found.check.snr_db >= MIN_PACKAGE_SNR_DB
+            passed &= not found.fault
     return cells, passed
 
 

@@ -3,13 +3,13 @@
 Their code is named, and imported only when it runs.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NewType
 
+from tilepass.support.limits import MIN_PACKAGE_SNR_DB
+
 Sizes = NewType("Sizes", str)  # Typed as 64,96, and passed on as numbers.
-KOKORO_MIN_SNR_DB = 35.0
 
 
 @dataclass(frozen=True)
@@ -25,24 +25,24 @@ class Flag:
 
 @dataclass(frozen=True)
 class Command:
-    """``function`` returns a document. If it is named build, it gets every build's flags too.
-
-    ``defaults`` replace those flags' own.
-    """
+    """``function`` returns a document. If it is named build, it gets every build's flags too."""
 
     function: str
     help: str
     flags: tuple[Flag, ...]
-    defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """``module`` lets its packages speak: see ``tilepass.speech.recipes.RecipeModule``."""
+    """``module`` lets its packages speak: see ``tilepass.speech.recipes.RecipeModule``.
+
+    Each of their NPU steps must keep ``min_snr`` dB, unless the user asks otherwise.
+    """
 
     module: str
     help: str
     commands: tuple[Command, ...]
+    min_snr: float = MIN_PACKAGE_SNR_DB
 
 
 _LOCAL = Flag("model", "--model FILE", Path, "A local copy of Kokoro's model.onnx.")
@@ -58,7 +58,6 @@ _KOKORO_BUILD = Command(
         ),
         _LOCAL,
     ),
-    {"min_snr": KOKORO_MIN_SNR_DB},
 )
 _KOKORO_EXPORT = Command(
     "tilepass.kokoro.export:export",
@@ -92,6 +91,9 @@ _PIPER_BUILD = Command(
 RECIPES = {
     "piper": Recipe("tilepass.piper.recipe", "Build a package of a Piper voice.", (_PIPER_BUILD,)),
     "kokoro": Recipe(
-        "tilepass.kokoro.recipe", "Build or export Kokoro-82M.", (_KOKORO_BUILD, _KOKORO_EXPORT)
+        "tilepass.kokoro.recipe",
+        "Build or export Kokoro-82M.",
+        (_KOKORO_BUILD, _KOKORO_EXPORT),
+        min_snr=35.0,
     ),
 }

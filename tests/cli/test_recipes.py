@@ -23,10 +23,10 @@ def test_an_entry_gives_a_command_with_its_own_flags_and_those_of_every_build():
         Flag("steps", "--steps 4,8", Sizes, "How many."),
         Flag("loud", "--gain -g X", float, "How loud."),
     )
-    command = Command(f"{__name__}:build", "Build it.", flags, {"min_snr": 20.0})
+    command = Command(f"{__name__}:build", "Build it.", flags)
     words = ["a", "-o", "out", "--steps", "4,8", "-g", "2", "--sizes", "64", "--json"]
     done = CliRunner().invoke(app_of(Recipe(__name__, "A family.", (command,))), words)
-    assert json.loads(done.stdout)["files"] == ["a", "out", "[4, 8] 2.0 20.0 [64]"]
+    assert json.loads(done.stdout)["files"] == ["a", "out", "[4, 8] 2.0 None [64]"]
 
 
 def test_every_folder_has_a_layer_or_is_a_recipe():

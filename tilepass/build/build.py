@@ -27,6 +27,7 @@ from tilepass.build.record import MARK
 from tilepass.build.request import Extras, Settings, Stretch, check_request
 from tilepass.build.steps import Step
 from tilepass.checks.sources import Inputs, sources_of
+from tilepass.checks.spectrum import MOST_MEL_DB
 from tilepass.chips import ChipSource
 from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
@@ -49,7 +50,7 @@ def build(
     *,
     chips: ChipSource | Sequence[ChipSource] = (),
     precision: Precision | None = None,
-    min_snr: float = MIN_PACKAGE_SNR_DB,
+    min_snr: float | None = None,
     sizes: Sequence[int] = (),
     shapes: Shapes | None = None,
     budget: float = TUNE_SECONDS,
@@ -66,6 +67,7 @@ def build(
     """Take ``model`` through every stage, and write the checked package at ``output``.
 
     If that ends in .onnx, it is a drop-in. With no ``inputs``, one is made up, and it is in fp16.
+    Without ``min_snr``, a voice that draws noise or sums a pitch is judged by its spectrum.
     A ``fresh`` build takes nothing from the cache, or from the record of the emulator's results.
     Each of ``stretches`` is an NPU step. One with no borders, as is the default, is the costliest
     piece, and brings the others that pay. ``sizes`` serve the stretches that have none.
@@ -75,12 +77,14 @@ def build(
     """
     start, target = time.monotonic(), Path(output)
     sources = [] if inputs is None else sources_of(inputs)
+    recipe = RECIPES.get(extras.name) if extras else None
     settings = check_request(
         output,
         chips=chips,
         sizes=sizes,
         precision=precision if sources else _without_inputs(precision),
         min_snr=min_snr,
+        default_snr=recipe.min_snr if recipe else MIN_PACKAGE_SNR_DB,
         budget=budget,
         tile=tile,
         like=like,
@@ -98,7 +102,7 @@ def build(
         AsDropIn(target, extras.beside if extras else {}) if settings.drop_in else AsPackage(target)
     )
     product.check_replaceable([*filter(None, [source.path]), *source.side_files(), *input_files])
-    speaks = bool(extras and extras.name in RECIPES)
+    speaks = recipe is not None
     with settings.caching(), drafting(target) as folder:
         expect(_guessed_seconds(source, settings))
         read = imported(source, sources, shapes or {}, edit, speaks)
@@ -123,7 +127,8 @@ def build(
             streams=settled.package.stream is not None,
             estimates=tables(contents.steps, contents.graphs, settings.chips),
             seconds=round(time.monotonic() - start, 1),
-            min_snr_db=min_snr,
+            min_snr_db=settings.min_snr,
+            most_mel_db=MOST_MEL_DB if settled.reference.by_spectrum else None,
             checks=finished.checks,
             not_checked=unchecked,
             bytes=finished.bytes,

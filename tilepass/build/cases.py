@@ -10,7 +10,7 @@ from tilepass.build.guard.hard_inputs import is_a_signal
 from tilepass.build.steps import Step
 from tilepass.build.trace import Trace
 from tilepass.checks.execute import exposing
-from tilepass.checks.points import Point, find_points, pinned_values
+from tilepass.checks.points import Point, find_points, judged_by_spectrum, pinned_values
 from tilepass.checks.samples import excerpt
 from tilepass.model.graph import Graph
 from tilepass.model.runtime import Feeds
@@ -59,18 +59,21 @@ class Case:
 class Reference:
     """The user's ``model``, with its values at ``points`` as further outputs.
 
+    From end to end, the outputs ``by_spectrum`` are judged by that, and not by their SNR.
     ``pieces`` has its own nodes for each NPU step.
     """
 
     model: Piece
     points: list[Point]
+    by_spectrum: list[str] = field(default_factory=list)
     pieces: dict[str, Piece] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, original: Piece) -> "Reference":
+    def of(cls, original: Piece, by_spectrum: bool) -> "Reference":
         points = find_points(Graph(original.model))
         exposed = exposing(original.model, pinned_values(points))
-        return cls(Piece(original.name, exposed.proto), points)
+        heard = judged_by_spectrum(points) if by_spectrum else []
+        return cls(Piece(original.name, exposed.proto), points, heard)
 
     def case(self, label: str, feeds: Feeds) -> Case:
         return Case(WHOLE, label, self.model.read(feeds), self.model, label, is_given=True)

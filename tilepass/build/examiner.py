@@ -12,7 +12,7 @@ from tilepass.build.cases import WHOLE, Case, Reference
 from tilepass.build.pinning import Pins, seeded
 from tilepass.build.running import isolated, open_runner
 from tilepass.checks.execute import Outputs
-from tilepass.checks.judge import Blind, Gate, Judgement, judge, recorded
+from tilepass.checks.judge import Blind, Gate, Judgement, judge, recorded, spare_db
 from tilepass.checks.points import describe, figures, holds, pinned_values
 from tilepass.runner.package import Check, HostStep, NpuStep, StageFigure
 from tilepass.runner.results import Array, Call, Result
@@ -39,11 +39,13 @@ class Examined:
 class Examiner:
     """One runner of a package or a drop-in: in the emulator for ``chip``, or else on the CPU.
 
-    Outputs must keep ``least`` dB, given the original's durations and pitch.
+    Outputs must keep ``least`` dB, given the original's durations and pitch. In the emulator and
+    from end to end, those that the reference judges by their spectrum need keep only that.
     """
 
     def __init__(self, folder: Path, reference: Reference, chip: str | None, least: float) -> None:
         self._reference, self._chip, self._least = reference, chip, least
+        self._by_spectrum = reference.by_spectrum if chip else []
         self._place = f"in the emulator for {chip}" if chip else "on the CPU"
         self._pins = Pins(reference.points)
         executor = self._pins.executor(seeded(isolated()))
@@ -73,7 +75,7 @@ class Examiner:
             else step
             for step in package.steps
         ]
-        judged_by = self._reference.points, self._reference.pieces, self._least
+        judged_by = self._reference.points, self._reference.pieces, self._least, self._by_spectrum
         return [files, steps, package.stream, package.pinned, self._chip, judged_by]
 
     def _examine(self, case: Case) -> Examined:
@@ -82,7 +84,7 @@ class Examiner:
         if case.scope == WHOLE:
             with self._pins.holding(expected) as own:
                 result = runner.run(case.feeds)
-            stages = figures(self._reference.points, [expected], [own])
+            stages = figures(self._reference.points, [expected], [{**result.outputs, **own}])
             wanted = {name: expected[name] for name in runner.package.outputs}
         elif case.onwards:
             with self._pins.holding(expected):
@@ -107,11 +109,12 @@ class Examiner:
             snr_db=round(judgement.snr_db, 2),
         ).with_figures(stages)
         failed = next((figure for figure in stages if not self._holds(figure)), None)
+        waived = self._by_spectrum if case.scope == WHOLE else []
         if failed:
             fault = (
                 f"{describe(failed)} {self._place}: {failed.value!r} keeps {failed.snr_db:.1f} dB"
             )
-        elif not judgement.passed:
+        elif set(judgement.failing).difference(waived):
             what = "the package" if case.scope == WHOLE else f"step {case.scope!r}"
             fault = (
                 f"{what} keeps {check.snr_db:.1f} dB {self._place}, and {self._least:g} are needed"
@@ -137,6 +140,8 @@ class Examiner:
 
     def _holds(self, figure: StageFigure) -> bool:
         """In fp32 a package has no excuse, even where nobody would hear the difference."""
+        if figure.kind == "spectrum" and figure.value not in self._by_spectrum:
+            return True  # Its SNR decides.
         return holds(figure) if self._chip else figure.snr_db >= self._least
 
     def _blame(self, case: Case, expected: Outputs, failed: StageFigure | None) -> list[str]:
@@ -145,6 +150,8 @@ class Examiner:
         """
         values, guilty, noises = dict(case.feeds), list[str](), dict[str, float]()
         steps = self._runner.package.steps
+        if failed and failed.value in self._by_spectrum:
+            failed = None  # It is an output, so the later steps show what each one's noise does.
         with self._pins.holding(expected) as own:
             for index, step in enumerate(steps):
                 if failed and (failed.value in own or failed.value in values):
@@ -172,11 +179,11 @@ class Examiner:
     def _noise_after(
         self, values: Outputs, later: Sequence[HostStep | NpuStep], expected: Outputs
     ) -> float:
-        """As a share of the outputs' power, if the ``later`` steps added none."""
+        """As a share of what the gate allows, if the ``later`` steps added none."""
         for step in later:
             if isinstance(step, NpuStep):
                 values = values | self._as_exported(step, values, expected)
             else:
                 values = values | self._runner.run_step(step, values).outputs
         wanted = {name: expected[name] for name in self._runner.package.outputs}
-        return float(10 ** (-self._judge(wanted, values).snr_db / 10))
+        return float(10 ** (-spare_db(wanted, values, self._least, self._by_spectrum) / 10))

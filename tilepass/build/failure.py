@@ -79,7 +79,8 @@ def is_a_report(path: Path) -> bool:
 def _flags(settings: Settings, kept_db: float | None) -> list[str]:
     """fp16 in place of integers; or else the gate that would pass; or else the CPU alone."""
     chips = [chip.name for chip in settings.chips]
-    flags: dict[str, object] = {"--min-snr": f"{settings.min_snr:g}", "--tile": settings.tile}
+    given = None if settings.by_spectrum else f"{settings.min_snr:g}"
+    flags: dict[str, object] = {"--min-snr": given, "--tile": settings.tile}
     if settings.precision == "int16" and settings.tightest.fp16:
         flags["--precision"] = "fp16"
     elif kept_db and kept_db - _LOWER_BY_DB >= 1:

@@ -52,7 +52,7 @@ class Loop:
     ) -> None:
         self._imported, self._stretches = imported, stretches
         self._settings, self._extras = settings, extras
-        self._reference = Reference.of(imported.original)
+        self._reference = Reference.of(imported.original, settings.by_spectrum)
         self.tried: list[Dropped] = []
         self.on_host: dict[str, str] = {}
         self._cuts = 0
@@ -76,8 +76,10 @@ class Loop:
         imported, settings = self._imported, self._settings
         chip = settings.tightest if settings.chips else None
         begin(PARTITIONING)
-        min_snr = settings.min_snr if chip else None
-        trace = record(imported.edited, self._stretches, imported.feeds, min_snr, self.on_host)
+        min_snr, heard = settings.min_snr if chip else None, self._reference.by_spectrum
+        trace = record(
+            imported.edited, self._stretches, imported.feeds, min_snr, self.on_host, heard
+        )
         for piece in trace.pieces:
             if piece.is_minor and not settings.tightest.fp16:
                 why = "It is too small for integers, and the chip has no fp16."

@@ -60,6 +60,7 @@ class Build(Document):
 
     ``example`` is a file of inputs to try the package on. The first release took no ``verdict``.
     Only a drop-in has ``drop_in_options``, which are those of the provider that loads it.
+    With ``most_mel_db``, the whole was judged by its spectrum, and its steps by ``min_snr_db``.
     """
 
     FORMAT = "tilepass.build"
@@ -72,6 +73,7 @@ class Build(Document):
     streams: bool
     estimates: Results
     min_snr_db: float
+    most_mel_db: float | None = None
     checks: list[Check]
     not_checked: list[str]
     bytes: dict[str, int]

@@ -47,11 +47,15 @@ class Extras:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The flags of a build, checked against one another. With no ``chips``, nothing is compiled."""
+    """The flags of a build, checked against one another. With no ``chips``, nothing is compiled.
+
+    With ``by_spectrum``, a voice's steps must keep ``min_snr``, and the whole only its spectrum.
+    """
 
     chips: list[Chip]
     precision: Precision | None = None
     min_snr: float = MIN_PACKAGE_SNR_DB
+    by_spectrum: bool = False
     budget: float = TUNE_SECONDS
     tile: int | None = None
     like: StrPath | None = None
@@ -105,6 +109,8 @@ def check_request(
     chips: ChipSource | Sequence[ChipSource] = (),
     sizes: Sequence[int] = (),
     emulate: bool = True,
+    min_snr: float | None = None,
+    default_snr: float = MIN_PACKAGE_SNR_DB,
     **flags: Any,
 ) -> Settings:
     """All that can be refused before a model is read, or fetched. ``flags`` are ``Settings``'."""
@@ -113,6 +119,8 @@ def check_request(
     settings = Settings(
         chips=found,
         emulate=emulate and bool(found),
+        min_snr=default_snr if min_snr is None else min_snr,
+        by_spectrum=min_snr is None,
         drop_in=drop_in.names_a_drop_in(output),
         **flags,
     )

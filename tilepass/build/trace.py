@@ -25,11 +25,15 @@ _MORE_EXAMPLES = 3
 
 @dataclass(frozen=True)
 class Trace:
-    """``model`` as ``pieces`` in order. ``values`` has what NPU pieces read for each input."""
+    """``model`` as ``pieces`` in order. ``values`` has what NPU pieces read for each input.
+
+    The outputs ``by_spectrum`` are judged by that, and not by their SNR.
+    """
 
     model: Piece
     pieces: list[Piece]
     values: dict[str, Values]
+    by_spectrum: Sequence[str] = ()
 
     def with_on_host(self, name: str, why: str) -> "Trace":
         pieces = [one.on_host(why) if one.name == name else one for one in self.pieces]
@@ -104,6 +108,7 @@ def record(
     inputs: Mapping[str, Feeds],
     min_snr: float | None,
     on_host: Mapping[str, str],
+    by_spectrum: Sequence[str] = (),
 ) -> Trace:
     """Cuts ``model`` as ``partition`` does, and runs its pieces up to the last for the NPU."""
     feeds = [model.read(one) for one in inputs.values()]
@@ -111,13 +116,14 @@ def record(
     example = max(feeds, key=lambda one: len(clashing_axes(model.proto, shapes_of(one))))
     examples = [example, *evenly([one for one in feeds if one is not example], _MORE_EXAMPLES)]
     borders = [replace(one, sizes=(), plans={}) for one in stretches]
-    pieces = stage(f"Cutting {model.name}", _cut, model, borders, examples, min_snr, on_host)
+    title = f"Cutting {model.name}"
+    pieces = stage(title, _cut, model, borders, examples, min_snr, on_host, by_spectrum)
     values = {label: dict(one) for label, one in inputs.items()}
     for piece in pieces[: max(index for index, piece in enumerate(pieces) if piece.on_npu)]:
         made = piece.original.run(list(values.values()), f"Running {piece.name} on the inputs")
         for known, outputs in zip(values.values(), made, strict=True):
             known |= outputs
-    return Trace(model, pieces, values)
+    return Trace(model, pieces, values, by_spectrum)
 
 
 def _cut(
@@ -126,8 +132,10 @@ def _cut(
     examples: Sequence[Feeds],
     min_snr: float | None,
     on_host: Mapping[str, str],
+    by_spectrum: Sequence[str],
 ) -> list[Piece]:
-    return list(partition(whole.model, stretches, examples, min_snr, on_host).pieces.values())
+    cut = partition(whole.model, stretches, examples, min_snr, on_host, by_spectrum)
+    return list(cut.pieces.values())
 
 
 def _outputs_if_any(proto: ModelProto, feeds: Sequence[Feeds]) -> list[Values | None]:

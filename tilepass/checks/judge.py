@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import inf, log10
 from typing import TypeVar
 
 from tilepass.checks.compare import Difference, blind_values, compare
 from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu
+from tilepass.checks.spectrum import MOST_MEL_DB, log_mel_distance
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 
@@ -94,6 +96,23 @@ def judge(
     if blind and judgement.passed:
         raise Blind(judgement)
     return judgement
+
+
+def spare_db(
+    expected: Outputs, actual: Outputs, min_snr: float, by_spectrum: Collection[str]
+) -> float:
+    """By how much the error of the worst value could grow, and still pass.
+
+    The values ``by_spectrum`` have a limit on their log-mel distance in place of ``min_snr``.
+    """
+
+    def of(name: str) -> float:
+        if name not in by_spectrum:
+            return compare(expected[name], actual[name]).snr_db - min_snr
+        distance = log_mel_distance(expected[name], actual[name])
+        return 20 * log10(MOST_MEL_DB / distance) if distance else inf
+
+    return min(map(of, expected))
 
 
 def on_cpu(model: Model, also: Sequence[str] = ()) -> Backend[Feeds]:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from tilepass.checks.compare import snr_db
+from tilepass.checks.compare import compare
 from tilepass.checks.execute import Outputs
+from tilepass.checks.spectrum import MOST_MEL_DB, log_mel_distance, waveforms
 from tilepass.model.graph import RANDOM_OPS, Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import FLOATS
@@ -98,6 +99,10 @@ def pinned_values(points: Iterable[Point]) -> list[str]:
     return [name for point in pinned(points) for name in point.values]
 
 
+def judged_by_spectrum(points: Iterable[Point]) -> list[str]:
+    return [point.values[0] for point in points if point.kind == "spectrum"]
+
+
 def figures(
     points: Sequence[Point], expected: Sequence[Outputs], actual: Sequence[Outputs]
 ) -> list[StageFigure]:
@@ -106,7 +111,7 @@ def figures(
     def figure(point: Point, name: str) -> StageFigure:
         wanted, made = ([run[name] for run in runs] for runs in (expected, actual))
         count, error, drift = KINDS[point.kind].measure(point, wanted, made)
-        snr = round(snr_db(_joined(wanted), _joined(made)), 2)
+        snr = round(compare(_joined(wanted), _joined(made)).snr_db, 2)
         return StageFigure(
             kind=point.kind, value=name, count=count, error=error, drift=drift, snr_db=snr
         )
@@ -219,6 +224,19 @@ def _measure_pitch(point: Point, wanted: Sequence[Array], made: Sequence[Array])
     return Measured(cents.size, float(np.median(cents)) if cents.size else 0.0)
 
 
+def _find_spectrum(graph: Graph, predicted: set[str]) -> Iterator[Point]:
+    """With noise or a pitch behind it, a last bit changes a waveform's phase and not its sound."""
+    causes = {node.output for node in graph.nodes if node.op in RANDOM_OPS}
+    causes.update(pinned_values(_find_pitch(graph, predicted)))
+    if causes:
+        yield from (Point("spectrum", (n,)) for n, sources in waveforms(graph) if causes & sources)
+
+
+def _measure_spectrum(point: Point, wanted: Sequence[Array], made: Sequence[Array]) -> Measured:
+    """The worst run."""
+    return Measured(len(wanted), max(map(log_mel_distance, wanted, made)))
+
+
 KINDS = {
     "durations": Kind(
         _find_durations,
@@ -231,5 +249,12 @@ KINDS = {
         _measure_pitch,
         lambda one: one.snr_db >= _LEAST_SNR_DB and one.error <= MOST_CENTS,
         lambda one: f"the pitch is off by {one.error:.2f} cents",
+    ),
+    "spectrum": Kind(
+        _find_spectrum,
+        _measure_spectrum,
+        lambda one: one.error <= MOST_MEL_DB,
+        lambda one: f"the log-mel distance is {one.error:.2f} dB",
+        is_pinned=False,
     ),
 }

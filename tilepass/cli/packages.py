@@ -53,7 +53,12 @@ PrecisionFlag = Annotated[
     Precision | None, Option("--precision", help="By default the fastest that keeps --min-snr.")
 ]
 MinSnr = Annotated[
-    float, Option("--min-snr", metavar="DB", help="What the package must keep in the emulator.")
+    float | None,
+    Option(
+        "--min-snr",
+        metavar="DB",
+        help="What the outputs must keep in the emulator. By default 40, or a voice's spectrum.",
+    ),
 ]
 Sizes = Annotated[
     str | None,
@@ -81,7 +86,7 @@ On = Annotated[Place, Option("--on", help="Where the NPU's graphs run. There is 
 def build_arguments(
     chip: Chips = None,
     precision: PrecisionFlag = None,
-    min_snr: MinSnr = 40.0,
+    min_snr: MinSnr = None,
     sizes: Sizes = None,
     budget: Budget = limits.TUNE_SECONDS,
     no_emulator: NoEmulator = False,
@@ -116,7 +121,7 @@ def with_parameters(verb: Verb, parameters: list[inspect.Parameter]) -> Verb:
     return verb
 
 
-def with_build_flags(**defaults: Any) -> Callable[[Verb], Verb]:
+def with_build_flags() -> Callable[[Verb], Verb]:
     """Give a verb the flags of ``build_arguments``. It gets their result as ``arguments``."""
     flags = inspect.signature(build_arguments).parameters
 
@@ -129,8 +134,7 @@ def with_build_flags(**defaults: Any) -> Callable[[Verb], Verb]:
         parameters: list[inspect.Parameter] = []
         for own in inspect.signature(verb).parameters.values():
             for one in flags.values() if own.name == "arguments" else [own]:
-                default = defaults.get(one.name, one.default)
-                parameters.append(one.replace(kind=one.KEYWORD_ONLY, default=default))
+                parameters.append(one.replace(kind=one.KEYWORD_ONLY))
         return with_parameters(command, parameters)
 
     return decorate

@@ -36,7 +36,7 @@ def _verb(command: Command, is_build: bool) -> packages.Verb:
         return packages.with_parameters(verb, own)
     shared = [_keyword("output", packages.Destination), _keyword("arguments", dict)]
     verb_with_own = packages.with_parameters(verb, shared + own)
-    return packages.with_build_flags(**command.defaults)(verb_with_own)
+    return packages.with_build_flags()(verb_with_own)
 
 
 def _parameter(flag: Flag) -> Parameter:

@@ -82,7 +82,10 @@ def evaluate(
     repeats: Annotated[int, Option(help="Warm runs of each phrase.")] = defaults.REPEATS,
     min_snr: Annotated[
         float | None,
-        Option(metavar="DB", help="Exit 1 below this. By default 60 on the CPU, and 30 off it."),
+        Option(
+            metavar="DB",
+            help="Exit 1 below this. 60 on the CPU; off it, build's gate.",
+        ),
     ] = None,
     device: options.Device = None,
     qairt_version: options.QairtVersion = None,

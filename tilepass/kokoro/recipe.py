@@ -18,7 +18,6 @@ from tilepass.kokoro.source import with_quick_source
 from tilepass.kokoro.stretches import stretches, wants_integers
 from tilepass.kokoro.voices import Voice, find_voice
 from tilepass.model.load import Model
-from tilepass.recipes import KOKORO_MIN_SNR_DB
 from tilepass.runner import Runner
 from tilepass.speech import licences
 from tilepass.speech.projection import PublishedTimes
@@ -58,14 +57,13 @@ def build(
     voices: Sequence[StrPath] = (),
     model: StrPath | None = None,
     sizes: Sequence[int] = (),
-    min_snr: float = KOKORO_MIN_SNR_DB,
     **settings: Any,
 ) -> Build:
     """The package carries ``voices``, and speaks with any other too.
 
     ``model`` is a local copy of Kokoro. ``settings`` are those of ``tilepass.build``.
     """
-    request = check_request(output, sizes=sizes, min_snr=min_snr, **settings)
+    request = check_request(output, sizes=sizes, **settings)
     in_integers = wants_integers(request)
     sizes = sizes or (defaults.SENTENCE_SIZES if in_integers else defaults.BUCKETS)
     sizes = [max(sizes)] if request.drop_in else sizes
@@ -93,7 +91,6 @@ def build(
         sample_feeds([KokoroFrontEnd(voice) for voice in found], sentences),
         output,
         sizes=sizes,
-        min_snr=min_snr,
         stretches=steps,
         extras=Extras("kokoro", msgspec.to_builtins(data), files, command=command),
         optimize_host=False,  # One ulp in F0 can take the waveform to 25 dB.

@@ -50,12 +50,13 @@ def partition(
     examples: Sequence[Feeds],
     min_snr: float | None = None,
     on_host: Mapping[str, str] = {},
+    by_spectrum: Sequence[str] = (),
 ) -> Partitioned:
     """Each of ``stretches`` becomes a piece for the NPU. They are in running order.
 
     The first of ``examples`` shows the shapes. With ``min_snr``, a piece that nobody asked for
-    is taken only as far as the output keeps that on all of them. The nodes that make the values
-    ``on_host`` stay there, each for its reason.
+    is taken only as far as the output keeps that on all of them, or its spectrum if it is named
+    ``by_spectrum``. The nodes that make the values ``on_host`` stay there, each for its reason.
     """
     whole = any_length(set_aside(model), examples[0] if examples else None)
     graph = flattened(whole.graph.model)
@@ -82,7 +83,8 @@ def partition(
         name: "the recipe keeps it in fp32" for stretch in stretches for name in stretch.on_host
     }
     found |= {selector.graph.producer[name]: why for name, why in {**asked, **on_host}.items()}
-    sensitivity = Sensitivity(selector, examples or probes[:_MADE_UP_INPUTS], points, min_snr)
+    tried_on = examples or probes[:_MADE_UP_INPUTS]
+    sensitivity = Sensitivity(selector, tried_on, points, min_snr, by_spectrum)
     tables = from_shapes_alone(source) - graph.producer.keys() - graph.weights
     while True:
         chosen = choose_pieces(selector, found, stretches, sensitivity.unaffordable)

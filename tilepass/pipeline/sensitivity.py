@@ -1,7 +1,7 @@
 """Which nodes a model cannot afford in fp16, because what follows magnifies their rounding.
 
 A piece may be accurate by itself and still spoil the result. A VITS decoder turns an error of
--60 dB in its text encoder into one of -30 dB in the waveform, through the pitch.
+-60 dB in its text encoder into one of -30 dB in the waveform, though not in its spectrum.
 """
 
 import logging
@@ -11,7 +11,7 @@ from itertools import accumulate
 from math import inf, prod
 
 from tilepass.checks.execute import PINNED, CannotRun, Outputs, opened_at, run_on_cpu
-from tilepass.checks.judge import Gate, judge, on_cpu, recorded
+from tilepass.checks.judge import spare_db
 from tilepass.model.graph import RANDOM_OPS, Node
 from tilepass.model.runtime import Feeds
 from tilepass.passes.algebra.square import squared
@@ -31,6 +31,7 @@ class Sensitivity:
     """Runs the whole model on the CPU with some nodes rounded, given its durations and pitch.
 
     ``reasons`` gathers every node that was found unaffordable. Without ``min_snr``, none is.
+    The outputs ``by_spectrum`` need not keep that.
     """
 
     def __init__(
@@ -39,28 +40,29 @@ class Sensitivity:
         inputs: Sequence[Feeds],
         points: Collection[str],
         min_snr: float | None,
+        by_spectrum: Collection[str],
     ) -> None:
         self._selector, self._graph, self._inputs = selector, selector.graph, inputs
         noises = (node.output for node in self._graph.nodes if node.op in RANDOM_OPS)
         self._pinned = [name for name in (*sorted(points), *noises) if name in self._graph.producer]
-        self._needed = -inf if min_snr is None else min_snr + _MARGIN_DB
+        self._min_snr, self._by_spectrum = min_snr, by_spectrum
         self._affordable: Partition = set()
         self.reasons: dict[Node, str] = {}
 
     def unaffordable(self, piece: Partition) -> dict[Node, str]:
         """As little of the front of ``piece`` as must stay on the host, each with the reason."""
-        if piece <= self._affordable or self._needed == -inf:
+        if piece <= self._affordable or self._min_snr is None:
             return {}
         ordered = [node for node in self._graph.nodes if node in piece]
-        snr, start = self._snr(ordered), 0
-        if snr < self._needed:
-            starts = self._starts(ordered) if snr > self._needed - _HOPELESS_DB else []
-            passing = (one for one in starts if self._snr(ordered[one:]) >= self._needed)
+        spare, start = self._spare_db(ordered), 0
+        if spare < _MARGIN_DB:
+            starts = self._starts(ordered) if spare > _MARGIN_DB - _HOPELESS_DB else []
+            passing = (one for one in starts if self._spare_db(ordered[one:]) >= _MARGIN_DB)
             start = next(passing, len(ordered))
         self._affordable.update(ordered[start:])
         why = (
-            f"in fp16 its part of the model would leave the output {snr:.0f} dB, and a piece must "
-            f"leave {self._needed:g}; a lower --min-snr admits it"
+            f"in fp16 its part of the model would leave the output {spare:+.0f} dB against the "
+            f"gate, and a piece must leave {_MARGIN_DB:+g}; a lower --min-snr admits it"
         )
         left_out = dict.fromkeys(ordered[:start], why)
         self.reasons |= left_out
@@ -85,7 +87,7 @@ class Sensitivity:
     def _expected(self) -> list[Outputs]:
         return run_on_cpu(self._graph.model, self._inputs, self._pinned)
 
-    def _snr(self, nodes: Sequence[Node]) -> float:
+    def _spare_db(self, nodes: Sequence[Node]) -> float:
         """Infinite where a run cannot tell. The package's checks still will."""
         log.info("Trying %d nodes in fp16", len(nodes))
         graph = self._graph
@@ -99,8 +101,9 @@ class Sensitivity:
                 {**given, **{PINNED.format(name): value for name, value in own.items()}}
                 for given, own in zip(self._inputs, pins, strict=True)
             ]
-            wanted = [{name: run[name] for name in graph.outputs} for run in self._expected]
-            gate = Gate(self._needed, may_be_blind=graph.outputs)
-            return judge(recorded(wanted), on_cpu(model), feeds, gate).snr_db
+            made = run_on_cpu(model, feeds)
         except CannotRun:
             return inf
+        wanted = [{name: run[name] for name in graph.outputs} for run in self._expected]
+        runs = zip(wanted, made, strict=True)
+        return min(spare_db(*run, self._min_snr or 0, self._by_spectrum) for run in runs)

@@ -175,7 +175,10 @@ def _check_blocks(build: Build) -> Iterator[Block]:
         ]
         for check in sorted(build.checks, key=lambda check: check.on != "emulator")
     ]
-    yield Text(f"Each run is compared with the original, and must keep {build.min_snr_db:g} dB.")
+    rule = f"Each run is compared with the original, and must keep {build.min_snr_db:g} dB."
+    if build.most_mel_db:
+        rule += f" The whole may keep less, within a log-mel distance of {build.most_mel_db:g} dB."
+    yield Text(rule)
     yield Grid(["On", "What ran", "Input", "Frames", "Windows", "SNR"], rows, range(3, 6))
     if build.not_checked:
         yield Facts({"Not checked": build.not_checked})

@@ -41,6 +41,8 @@ def evaluation_blocks(result: PackageEvaluation, file: Path | None) -> Iterator[
         "first_audio_ms": f"First audio ({result.source})",
         "snr_db": f"SNR ({result.heard_on})",
     }
+    if result.most_mel_db is not None:
+        names["mel_db"] = f"Log-mel distance ({result.heard_on})"
     if "untiled_npu_rtf" in result.statistics:
         names |= {
             "untiled_npu_rtf": "Untiled NPU RTF (estimate)",
@@ -93,18 +95,33 @@ def _statistics_grid(titles: dict[str, str], statistics: dict[str, Statistics]) 
 
 
 def _verdict(result: PackageEvaluation) -> dict[str, str]:
-    lowest = min((phrase.snr_db for phrase in result.phrases), default=None)
-    kinds = dict.fromkeys(figure.kind for figure in result.stages)
-    given = f" given the same {' and '.join(kinds)}" if kinds else ""
     return {
         "Speed": _speed(result),
         **_host_share(result.statistics.get("host_share")),
         **({"Stages": "; ".join(map(describe, result.stages))} if result.stages else {}),
-        "Accuracy": f"{decibels(lowest)} at worst against the stock model{given}, on the "
-        f"{result.heard_on}; {result.min_snr_db:g} dB are needed",
+        **_accuracy(result),
         **_tiling(result.phrases),
         **_untiled(result.phrases),
         **_float_windows(sum(phrase.float_windows for phrase in result.phrases)),
+    }
+
+
+def _accuracy(result: PackageEvaluation) -> dict[str, str]:
+    phrases, needed = result.phrases, f"; {result.min_snr_db:g} dB are needed"
+    kinds = dict.fromkeys(figure.kind for figure in result.stages)
+    given = f" given the same {' and '.join(kinds)}" if kinds else ""
+    worst = f"at worst against the stock model{given}, on the {result.heard_on}"
+    waveform = decibels(min((phrase.snr_db for phrase in phrases), default=None))
+    if result.most_mel_db is None:
+        return {"Accuracy": f"{waveform} {worst}{needed}"}
+    distance = _cell("mel_db", max(phrase.mel_db or 0 for phrase in phrases))
+    alone = min((kept for one in phrases for kept in one.step_snr_db.values()), default=None)
+    return {
+        "Accuracy": f"a log-mel distance of {distance} {worst} ({result.most_mel_db:g} allowed)",
+        "Each step": "not run alone, since a drop-in is one model"
+        if alone is None
+        else f"{decibels(alone)} at worst, given the stock model's values at its inputs{needed}",
+        "Waveform": f"{waveform} at worst, where a change of phase counts as noise",
     }
 
 
@@ -166,6 +183,8 @@ def _row(phrase: PhraseScore, figures: list[str], wavs: Path) -> list[Cell]:
 def _cell(figure: str, value: float | None) -> str:
     if figure == "snr_db":
         return decibels(value)
+    if figure == "mel_db":
+        return number(value, " dB", 2)
     if figure == "host_share":
         return number(value and 100 * value, "%", 1)
     if figure == "first_audio_ms":

@@ -113,15 +113,22 @@ def _accuracy(build: Build) -> _Pairs:
     checks = emulated or build.checks
     figures = sorted((one for check in checks for one in check.figures), key=lambda one: one.error)
     worst_of_kind = dict(sorted({figure.kind: figure for figure in figures}.items()))
-    text = " at worst against the original"
-    if worst_of_kind:
-        text += f", given the same {' and '.join(worst_of_kind)}"
+    text, pinned = " at worst against the original", [k for k in worst_of_kind if k != "spectrum"]
+    if emulated and build.most_mel_db:
+        checks = [check for check in checks if check.scope != "model"]
+        text += " in each step, given its values"
+    elif pinned:
+        text += f", given the same {' and '.join(pinned)}"
     if emulated:
         text += f", in the NPU's emulator ({build.min_snr_db:g} dB needed)"
     else:
         text += ", on the CPU" + ("; the NPU's arithmetic is not checked" if build.chips else "")
     yield "Accuracy", Figure(decibels(min((c.snr_db for c in checks), default=None)), text)
-    yield from ((kind.capitalize(), describe(figure)) for kind, figure in worst_of_kind.items())
+    for kind, figure in worst_of_kind.items():
+        text = describe(figure)
+        if kind == "spectrum" and emulated and build.most_mel_db:
+            text += f" ({build.most_mel_db:g} allowed); the SNR is {decibels(figure.snr_db)}"
+        yield kind.capitalize(), text
 
 
 def _placement(build: Build) -> _Pairs:

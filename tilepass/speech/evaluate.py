@@ -12,7 +12,9 @@ from typing import get_args
 from tilepass.build.running import open_runner
 from tilepass.checks.judge import Blind
 from tilepass.checks.points import describe, holds
+from tilepass.checks.spectrum import MOST_MEL_DB
 from tilepass.chips import Chip, find_chip
+from tilepass.recipes import RECIPES
 from tilepass.runner import Runner
 from tilepass.runner.executors import in_process
 from tilepass.runner.package import Package, StageFigure
@@ -67,6 +69,7 @@ def evaluate(
     the stock model, and ``keep_stock`` writes its audio too.
     """
     out, heard_on = Path(folder), _HEARD_ON.get(on, on)
+    by_spectrum = min_snr is None and heard_on != "cpu"
     if min_snr is None:
         min_snr = defaults.MIN_CPU_SNR_DB if heard_on == "cpu" else limits.MIN_EMULATED_SNR_DB
     _check_flags(on, repeats, threads, timeout, min_snr)
@@ -87,7 +90,12 @@ def evaluate(
 
     # Every argument has been checked, so downloads may begin.
     begin("Opening the stock model")
-    stock = Stock(recipe.stock_model(opened, model), threads)
+    alone = opened.package.npu_steps if by_spectrum and Path(package).is_dir() else []
+    stock = Stock(recipe.stock_model(opened, model), threads, alone)
+    assert opened.package.recipe
+    name, most_mel = opened.package.recipe.name, None
+    if by_spectrum and stock.by_spectrum:
+        min_snr, most_mel = RECIPES[name].min_snr, MOST_MEL_DB
     reopen = partial(open_runner, package, runs_on, chip, threads)
     # An estimate's audio is the float graphs'. But only the graphs as they ship show which windows
     # leave the NPU's range, so a second runner is timed.
@@ -105,10 +113,9 @@ def evaluate(
         stages, published = stock.stages(values), recipe.PUBLISHED
         projected = published if on == "projection" else None
         files = check_replaceable(out, written)  # The user may have been at work meanwhile.
-        assert runner.package.recipe
         evaluation = PackageEvaluation(
             package=str(package),
-            recipe=runner.package.recipe.name,
+            recipe=name,
             on=on,
             heard_on=heard_on,
             npu_source=place.source,
@@ -117,9 +124,10 @@ def evaluate(
             speed=speed,
             folder=str(folder),
             min_snr_db=min_snr,
+            most_mel_db=most_mel,
             phrases=scores,
             statistics=statistics_of(scores),
-            failures=list(_failures(scores, stages, min_snr, heard_on)),
+            failures=list(_failures(scores, stages, min_snr, most_mel, heard_on)),
             notes=[
                 *_notes(runner, place, heard_on, published),
                 *(untiled.notes() if untiled else ()),
@@ -231,7 +239,11 @@ def _score(
 
 
 def _failures(
-    scores: list[PhraseScore], stages: list[StageFigure], min_snr: float, heard_on: str
+    scores: list[PhraseScore],
+    stages: list[StageFigure],
+    min_snr: float,
+    most_mel: float | None,
+    heard_on: str,
 ) -> Iterator[str]:
     for figure in stages:
         if not holds(figure):
@@ -242,8 +254,13 @@ def _failures(
     for one in scores:
         for step in (step for step, is_exact in one.bit_exact.items() if not is_exact):
             yield f"On {one.text!r}, the tiled {step} differs from the untiled one."
-        if one.snr_db < min_snr:
-            yield f"{one.text!r} is below {min_snr:g} dB against the stock model on the {heard_on}."
+        against = f"against the stock model on the {heard_on}."
+        if most_mel is None and one.snr_db < min_snr:
+            yield f"{one.text!r} is below {min_snr:g} dB {against}"
+        if most_mel is not None and (one.mel_db or 0) > most_mel:
+            yield f"{one.text!r} has a log-mel distance above {most_mel:g} dB {against}"
+        for step in (step for step, kept in one.step_snr_db.items() if kept < min_snr):
+            yield f"On {one.text!r}, step {step!r} is below {min_snr:g} dB {against}"
 
 
 def _notes(

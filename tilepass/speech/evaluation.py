@@ -18,6 +18,7 @@ _FIGURES = (
     "npu_rtf",
     "first_audio_ms",
     "snr_db",
+    "mel_db",
     "stock_rtf",
     "host_share",
     "untiled_npu_rtf",
@@ -48,7 +49,8 @@ class PhraseScore:
     the graphs that ran, and ``snr_db`` is against the stock model in fp32. ``bit_exact`` has a
     verdict for each step that was only tiled. ``host_share`` is ``host_ms`` over ``stock_ms``, the
     stock model's time for the same job. ``wav`` lies beside the document. The ``untiled`` RTFs
-    have the simulator's times for the same graphs without their tiles.
+    have the simulator's times for the same graphs without their tiles. ``mel_db`` is the log-mel
+    distance, and ``step_snr_db`` what each NPU step keeps given the stock model's values.
     """
 
     text: str
@@ -72,6 +74,8 @@ class PhraseScore:
     bit_exact: dict[str, bool] = field(default_factory=dict)
     untiled_npu_rtf: float | None = None
     untiled_rtf: float | None = None
+    mel_db: float | None = None
+    step_snr_db: dict[str, float] = field(default_factory=dict)
 
 
 def statistics_of(scores: list[PhraseScore]) -> dict[str, Statistics]:
@@ -87,7 +91,8 @@ class PackageEvaluation(Document):
     ``source`` is that of ``rtf`` and ``first_audio_ms``, which add the host and the NPU.
     ``statistics`` is keyed by the phrases' fields. ``stages`` compare the durations and the pitch
     over the whole corpus; each phrase's SNR is given the stock model's. ``files`` has the checksum
-    of each WAV that this run or an earlier one left in the folder.
+    of each WAV that this run or an earlier one left in the folder. With ``most_mel_db``, each
+    phrase was judged by its spectrum, and its steps by ``min_snr_db``.
     """
 
     FORMAT = "tilepass.package-evaluation"
@@ -103,6 +108,7 @@ class PackageEvaluation(Document):
     speed: float
     folder: str
     min_snr_db: float
+    most_mel_db: float | None = None
     phrases: list[PhraseScore]
     statistics: dict[str, Statistics]
     failures: list[str]

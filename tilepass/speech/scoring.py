@@ -10,6 +10,7 @@ from statistics import median
 import numpy as np
 
 from tilepass.checks.judge import Gate, judge, recorded
+from tilepass.checks.spectrum import log_mel_distance
 from tilepass.model.runtime import Array
 from tilepass.runner import Call
 from tilepass.speech.corpus import Phrase
@@ -99,6 +100,10 @@ class PhraseScorer:
             sizes=[size for chunk in chunks for size in chunk.sizes],
             float_windows=sum(chunk.float_windows for chunk in chunks),
             snr_db=judgement.snr_db,
+            mel_db=log_mel_distance(stock, own),
+            step_snr_db={
+                step: min(one.step_snr_db[step] for one in paired) for step in paired[0].step_snr_db
+            },
             bit_exact=self._tiling.bit_exact(self.speaker.runner),
             host_ms=host_ms,
             host_spread=runs["host"].spread,

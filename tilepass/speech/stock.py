@@ -1,20 +1,21 @@
 """The model that a package was built from: the reference for its audio, and a rival in time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from tilepass.build.pinning import Pins
+from tilepass.checks.compare import compare
 from tilepass.checks.execute import Outputs, exposing
-from tilepass.checks.points import figures, find_points, pinned_values
+from tilepass.checks.points import figures, find_points, judged_by_spectrum, pinned_values
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.model.runtime import Array, Feeds, cpu_session, run
 from tilepass.model.staging import stage as lay_out
 from tilepass.runner import Runner
 from tilepass.runner.executors import Run
-from tilepass.runner.package import StageFigure
+from tilepass.runner.package import NpuStep, StageFigure
 from tilepass.runner.sessions import on_cpu
 from tilepass.support import children
 
@@ -29,24 +30,34 @@ class PointValues:
 
 @dataclass(frozen=True)
 class PairedRun:
-    """The audio of both. The package went on from the stock model's values, so it is comparable."""
+    """The audio of both. The package went on from the stock model's values, so it is comparable.
+
+    ``step_snr_db`` is what each NPU step keeps, given the stock model's values at its inputs.
+    """
 
     stock_audio: Array
     own_audio: Array
     values: PointValues
+    step_snr_db: dict[str, float]
 
 
 class Stock:
-    """The stock model in ``path``. A runner that is compared with it needs ``pins.executor``."""
+    """The stock model in ``path``. A runner that is compared with it needs ``pins.executor``.
 
-    def __init__(self, path: Path, threads: int) -> None:
+    If its sound is judged ``by_spectrum``, the ``steps`` of a package are also run alone.
+    """
+
+    def __init__(self, path: Path, threads: int, steps: Iterable[NpuStep] = ()) -> None:
         self._path, self._threads = path, threads
-        model = load(path)
+        graph = Graph(model := load(path))
         self._audio = model.proto.graph.output[0].name
-        self._points = find_points(Graph(model))
+        self._points = find_points(graph)
+        self.by_spectrum = self._audio in judged_by_spectrum(self._points)
+        ports = {name for step in steps for name in step.inputs | step.outputs}
+        self._borders = sorted(ports & graph.producer.keys()) if self.by_spectrum else []
         self.pins = Pins(self._points)
         with children.workspace() as folder:
-            exposed = exposing(model, pinned_values(self._points))
+            exposed = exposing(model, [*pinned_values(self._points), *self._borders])
             self._reference = cpu_session(lay_out(exposed, folder / "stock.onnx"))
 
     @cached_property
@@ -58,9 +69,26 @@ class Stock:
         expected = run(self._reference, feeds)
         with self.pins.holding(expected) as own:
             audio = runner.run(feeds).outputs[self._audio]
-        stock_audio = expected.pop(self._audio)
-        return PairedRun(stock_audio.ravel(), audio.ravel(), PointValues(expected, own))
+        values = PointValues({name: expected[name] for name in own}, own)
+        with self.pins.holding(expected):
+            alone = _alone(runner, feeds, expected) if self._borders else {}
+        return PairedRun(expected[self._audio].ravel(), audio.ravel(), values, alone)
 
     def stages(self, runs: Sequence[PointValues]) -> list[StageFigure]:
         """The figures of the durations and the pitch, over all of ``runs``."""
         return figures(self._points, [one.stock for one in runs], [one.own for one in runs])
+
+
+def _alone(runner: Runner, feeds: Feeds, expected: Outputs) -> dict[str, float]:
+    """A step whose outputs the stock model lacks is judged by what the host makes of them."""
+    values, kept, waiting = dict(feeds), dict[str, float](), ""
+    for step in runner.package.steps:
+        made = runner.run_step(step, values).outputs
+        known = {
+            n: expected[n] for n in made if n in expected and expected[n].shape == made[n].shape
+        }
+        waiting = step.name if isinstance(step, NpuStep) else waiting
+        if waiting and known:
+            kept[waiting], waiting = min(compare(known[n], made[n]).snr_db for n in known), ""
+        values |= made | known
+    return kept

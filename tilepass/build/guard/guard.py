@@ -73,7 +73,8 @@ def tested(
     """The guard that ``static``, a graph of ``step``, needs."""
     exact = step.bucket(size) if is_quantised(static) else static
     flops = step.flops(size)
-    later = trace.after(step.piece)
+    # Through another NPU step, the SNR of such a model would show only a change of phase.
+    later = (trace.host_after(step.piece) or []) if trace.by_spectrum else trace.after(step.piece)
     if sum(piece.work_share for piece in later) * flops > _MOST_FLOPS_LATER * step.piece.work_share:
         later = []
     windows = _Windows(step, size, window_names(static), later)

@@ -52,6 +52,7 @@ def build(
     precision: Precision | None = None,
     min_snr: float | None = None,
     sizes: Sequence[int] = (),
+    room: float | None = None,
     shapes: Shapes | None = None,
     budget: float = TUNE_SECONDS,
     tile: int | None = None,
@@ -71,6 +72,7 @@ def build(
     A ``fresh`` build takes nothing from the cache, or from the record of the emulator's results.
     Each of ``stretches`` is an NPU step. One with no borders, as is the default, is the costliest
     piece, and brings the others that pay. ``sizes`` serve the stretches that have none.
+    With no ``sizes``, a drop-in takes ``room`` times the longest input, or else a long sentence.
     Without ``search``, a size that has no stored plan is not tuned.
     ``shapes`` fix inputs by name; for any other shape, the package runs ``model`` on the host.
     ``edit`` changes the model before it is cut, and the checks still compare with ``model``.
@@ -82,6 +84,7 @@ def build(
         output,
         chips=chips,
         sizes=sizes,
+        room=room,
         precision=precision if sources else _without_inputs(precision),
         min_snr=min_snr,
         default_snr=recipe.min_snr if recipe else MIN_PACKAGE_SNR_DB,

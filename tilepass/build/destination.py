@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tilepass.build.script.outcome import ScriptBuild
 from tilepass.chips import CHIPS
 from tilepass.runner.package import FORMAT, MANIFEST
 from tilepass.support.errors import BadInput
 from tilepass.support.files import check_folder, draft_beside
 from tilepass.support.interruption import uninterrupted
 
-REPORT = "report.html"
+REPORT, SCRIPT_RESULT = "report.html", "tilepass.json"
 _OURS = {MANIFEST, REPORT, "host", "npu", "data", *CHIPS}
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -56,8 +57,10 @@ def _strays(folder: Path) -> list[str]:
     files = (path for path in folder.rglob("*") if not path.is_dir() and path.name not in _LITTER)
     names = sorted(path.relative_to(folder).as_posix() for path in files)
     try:
-        fields = json.loads((folder / MANIFEST).read_bytes())
-        listed = {MANIFEST, REPORT, *fields["files"]} if fields["format"] == FORMAT else set()
+        index = SCRIPT_RESULT if SCRIPT_RESULT in names else MANIFEST
+        fields = json.loads((folder / index).read_bytes())
+        is_ours = fields["format"] in (FORMAT, ScriptBuild.FORMAT)
+        listed = {index, REPORT, *fields["files"]} if is_ours else set()
     except (OSError, ValueError, LookupError, TypeError):
         # A package whose manifest is damaged is known by its folders.
         is_package = any(folder.glob("host/*.trim.onnx"))

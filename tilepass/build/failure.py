@@ -15,6 +15,7 @@ from tilepass.support.documents import Document
 from tilepass.support.limits import TUNE_SECONDS
 
 SUFFIX = ".failed.html"
+NOTHING_WRITTEN = "No package was written."
 _LOWER_BY_DB = 1.0
 
 
@@ -44,7 +45,7 @@ class FailedBuild(Document):
     def message(self) -> str:
         loss = self.first_loss
         where = f" The loss begins at {loss.op} node {loss.node!r}: {loss.cause}." if loss else ""
-        return f"{self.why}{where} No package was written."
+        return f"{self.why}{where} {NOTHING_WRITTEN}"
 
 
 def failure_of(

@@ -85,7 +85,9 @@ class Loop:
                 why = "It is too small for integers, and the chip has no fp16."
                 trace = trace.with_on_host(piece.name, why)
         begin(BUCKETING)
-        room = room_for(imported.original, imported.feeds) if settings.drop_in else None
+        room = None
+        if settings.drop_in:
+            room = settings.room or room_for(imported.original, imported.feeds)
         self._trace, self._steps = prepare_all(trace, self._stretches, room, chip)
         self._held_out, self._cuts = held_out_of(self._steps), self._cuts + 1
         self._admitted: dict[str, Admitted] = {}

@@ -1,8 +1,8 @@
-"""The two things that a build can make of a checked draft: a package, or a drop-in."""
+"""What a build can make of a checked draft: a package, a drop-in, or a folder of drop-ins."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from tilepass.build.drop_in.publishing import DRAFT, checked_drop_in
 from tilepass.build.failure import FailedBuild, is_a_report, report_path
 from tilepass.build.loop import Settled
 from tilepass.build.outcome import Build
+from tilepass.build.script.outcome import ScriptBuild
 from tilepass.build.verdict import Verdict, weigh, weigh_drop_in
 from tilepass.runner.package import Check
 from tilepass.support.errors import CheckFailed
@@ -74,6 +75,15 @@ class AsDropIn:
 
     def publish(self, folder: Path, outcome: Build) -> None:
         drop_in.publish(folder / DRAFT, self.target, self.beside)
+
+
+def publish_folder(folder: Path, outcome: ScriptBuild) -> None:
+    from tilepass.reports.render import report
+
+    portable = replace(outcome, output=Path(outcome.output).resolve().name)
+    portable.save(folder / destination.SCRIPT_RESULT)
+    report(portable, folder / destination.REPORT)
+    destination.publish(folder, Path(outcome.output))
 
 
 def failed(failure: FailedBuild, target: Path) -> CheckFailed:

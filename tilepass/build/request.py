@@ -63,6 +63,7 @@ class Settings:
     emulate: bool = True
     optimize_host: bool = True
     drop_in: bool = False
+    room: float | None = None
     fresh: bool = False
 
     def __post_init__(self) -> None:

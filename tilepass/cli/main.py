@@ -81,6 +81,7 @@ def about(
       tilepass piper build en_US-ljspeech-medium -o voice
       tilepass speak voice "Good morning." -o hello.wav
       tilepass build vocoder.onnx --inputs feeds.npz -o vocoder
+      tilepass build -o models -- python speak.py
     """
     if version:
         print(f"tilepass {__version__}")
@@ -91,10 +92,11 @@ def run(arguments: Sequence[str]) -> int:
     """The exit status of one command."""
     flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
     rest = [word for word in flags if word != "--debug"] + list(arguments[len(flags) :])
+    command = list(arguments[len(flags) + 1 :])
     try:
         try:
             with interruptible():
-                typer.main.get_command(app).main(rest, prog_name="tilepass")
+                typer.main.get_command(app).main(rest, prog_name="tilepass", obj=command)
         except SystemExit as ending:
             if ending.code == _INTERRUPTED:
                 raise KeyboardInterrupt from None

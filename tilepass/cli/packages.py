@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from tilepass.cli import options, paths
 from tilepass.cli.output import present, progress
@@ -142,7 +142,14 @@ def with_build_flags() -> Callable[[Verb], Verb]:
 
 @with_build_flags()
 def build(
-    model: options.Model,
+    context: Context,
+    words: Annotated[
+        list[str],
+        Argument(
+            metavar="MODEL | -- COMMAND...",
+            help="An ONNX file, or a command that runs models in Python. It is run several times.",
+        ),
+    ],
     output: Destination,
     arguments: dict[str, Any],
     inputs: Annotated[
@@ -164,18 +171,32 @@ def build(
             metavar="NAME=1,3,128,128", help="Pins an input's open dimensions. Repeat for more."
         ),
     ] = None,
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="How long one run of COMMAND may take.")
+    ] = limits.SCRIPT_SECONDS,
     json: options.Json = False,
 ) -> None:
-    """Turn an exported model into a checked package that an app loads."""
+    """Turn an exported model, or a script's models, into what an app loads."""
     from tilepass.build.build import build as build_package
     from tilepass.build.request import Stretch
+    from tilepass.build.script.build import build_script
 
+    # Only what follows -- is ever run.
+    if words == context.obj and not words[0].lower().endswith(".onnx"):
+        if inputs or start or end or shape:
+            raise BadInput("--inputs, --from, --to and --shape are for one model. Leave them out.")
+        with progress():
+            built = build_script(words, output, timeout=timeout, **arguments)
+        return present(built, json)
+    if len(words) > 1 or words[0].endswith(".py"):
+        raise BadInput("build takes one ONNX file, or else a command after --: -- python speak.py")
+    model = paths.a_model(context, Path(words[0]))
     if shape:
         arguments["shapes"] = options.parse_shapes(shape)
     stretch = Stretch(start=start or (), end=end or ())
     with progress():
         outcome = build_package(model, inputs, output, stretches=[stretch], **arguments)
-    present(outcome, json)
+    return present(outcome, json)
 
 
 def run(

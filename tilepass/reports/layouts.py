@@ -33,6 +33,7 @@ FORMATS = {
     "tilepass.results": "reports.performance:results_blocks",
     "tilepass.rewrite": "reports.rewriting:rewrite_blocks",
     "tilepass.run": "reports.packages:run_blocks",
+    "tilepass.script-build": "reports.scripts:script_blocks",
     "tilepass.speech": "stored.results:Speech",
     "tilepass.tuning": "reports.summaries:tuning_blocks",
     "tilepass.verification": "reports.summaries:verification_blocks",

@@ -19,7 +19,10 @@ from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, check_destination, read_bytes, write_bytes
 
 Source = StrPath | Document
-_SUMMARIES = {"tilepass.build": "tilepass.reports.packages:summary_blocks"}
+_SUMMARIES = {
+    "tilepass.build": "tilepass.reports.packages:summary_blocks",
+    "tilepass.script-build": "tilepass.reports.scripts:summary_blocks",
+}
 
 
 def report(sources: Source | Sequence[Source], output: StrPath | None = None) -> str:

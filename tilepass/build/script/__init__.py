@@ -1,0 +1,1 @@
+"""A pipeline of several models, built from the script that already runs it."""

@@ -1,0 +1,56 @@
+"""The report on a script's models: one verdict, and then each drop-in's own."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tilepass.build.destination import REPORT
+from tilepass.build.script.outcome import ModelOutcome, ScriptBuild
+from tilepass.build.verdict import LEAST_GAIN
+from tilepass.reports.blocks import Block, Cell, Facts, Figure, Fold, Grid, Heading, Text
+from tilepass.reports.figures import counted, decibels, number, percent, ratio
+from tilepass.reports.loading import loading_blocks
+from tilepass.reports.packages import build_blocks
+
+_COLUMNS = ["Model", "Calls", "Stock, ms", "Now, ms", "On the NPU", "Keeps", "Needs"]
+
+
+def summary_blocks(script: ScriptBuild) -> Iterator[Block]:
+    gain, built = script.stock_ms / script.ms, [one for one in script.models if one.build]
+    count = f"{len(built)} of {counted(len(script.models), 'model')} on the NPU"
+    if gain >= LEAST_GAIN:
+        yield Heading(f"▲ {ratio(gain)} faster, with {count} (projection)", "faster")
+    else:
+        yield Heading(f"It gains little: {percent(1 / gain)} of the time, with {count}", "level")
+    yield Grid(_COLUMNS, list(map(_row, script.models)), range(1, len(_COLUMNS)))
+    parts = "this CPU's part, the simulator's estimate and the transfers that tilepass assumes"
+    yield Facts(
+        {
+            "Stock": Figure(number(script.stock_ms, " ms"), " for all calls, on one CPU thread"),
+            "Now": Figure(number(script.ms, " ms"), f", a projection: {parts}"),
+            "Not checked": ["Any run on a device.", *script.not_checked],
+            "Wrote": f"{script.output}, with the details in {Path(script.output, REPORT)}",
+        }
+    )
+    for one in script.models:
+        if one.why:
+            yield Text(f"{one.name} stays as it is. {one.why}")
+        if one.calls_on_cpu:
+            calls = counted(one.calls_on_cpu, "call")
+            yield Text(f"In {calls} of {one.name}, a step ran again on the CPU.", warning=True)
+    if (first := built[0].build) and first.drop_in_options:
+        yield from loading_blocks(str(Path(script.output, built[0].name)), first.drop_in_options)
+
+
+def script_blocks(script: ScriptBuild) -> Iterator[Block]:
+    yield from summary_blocks(script)
+    for one in script.models:
+        if one.build:
+            yield Fold(f"{one.name}, by itself", list(build_blocks(one.build)))
+
+
+def _row(model: ModelOutcome) -> list[Cell]:
+    steps = model.build.steps if model.build else []
+    share = sum(step.work_share or 0 for step in steps if step.on_npu)
+    times = (number(ms and model.calls * ms) for ms in (model.stock_ms, model.ms))
+    kept = map(decibels, (model.snr_db, model.needed_db))
+    return [model.name, number(model.calls), *times, percent(share), *kept]

@@ -1,4 +1,4 @@
-"""The build tests its own guard: what would get through runs in float, and no other tap is added."""
+"""The build tests its guard: what would get through runs in float, and no other tap is added."""
 
 import numpy as np
 import onnx
@@ -100,3 +100,13 @@ def test_the_order_of_the_inputs_changes_no_byte(tmp_path):
         listed = Runner(tmp_path / "p").package.files
         files.append({name: one for name, one in listed.items() if not name.startswith("sm")})
     assert files[0] == files[1]
+
+
+def test_the_last_row_of_a_table_strains_nothing(tmp_path):
+    text = """g (int64[1,T] x) => (float[1,8,T] y) {
+        e = Gather(table, x) t = Transpose<perm = [0, 2, 1]>(e) a = Conv(t, point)
+        n = InstanceNormalization(a, scale, bias) y = Conv<pads = [2, 2]>(n, w1) }"""
+    model = save_model(text, tmp_path / "m.onnx", table=(40, 8), point=(8, 8, 1))
+    build(model, {"x": np.arange(40)[None, ::-1]}, tmp_path / "p", search=False, emulate=False)
+    runner = Runner(tmp_path / "p", guard=True)
+    assert not any(runner.run({"x": np.arange(n)[None] % 40}).float_windows for n in (8, 60, 90))

@@ -20,6 +20,7 @@ _TOWARDS_THE_END = 0.6  # Of the room between the ordinary windows and the end o
 _FULL_BY_DESIGN = 0.999
 _CLIPPED, _AT_RISK_IN_FP16 = 1.02, 0.5
 _ROOM = 2.0  # No limit that a test finds is closer than this to an ordinary window.
+_CLEARLY = 4.0  # Times the ordinary windows' reading.
 _OTHER_SHAPES = 4.0  # Another input of the same peak can take an inner value this much further.
 # Taps that no hole needs, but that a clipped value calls for, may take 1% of a graph's time.
 _SPARE_SHARE, _LEAST_SPARE_MS = 0.012, 0.02
@@ -72,7 +73,7 @@ class Fitting:
             self._watch_if_cheap(strained)
         else:
             self._stay_within(hard)
-            self._tell_apart([*heard, *strained])
+            self._tell_apart([*heard, *filter(self._is_more_strained, hard)])
             self._watch([one for one in strained if not self._stops(one)])
         missed = (one for one in wrong if not (self._stops(one) or self._is_too_quiet(one)))
         holes = (Hole(one.window.kind, round(_kept(one), 1)) for one in missed)
@@ -85,7 +86,7 @@ class Fitting:
                 continue  # Far out of range, it would show nothing.
             yield (outcome := self._trial.run(window))
             log.debug("On %s it keeps %.1f dB", window.kind, _kept(outcome))
-            if not (self._is_wrong(outcome) or self._is_strained(outcome)):
+            if not (self._is_wrong(outcome) or self._is_more_strained(outcome)):
                 return
 
     def _is_wrong(self, outcome: Outcome) -> bool:
@@ -113,6 +114,10 @@ class Fitting:
     def _is_strained(self, outcome: Outcome) -> bool:
         return self._strain(outcome) > (_CLIPPED if self._is_integer else _AT_RISK_IN_FP16)
 
+    def _is_more_strained(self, outcome: Outcome) -> bool:
+        usual = max(map(self._strain, self._ordinary))
+        return self._is_strained(outcome) and self._strain(outcome) > _ROOM * usual
+
     def _end_of(self, sensor: Sensor) -> float:
         """Only the host sees a value before it is clipped."""
         return 1.0 if sensor.value.startswith("window_in") else _FULL_BY_DESIGN
@@ -139,7 +144,7 @@ class Fitting:
             self._limit_for(outcome)
 
     def _limit_for(self, outcome: Outcome) -> None:
-        """Limits the sensor that shows this window most clearly, among those that cost nothing.
+        """Limits a sensor that tells this window from the ordinary ones, the host's if possible.
 
         The limit is a rung below the reading, since the harm may begin anywhere in between.
         """
@@ -154,12 +159,15 @@ class Fitting:
             return STEP * _OTHER_SHAPES if sensor.statistic in SIDES else STEP
 
         def order(sensor: Sensor) -> tuple[float, bool, bool]:
-            return self._cost(sensor), apart[sensor] < STEP / 2, sensor not in self.limits
+            return self._scales[sensor].ms, apart[sensor] < _CLEARLY, sensor not in self.limits
 
-        if not apart or (self._stops(outcome) and self._cost(min(apart, key=order))):
+        if (sensor := min(apart, key=order, default=None)) is None:
             return
-        sensor = min(apart, key=order)
-        for one in _with_other_side(sensor, self._scales) if not self._cost(sensor) else [sensor]:
+        is_tap = self._scales[sensor].ms > 0
+        is_hole = _kept(outcome) < self._min_snr and not self._stops(outcome)
+        if is_tap and not (is_hole and apart[sensor] >= _CLEARLY):
+            return
+        for one in [sensor] if is_tap else _with_other_side(sensor, self._scales):
             usual = max(self._usual[one], self._usual[sensor])
             most = max(_ROOM * usual, min(outcome.fills[sensor], usual * STEP**4) / margin(sensor))
             self.limits[one] = min(most, self.limits.get(one, inf))

@@ -42,6 +42,7 @@ POOL = (8, 4)
 # The simulator's times, for a tap and for a million values. A pool sees only the high side.
 _MS_PER_TAP, _MS_WHOLE, _MS_POOLED, _MS_REDUCED = 0.002, 0.18, 0.02, 0.33
 _POOLED_FROM = 2**16
+_SPAN_OF_A_CODE = 0.25  # So that a table's last row is nowhere near full, and the next far past it.
 _FP16_SMALLEST = 2.0**-24
 
 
@@ -165,7 +166,7 @@ def _codes(graph: Graph) -> Iterator[tuple[Sensor, Scale]]:
                 rows[name] = max(count, rows.get(name, 0))
     for name in sorted(rows):
         for side, end in zip(SIDES, (rows[name] - 0.5, 0.5), strict=True):
-            yield Sensor(name, side), Scale((name,), end, rows[name], always=True)
+            yield Sensor(name, side), Scale((name,), end, _SPAN_OF_A_CODE, always=True)
 
 
 def is_pooled(name: str, graph: Graph) -> bool:

@@ -18,11 +18,11 @@ def emulated(model, feeds):
 
 
 def test_formulas_of_exp_do_not_overflow():
-    names = ["soft", "mish", "pair", "total", "mean", "shares", "gate"]
+    names = ["soft", "mish", "pair", "total", "mean", "shares", "gate", "tanh"]
     model = parsed(
         f"""(float[1,8,32] x) => ({", ".join(f"float[1,?,?] {name}" for name in names)}) {{
         e = Exp(x) p = Add(one, e) soft = Log(p) t = Tanh(soft) mish = Mul(x, t)
-        n = Neg(x) f = Exp(n) ef = Add(e, f) pair = Log(ef)
+        n = Neg(x) f = Exp(n) ef = Add(e, f) pair = Log(ef) d = Sub(e, f) tanh = Div(d, ef)
         s = ReduceSum(e, axis) total = Log(s) shares = Div(e, s) gate = Div(e, p)
         m = ReduceMean<keepdims=0>(e, axis) l = Log(m) mean = Unsqueeze(l, axis) }}""",
         one=1.0,
@@ -92,6 +92,16 @@ def test_a_row_that_is_masked_whole_gives_what_the_original_gives(kind):
     assert not [one for one in tilepass.inspect(bucket).hazards if "row" in one.reason]
     (got,) = emulated(bucket, tilepass.Padding.of(bucket).feeds(feeds, 20))
     assert oracle.snr(oracle.outputs(model, feeds)[0], got[:, :20]) > 40
+
+
+def test_attention_under_a_given_mask_stays_on_the_npu_and_the_host_finds_its_empty_rows():
+    text = """(float[1,2,T,32] x, float[T,T] given) => (float[1,2,T,32] y) {
+        q = MatMul(x, w) a = Attention(q, x, x, given) y = MatMul(a, w) }"""
+    model = parsed(text, 23, w=matrix(32, 32))
+    feeds = {"x": normal(1, 2, 40, 32), "given": np.zeros((40, 40), "f4")}
+    pieces = tilepass.cut(model, inputs=feeds).pieces
+    assert oracle.ops(pieces["npu"].proto)["MatMul"] == 4
+    assert "Greater" in oracle.ops(pieces["before"].proto)
 
 
 def test_a_causal_mask_from_the_host_costs_nothing_more():

@@ -13,6 +13,7 @@ from tilepass.model.load import Model
 from tilepass.model.observed import Observed
 from tilepass.model.runtime import Feeds
 from tilepass.passes.analysis.members import OLDEST_OPSET
+from tilepass.passes.exports.attention import with_guards_on_given_masks
 from tilepass.passes.exports.canonicalise import canonicalised, without_settled_branches
 from tilepass.passes.exports.fused import spelled_out
 from tilepass.passes.exports.loops import unrolled
@@ -43,7 +44,7 @@ def flattened(model: Model) -> Graph:
     graph = lifted(Graph(model), at_any_scale=True)
     if graph.opset < OLDEST_OPSET:
         raise BadInput(f"Opset {graph.opset} is too old. Export with {OLDEST_OPSET} or later.")
-    return spelled_out(unrolled(graph))
+    return with_guards_on_given_masks(spelled_out(unrolled(graph)))
 
 
 def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = ()) -> Canonical:

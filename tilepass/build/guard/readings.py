@@ -111,7 +111,10 @@ class Readings(HostNodes):
             value = self.slice(value, self.constant([0]), count, axis)
         if others := [n for n in range(len(self._shape(port))) if n != axis]:
             value = self.op("Transpose", value, perm=[*others, axis])
-        return self.op("Reshape", value, self.constant([self._channels(port), -1]))
+        # An output with two time axes has been trimmed along both.
+        is_trimmed_twice = (one := self._padding.outputs.get(port)) and one.also
+        rows = 1 if is_trimmed_twice else self._channels(port)
+        return self.op("Reshape", value, self.constant([rows, -1]))
 
     def time_axis(self, port: str) -> int:
         """With fixed shapes, the longest is taken for it."""

@@ -7,8 +7,9 @@ from onnx import helper
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.model.observed import Observed
+from tilepass.model.observed import Observed, element_types
 from tilepass.model.runtime import Array
+from tilepass.model.types import FLOATS
 from tilepass.passes.algebra.patterns import ANY, Op
 from tilepass.passes.exports.einsum import as_matmul
 from tilepass.passes.exports.lengths import same
@@ -34,45 +35,74 @@ def respell(node: Node, builder: Builder, seen: Observed) -> bool:
 
 def nan_guard(node: Node, builder: Builder, seen: Observed) -> bool:
     """The guard that turns a row of -inf into zeros. A bucket has no NaN, so it asks the mask."""
-    found = _NAN_GUARD.match(node.output, builder.graph)
+    graph = builder.graph
+    found = _NAN_GUARD.match(node.output, graph)
     if found is None:
         return False
     weights = found["weights"]
-    dtype, stem = seen.facts.dtypes[weights], f"{node.output}/keys"
-    keep = _keys_that_stay(weights, stem, builder, seen)
-    if keep is None:
-        return same(node, builder, weights)
-    keys = builder.op("Cast", [keep], stem, to=dtype)
-    count = builder.along("ReduceSum", keys, [-1], stem)
-    one = builder.constant(np.ones((), helper.tensor_dtype_to_np_dtype(dtype)), stem)
-    builder.op("Mul", [weights, builder.op("Min", [count, one], stem)], stem, node.output)
-    return True
-
-
-def _keys_that_stay(weights: str, stem: str, builder: Builder, seen: Observed) -> str | None:
-    """Where the mask under ``weights`` is not -inf. None if every row is sure to have a key."""
-    graph = builder.graph
+    dtype = seen.facts.dtypes[weights]
     if masked := _MASKED_SOFTMAX.match(weights, graph):
-        runs = seen.facts.values(masked["keep"])
-        return None if _has_a_key_in_every_row(runs) else masked["keep"]
-    biased = _BIASED_SOFTMAX.match(weights, graph)
-    if biased is None:
-        return None
-    bias = biased["bias"]
-    runs = seen.facts.values(bias)
-    if _has_a_key_in_every_row(runs and [run > -inf for run in runs]):
-        return None
-    made = sources(bias, graph)
-    read = {bias, *(name for node in made for name in node.reads)}
+        if not _has_a_key_in_every_row(seen.facts.values(masked["keep"])):
+            return _zero_empty_rows(node, weights, masked["keep"], dtype, builder)
+    elif (biased := _BIASED_SOFTMAX.match(weights, graph)) and _can_empty(biased["bias"], seen):
+        keep = _above(biased["bias"], ALL_OUT, dtype, builder)  # Its -inf is about to be clamped.
+        return _zero_empty_rows(node, weights, keep, dtype, builder)
+    return same(node, builder, weights)
+
+
+def with_guards_on_given_masks(graph: Graph) -> Graph:
+    """As ``nan_guard``, for a mask that is an input. Only the host can tell its -inf.
+
+    So this comes before a model is cut. The same object if there is no such guard.
+    """
+    guards = {}
+    for node in graph.nodes:
+        found = _NAN_GUARD.match(node.output, graph)
+        biased = found and _BIASED_SOFTMAX.match(found["weights"], graph)
+        if found and biased and _is_given(biased["bias"], graph):
+            guards[node] = found["weights"], biased["bias"]
+    if not guards:
+        return graph
+    builder, dtypes = Builder(graph), element_types(graph)
+    for node in graph.nodes:
+        if node not in guards:
+            builder.keep(node)
+            continue
+        weights, bias = guards[node]
+        keep = _above(bias, -inf, dtypes[weights], builder)
+        _zero_empty_rows(node, weights, keep, dtypes[weights], builder)
+    return Graph(builder.finish())
+
+
+def _is_given(bias: str, graph: Graph) -> bool:
+    """An input as it is, or added to something. Its numbers are known only when the model runs."""
+
+    def operands(node: Node) -> tuple[str, ...]:
+        return node.reads if node.op in ("Add", "Cast") or rule_of(node.op).moves else ()
+
+    passed = graph.upstream([bias], operands)
+    return any(graph.type(name).dtype in FLOATS for name in passed & graph.inputs)
+
+
+def _can_empty(bias: str, seen: Observed) -> bool:
+    graph, runs = seen.facts.graph, seen.facts.values(bias)
+    read = {bias, *(name for node in sources(bias, graph) for name in node.reads)}
     constants = (seen.constant(n) if n in seen.values else graph.array(n) for n in read)
-    if any(one is not None and np.isinf(one).any() for one in constants):
-        limit = ALL_OUT  # Its -inf is about to be clamped.
-    elif not graph.inputs.isdisjoint(read) and all(node.op != "Mul" for node in made):
-        limit = -inf
-    else:
-        return None
-    dtype = helper.tensor_dtype_to_np_dtype(seen.facts.dtypes[weights])
-    return builder.op("Greater", [bias, builder.constant(np.array(limit, dtype), stem)], stem)
+    has_infinity = any(one is not None and np.isinf(one).any() for one in constants)
+    return has_infinity and not _has_a_key_in_every_row(runs and [run > -inf for run in runs])
+
+
+def _above(bias: str, limit: float, dtype: int, builder: Builder) -> str:
+    number = np.array(limit, helper.tensor_dtype_to_np_dtype(dtype))
+    return builder.op("Greater", [bias, builder.constant(number, "limit")], f"{bias}/kept")
+
+
+def _zero_empty_rows(guard: Node, weights: str, keep: str, dtype: int, builder: Builder) -> bool:
+    stem = f"{guard.output}/keys"
+    count = builder.along("ReduceSum", builder.op("Cast", [keep], stem, to=dtype), [-1], stem)
+    one = builder.constant(np.ones((), helper.tensor_dtype_to_np_dtype(dtype)), stem)
+    builder.op("Mul", [weights, builder.op("Min", [count, one], stem)], stem, guard.output)
+    return True
 
 
 def _has_a_key_in_every_row(keep: list[Array] | None) -> bool:

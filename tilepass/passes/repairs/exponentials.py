@@ -13,7 +13,12 @@ from tilepass.passes.algebra.patterns import ANY, Op
 _SUMS = ("ReduceSum", "ReduceMean")
 _x, _part = ANY.named("x"), ANY.named("part")
 _NEVER_ABOVE_ONE = Op("Exp", _x - Op("ReduceMax", _x) | Op("Neg", Op("Abs")))
-_SHARE = _part / (_part + ANY.named("rest") | Op("ReduceSum", _part).where(keeps_axes).named("sum"))
+_rest = ANY.named("rest")
+_SHARE = (
+    _part / (_part + _rest)
+    | _part / Op("ReduceSum", _part).where(keeps_axes).named("sum")
+    | (_part - _rest).named("difference") / (_part + _rest)
+)
 
 
 def _exponentials(name: str, graph: Graph) -> list[str] | None:
@@ -40,7 +45,7 @@ def can_overflow(node: Node, graph: Graph) -> bool:
     whole = node.inputs[-1]
     if node.op == "Div":
         found = _SHARE.match(node.output, graph)
-        if found is None or not _exponentials(found["part"], graph):
+        if found is None or not ("difference" in found or _exponentials(found["part"], graph)):
             return False
         if "sum" in found and (len(axes_of(found["sum"], graph)) != 1 or graph.opset < 13):
             return False
@@ -83,4 +88,9 @@ def in_logarithms(node: Node, builder: Builder) -> None:
     elif "sum" in found:
         op("Softmax", log(found["part"]), out=node.output, axis=axes_of(found["sum"], graph)[0])
     else:
-        op("Sigmoid", op("Sub", log(found["part"]), log(found["rest"])), out=node.output)
+        odds = op("Sub", log(found["part"]), log(found["rest"]))
+        if "difference" not in found:
+            op("Sigmoid", odds, out=node.output)
+            return
+        half = builder.constant(np.array(0.5, graph.type(node.output).numpy_dtype), "half")
+        op("Tanh", op("Mul", odds, half), out=node.output)

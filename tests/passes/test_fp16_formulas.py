@@ -104,6 +104,16 @@ def test_attention_under_a_given_mask_stays_on_the_npu_and_the_host_finds_its_em
     assert "Greater" in oracle.ops(pieces["before"].proto)
 
 
+def test_the_attention_op_gives_zeros_for_a_row_without_keys():
+    text = """(float[1,2,T,8] x, float[T,T] given) => (float[1,2,T,8] y) {
+        keep = Greater(given, zero) y = Attention(x, x, x, keep) }"""
+    model = parsed(text, 23, zero=0.0)
+    feeds = {"x": normal(1, 2, 9, 8), "given": np.tril(np.ones((9, 9), "f4"), -3)}
+    bucket = BucketMaker(load(model)).make(32).model
+    (got,) = emulated(bucket, tilepass.Padding.of(bucket).feeds(feeds, 9))
+    assert oracle.snr(oracle.outputs(model, feeds)[0], got[:, :, :9]) > 40
+
+
 def test_a_causal_mask_from_the_host_costs_nothing_more():
     piece = tilepass.cut(transformer("rotary_window")).pieces["npu"]
     assert len(piece.proto.graph.input) > 1

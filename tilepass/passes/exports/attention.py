@@ -23,7 +23,8 @@ _NAN_GUARD = Op("Where", _is_empty, 0, _weights)
 _MASKED_SOFTMAX = Op("Softmax", ANY + Op("Where", ANY.named("keep"), 0, -inf))
 _bias = ANY.where(lambda name, graph: all(n.op != "MatMul" for n in sources(name, graph)))
 _biased = ANY + _bias.named("bias")
-_BIASED_SOFTMAX = Op("Softmax", _biased | Op("Identity", _biased) | Op("Cast", _biased))
+_softmax = Op("Softmax", _biased | Op("Identity", _biased) | Op("Cast", _biased))
+_BIASED_SOFTMAX = _softmax | Op("Cast", _softmax)
 
 
 def respell(node: Node, builder: Builder, seen: Observed) -> bool:

@@ -22,17 +22,17 @@ def speech_blocks(result: PackageSpeech) -> Iterator[Block]:
     facts = {
         "Spoke": f"{result.seconds:.2f} s in {parts}, on the {result.on}",
         "Voice": f"{result.voice}, at {result.sample_rate:,} Hz",
-        **_float_windows(result.float_windows),
+        "In float": _float_windows(result.float_windows),
         "Wrote": "to standard output" if result.output == STDOUT else result.output,
     }
-    yield Facts(facts)
+    yield Facts.known(facts)
 
 
 def evaluation_blocks(result: PackageEvaluation, file: Path | None) -> Iterator[Block]:
     outcome = "❌ check failed" if result.failures else "✅ check passed"
     phrases = counted(len(result.phrases), "phrase")
     yield Heading(f"{Path(result.package).name}, on {result.on}: {phrases}, {outcome}")
-    yield Facts(_verdict(result))
+    yield Facts.known(_verdict(result))
     yield from (Text(failure, warning=True) for failure in result.failures)
     names = {
         "host_rtf": f"Host RTF ({result.host_source})",
@@ -66,7 +66,7 @@ def evaluation_blocks(result: PackageEvaluation, file: Path | None) -> Iterator[
 
 def projection_blocks(result: Projection) -> Iterator[Block]:
     yield Heading(f"Projection: {result.speed_up:g}× on {result.share:.0%} of the time")
-    rows: list[list[Cell]] = [
+    rows = [
         [
             row.name,
             number(row.ms_per_frame),
@@ -76,16 +76,13 @@ def projection_blocks(result: Projection) -> Iterator[Block]:
         ]
         for row in result.rows
     ]
-    given, projected = (
-        ["Given ms per frame", "Given RTF"],
-        ["Projected ms per frame", "Projected RTF"],
-    )
-    yield Grid(["Workload", *given, *projected], rows, range(1, 5))
+    columns = ["Given ms per frame", "Given RTF", "Projected ms per frame", "Projected RTF"]
+    yield Grid(["Workload", *columns], rows, range(1, 5))
     yield Text(f"{SOURCE_NOTES['projection']} It starts from {result.origin}.")
 
 
 def _statistics_grid(titles: dict[str, str], statistics: dict[str, Statistics]) -> Grid:
-    rows: list[list[Cell]] = [
+    rows = [
         [title, str(one.count), *(_cell(name, x) for x in (one.mean, one.median, one.p95))]
         for name, title in titles.items()
         if (one := statistics.get(name))
@@ -94,15 +91,17 @@ def _statistics_grid(titles: dict[str, str], statistics: dict[str, Statistics]) 
     return Grid(columns, rows, range(1, 5))
 
 
-def _verdict(result: PackageEvaluation) -> dict[str, str]:
+def _verdict(result: PackageEvaluation) -> dict[str, str | None]:
+    host = result.statistics.get("host_share")
+    share = _cell("host_share", host.mean) if host else None
     return {
         "Speed": _speed(result),
-        **_host_share(result.statistics.get("host_share")),
-        **({"Stages": "; ".join(map(describe, result.stages))} if result.stages else {}),
+        "Host": share and f"{share} of the stock model's CPU time (cpu)",
+        "Stages": "; ".join(map(describe, result.stages)),
         **_accuracy(result),
-        **_tiling(result.phrases),
-        **_untiled(result.phrases),
-        **_float_windows(sum(phrase.float_windows for phrase in result.phrases)),
+        "Tiling": _tiling(result.phrases),
+        "Untiled": _untiled(result.phrases),
+        "In float": _float_windows(sum(phrase.float_windows for phrase in result.phrases)),
     }
 
 
@@ -136,39 +135,27 @@ def _speed(result: PackageEvaluation) -> str:
     )
 
 
-def _host_share(share: Statistics | None) -> dict[str, str]:
-    if share is None:
-        return {}
-    return {"Host": f"{_cell('host_share', share.mean)} of the stock model's CPU time (cpu)"}
-
-
-def _tiling(phrases: list[PhraseScore]) -> dict[str, str]:
+def _tiling(phrases: list[PhraseScore]) -> str | None:
     verdicts = []
     for step in sorted({step for phrase in phrases for step in phrase.bit_exact}, reverse=True):
         wrong = sum(not phrase.bit_exact.get(step, True) for phrase in phrases)
         verdict = f"differs on {counted(wrong, 'phrase')}" if wrong else "is bit-exact"
         verdicts.append(f"the tiled {'graph' if step == 'npu' else step} {verdict}")
-    return {"Tiling": f"{', and '.join(verdicts)}, against the untiled"} if verdicts else {}
+    return f"{', and '.join(verdicts)}, against the untiled" if verdicts else None
 
 
-def _untiled(phrases: list[PhraseScore]) -> dict[str, str]:
+def _untiled(phrases: list[PhraseScore]) -> str | None:
     pairs = [(p.npu_rtf, p.untiled_npu_rtf) for p in phrases if p.npu_rtf and p.untiled_npu_rtf]
     if not pairs:
-        return {}
+        return None
     tiled, untiled = (_cell("rtf", fmean(side)) for side in zip(*pairs, strict=True))
     over = counted(len(pairs), "phrase")
-    return {
-        "Untiled": f"a mean NPU RTF of {untiled}, against {tiled} in tiles, over {over} (estimate)"
-    }
+    return f"a mean NPU RTF of {untiled}, against {tiled} in tiles, over {over} (estimate)"
 
 
-def _float_windows(count: int) -> dict[str, str]:
+def _float_windows(count: int) -> str | None:
     windows = counted(count, "window")
-    return (
-        {"In float": f"{windows} ran on the host, outside the NPU's range or sizes"}
-        if count
-        else {}
-    )
+    return f"{windows} ran on the host, outside the NPU's range or sizes" if count else None
 
 
 def _row(phrase: PhraseScore, figures: list[str], wavs: Path) -> list[Cell]:

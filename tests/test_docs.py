@@ -19,6 +19,7 @@ def test_the_table_of_ops_is_the_one_that_the_rules_give():
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", page.read_text("utf-8"))
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        text = (page.parent / file if file else page).read_text("utf-8")
+        target = page.parent / file if file else page
+        text = "" if target.is_dir() else target.read_text("utf-8")
         headings = (re.sub(r"[^\w -]", "", h).lower() for h in re.findall(r"^#+ (.*)", text, re.M))
         assert not anchor or anchor in {heading.replace(" ", "-") for heading in headings}

@@ -1,7 +1,8 @@
-"""Cross-attention against a memory whose length varies."""
+"""Cross-attention against a memory whose length varies, and against a cache that grows."""
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.helpers import packages
@@ -34,3 +35,46 @@ def test_it_is_exact_in_windows_and_where_the_model_masks_every_key(model, tmp_p
     usual = memory_feeds(300, 7)
     for feeds in (usual, usual | {"keep": 0 * usual["keep"]}):
         assert snr_against(model, feeds, run(tmp_path / "p", feeds).outputs) > 110
+
+
+# Two heads share their keys, the model has a mask of its own, and a memory follows.
+DECODER_STEP = """
+step (float[1,2,1,8] x, float[1,1,P,8] past_k, float[1,1,P,8] past_v, float[1,1,1,Q] mask,
+    float[1,2,S,8] memory) => (float[1,2,1,8] y, float[1,1,R,8] k, float[1,1,R,8] v) { NUMBERS
+    q = MatMul(x, m)
+    new = ReduceMean<axes = [1]>(q)
+    other = MatMul(new, m)
+    k = Concat<axis = 2>(past_k, new)
+    v = Concat<axis = 2>(past_v, other)
+    rest = Shape<start = 2>(k)
+    shape = Concat<axis = 0>(one, two, rest)
+    shared = Expand(k, shape)
+    keys = Transpose<perm = [0, 1, 3, 2]>(shared)
+    scores = MatMul(q, keys)
+    biased = Add(scores, mask)
+    weights = Softmax<axis = -1>(biased)
+    read = MatMul(weights, v)
+    turned = Transpose<perm = [0, 1, 3, 2]>(memory)
+    cross = MatMul(read, turned)
+    shares = Softmax<axis = -1>(cross)
+    recalled = MatMul(shares, memory)
+    y = MatMul(recalled, m)
+}"""
+
+
+def step_feeds(past, memory=9):
+    shapes = {"x": (1, 2, 1, 8), "mask": (1, 1, 1, past + 1), "memory": (1, 2, memory, 8)}
+    shapes |= dict.fromkeys(("past_k", "past_v"), (1, 1, past, 8))
+    rng = np.random.default_rng(past)
+    return {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+
+
+def test_a_step_with_a_growing_cache_is_on_the_npu_up_to_its_capacity(tmp_path):
+    model, built = save_model(DECODER_STEP, tmp_path / "s.onnx", m=(8, 8)), tmp_path / "fast.onnx"
+    outcome = build(model, [step_feeds(4), step_feeds(12, 14)], built, search=False, emulate=False)
+    assert [step.work_share for step in outcome.steps if step.on_npu] == [1]
+    for past in (0, 1, 31):
+        ran = run(built, feeds := step_feeds(past), on="emulator")
+        assert 45 < snr_against(model, feeds, ran.outputs) < 90 and not ran.summary.float_windows
+    ran = run(built, feeds := step_feeds(32), on="emulator")
+    assert snr_against(model, feeds, ran.outputs) > 110

@@ -1,4 +1,4 @@
-"""Gives a limit to each input that cross-attention reads as its memory."""
+"""Gives a limit to each input that cross-attention reads as its memory, or that is a cache."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -71,4 +71,6 @@ def _may_have_a_memory(model: Model) -> bool:
     """Only runs can tell, and they take time."""
     nodes = [*model.proto.graph.node, *(n for one in model.proto.functions for n in one.node)]
     lengths = set(open_symbols(model)) - set(batch_symbols(model))
-    return len(lengths) > 1 and any(node.op_type in _ATTENDS for node in nodes)
+    inputs = required_inputs(model.proto)
+    may_grow = any(node.op_type == "Concat" and node.input[0] in inputs for node in nodes)
+    return len(lengths) + may_grow > 1 and any(node.op_type in _ATTENDS for node in nodes)

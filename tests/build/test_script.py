@@ -17,6 +17,7 @@ from tilepass.build.running import run
 from tilepass.build.script.recording import Recording, Seen
 from tilepass.build.script.replay import Replay
 from tilepass.build.script.watching import Call, watch
+from tilepass.checks.points import Point
 
 STEP = """step (float[1,8,T] x) => (float[1,8,T] y) {
     a = Conv<pads = [2, 2]>(x, w1)
@@ -124,7 +125,7 @@ def replayed(tmp_path, levels, errors, repeats=True):
         recording.first(Call("m", {}, {"y": level * wave}))
         recording.second(Call("m", {}, {"y": level * wave + (not repeats)}))
     exact = SimpleNamespace(run=lambda feeds: SimpleNamespace(outputs=feeds, float_windows=0))
-    replay = Replay(recording, {"m": exact}, {"m": 35})
+    replay = Replay(recording, {"m": exact}, {"m": 35}, {})
     for level, error in zip(levels, errors, strict=False):
         replay.answer(Call("m", values := {"y": (level + error) * wave}, values))
     replay.finish()
@@ -140,3 +141,15 @@ def test_a_pause_may_be_noisy_but_no_other_call_and_none_may_be_missing(tmp_path
 def test_a_script_that_varies_is_judged_call_by_call(tmp_path):
     replay = replayed(tmp_path, [1, 1, 1], [0.5, 0.5], repeats=False)
     assert not replay.fault and replay.singly == 2
+
+
+def test_a_script_goes_on_from_the_originals_logits_unless_a_clear_winner_loses(tmp_path):
+    recording, logits = Recording(tmp_path), {"logits": np.array([50, 49.9, 49])}
+    for note in (recording.first, recording.second) * 2:
+        note(Call("m", {}, logits))
+    noisy = SimpleNamespace(run=lambda feeds: SimpleNamespace(outputs=feeds, float_windows=0))
+    replay = Replay(recording, {"m": noisy}, {"m": 20}, {"m": [Point("choice", ("logits",))]})
+    answer = replay.answer(Call("m", {"logits": np.array([49.9, 50, 49])}, logits))
+    assert answer["logits"].argmax() == 0 and not replay.fault
+    replay.answer(Call("m", {"logits": np.array([49.5, 49.5, 49.6])}, logits))
+    assert replay.fault == ("m", "at call 2, 1 of 1 choices differ, 0 of them at a near tie")

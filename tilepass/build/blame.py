@@ -15,8 +15,10 @@ from tilepass.model.graph import Graph, Node
 from tilepass.passes.cutting.partitions import descendants, is_layer
 from tilepass.passes.plan import PLAIN
 from tilepass.support.errors import OutsideFailure
-from tilepass.support.limits import EMULATE_SECONDS
+from tilepass.support.limits import EMULATE_SECONDS, MIN_PACKAGE_SNR_DB
 from tilepass.targets.htp.losses import first_loss
+
+_SUDDEN_DB = 3.0  # Rounding that adds up crosses the gate by less, and no one layer is to blame.
 
 
 def refused_in(step: Step, graph: SizedGraph, reason: str) -> Iterator[tuple[str, str]]:
@@ -38,6 +40,22 @@ def refused_in(step: Step, graph: SizedGraph, reason: str) -> Iterator[tuple[str
     for node in piece.nodes:
         if node in named or kind(node) in kinds:
             yield node.output, f"the compiler refuses {node.op} node {node.label!r}"
+
+
+def lossy_in(step: Step, label: str, chip: Chip) -> Iterator[tuple[str, str]]:
+    """The values whose nodes lose the accuracy at once, each with why it stays on the host.
+
+    A node may only magnify the rounding of what it reads, so they begin at the layer before it.
+    """
+    loss = first_loss_in(step, label, MIN_PACKAGE_SNR_DB, chip)
+    if loss is None or loss.snr_db > MIN_PACKAGE_SNR_DB - _SUDDEN_DB:
+        return
+    compiled, piece = Graph(lowered(step, step.sizes[0], PLAIN)), Graph(step.piece.model)
+    own = {new: old for old, new in window_names(step.bucket(step.sizes[0])).items()}
+    if node := _source(compiled.producer[loss.tensor], compiled, piece, own):
+        why = f"{node.op} node {node.label!r} keeps only {loss.snr_db:.0f} dB in fp16"
+        names = piece.upstream([node.output], lambda one: () if is_layer(one) else one.reads)
+        yield from ((name, why) for name in sorted(names - piece.weights - piece.inputs))
 
 
 def first_loss_in(step: Step, label: str, min_snr: float, chip: Chip) -> Divergence | None:

@@ -53,6 +53,7 @@ def build(
     min_snr: float | None = None,
     sizes: Sequence[int] = (),
     room: float | None = None,
+    leads_to_choice: bool = False,
     shapes: Shapes | None = None,
     budget: float = TUNE_SECONDS,
     tile: int | None = None,
@@ -72,6 +73,7 @@ def build(
     A ``fresh`` build takes nothing from the cache, or from the record of the emulator's results.
     Each of ``stretches`` is an NPU step. One with no borders, as is the default, is the costliest
     piece, and brings the others that pay. ``sizes`` serve the stretches that have none.
+    A model that gives logits, or ``leads_to_choice`` in a later model, may then keep less in fp16.
     With no ``sizes``, a drop-in takes ``room`` times the longest input, or else a long sentence.
     Without ``search``, a size that has no stored plan is not tuned.
     ``shapes`` fix inputs by name; for any other shape, the package runs ``model`` on the host.
@@ -85,6 +87,7 @@ def build(
         chips=chips,
         sizes=sizes,
         room=room,
+        leads_to_choice=leads_to_choice,
         precision=precision if sources else _without_inputs(precision),
         min_snr=min_snr,
         default_snr=recipe.min_snr if recipe else MIN_PACKAGE_SNR_DB,
@@ -130,7 +133,7 @@ def build(
             streams=settled.package.stream is not None,
             estimates=tables(contents.steps, contents.graphs, settings.chips),
             seconds=round(time.monotonic() - start, 1),
-            min_snr_db=settings.min_snr,
+            min_snr_db=contents.settings.min_snr,
             most_mel_db=MOST_MEL_DB if settled.reference.by_spectrum else None,
             checks=finished.checks,
             not_checked=unchecked,

@@ -60,12 +60,14 @@ class Reference:
     """The user's ``model``, with its values at ``points`` as further outputs.
 
     From end to end, the outputs ``by_spectrum`` are judged by that, and not by their SNR.
+    With ``by_choice``, the same logits must win too.
     ``pieces`` has its own nodes for each NPU step.
     """
 
     model: Piece
     points: list[Point]
     by_spectrum: list[str] = field(default_factory=list)
+    by_choice: bool = False
     pieces: dict[str, Piece] = field(default_factory=dict)
 
     @classmethod

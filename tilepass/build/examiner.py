@@ -76,7 +76,8 @@ class Examiner:
             for step in package.steps
         ]
         judged_by = self._reference.points, self._reference.pieces, self._least, self._by_spectrum
-        return [files, steps, package.stream, package.pinned, self._chip, judged_by]
+        by_choice = self._reference.by_choice
+        return [files, steps, package.stream, package.pinned, self._chip, judged_by, by_choice]
 
     def _examine(self, case: Case) -> Examined:
         runner, stages = self._runner, list[StageFigure]()
@@ -142,6 +143,8 @@ class Examiner:
         """In fp32 a package has no excuse, even where nobody would hear the difference."""
         if figure.kind == "spectrum" and figure.value not in self._by_spectrum:
             return True  # Its SNR decides.
+        if figure.kind == "choice" and not self._reference.by_choice:
+            return True
         return holds(figure) if self._chip else figure.snr_db >= self._least
 
     def _blame(self, case: Case, expected: Outputs, failed: StageFigure | None) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tilepass.build import schedules
 from tilepass.build.assembly import Contents, assemble
+from tilepass.build.blame import lossy_in
 from tilepass.build.candidates import Candidate, Dropped, Wanted, candidates, size_groups
 from tilepass.build.cases import Cases, Reference, held_out_of, whole_cases
 from tilepass.build.checking import checked
@@ -19,8 +20,9 @@ from tilepass.build.importing import Imported
 from tilepass.build.request import Extras, Settings, Stretch
 from tilepass.build.steps import Step, prepare_all
 from tilepass.build.trace import record
+from tilepass.checks.points import CHOICE_SNR_DB, choices
 from tilepass.runner.package import Package
-from tilepass.support.errors import OutsideFailure
+from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.progress import begin
 
 log = logging.getLogger(__name__)
@@ -120,7 +122,8 @@ class Loop:
 
     def _give_to_host(self, step: Step) -> bool:
         """The nodes that the compiler refuses, or the step if it is an extra one, or else the extra
-        steps whose noise it had to bear too. False if none of these is left.
+        steps whose noise it had to bear too. Last, what makes it less accurate than it must be.
+        False if none of these is left.
         """
         last = next(one for one in reversed(self.tried) if one.step == step.name)
         extras = [one for one in self._steps if one.piece.is_extra]
@@ -134,6 +137,34 @@ class Loop:
                 self._remove(extra, last.why)
             self._pending[step.name] = self._candidates(step)
         else:
+            own = [one for one in self.tried if one.step == step.name and one.snr_db is not None]
+            return bool(own) and (self._judge_by_choice(step) or self._keep_back(step, own[-1]))
+        return True
+
+    def _judge_by_choice(self, step: Step) -> bool:
+        """A lower gate, once, and for fp16 alone: integers could be fitted to any gate."""
+        settings, reference = self._settings, self._reference
+        chooses = settings.leads_to_choice or choices(reference.points)
+        is_ours = settings.by_spectrum and not settings.insists_on_integers  # No --min-snr.
+        if reference.by_choice or not (chooses and is_ours):
+            return False
+        self._settings = replace(settings, min_snr=CHOICE_SNR_DB, precision="fp16")
+        self._reference = replace(reference, by_choice=True)
+        self._pending[step.name] = self._candidates(step)
+        return True
+
+    def _keep_back(self, step: Step, dropped: Dropped) -> bool:
+        """Cuts again without the layer that loses the accuracy, if there is one."""
+        if self._cuts >= _MOST_CUTS or not dropped.label or self._settings.insists_on_integers:
+            return False
+        lossy, before = dict(lossy_in(step, dropped.label, self._settings.tightest)), self.on_host
+        if lossy.keys() <= before.keys():
+            return False
+        try:
+            self.on_host = before | lossy
+            self._cut()
+        except BadInput:  # Nothing is left for the NPU.
+            self.on_host = before
             return False
         return True
 

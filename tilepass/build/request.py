@@ -56,6 +56,7 @@ class Settings:
     precision: Precision | None = None
     min_snr: float = MIN_PACKAGE_SNR_DB
     by_spectrum: bool = False
+    leads_to_choice: bool = False
     budget: float = TUNE_SECONDS
     tile: int | None = None
     like: StrPath | None = None

@@ -26,6 +26,9 @@ MOST_CENTS = 2.0
 _MOST_DRIFT = 0.03
 # A share or a median cannot see a few values that are very wrong.
 _LEAST_SNR_DB = 30.0
+# What each value must still keep where a choice decides. A bad layer keeps less.
+CHOICE_SNR_DB = 25.0
+_NEAR_TIE = 0.5  # Between two logits: odds of 5 to 3.
 _VOICED_FROM = 0.1  # Of the highest pitch.
 _MOST_FORMS = 3
 
@@ -45,6 +48,7 @@ _LENGTH_INPUTS = {
 }
 # Between a pitch and its sine, these change the value by more than a factor.
 _ON_A_PHASE = {"Add", "Sub", "Mod", "CumSum", "ScatterND"}
+_ON_LOGITS = {"Add", "Mul", "Div", "Cast", "Identity", "LogSoftmax", "Squeeze", "Unsqueeze"}
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,10 @@ def pinned_values(points: Iterable[Point]) -> list[str]:
 
 def judged_by_spectrum(points: Iterable[Point]) -> list[str]:
     return [point.values[0] for point in points if point.kind == "spectrum"]
+
+
+def choices(points: Iterable[Point]) -> list[Point]:
+    return [point for point in points if point.kind == "choice"]
 
 
 def figures(
@@ -237,6 +245,35 @@ def _measure_spectrum(point: Point, wanted: Sequence[Array], made: Sequence[Arra
     return Measured(len(wanted), max(map(log_mel_distance, wanted, made)))
 
 
+def _find_choices(graph: Graph, predicted: set[str]) -> Iterator[Point]:
+    """Outputs that are called logits, and that a linear layer makes along their last axis."""
+    for name in sorted(graph.outputs & predicted):
+        head = graph.upstream([name], lambda node: node.reads if node.op in _ON_LOGITS else ())
+        is_linear = any(graph.made_by(one, op) for one in head for op in ("MatMul", "Gemm"))
+        if is_linear and ("logit" in name.lower() or graph.made_by(name, "LogSoftmax")):
+            yield Point("choice", (name,))
+
+
+def _measure_choices(point: Point, wanted: Sequence[Array], made: Sequence[Array]) -> Measured:
+    """The share of clear winners that lose, and as ``drift`` that of near ties that turn."""
+
+    def rows(arrays: Sequence[Array]) -> Array:
+        logits = np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays])
+        return logits if logits.shape[1] > 1 else np.pad(logits, [(0, 0), (1, 0)])  # Yes or no.
+
+    expected, actual = rows(wanted), rows(made)
+    if expected.shape != actual.shape or not expected.size:
+        return Measured(len(expected), float(expected.shape != actual.shape), 0.0)
+    lost = expected.max(1) - expected[np.arange(len(actual)), actual.argmax(1)]
+    clear = float(np.mean(lost > _NEAR_TIE))
+    return Measured(len(lost), clear, float(np.mean(lost > 0)) - clear)
+
+
+def _describe_choices(figure: StageFigure) -> str:
+    clear, near = (round((share or 0) * figure.count) for share in (figure.error, figure.drift))
+    return f"{clear + near} of {figure.count} choices differ, {near} of them at a near tie"
+
+
 KINDS = {
     "durations": Kind(
         _find_durations,
@@ -256,5 +293,8 @@ KINDS = {
         lambda one: one.error <= MOST_MEL_DB,
         lambda one: f"the log-mel distance is {one.error:.2f} dB",
         is_pinned=False,
+    ),
+    "choice": Kind(
+        _find_choices, _measure_choices, lambda one: not one.error, _describe_choices, False
     ),
 }

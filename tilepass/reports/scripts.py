@@ -34,6 +34,10 @@ def summary_blocks(script: ScriptBuild) -> Iterator[Block]:
     for one in script.models:
         if one.why:
             yield Text(f"{one.name} stays as it is. {one.why}")
+        if one.choices:
+            same = f"{one.choices - one.ties_turned:,} of {counted(one.choices, 'choice')}"
+            ties = " The others were near ties." if one.ties_turned else ""
+            yield Text(f"{one.name} makes {same} as the original does.{ties}")
         if one.calls_on_cpu:
             calls = counted(one.calls_on_cpu, "call")
             yield Text(f"In {calls} of {one.name}, a step ran again on the CPU.", warning=True)

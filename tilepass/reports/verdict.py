@@ -17,6 +17,7 @@ _LEVEL_FROM = 0.95
 _TINY_MS = 1.0
 _WORTH_EXPLAINING = 0.05
 _LEAST_FILL = 0.6
+_PINNED = ("durations", "pitch")
 _BEYOND = {"most": "Past", "least": "Below", "only": "At any size but"}
 _Pairs = Iterator[tuple[str, Value]]
 
@@ -113,7 +114,7 @@ def _accuracy(build: Build) -> _Pairs:
     checks = emulated or build.checks
     figures = sorted((one for check in checks for one in check.figures), key=lambda one: one.error)
     worst_of_kind = dict(sorted({figure.kind: figure for figure in figures}.items()))
-    text, pinned = " at worst against the original", [k for k in worst_of_kind if k != "spectrum"]
+    text, pinned = " at worst against the original", [k for k in worst_of_kind if k in _PINNED]
     if emulated and build.most_mel_db:
         checks = [check for check in checks if check.scope != "model"]
         text += " in each step, given its values"

@@ -27,7 +27,7 @@ from tilepass.build.script.watching import ScriptFailed, watch
 from tilepass.build.sizing import ROOM
 from tilepass.build.verdict import LEAST_GAIN
 from tilepass.checks.execute import repeatable
-from tilepass.checks.points import find_points, pinned_values
+from tilepass.checks.points import CHOICE_SNR_DB, Point, choices, find_points, pinned_values
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.model.runtime import Feeds
@@ -64,6 +64,10 @@ def build_script(
         recording = _recorded(command, work, timeout)
         destination.check_replaceable(target, map(Path, recording.opened))
         models = _models(recording, work, settings.min_snr)
+        if settings.by_spectrum and settings.emulate:  # No --min-snr was given.
+            last = max((n for n, one in enumerate(models) if one.choices), default=-1)
+            for one in models[: last + 1]:
+                one.leads_to_choice, one.min_snr = True, CHOICE_SNR_DB
         total = sum(one.total_ms for one in models)
         for one in models:
             if not one.outcome.why and one.total_ms < _LEAST_SHARE * total:
@@ -106,6 +110,8 @@ class _Model:
     min_snr: float
     outcome: ModelOutcome
     varies: bool = False
+    choices: Sequence[Point] = ()
+    leads_to_choice: bool = False
 
     @property
     def total_ms(self) -> float:
@@ -128,12 +134,13 @@ class _Model:
         self.outcome = replace(self.outcome, stock_ms=fmean(times[1:]))
         model = load(self.path)
         points = find_points(Graph(model))
+        self.choices = choices(points)
         self.varies = repeatable(model) is not model or bool(pinned_values(points))
 
     def build(self, flags: dict[str, Any]) -> None:
         begin(f"Building {self.outcome.name}")
         inputs = [one for one in self.seen.samples.values() if _is_usable(one)]
-        own: dict[str, Any] = flags | {"min_snr": self.min_snr, "room": ROOM}
+        own: dict[str, Any] = flags | {"room": ROOM, "leads_to_choice": self.leads_to_choice}
         try:
             made = build(self.path, inputs or [*self.seen.samples.values()], self.draft, **own)
         except TilepassError as error:
@@ -174,11 +181,14 @@ class _Model:
     def judged_by(self, replay: Replay | None) -> ModelOutcome:
         if replay is None or self.path not in replay.kept:
             return self.outcome
+        chosen = replay.chosen[self.path]
         return replace(
             self.outcome,
             snr_db=round(replay.kept[self.path], 2),
             needed_db=self.min_snr - _ADDED_UP_DB,
             calls_on_cpu=replay.on_cpu[self.path],
+            choices=sum(one.count for one in chosen),
+            ties_turned=round(sum(one.count * (one.drift or 0) for one in chosen)),
         )
 
 
@@ -233,7 +243,7 @@ def _replayed(
         swapped = (one for one in models if one.is_swapped)
         runners = {m.path: stack.enter_context(open_runner(m.draft, "emulator")) for m in swapped}
         gates = {one.path: one.min_snr - _ADDED_UP_DB for one in models}
-        replay = Replay(recording, runners, gates)
+        replay = Replay(recording, runners, gates, {one.path: one.choices for one in models})
         try:
             watch(command, replay.answer, timeout)
         except ScriptFailed as error:

@@ -12,6 +12,7 @@ class ModelOutcome:
 
     Times are for one call. ``stock_ms`` is the mean on one thread of this CPU. ``snr_db`` is the
     least that its outputs kept in the script, where ``calls_on_cpu`` were past a drop-in's limits.
+    Of the ``choices`` among its logits, all but ``ties_turned`` were the original's.
     """
 
     name: str
@@ -22,6 +23,8 @@ class ModelOutcome:
     snr_db: float | None = None
     needed_db: float | None = None
     calls_on_cpu: int = 0
+    choices: int = 0
+    ties_turned: int = 0
 
     @property
     def ms(self) -> float | None:

@@ -2,16 +2,18 @@
 
 import logging
 import time
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from math import log10
 from statistics import fmean
 
 from tilepass.build.script.recording import Recording, power
 from tilepass.build.script.watching import Call
 from tilepass.checks.compare import SNR_LIMIT_DB, compare
+from tilepass.checks.points import Point, describe, figures, holds
 from tilepass.model.runtime import Array, Feeds
 from tilepass.runner import Runner
+from tilepass.runner.package import StageFigure
 
 log = logging.getLogger(__name__)
 _MOST_SECONDS = 3600.0
@@ -20,14 +22,22 @@ _MOST_SECONDS = 3600.0
 class Replay:
     """One run. Every model's outputs must keep its entry in ``gates``, in dB.
 
+    At its ``choices`` the same logits must win, and the script goes on from the original's.
+
     If the script repeats itself, they are compared with the recording's, so that errors add
     up. ``alone`` has what each drop-in kept at worst of the original's result for the same inputs.
     """
 
     def __init__(
-        self, recording: Recording, runners: Mapping[str, Runner], gates: Mapping[str, float]
+        self,
+        recording: Recording,
+        runners: Mapping[str, Runner],
+        gates: Mapping[str, float],
+        choices: Mapping[str, Sequence[Point]],
     ) -> None:
         self._recording, self._runners, self._gates = recording, runners, gates
+        self._choices = choices
+        self.chosen: dict[str, list[StageFigure]] = defaultdict(list)
         self._deadline = time.monotonic() + _MOST_SECONDS
         self.calls, self.emulated, self.on_cpu = Counter[str](), Counter[str](), Counter[str]()
         self.alone: dict[str, float] = {}
@@ -54,7 +64,12 @@ class Replay:
                 kept = f"keeps {snr:.1f} dB, and {needed:g} are needed"
                 kept = kept if wanted.shape == made[name].shape else "has another shape"
                 self.fault = model, f"at call {number + 1}, output {name!r} {kept}"
-        return made if model in self._runners else {}
+        for figure in figures(self._choices.get(model, ()), [expected], [made]):
+            self.chosen[model].append(figure)
+            made = {**made, figure.value: expected[figure.value]}
+            if not holds(figure):
+                self.fault = model, f"at call {number + 1}, {describe(figure)}"
+        return made if made is not call.outputs and not self.fault else {}
 
     def finish(self) -> None:
         for model, seen in self._recording.models.items():

@@ -1,0 +1,62 @@
+"""What a build does when fp16 misses the gate: it judges a choice, or keeps a layer back."""
+
+import numpy as np
+import pytest
+
+from tests.helpers.packages import normed_feeds, save_model, snr_against
+from tilepass import CheckFailed
+from tilepass.build.build import build
+from tilepass.build.running import run
+from tilepass.checks.points import Point, describe, figures, holds
+
+# The greater the offset, the fewer bits of ``a`` survive.
+LOSSY = """
+lossy (float[1,8,T] mel) => (float[1,T,8] NAME) {
+    a = Conv<pads = [2, 2]>(mel, w1)
+    offset = Constant<value = float {OFFSET}>()
+    raised = Add(a, offset)
+    kept = Relu(raised)
+    b = Sub(kept, offset)
+    c = Conv<pads = [2, 2]>(b, w1)
+    d = Transpose<perm = [0, 2, 1]>(c)
+    NAME = MatMul(d, m)
+}"""
+
+
+def built(folder, name, offset, **flags):
+    text = LOSSY.replace("NAME", name).replace("OFFSET", str(offset))
+    model = save_model(text, folder / "m.onnx", m=(8, 8))
+    return model, build(model, normed_feeds(40), folder / "p", search=False, **flags)
+
+
+def test_logits_may_keep_less_if_the_same_ones_win(tmp_path):
+    _, outcome = built(tmp_path, "logits", 100)
+    assert outcome.min_snr_db == 25 and [s.work_share for s in outcome.steps if s.on_npu] == [1]
+    (whole,) = (one for one in outcome.checks if one.chip and one.scope == "model")
+    assert 25 < whole.snr_db < 40
+    assert [(one.kind, one.count, one.error) for one in whole.figures] == [("choice", 40, 0)]
+
+
+@pytest.mark.parametrize("name, offset", [("y", 100), ("logits", 2000)])
+def test_a_layer_that_loses_the_accuracy_stays_on_the_host(tmp_path, name, offset):
+    model, outcome = built(tmp_path, name, offset)
+    assert any("Sub node" in note and "dB in fp16" in note for note in outcome.notes)
+    assert 0.5 < sum(step.work_share for step in outcome.steps if step.on_npu) < 0.6
+    ran = run(tmp_path / "p", feeds := normed_feeds(50, seed=1), on="emulator")
+    assert 45 < snr_against(model, feeds, ran.outputs) < 90
+
+
+def test_a_gate_that_was_asked_for_is_never_lowered(tmp_path):
+    with pytest.raises(CheckFailed, match="85 are needed"):
+        built(tmp_path, "logits", 1, min_snr=85)
+
+
+def test_only_a_near_tie_may_turn():
+    def figure(wanted, made):
+        runs = ([{"logits": np.array(rows)}] for rows in (wanted, made))
+        return figures([Point("choice", ("logits",))], *runs)[0]
+
+    near = figure([[9, 8.8, 0], [0, 9, 1]], [[8.8, 9, 0], [0, 9, 1]])
+    assert holds(near) and describe(near) == "1 of 2 choices differ, 1 of them at a near tie"
+    assert not holds(figure([[9, 8.0, 0]], [[8.4, 8.5, 0]]))
+    assert not holds(figure([[0.6]], [[-0.1]]))

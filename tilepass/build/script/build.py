@@ -74,15 +74,7 @@ def build_script(
                 one.leave(f"It takes only {one.total_ms / total:.1%} of the models' time.")
             elif not one.outcome.why:
                 one.build(flags)
-        replay = None
-        while settings.emulate and (swapped := [one for one in models if one.is_swapped]):
-            replay = _replayed(command, recording, models, timeout)
-            if not replay.fault:
-                break
-            where = next(one.outcome.name for one in models if one.path == replay.fault[0])
-            noisiest = min(swapped, key=lambda one: replay.alone.get(one.path, np.inf))
-            noisiest.give_way(f"With it, the script fails in {where}: {replay.fault[1]}.", flags)
-            replay = None
+        replay = _settled(command, recording, models, timeout, flags) if settings.emulate else None
         if not any(one.outcome.build for one in models):
             reasons = " ".join(f"{one.outcome.name}: {one.outcome.why}" for one in models)
             raise CheckFailed(f"No model gains from the NPU, so nothing was written. {reasons}")
@@ -233,6 +225,25 @@ def _models(recording: Recording, work: Path, min_snr: float) -> list[_Model]:
 def _is_usable(feeds: Feeds) -> bool:
     """Not the empty cache of a first step, nor a mask of infinities."""
     return all(a.size and (a.dtype.kind != "f" or np.isfinite(a).all()) for a in feeds.values())
+
+
+def _settled(
+    command: Sequence[str],
+    recording: Recording,
+    models: Sequence[_Model],
+    timeout: float,
+    flags: dict[str, Any],
+) -> Replay | None:
+    """The first run that passes. After each that fails, the noisiest drop-in gives way."""
+    names = {one.path: one.outcome.name for one in models}
+    while swapped := {one.path: one for one in models if one.is_swapped}:
+        replay = _replayed(command, recording, models, timeout)
+        if not replay.fault:
+            return replay
+        (where, why), alone = replay.fault, replay.alone
+        noisiest = swapped[min(alone or swapped, key=lambda path: alone.get(path, 0))]
+        noisiest.give_way(f"With it, the script fails in {names[where]}: {why}.", flags)
+    return None
 
 
 def _replayed(

@@ -12,6 +12,7 @@ import random
 import sys
 import time
 import uuid
+from collections.abc import Callable
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
@@ -101,7 +102,7 @@ def _seed_numpy(module: Any) -> None:
     module.default_rng = lambda seed=None: make(seeds.getrandbits(64) if seed is None else seed)
 
 
-_AFTER_IMPORT = {
+_AFTER_IMPORT: dict[str, Callable[[Any], object]] = {
     "onnxruntime": _watch_onnxruntime,
     "numpy.random": _seed_numpy,
     "torch": lambda module: module.manual_seed(_SEED),

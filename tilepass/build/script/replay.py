@@ -64,7 +64,7 @@ class Replay:
                 kept = f"keeps {snr:.1f} dB, and {needed:g} are needed"
                 kept = kept if wanted.shape == made[name].shape else "has another shape"
                 self.fault = model, f"at call {number + 1}, output {name!r} {kept}"
-        for figure in figures(self._choices.get(model, ()), [expected], [made]):
+        for figure in figures(self._choices.get(model, ()), [dict(expected)], [dict(made)]):
             self.chosen[model].append(figure)
             made = {**made, figure.value: expected[figure.value]}
             if not holds(figure):

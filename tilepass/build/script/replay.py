@@ -14,6 +14,7 @@ from tilepass.checks.points import Point, describe, figures, holds
 from tilepass.model.runtime import Array, Feeds
 from tilepass.runner import Runner
 from tilepass.runner.package import StageFigure
+from tilepass.support.errors import BadInput
 
 log = logging.getLogger(__name__)
 _MOST_SECONDS = 3600.0
@@ -79,7 +80,12 @@ class Replay:
     def _emulate(self, call: Call) -> Feeds:
         model, runner = call.model, self._runners[call.model]
         log.info("Call %d of %d", self.calls[model], self._recording.models[model].calls)
-        result = runner.run(call.feeds)
+        try:
+            result = runner.run(call.feeds)
+        except BadInput as error:
+            self.alone[model] = -SNR_LIMIT_DB
+            self.fault = model, f"at call {self.calls[model]}, {str(error).rstrip('.')}"
+            return call.outputs
         made = {name: result.outputs[name] for name in call.outputs}
         snrs = [self._snr(model, name, call.outputs[name], made[name]) for name in made]
         self.alone[model] = min(*snrs, self.alone.get(model, SNR_LIMIT_DB))

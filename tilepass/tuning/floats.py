@@ -19,6 +19,7 @@ from tilepass.tuning.slices import classes_of
 
 _SHARE_OF_SLICES = 0.55  # The rest of the time goes to whole graphs.
 _FINALISTS = 4
+_MOST_GAIN_OF_LATER_MOVES = 2.0
 _CLOSE_ENOUGH = 1.15
 FOLDED_THROUGH = replace(PLAIN, fold_convs=DEFAULT_ROWS)
 # That plan needs no search, and can be twenty times faster than none. So it may pass the deadline.
@@ -44,9 +45,19 @@ def search_floats(job: Job) -> FloatSearch:
     name = f"{job.model.name}, repaired" if repaired.repaired else job.model.name
     with children.pool(children.cores()) as pool:
         folding = pool.submit(_folded_through, job)
+
+        def is_beaten(searches: list[Search]) -> bool:
+            return not job.thorough and _beats_the_slices(folding.result(), searches)
+
         classes, finished = search(
-            classes_of(analysis), job.inexact, slices_deadline, pool, job.chip
+            classes_of(analysis), job.inexact, slices_deadline, pool, job.chip, is_beaten
         )
+        if is_beaten(classes):
+            why = "a few of its regions alone take longer"
+            untimed = Measurement(name=name, source="estimate", status="timeout", reason=why)
+            return FloatSearch(
+                Proposal(PLAIN, repaired, untimed), folding.result(), classes, analysis, True
+            )
         tasks = [
             (_by_regions, job, repaired, analysis, picks, f"plan {number}")
             for number, picks in enumerate(_shortlist(classes), 1)
@@ -71,6 +82,13 @@ def _shortlist(classes: list[Search]) -> list[Picks]:
     ]
     near = [picks for loss, picks in sorted(swaps, key=lambda s: s[0]) if loss <= _CLOSE_ENOUGH]
     return [picks for picks in (best, *near) if any(picks.values())][:_FINALISTS]
+
+
+def _beats_the_slices(folded: list[Proposal], searches: list[Search]) -> bool:
+    """Whether the whole graph, folded through, is far quicker than a part of it by regions."""
+    trials = (one.trials[one.best] for one in searches if one.best in one.trials)
+    least = sum(trial.ms or 0 for trial in trials) / _MOST_GAIN_OF_LATER_MOVES
+    return any(cost(one.estimate) < least for one in folded)
 
 
 def _by_regions(

@@ -20,6 +20,7 @@ class Job:
     Integers are tried if there are ``samples``, and must keep ``min_snr`` on those held out.
     ``feeds`` are for the checks on the CPU. ``inexact`` admits the rewrites that change bits.
     A user who ``insists`` on integers gets them for any gain, and with little headroom if need be.
+    A ``thorough`` search also tries plans that are unlikely to win, for a report.
     """
 
     model: Model
@@ -28,6 +29,7 @@ class Job:
     deadline: float
     inexact: bool = True
     insists: bool = True
+    thorough: bool = False
     feeds: Feeds | None = None
     samples: Split | None = None
 

@@ -60,14 +60,13 @@ class Proposed:
         )
 
 
-def propose(job: Job, whole_trade: bool = False) -> Proposed:
-    """``whole_trade`` also tries integer plans that are unlikely to win, for a report."""
+def propose(job: Job) -> Proposed:
     if job.samples is None:
         return _in_fp16(job)
     reserve = _FP16_SHARE * job.seconds_left() if job.chip.fp16 else 0
     integers = IntegerSearch(replace(job, deadline=job.deadline - reserve))
     try:
-        integers.run(whole_trade)
+        integers.run()
     except CannotRun as error:
         raise BadInput(f"{job.model.name} does not run: {error}. Correct --inputs.") from error
     best, least_gain = integers.best, 1 if job.insists else LEAST_GAIN_OF_INTEGERS

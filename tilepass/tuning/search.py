@@ -58,8 +58,9 @@ def search(
     deadline: float,
     pool: Executor,
     chip: Chip,
+    is_beaten: Callable[[list[Search]], bool] = lambda _: False,
 ) -> tuple[list[Search], bool]:
-    """The searches, and whether they were finished by the deadline."""
+    """The searches, and whether they were finished by the deadline, or else could not win."""
     searches = [Search(kind) for kind in classes]
 
     def measure(job: tuple[Search, Choice]) -> Measurement | None:
@@ -78,6 +79,8 @@ def search(
                 one.record(choice, result)
         if None in results:
             return searches, False
+        if is_beaten(searches):
+            break
     return searches, True
 
 

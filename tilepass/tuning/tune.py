@@ -130,9 +130,10 @@ def tune(
         inexact=inexact or in_integers,
         feeds=next(iter((split.held_out if split else samples).feeds), feeds),
         samples=split,
+        thorough=True,
     )
     begin("Searching for a plan", min(budget, TUNE_SECONDS / 4))
-    found = propose(job, whole_trade=True)
+    found = propose(job)
     ranked, fastest, profile = found.ranked, None, None
     if device is not None and found.floats and len(ranked) > 1:
         begin(f"Asking the {device}")

@@ -6,6 +6,7 @@ Limits are fills, so that they serve every size of a step.
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import inf
 
 from tilepass.build.guard.hard_inputs import STEP
@@ -60,10 +61,14 @@ class Fitting:
             for sensor, scale in sensors.items()
             if scale.end is not None and self._usual[sensor] < self._end_of(sensor)
         }
+        self._milder: dict[int, Outcome] = {}  # By the id of an outcome, that of the next rung.
         self.limits = {s: most for s, most in self._in_range.items() if sensors[s].always}
 
     def fit(self, ladders: Iterable[Sequence[Window]]) -> list[Hole]:
-        hard = [outcome for ladder in ladders for outcome in self._climbed(ladder)]
+        hard = []
+        for ladder in ladders:
+            hard += (climbed := list(self._climbed(ladder)))
+            self._milder |= {id(one): milder for one, milder in pairwise(climbed)}
         wrong = [one for one in hard if self._is_wrong(one)]
         strained = [one for one in (*self._ordinary, *hard) if self._is_strained(one)]
         heard = [one for one in wrong if not self._is_too_quiet(one)]
@@ -155,9 +160,6 @@ class Fitting:
             and 0 < _ROOM * usual < (fill := outcome.fills[sensor])
         }
 
-        def margin(sensor: Sensor) -> float:
-            return STEP * _OTHER_SHAPES if sensor.statistic in SIDES else STEP
-
         def order(sensor: Sensor) -> tuple[float, bool, bool]:
             return self._scales[sensor].ms, apart[sensor] < _CLEARLY, sensor not in self.limits
 
@@ -167,10 +169,15 @@ class Fitting:
         is_hole = _kept(outcome) < self._min_snr and not self._stops(outcome)
         if is_tap and not (is_hole and apart[sensor] >= _CLEARLY):
             return
+        reading, milder = outcome.fills[sensor], self._milder.get(id(outcome))
+        held = min(reading, self._usual[sensor] * STEP**4) / STEP
+        if milder and held < milder.fills[sensor] < reading / _ROOM**0.5:
+            held = milder.fills[sensor]
+        if sensor.statistic in SIDES:
+            held = max(held / _OTHER_SHAPES, min(held, _OTHER_SHAPES * self._usual[sensor]))
         for one in [sensor] if is_tap else _with_other_side(sensor, self._scales):
             usual = max(self._usual[one], self._usual[sensor])
-            most = max(_ROOM * usual, min(outcome.fills[sensor], usual * STEP**4) / margin(sensor))
-            self.limits[one] = min(most, self.limits.get(one, inf))
+            self.limits[one] = min(max(_ROOM * usual, held), self.limits.get(one, inf))
 
     def _watching(self, outcome: Outcome) -> list[Sensor]:
         """The sensors that warn before anything clips, were this window to grow from silence."""

@@ -30,7 +30,7 @@ from tilepass.targets.htp.precision import is_quantised
 log = logging.getLogger(__name__)
 _MASKED_BELOW = -1e4  # Attention adds such numbers to the scores that it hides.
 _FILLED = 0.75  # The rest is padding, whose values the guard must put up with too.
-_SHORT = 1 / 16
+_SHORT, _FEWEST_FRAMES = (1 / 16, 1 / 8, 1 / 4), 4
 _MOST_WINDOWS_OF_AN_INPUT = 8
 _FEWEST_RUN, _MOST_RUN, _FLOPS_OF_ORDINARY_RUNS = 2, 16, 10e9
 _MOST_FLOPS_EMULATED = 1e9  # A few seconds.
@@ -125,8 +125,9 @@ class _Windows:
         for kind, rungs in ladders:
             made = [next(reached) for _ in rungs]
             yield [self._of(kind, one) for one in made if one and self._step.takes(one)]
-        short = min(max(round(_SHORT * self._size), self._step.timing.shortest, 4), self._size)
-        yield [self._of("a short input", values, most=short)]
+        least = min(max(self._step.timing.shortest, _FEWEST_FRAMES), self._size)
+        short = dict.fromkeys(max(round(share * self._size), least) for share in _SHORT)
+        yield [self._of("a short input", values, most=frames) for frames in short]
 
     @property
     def _base(self) -> str:

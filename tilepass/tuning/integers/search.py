@@ -108,7 +108,7 @@ class IntegerSearch:
             )
         return notes
 
-    def run(self, whole_trade: bool) -> None:
+    def run(self) -> None:
         try:
             self._build_ladder()
         except Refusal as refusal:
@@ -122,7 +122,7 @@ class IntegerSearch:
             self._climb()
         if self._should_try_more():
             self._trial(TWO_PLANES)
-        if not whole_trade:
+        if not self._job.thorough:
             return
         last = len(self._ladder.order)
         for step in (0, last, last // 2, last * 3 // 4):
@@ -234,7 +234,8 @@ class IntegerSearch:
 
     def _should_try_more(self) -> bool:
         all_ran = all(trial.snr_db is not None for trial in self._tried.values())
-        return all_ran and self.best is None and self._affords_a_trial()
+        is_near = any(not self._trials.is_hopeless(one.snr_db) for one in self._tried.values())
+        return all_ran and is_near and self.best is None and self._affords_a_trial()
 
     def _affords_a_trial(self) -> bool:
         affords = 1.2 * self._trials.last_seconds < self._job.seconds_left()

@@ -14,6 +14,8 @@ from tilepass.targets.htp.emulator import EmulationTimedOut, run_emulated_each
 from tilepass.tuning.integers.scoring import Scorer
 from tilepass.tuning.job import Job, Proposal
 
+_HOPELESS_DB = 5.0  # No finer plan makes up for so much, and still beats fp16.
+
 
 class Trials:
     """Tries calibrated plans on a job's held-out samples. ``notes`` say what did not run."""
@@ -39,11 +41,19 @@ class Trials:
         self.last_seconds = time.monotonic() - start
         return proposal
 
+    def is_hopeless(self, snr_db: float | None) -> bool:
+        job = self._job
+        is_far = snr_db is not None and snr_db < job.min_snr - _HOPELESS_DB
+        return is_far and not (job.insists or job.thorough)
+
     def _emulated_snr(self, proposal: Proposal) -> float | None:
         job = self._job
         seconds = job.seconds_left()
         emulator = partial(run_emulated_each, proposal.model, seconds=seconds, chip=job.chip)
         try:
+            first = self._scorer.snr_db(emulator([self._scorer.samples[0].feeds])[0])
+            if self.is_hopeless(first):
+                return first
             return self._scorer.judge(emulator, job.min_snr).snr_db
         except EmulationTimedOut:
             self.out_of_time = True

@@ -33,6 +33,7 @@ from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.pipeline.piece import Piece
 from tilepass.recipes import RECIPES
+from tilepass.support.children import workspace
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB, TUNE_SECONDS
@@ -109,20 +110,23 @@ def build(
     )
     product.check_replaceable([*filter(None, [source.path]), *source.side_files(), *input_files])
     speaks = recipe is not None
-    with settings.caching(), drafting(target) as folder:
+    with settings.caching(), drafting(target) as folder, workspace() as spare:
         expect(_guessed_seconds(source, settings))
         read = imported(source, sources, shapes or {}, edit, speaks)
+        del source  # ``read`` has all of it that is still needed.
         loop = Loop(read, steps, settings, extras)
-        if isinstance(settled := loop.run(folder), Step):
+        if isinstance(settled := loop.run(folder, spare), Step):
             command = _command(model, inputs, output, steps, shapes or {}, extras)
-            raise failed(failure_of(source.name, settled, loop.tried, settings, command), target)
+            raise failed(
+                failure_of(read.original.name, settled, loop.tried, settings, command), target
+            )
         begin(_TIMING)
         contents, unchecked = settled.contents, list(_not_checked(settled, read, bool(sources)))
         settled = replace(settled, package=replace(settled.package, not_checked=unchecked))
         write_manifest(folder, settled.package)
         finished = product.finish(folder, settled)
         outcome = Build(
-            model=source.name,
+            model=read.original.name,
             output=str(output),
             chips=list(settled.package.chips),
             verdict=finished.verdict,

@@ -1,7 +1,8 @@
 """The graphs of a step: its buckets, lowered as a candidate says, each with its guard."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from onnx import ModelProto
 
@@ -11,8 +12,9 @@ from tilepass.build.guard.guard import Guard, tested
 from tilepass.build.request import Settings
 from tilepass.build.steps import Step
 from tilepass.build.trace import Trace
+from tilepass.build.weights import save_sharing
 from tilepass.model.graph import Graph
-from tilepass.model.load import Model
+from tilepass.model.load import Model, load
 from tilepass.passes.lower import lower
 from tilepass.passes.plan import Plan
 from tilepass.stages import stage
@@ -46,6 +48,14 @@ def lowered(step: Step, size: int, plan: Plan) -> Model:
 
 def _lower(bucket: Model, plan: Plan) -> ModelProto:
     return lower(Graph(bucket), plan).model.proto
+
+
+def on_disk(graphs: Sequence[SizedGraph], folder: Path) -> list[SizedGraph]:
+    """The same graphs with their weights in ``folder``, once for all sizes, and not in memory."""
+    paths = [folder / f"{graph.stem}.onnx" for graph in graphs]
+    models = zip(paths, (graph.model for graph in graphs), strict=True)
+    save_sharing(models, paths[0].with_suffix(".data"))
+    return [replace(graph, model=load(path)) for graph, path in zip(graphs, paths, strict=True)]
 
 
 def graphs_of(

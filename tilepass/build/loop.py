@@ -16,6 +16,7 @@ from tilepass.build.cases import Cases, Reference, held_out_of, whole_cases
 from tilepass.build.checking import checked
 from tilepass.build.drop_in.sizing import room_for
 from tilepass.build.gate import Admitted, Gate
+from tilepass.build.graphs import on_disk
 from tilepass.build.importing import Imported
 from tilepass.build.request import Extras, Settings, Stretch
 from tilepass.build.steps import Step, prepare_all
@@ -60,8 +61,11 @@ class Loop:
         self._cuts = 0
         self._cut()
 
-    def run(self, folder: Path) -> Settled | Step:
-        """The package in ``folder``, or else the step that has no candidate left."""
+    def run(self, folder: Path, spare: Path) -> Settled | Step:
+        """The package in ``folder``, or else the step that has no candidate left.
+
+        The graphs that were admitted wait in the folder ``spare``.
+        """
         while True:
             waiting = [step for step in self._steps if step.name not in self._admitted]
             # The heaviest comes first, since its failure would make the others' work vain.
@@ -70,7 +74,7 @@ class Loop:
                 if settled := self._whole(folder):
                     return settled
             elif chosen := next(self._pending[step.name], None):
-                self._judge(step, chosen)
+                self._judge(step, chosen, spare)
             elif not self._give_to_host(step):
                 return step
 
@@ -112,11 +116,13 @@ class Loop:
         self.tried.append(dropped)
         log.warning("Step %s drops %s. %s", dropped.step, dropped.origin, dropped.why)
 
-    def _judge(self, step: Step, chosen: Mapping[int, Candidate]) -> None:
+    def _judge(self, step: Step, chosen: Mapping[int, Candidate], spare: Path) -> None:
         gate = Gate(step, self._trace, self._reference, self._settings, self._held_out)
         match gate.judge(chosen):
             case Admitted() as admitted:
-                self._admitted[step.name] = admitted
+                self._admitted[step.name] = replace(
+                    admitted, graphs=on_disk(admitted.graphs, spare)
+                )
             case dropped:
                 self._drop(dropped)
 

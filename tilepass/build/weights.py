@@ -9,6 +9,7 @@ from onnx import TensorProto
 from tilepass.model.encoding import encode
 from tilepass.model.external import point_to
 from tilepass.model.load import Model
+from tilepass.model.weights import self_contained
 from tilepass.support.files import write_pieces
 
 _SHARED_FROM = 1024
@@ -22,7 +23,7 @@ def save_sharing(models: Iterable[tuple[Path, Model]], weights: Path) -> None:
     def distinct() -> Iterator[bytes]:
         end = 0
         for path, model in models:
-            copy = model.copy()
+            copy = Model(self_contained(model))
             for tensor in copy.proto.graph.initializer:
                 data = tensor.raw_data
                 # onnxruntime cannot read shapes or a Split's sizes from a side file, however many.

@@ -15,7 +15,7 @@ from onnx import ModelProto
 from tilepass.chips import Chip
 from tilepass.model.load import Model
 from tilepass.model.staging import stage
-from tilepass.model.weights import fingerprint
+from tilepass.model.weights import fingerprint, self_contained
 from tilepass.stages import Slot
 from tilepass.support import children
 from tilepass.support.extras import require
@@ -132,7 +132,9 @@ def compiled(graphs: Sequence[Model], options: Options, seconds: float, what: st
 
 def _run_compiler(graphs: Sequence[Model], options: Options, seconds: float) -> Compiled:
     with children.workspace() as folder:
-        staged = [stage(model, folder / f"{number}.onnx") for number, model in enumerate(graphs)]
+        # The provider fails to put graphs with side files into one binary.
+        whole = (Model(self_contained(one)) if len(graphs) > 1 else one for one in graphs)
+        staged = [stage(model, folder / f"{number}.onnx") for number, model in enumerate(whole)]
         (out := folder / "out").mkdir()
         # The provider keeps graphs that share a binary in one list for the whole process.
         call = children.call if len(graphs) == 1 else children.call_alone

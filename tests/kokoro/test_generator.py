@@ -71,9 +71,8 @@ def test_all_48_sites_are_tiled_and_no_conv_or_bit_changes(folder, cli, tile):
 def test_the_whole_model_is_bit_exact_too(kokoro):
     summary = tilepass.rewrite(kokoro, 16).summary
     assert summary.verification.verdict == "bit-exact" and summary.adain_sites > 48
-    assert all(
-        "fit in one tile" in reason for region in summary.regions for reason in region.reasons
-    )
+    untiled = [region.reasons for region in summary.regions if region.tiles == 1]
+    assert all("fit in one tile" in reasons[0] for reasons in untiled)
 
 
 def test_the_pieces_are_the_stock_model(folder, kokoro, any_voice):

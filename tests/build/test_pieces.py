@@ -7,7 +7,14 @@ import tilepass
 from tests.helpers import packages
 from tilepass.build import graphs
 from tilepass.build.build import build
+from tilepass.build.candidates import Wanted, candidates
+from tilepass.build.request import Settings, Stretch
 from tilepass.build.sizing import choose_sizes
+from tilepass.build.steps import prepare
+from tilepass.build.trace import record
+from tilepass.chips import DEFAULT_CHIP
+from tilepass.model.load import load
+from tilepass.pipeline.piece import Piece
 from tilepass.runner import Runner
 from tilepass.targets.measurement import Measurement
 
@@ -100,6 +107,23 @@ def test_a_minor_piece_stays_on_the_npu_only_if_it_is_simulated_faster(
     assert [step.name for step in outcome.steps if step.on_npu] == steps
     assert ("It is faster here" in outcome.steps[0].why[0]) == (len(steps) == 1)
     assert packages.snr_against(model, feeds, Runner(tmp_path / "p").run(feeds).outputs) > 100
+
+
+@pytest.mark.parametrize(("folded_ms", "is_folded"), [(0.5, True), (2.0, False)])
+def test_a_minor_piece_takes_the_quickest_of_the_usual_plans(
+    folded_ms, is_folded, tmp_path, monkeypatch, own_cache
+):
+    def simulate(model, *_):
+        has_rows = any(len(one.dims) == 4 for one in model.proto.graph.initializer)
+        return Measurement(name="a plan", source="estimate", ms=folded_ms if has_rows else 1.0)
+
+    monkeypatch.setattr("tilepass.tuning.floats.simulate", simulate)
+    model = Piece("m", load(packages.save_model(CHAIN, tmp_path / "m.onnx", **SHAPES)).proto)
+    trace = record(model, [Stretch()], {"noise": noise(1, C, 40)}, None, {})
+    step = prepare(trace.pieces[0], Stretch("npu_1"), trace.values)
+    wanted = Wanted(step, step.sizes, Settings(chips=[DEFAULT_CHIP]), 0, "noise")
+    (first,) = next(candidates([wanted], print)).values()
+    assert step.piece.is_minor and bool(first.plan.fold_convs) == is_folded
 
 
 def test_a_minor_piece_that_fails_its_check_goes_back_to_the_host(tmp_path, monkeypatch):

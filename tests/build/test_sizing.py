@@ -37,3 +37,22 @@ def test_sizes_without_windows_leave_room_for_longer_inputs():
 def test_a_window_that_is_all_overlap_is_refused():
     with pytest.raises(BadInput, match="at least 27"):
         choose_sizes((13, 13), 1, [10], [26])
+
+
+@pytest.mark.parametrize(
+    ("reach", "seen", "is_minor", "sizes"),
+    [
+        (None, [25, 69, 115], True, [32, 64, 96, 160, 256]),
+        (None, [100], True, [128, 224]),
+        ((32, 32), [78, 270], True, [96, 160, 256, 320]),
+        ((12, 11), [78, 270], False, [64, 128]),
+        ((12, 11), [78], False, [128]),  # One length says nothing of the others.
+    ],
+)
+def test_sizes_reach_down_to_the_short_inputs(reach, seen, is_minor, sizes):
+    assert choose_sizes(reach, 1, seen, (), is_minor=is_minor).sizes == sizes
+
+
+def test_a_minor_step_has_few_sizes_however_its_inputs_spread():
+    sizes = choose_sizes(None, 1, [5, 20_000], (), is_minor=True).sizes
+    assert (len(sizes), sizes[0], sizes[-1]) == (5, 32, 40_000)

@@ -34,7 +34,7 @@ def asked(any_voice, cli, monkeypatch):
 def test_the_borders_are_kokoros(asked):
     values = Graph(asked.edit(load(asked.model))).producer.keys()
     assert all({*one.start, *one.end, *one.on_host} <= values for one in asked.stretches)
-    assert [sorted(one.plans) for one in asked.stretches] == [[64, 112, 160, 224, 304, 400]] * 2
+    assert [sorted(one.plans) for one in asked.stretches] == [[64, 96, 128, 160, 224, 304, 400]] * 2
     assert len(asked.inputs) == len(SENTENCES + LONG_SENTENCES) and not asked.optimize_host
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from tilepass.support.interruption import check_interrupted
 from tilepass.support.limits import EMULATE_SECONDS
 from tilepass.support.progress import begin
 from tilepass.tuning.cost import figures
+from tilepass.tuning.floats import quickest_usual_plan
 from tilepass.tuning.integers.calibration import FEW, calibrate
 from tilepass.tuning.integers.trials import Trials
 from tilepass.tuning.job import Job
@@ -125,6 +127,9 @@ Source = Callable[[Wanted], Iterator[Candidate | Dropped]]
 
 def size_groups(step: Step, settings: Settings) -> list[list[int]]:
     """The sizes that share a schedule, each group with the one that runs most often first."""
+    if step.piece.is_minor and not settings.tile:
+        middle = median_low(step.sizes)
+        return [[middle, *(size for size in step.sizes if size != middle)]]
     alone = [size for size in step.sizes if size in step.stretch.plans or settings.tile]
     shared: list[list[int]] = []
     for size in (size for size in step.sizes if size not in alone):
@@ -257,6 +262,23 @@ def _searched(wanted: Wanted) -> Iterator[Candidate | Dropped]:
         return
 
 
+def _usual(wanted: Wanted) -> Iterator[Candidate]:
+    """A minor step is not worth a search, but is worth a few compiles."""
+    settings = wanted.settings
+    if settings.tile or not (wanted.step.piece.is_minor and settings.search and settings.chips):
+        return
+    graph = Graph(wanted.bucket)
+    if known := schedules.shipped_in_fp16(structure_of(graph), settings):
+        plan, origin = known.schedules[-1], known.origin
+    else:
+        plan = stage(
+            "Timing the usual plans", quickest_usual_plan, wanted.bucket, settings.tightest
+        )
+        origin = "the quickest of the usual plans"
+    if plan.default or plan.fold_convs:
+        yield Candidate(made_for(plan, graph), origin, f"Not searched: it has {origin}.")
+
+
 def _plain(wanted: Wanted) -> Iterator[Candidate]:
     settings = wanted.settings
     needs_a_search = settings.insists_on_integers and wanted.is_searched
@@ -264,7 +286,7 @@ def _plain(wanted: Wanted) -> Iterator[Candidate]:
         yield Candidate(made_for(PLAIN, Graph(wanted.bucket)), "the untuned graph", "Not tuned.")
 
 
-SOURCES: tuple[Source, ...] = (_tiled, _stored, _known, _searched, _plain)
+SOURCES: tuple[Source, ...] = (_tiled, _stored, _known, _searched, _usual, _plain)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,9 @@ class Gate:
             return
         step, chip, first = self.step, self.settings.tightest, graphs[0]
         ours = first.estimates[chip.name]
-        if step.piece.is_minor and (why := why_it_loses(step.bucket(first.size), ours.ms)):
+        usual = graphs[(len(graphs) - 1) // 2]
+        usual_ms = usual.estimates[chip.name].ms
+        if step.piece.is_minor and (why := why_it_loses(step.bucket(usual.size), usual_ms)):
             yield why
         for graph in graphs:
             ms, rival = graph.estimates[chip.name].ms, graph.candidate.rival_ms

@@ -44,6 +44,10 @@ def known_for(step: str, structure: Structure, settings: Settings, budget: float
     return sorted(near, key=lambda one: _distance(one.schedules[-1], structure))[:_MOST_TRIED]
 
 
+def shipped_in_fp16(structure: Structure, settings: Settings) -> Known | None:
+    return next(_of_shipped(structure, replace(settings, precision="fp16")), None)
+
+
 def remember(settings: Settings, lesson: Lesson) -> None:
     """Earlier lessons stay in front, so that a rerun of any build gives what it gave."""
     structure = lesson.schedules[-1].structure
@@ -54,12 +58,16 @@ def remember(settings: Settings, lesson: Lesson) -> None:
             slot.write([*lessons, lesson])
 
 
-def _of_structure(structure: Structure, settings: Settings, budget: float) -> Iterator[Known]:
+def _of_shipped(structure: Structure, settings: Settings) -> Iterator[Known]:
     if settings.tightest.kind == DEFAULT_CHIP.kind:
         for name, plans in _shipped().items():
             own = {kind: plan for kind, plan in plans.items() if _fits(plan, structure)}
             if order := _in_order(own, settings):
                 yield Known(order, f"the schedule that tilepass ships for {name}")
+
+
+def _of_structure(structure: Structure, settings: Settings, budget: float) -> Iterator[Known]:
+    yield from _of_shipped(structure, settings)
     for lesson in _slot(structure, settings).read() or []:
         if lesson.budget is None or lesson.budget >= budget:
             yield Known(lesson.schedules, "the schedule of an earlier search on this structure")

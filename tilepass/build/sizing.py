@@ -1,10 +1,11 @@
 """The sizes of a step's static graphs, and the overlap of its windows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf, log2
 from statistics import median_high
 
+from tilepass.checks.samples import evenly
 from tilepass.passes.cutting.stretch import MAX_SIZE
 from tilepass.runner.package import Overlap
 from tilepass.support.errors import BadInput
@@ -19,6 +20,8 @@ MOST_TENSOR_BYTES = 4 * 2**20
 _LEAST_WINDOW_PER_OVERLAP = 2
 _WORTH_DOUBLING = 0.9  # A longer window also has more padding, and gives its first part later.
 _FAR_SHORTER = 4  # As the few frames are that a streaming decoder gets at each call.
+_LEAST_STEP = 1.25  # From one size to the next. Any nearer would not be worth its compile.
+_MOST_RUNGS = 5
 ROOM = 2.0  # For inputs longer than any that the build saw.
 
 # From a size to the milliseconds of one call.
@@ -51,24 +54,18 @@ def choose_sizes(
 ) -> Sizing:
     """``seen`` are the inputs' lengths. Each window begins on a multiple of ``stride``.
 
-    ``bytes_per_frame`` is of the largest tensor. A minor step gets as few graphs as will do.
-    Without windows, the largest size is ``room`` times the longest input. ``timer`` chooses among
+    ``bytes_per_frame`` is of the largest tensor. A minor step is cheap to build, so it gets more
+    sizes. Without windows, the largest is ``room`` times the longest input. ``timer`` chooses among
     shorter windows, where the usual one would outgrow the NPU's memory.
     """
     sizes = sorted(set(asked))
     if sizes and sizes[0] < shortest:
         raise BadInput(f"The model needs at least {shortest} frames. Raise --sizes to that.")
     if receptive_field is None:
-        usual, most = (
-            round_up(median_high(seen), ROUND),
-            round_up(round(room * max(seen)) or 1, ROUND),
-        )
-        wanted = [usual, min(max(seen), most), most]
-        if is_minor:
-            wanted = [*(usual * 2**n for n in range(int(log2(max(most / usual, 1)) + 0.5))), most]
-        why = (
-            "from --sizes" if sizes else f"from the inputs' median to {room:.2g} times the longest"
-        )
+        most = round_up(round(room * max(seen)) or 1, ROUND)
+        usual = [median_high(seen), min(max(seen), most), most]
+        wanted = _ladder(min(seen), most) if is_minor else usual
+        why = "from --sizes" if sizes else f"from the inputs, up to {room:.2g} times the longest"
         sizes = sizes or sorted({min(round_up(frames, ROUND), MAX_SIZE) for frames in wanted})
         return Sizing(sizes, None, f"It looks at all of time, so it has no windows. Sizes {why}.")
     back, ahead = receptive_field
@@ -79,6 +76,10 @@ def choose_sizes(
         why = "The window is the largest of --sizes."
     else:
         sizes, why = _window_sizes(least, shortest, max(seen), bytes_per_frame, timer)
+        half = round_up(sizes[0] // 2, ROUND)
+        if len(sizes) == 1 < len(set(seen)) and half >= max(_SMALLEST_WINDOW, shortest):
+            sizes = _ladder(min(*seen, half), sizes[0]) if is_minor else [half, sizes[0]]
+            why += " Inputs differ in length, so less serves a short one and the last window."
     if sizes[-1] <= least:
         raise BadInput(
             f"A window of {sizes[-1]} frames is all overlap: the model reaches {back} frames "
@@ -90,6 +91,20 @@ def choose_sizes(
 
 def with_room(longest: int) -> int:
     return round_up(round(ROOM * longest), ROUND)
+
+
+def _ladder(least: int, most: int) -> list[int]:
+    """Sizes from ``least`` to ``most``, each about 1.6 times the last while they are few."""
+    first = round_up(least, ROUND)
+    between = [size for size in _rungs() if first * _LEAST_STEP < size <= most / _LEAST_STEP]
+    return evenly([first, *between, most], _MOST_RUNGS) if first < most else [most]
+
+
+def _rungs() -> Iterator[int]:
+    size, following = ROUND, 2 * ROUND
+    while size < MAX_SIZE:
+        yield size
+        size, following = following, size + following
 
 
 def _window_sizes(

@@ -9,12 +9,14 @@ from tilepass.kokoro.fine import COARSE, FINE
 from tilepass.kokoro.pieces import PIECES
 from tilepass.passes.cutting.stretch import PlanSource, Stretch
 from tilepass.passes.plan import Plan
+from tilepass.tuning.floats import FOLDED_THROUGH
 
 # The generator as it is exported, on which the plans were tuned, renames its inputs and its output.
 _INPUTS, _OUTPUTS = PIECES["generator"]
 _EXPORTED = {port.name: value for value, port in _INPUTS.items()}
 # The energy curve's last two Convs. They cost a host nothing, and in fp16 up to 14 dB of a phrase.
 ENERGY = ("/encoder/N_proj/Conv_output_0", "/decoder/decoder/N_conv/Conv_output_0")
+_LONGEST_ON_ONE_ROW = 160  # In frames. Past it, the decoder's Convs spill unless they are folded.
 
 
 def wants_integers(settings: Settings) -> bool:
@@ -29,7 +31,7 @@ def stretches(sizes: Sequence[int], settings: Settings) -> list[Stretch]:
         Stretch(
             "decoder",
             end=(_EXPORTED["features"],),
-            plans=dict.fromkeys(sizes, Plan(default=plans.FOLDED)),
+            plans={size: _for_the_decoder(size, settings) for size in sizes},
             with_others=is_for_speed,
             on_host=ENERGY if is_for_speed else (),
         ),
@@ -40,6 +42,11 @@ def stretches(sizes: Sequence[int], settings: Settings) -> list[Stretch]:
             plans={size: _best_first(size, settings) for size in sizes},
         ),
     ]
+
+
+def _for_the_decoder(size: int, settings: Settings) -> list[PlanSource]:
+    chains = Plan(default=plans.FOLDED)
+    return [FOLDED_THROUGH, chains] if size > _LONGEST_ON_ONE_ROW and settings.chips else [chains]
 
 
 def _best_first(size: int, settings: Settings) -> list[PlanSource]:

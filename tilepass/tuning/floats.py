@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass, replace
 
+from tilepass.chips import Chip
 from tilepass.model.graph import Graph
+from tilepass.model.load import Model
+from tilepass.model.weights import fingerprint
 from tilepass.passes.analysis.regions import Analysis, analyse
 from tilepass.passes.decide import decide
 from tilepass.passes.lower import Lowered, lower
-from tilepass.passes.plan import PLAIN, Choice
+from tilepass.passes.plan import PLAIN, Choice, Plan
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.pipeline.proof import prove
 from tilepass.support import children
+from tilepass.support.limits import COMPILE_SECONDS
 from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.measurement import Measurement
-from tilepass.tuning.cost import cost
+from tilepass.tuning.cost import MIN_GAIN, cost
 from tilepass.tuning.job import Job, Proposal
 from tilepass.tuning.search import Search, search
 from tilepass.tuning.slices import classes_of
@@ -21,6 +25,7 @@ _SHARE_OF_SLICES = 0.55  # The rest of the time goes to whole graphs.
 _FINALISTS = 4
 _MOST_GAIN_OF_LATER_MOVES = 2.0
 _CLOSE_ENOUGH = 1.15
+FOLDED_CHAINS = replace(PLAIN, default=Choice(rows=DEFAULT_ROWS))
 FOLDED_THROUGH = replace(PLAIN, fold_convs=DEFAULT_ROWS)
 # That plan needs no search, and can be twenty times faster than none. So it may pass the deadline.
 _LEAST_SECONDS_FOR_IT = 120.0
@@ -70,6 +75,20 @@ def search_floats(job: Job) -> FloatSearch:
         plain = Proposal(PLAIN, repaired, estimating.result())
     timed_out = any(one.estimate.status == "timeout" for one in finalists)
     return FloatSearch(plain, finalists, classes, analysis, finished and not timed_out)
+
+
+def quickest_usual_plan(model: Model, chip: Chip) -> Plan:
+    """In place of a search: the plain graph, or else one of the two plans that mostly win."""
+    graph, graphs = Graph(model), dict[str, tuple[Plan, Model]]()
+    for plan in (PLAIN, FOLDED_CHAINS, FOLDED_THROUGH):
+        lowered = lower(graph, plan).model
+        graphs.setdefault(fingerprint(lowered), (plan, lowered))
+    if len(graphs) == 1:
+        return PLAIN
+    plans, models = zip(*graphs.values(), strict=True)
+    plain, *others = (cost(simulate(m, "a plan", COMPILE_SECONDS, False, chip)) for m in models)
+    costs = [(1 - MIN_GAIN) * plain, *others]
+    return plans[costs.index(min(costs))]
 
 
 def _shortlist(classes: list[Search]) -> list[Picks]:

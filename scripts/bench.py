@@ -9,14 +9,13 @@ from pathlib import Path
 NAMES = {
     "buckets": "Kokoro's tuned fp16 buckets beside their alternatives",
     "build": "a build's CPU time and memory, against an earlier revision",
-    "drop_in": "drop-ins beside their stock models, on one sentence",
     "forms": "vocoders in int16, against release 0.1.0",
     "generator": "Kokoro's generator in a package, against release 0.1.0",
     "integers": "int16 decoders beside their alternatives",
     "package": "a package's time and memory at ten times the length",
     "rewrite": "the time and memory of rewrite on Kokoro",
     "size": "rewrite on 250,000 nodes, and on more than 2 GB",
-    "speech": "the stock model and its packages, on the built-in corpus",
+    "speech": "voices, as packages or drop-ins, beside their stock models",
     "tiles": "rewrite --tile 16 beside its input, on AdaIN and on whole generators",
 }
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 
 from tilepass.speech import abbreviations, english, numbers
 from tilepass.speech.alphabets import check_readable, tidied, with_plain_marks, without_controls
@@ -17,6 +18,7 @@ from tilepass.support.extras import require
 _HELD = "\ue000"  # Stands for markup, which no rule may touch.
 _ENDS_WITH_A_LETTER = re.compile(r"\b[^\W\d]\.$")
 _LONG_WORD = re.compile(r"[A-Za-z]{40}(?=[A-Za-z]{20})")  # eSpeak drops the end of a longer one.
+_require_once = cache(require)  # It takes a tenth of the host's time for a short sentence.
 
 
 def sentences(
@@ -28,7 +30,7 @@ def sentences(
     """
     if not (text := without_controls(text)).strip():
         raise BadInput("There is nothing to say: the text is empty.")
-    require("speech")
+    _require_once("speech")
     for piece in between_breaks(text, language):
         if isinstance(piece, str):
             yield from _without_pauses(piece, language, scripts, keep_digits)

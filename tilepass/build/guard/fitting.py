@@ -18,7 +18,8 @@ EMULATOR_NOISE_DB = 9.0  # The emulator's error is up to about this much above t
 _WORSE_DB = 6.0  # A hole keeps clearly less than the ordinary windows do.
 _NEARLY_FULL, _SATURATED = 0.8, 0.95
 _TOWARDS_THE_END = 0.6  # Of the room between the ordinary windows and the end of a range.
-_FULL_BY_DESIGN = 0.999
+_FULL_BY_DESIGN, _SLIGHT = 0.999, 0.05
+_MOST_USUAL = 0.85  # Of one side's range. The tightest calibration fills less.
 _CLIPPED, _AT_RISK_IN_FP16 = 1.02, 0.5
 _ROOM = 2.0  # No limit that a test finds is closer than this to an ordinary window.
 _CLEARLY = 4.0  # Times the ordinary windows' reading.
@@ -55,12 +56,7 @@ class Fitting:
         self._ordinary, self._needed_power, self._min_snr = ordinary, needed_power, min_snr
         fills = [one.fills for one in ordinary] + list(map(trial.of_inputs, more_inputs))
         self._usual = {s: max(one[s] for one in fills if s in one) for s in sensors}
-        # What an ordinary window takes to the end of its range is there by design, or is padding.
-        self._in_range = {
-            sensor: self._below_the_end(sensor)
-            for sensor, scale in sensors.items()
-            if scale.end is not None and self._usual[sensor] < self._end_of(sensor)
-        }
+        self._in_range = {s: self._below_the_end(s) for s in sensors if self._has_room(s)}
         self._milder: dict[int, Outcome] = {}  # By the id of an outcome, that of the next rung.
         self.limits = {s: most for s, most in self._in_range.items() if sensors[s].always}
 
@@ -123,14 +119,18 @@ class Fitting:
         usual = max(map(self._strain, self._ordinary))
         return self._is_strained(outcome) and self._strain(outcome) > _ROOM * usual
 
-    def _end_of(self, sensor: Sensor) -> float:
-        """Only the host sees a value before it is clipped."""
-        return 1.0 if sensor.value.startswith("window_in") else _FULL_BY_DESIGN
+    def _has_room(self, sensor: Sensor) -> bool:
+        """What ordinary windows take to the end of its range is there by design, or is padding."""
+        scale, usual = self._scales[sensor], self._usual[sensor]
+        if scale.end is None or usual >= (1 if _is_an_input(sensor) else _FULL_BY_DESIGN):
+            return False
+        is_at_zero = scale.end <= _SLIGHT * scale.span
+        return scale.always or is_at_zero or scale.reading(usual) <= _MOST_USUAL * scale.end
 
     def _below_the_end(self, sensor: Sensor) -> float:
         """A tap also stands for the neighbours that have none, so it warns early."""
         usual = self._usual[sensor]
-        if self._end_of(sensor) == 1:
+        if _is_an_input(sensor):
             return 1.0
         early = _NEARLY_FULL if self._is_integer else _SATURATED
         return max(early, usual + _TOWARDS_THE_END * (1 - usual))
@@ -218,6 +218,11 @@ class Fitting:
 
     def _cost_of(self, sensors: Collection[Sensor]) -> float:
         return sum(ms for _, ms in {(one.value, self._scales[one].ms) for one in sensors})
+
+
+def _is_an_input(sensor: Sensor) -> bool:
+    """Only the host sees a value before it is clipped."""
+    return sensor.value.startswith("window_in")
 
 
 def _with_other_side(sensor: Sensor, known: Collection[Sensor]) -> list[Sensor]:

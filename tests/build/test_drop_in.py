@@ -264,3 +264,10 @@ def test_a_size_that_would_outgrow_the_npus_memory_runs_in_windows(drop_in, tmp_
     loud_at_the_end["mel"][..., -1] *= 1e6
     for feeds in (windowed_feeds(201), loud_at_the_end):
         assert snr_against(drop_in.model, feeds, session(feeds)) > 110
+
+
+def test_a_model_of_fixed_shapes_opens_with_the_provider(tmp_path):
+    model = save_model(packages.NORMED.replace("frames", "40"), tmp_path / "fixed.onnx")
+    build(model, feeds := normed_feeds(40), tmp_path / "fast.onnx", **QUICK)
+    ran = run(tmp_path / "fast.onnx", feeds, on="emulator")
+    assert 45 < snr_against(model, feeds, ran.outputs) < 90

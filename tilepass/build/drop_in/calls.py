@@ -149,6 +149,13 @@ def _measure(
         scope.op("LessOrEqual", frames, scope.constant(longest)),
         *([scope.op("Reshape", matches, scope.constant([1]))] if matches else []),
     ]
+    if len(counts) == 1:
+        # onnxruntime would fold a flag of fixed shapes, and then rename the compiled graph's
+        # inputs, which the provider binds by name. So it must read a number too.
+        for name in step.inputs:
+            flat = scope.op("Reshape", values[name], scope.constant([-1]))
+            first = scope.op("Slice", flat, scope.constant([0]), scope.constant([1]))
+            flags.append(scope.op("Equal", first, first))
     return frames, scope.all_of(scope.op("Concat", *flags, axis=0), value_of(step.name, "fits"))
 
 

@@ -144,7 +144,8 @@ class _Model:
         if ours is None:
             self.leave("The simulator gives no time for it.")
         elif stock < LEAST_GAIN * ours:
-            self.leave(f"It does not pay: a call would take {ours:.3g} ms (projection).")
+            times = f"{ours:.3g} ms (projection), against {stock:.3g} (cpu)"
+            self.leave(f"It does not pay: a call would take {times}.")
         return None
 
     def give_way(self, why: str, flags: dict[str, Any]) -> None:

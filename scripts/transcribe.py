@@ -1,7 +1,7 @@
 """Word error rate of the WAVs that eval wrote, as Whisper hears them.
 
-After eval --keep-stock it compares them with the stock model's, and exits 1 if they are more than
-a point apart. Needs: pip install torch transformers jiwer scipy
+After eval --keep-stock it compares them with the stock model's, by PESQ too, and exits 1 if they
+are more than a point apart. Needs: pip install torch transformers jiwer pesq scipy
 """
 
 import argparse
@@ -9,8 +9,10 @@ import json
 import re
 import sys
 from pathlib import Path
+from statistics import median
 
 import jiwer
+from pesq import pesq
 from scipy.io import wavfile
 from scipy.signal import resample_poly
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
@@ -23,15 +25,25 @@ def words(text: str) -> str:
     return " ".join(re.findall(r"[\w']+", text.lower()))
 
 
+def read(wav: Path):
+    """At the rate of both Whisper and wideband PESQ."""
+    rate, samples = wavfile.read(wav)
+    return resample_poly(samples / 32768, WHISPER_RATE, rate)
+
+
+def show_pesq(phrases: list[dict], folder: Path, stock: Path) -> None:
+    wavs = [phrase["wav"] for phrase in phrases]
+    scores = [pesq(WHISPER_RATE, read(stock / wav), read(folder / wav), "wb") for wav in wavs]
+    print(f"PESQ: {min(scores):.2f} to {max(scores):.2f} of 4.64, median {median(scores):.2f}")
+
+
 class Listener:
     def __init__(self, model: str) -> None:
         self.processor = WhisperProcessor.from_pretrained(model)
         self.whisper = WhisperForConditionalGeneration.from_pretrained(model)
 
     def hear(self, wav: Path) -> str:
-        rate, samples = wavfile.read(wav)
-        audio = resample_poly(samples / 32768, WHISPER_RATE, rate)
-        features = self.processor(audio, sampling_rate=WHISPER_RATE, return_tensors="pt")
+        features = self.processor(read(wav), sampling_rate=WHISPER_RATE, return_tensors="pt")
         tokens = self.whisper.generate(features.input_features, language="en", task="transcribe")
         return words(self.processor.batch_decode(tokens, skip_special_tokens=True)[0])
 
@@ -57,6 +69,7 @@ def main() -> None:
         phrases = json.loads(results.read_bytes())["phrases"]
         ours = listener.error_rate(phrases, results.parent)
         if (stock := results.with_name("stock")).is_dir():
+            show_pesq(phrases, results.parent, stock)
             met = abs(ours - listener.error_rate(phrases, stock)) <= MOST_APART
             print("met:   " if met else "MISSED:", "within one point of the stock model")
             missed |= not met

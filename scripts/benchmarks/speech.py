@@ -27,7 +27,7 @@ from tilepass.targets.host import host_setup
 from tilepass.targets.measurement import Measurement, Runs
 from tilepass.targets.results import Results, Row, Table
 
-SENTENCE = "The last train to the coast leaves from platform nine at a quarter past six."
+SENTENCE = "The last train to the coast leaves from platform nine at six o'clock."
 LONGEST_GRADED = 304  # Frames of Kokoro's generator. Past them, a tensor outgrows the VTCM.
 ALL_CORES = f"the stock model on {os.cpu_count()} cores"
 

@@ -77,6 +77,20 @@ def test_the_emulators_audio_is_judged(package, corpus, cli):
     assert status == 1 and "check failed" in out and "below 90 dB" in err
 
 
+@pytest.mark.parametrize(("gain", "failures"), [(1, 0), (1.03, 2), (1.2, 4)])
+def test_off_the_cpu_each_step_and_the_spectrum_are_judged(
+    package, corpus, monkeypatch, gain, failures
+):
+    def too_loud(place, step, graph, run, feeds):
+        return {name: array * gain for name, array in run(feeds).items()}
+
+    monkeypatch.setattr(places.Estimated, "run_graph", too_loud)
+    result = evaluate(package, corpus, on="emulator")
+    assert (result.min_snr_db, result.most_mel_db, len(result.failures)) == (40, 1, failures)
+    assert sum("step 'npu' is below 40 dB" in one for one in result.failures) == min(failures, 2)
+    assert "a log-mel distance of" in tilepass.report(result)
+
+
 def test_a_device_gives_the_audio_and_the_time(package, tiny_voice, corpus, hub, tmp_path):
     hub.package = package
     result = evaluate(package, corpus, on="hub", folder=tmp_path, model=tiny_voice)

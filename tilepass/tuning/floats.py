@@ -85,10 +85,12 @@ def quickest_usual_plan(model: Model, chip: Chip) -> Plan:
         graphs.setdefault(fingerprint(lowered), (plan, lowered))
     if len(graphs) == 1:
         return PLAIN
-    plans, models = zip(*graphs.values(), strict=True)
-    plain, *others = (cost(simulate(m, "a plan", COMPILE_SECONDS, False, chip)) for m in models)
-    costs = [(1 - MIN_GAIN) * plain, *others]
-    return plans[costs.index(min(costs))]
+
+    def charge(pair: tuple[Plan, Model]) -> float:
+        estimate = simulate(pair[1], "a plan", COMPILE_SECONDS, False, chip)
+        return cost(estimate) * (1 - MIN_GAIN if pair[0] is PLAIN else 1)
+
+    return min(graphs.values(), key=charge)[0]
 
 
 def _shortlist(classes: list[Search]) -> list[Picks]:

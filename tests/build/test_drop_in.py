@@ -85,7 +85,7 @@ def test_the_printed_lines_load_it_twice_without_a_warning(drop_in, tmp_path):
 
 
 def test_without_the_provider_it_fails_at_once_as_the_manual_says(drop_in):
-    page = (Path(__file__).parents[2] / "docs/drop-in.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/apps.md").read_text("utf-8")
     message = re.search("EPContext node generated .*? to the session", page)[0]
     with pytest.raises(Exception, match=message):
         onnxruntime.InferenceSession(drop_in.path, providers=["CPUExecutionProvider"])

@@ -1,4 +1,4 @@
-"""What a drop-in says of itself, in its metadata. docs/drop-in.md describes each field."""
+"""What a drop-in says of itself, in its metadata. docs/apps.md describes each field."""
 
 import base64
 import hashlib

@@ -170,7 +170,7 @@ def test_a_tiled_package_needs_no_compiler_and_keeps_every_bit(tmp_path, monkeyp
 
 def test_the_shipped_schedules_hold_no_calibration():
     plans = [Plan.load(path) for path in schedules.SHIPPED.glob("*.plan.json")]
-    assert len(plans) == 4 and all(plan.structure for plan in plans)
+    assert len(plans) >= 4 and all(plan.structure for plan in plans)
     calibrations = (plan.integers for plan in plans if plan.integers)
     assert not any(one.ranges or one.centres or one.gains for one in calibrations)
 

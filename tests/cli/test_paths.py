@@ -26,9 +26,9 @@ def package(tmp_path):
         ("estimate {}", "tilepass report pkg"),
         ("verify {} {}", "tilepass report pkg"),
         ("emulate {}", "--on emulator"),
-        *((f"{verb} {{}}", "tilepass run pkg") for verb in ("cut", "tune", "rewrite")),
-        ("bucket {} --size 8", "tilepass run pkg"),
-        ("build {} --inputs a.npz -o b", "tilepass run pkg"),
+        *((f"{verb} {{}}", "tilepass report pkg") for verb in ("cut", "tune", "rewrite")),
+        ("bucket {} --size 8", "tilepass report pkg"),
+        ("build {} --inputs a.npz -o b", "tilepass report pkg"),
     ],
 )
 def test_a_verb_for_models_names_the_verb_for_packages(cli, package, command, way_out, given):

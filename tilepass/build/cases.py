@@ -20,7 +20,7 @@ from tilepass.support.errors import BadInput
 WHOLE = "model"
 MOST_EMULATED_WINDOWS = 4
 _SHORT, _EMPTIEST = 8, 16  # A short input has so many frames, or fills such a part of its graph.
-_WELL_PADDED = 0.8
+_WELL_PADDED = 0.9
 _FEWEST_FOR_A_NORM = 4  # Of fewer samples, a norm leaves little but its own rounding.
 _LOUDER = 8
 # The long case has this many frames, or else as many as so much arithmetic pays for.

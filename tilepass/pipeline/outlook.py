@@ -127,7 +127,7 @@ def next_steps(outlook: Outlook, done: Done, analysis: Analysis, sizes: Sizes) -
         return steps
     is_open = not all(analysis.graph.type(name).is_static for name in shapes)
     if done.chip.fp16 and is_open and _pays_if_pinned(analysis, done.tile, shapes, sizes):
-        command = f"tilepass rewrite {model} --tile {done.tile}{shape} --pin{chip}"
+        command = f"tilepass rewrite {model} --tile {done.tile}{shape}{chip} --pin"
         steps.append(NextStep(command, "For tiles that should pay, at one size"))
     if not (done.chip.fp16 or done.inputs):
         return [NextStep("tilepass build --help", "A build in int16 needs real inputs")]

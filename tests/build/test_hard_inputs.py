@@ -110,3 +110,12 @@ def test_the_last_row_of_a_table_strains_nothing(tmp_path):
     build(model, {"x": np.arange(40)[None, ::-1]}, tmp_path / "p", search=False, emulate=False)
     runner = Runner(tmp_path / "p", guard=True)
     assert not any(runner.run({"x": np.arange(n)[None] % 40}).float_windows for n in (8, 60, 90))
+
+
+def test_an_input_with_an_empty_cache_may_be_among_the_inputs(tmp_path):
+    text = """g (float[1,8,T] x, float[1,8,S] past) => (float[1,8,T] y, float[1,8,U] present) {
+        y = Conv<pads = [2, 2]>(x, w1) present = Concat<axis = 2>(past, y) }"""
+    model = save_model(text, tmp_path / "m.onnx")
+    inputs = [{"x": noise(1, 8, 40), "past": noise(1, 8, n)} for n in (0, 40, 80)]
+    build(model, inputs, tmp_path / "p", search=False, emulate=False)
+    assert snr_against(model, inputs[0], Runner(tmp_path / "p").run(inputs[0]).outputs) > 100

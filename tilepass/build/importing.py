@@ -50,7 +50,7 @@ def imported(
     given = Samples.read(sources, source).by_source if sources else _made_up(source, shapes)
     source, defaults = without_defaults(source, options_of(source, set().union(*given.values())))
     # By content, so that nothing depends on the names of the files, or on their order.
-    order = sorted(given.items(), key=lambda pair: (_size(pair[1]), feeds_key(pair[1])))
+    order = sorted(given.items(), key=lambda pair: _place(pair[1]))
     feeds: Mapping[str, Feeds] = {label: {**defaults, **one} for label, one in order}
     original = _in_one_piece(source)
     edited = _in_one_piece(edit(source)) if edit else original
@@ -73,8 +73,10 @@ def imported(
     return Imported(original, edited, dict(feeds), defaults, limited, notes)
 
 
-def _size(feeds: Feeds) -> int:
-    return sum(array.size for array in feeds.values())
+def _place(feeds: Feeds) -> tuple[bool, int, str]:
+    """The first input is cut and repeated to other lengths, which an empty cache cannot be."""
+    sizes = [array.size for array in feeds.values()]
+    return 0 in sizes, sum(sizes), feeds_key(feeds)
 
 
 def _made_up(source: Model, shapes: Shapes) -> dict[str, Feeds]:

@@ -66,6 +66,8 @@ class Trace:
     def resized(self, label: str, times: float) -> Feeds | None:
         """An input cut or repeated to so many times its length. None if no length can change."""
         feeds = self.model.read(self.values[label])
+        if not all(array.size for array in feeds.values()):
+            return None
         sizes = bind(self._named.proto, shapes_of(feeds))
         changed = {symbol: max(int(times * sizes[symbol]), 1) for symbol in self._time_symbols}
         return feeds_at(Graph(self._named), sizes | changed, feeds, seed=0) if changed else None
@@ -91,7 +93,8 @@ class Trace:
 
     @cached_property
     def _longest(self) -> Feeds:
-        return self.model.read([*self.values.values()][-1])
+        inputs = map(self.model.read, self.values.values())
+        return max(inputs, key=lambda feeds: sum(array.size for array in feeds.values()))
 
     @cached_property
     def _time_symbols(self) -> set[str]:

@@ -36,6 +36,7 @@ _FEWEST_RUN, _MOST_RUN, _FLOPS_OF_ORDINARY_RUNS = 2, 16, 10e9
 _MOST_FLOPS_EMULATED = 1e9  # A few seconds.
 _MOST_FLOPS_LATER = 10e9
 _QUIET = 1 / 64
+_WELL_ABOVE = 4.0  # In power.
 
 
 @dataclass(frozen=True)
@@ -194,9 +195,11 @@ def _test(
 
 
 def _needed_power(name: str, noise: float, usual: Sequence[Outcome], min_snr: float) -> float:
-    """The noise that stays when the signal goes, at ``min_snr``. An ordinary window has enough."""
-    signal = np.median([one.powers[name].signal for one in usual])
-    return float(np.nan_to_num(np.fmin(10 ** (min_snr / 10) * noise, signal / 4), posinf=0))
+    """The noise that stays when the signal goes, at ``min_snr``. A window that is right has enough."""
+    ratio, powers = 10 ** (min_snr / 10), [one.powers[name] for one in usual]
+    right = (one.signal / 2 for one in powers if one.signal > _WELL_ABOVE * ratio * one.error)
+    most = min([np.median([one.signal for one in powers]) / 4, *right])
+    return float(np.nan_to_num(np.fmin(ratio * noise, most), posinf=0))
 
 
 def _is_heard(outcome: Outcome, needed: Mapping[str, float]) -> bool:

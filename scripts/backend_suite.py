@@ -19,7 +19,7 @@ from tilepass.checks.feeds import make_feeds
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
-from tilepass.model.runtime import Staged, cpu_session, run
+from tilepass.model.runtime import LaidOut, cpu_session, run
 from tilepass.support.children import workspace
 
 WAYS: dict[str, dict[str, Any]] = {
@@ -48,7 +48,7 @@ def suite() -> Iterator[tuple[str, ModelProto, list[Any] | None]]:
 def outputs(model: ModelProto, feeds: dict[str, Any]) -> dict[str, Any]:
     with workspace() as folder:
         (folder / "model.onnx").write_bytes(model.SerializeToString())
-        return run(cpu_session(Staged(folder / "model.onnx")), feeds)
+        return run(cpu_session(LaidOut(folder / "model.onnx")), feeds)
 
 
 def feeds_for(model: ModelProto, given: list[Any] | None) -> dict[str, Any]:

@@ -19,8 +19,8 @@ import onnxruntime as ort
 import onnxruntime_qnn as qnn
 
 from tilepass.build.drop_in.runner import DropInRunner
-from tilepass.checks.execute import PINNED, exposing, opened_at, run_on_cpu
-from tilepass.checks.points import find_points, pinned_values
+from tilepass.checks.execute import HELD, exposing, opened_at, run_on_cpu
+from tilepass.checks.points import find_points, held_values
 from tilepass.checks.spectrum import MOST_MEL_DB, log_mel_distance
 from tilepass.kokoro.defaults import VOICE
 from tilepass.kokoro.voices import find_voice
@@ -76,8 +76,8 @@ APPS = {"piper": piper, "kokoro": kokoro}
 
 def against(stock: Model, feeds: Feeds, made: dict[str, Array], points: list[str]) -> float:
     given = {name: made[name] for name in points}
-    pins = {PINNED.format(name): value for name, value in given.items()}
-    (expected,) = run_on_cpu(opened_at(stock, given), [{**feeds, **pins}])
+    holder = {HELD.format(name): value for name, value in given.items()}
+    (expected,) = run_on_cpu(opened_at(stock, given), [{**feeds, **holder}])
     waveform = stock.proto.graph.output[0].name
     return log_mel_distance(expected[waveform], made[waveform])
 
@@ -87,7 +87,7 @@ def check(drop_in: Path, text: str, output: Path | None) -> bool:
     stock = load(recipe_of(runner.package, drop_in).stock_model(runner, None))
     speak = APPS[runner.package.recipe.name]
     computed = {name for node in runner.model.proto.graph.node for name in node.output}
-    points = [name for name in pinned_values(find_points(Graph(stock))) if name in computed]
+    points = [name for name in held_values(find_points(Graph(stock))) if name in computed]
     flags = {graph.step: graph.value("kept") for graph in runner.manifest.graphs}
     with TemporaryDirectory() as folder:
         path = Path(folder, drop_in.name)

@@ -10,7 +10,7 @@ from pathlib import Path
 import tilepass
 from tilepass.checks.compare import snr_db
 from tilepass.checks.execute import CannotRun, run_on_cpu, try_on_cpu
-from tilepass.pipeline.bucketing import BucketMaker
+from tilepass.partition.bucketing import BucketMaker
 from tilepass.targets.htp.emulator import run_emulated_each
 
 SIZE, ON_CPU_DB, EMULATED_DB = 48, 90, 40

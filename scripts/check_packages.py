@@ -12,16 +12,16 @@ from tempfile import TemporaryDirectory
 
 from tilepass import TilepassError
 from tilepass.build.build import build
-from tilepass.build.cases import Reference
-from tilepass.build.examiner import Examiner
-from tilepass.build.pacing import FASTER_ON_HOST
+from tilepass.build.checking.cases import Reference
+from tilepass.build.checking.examiner import Examiner
+from tilepass.build.choosing.pacing import FASTER_ON_HOST
 from tilepass.checks.feeds import read_feeds, shapes_of
-from tilepass.checks.lengths import feeds_at, open_symbols
-from tilepass.checks.time_dimension import any_length
-from tilepass.model.dims import bind
+from tilepass.importing.lengths import feeds_at, open_symbols
+from tilepass.importing.time_dimension import any_length
+from tilepass.model.dims import symbol_sizes
 from tilepass.model.load import Model, load
 from tilepass.model.runtime import Feeds
-from tilepass.pipeline.piece import Piece
+from tilepass.partition.piece import Piece
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB
 
 RANDOM_FRAMES, SHORTER, LONGER = 40, 0.5, 1.8
@@ -35,7 +35,7 @@ def inputs_for(path: Path, model: Model) -> tuple[Feeds, list[Feeds]]:
     given = read_feeds(file, model) if file.exists() else None
     timed = any_length(model, given)
     given = given or timed.feeds([RANDOM_FRAMES])[0]
-    sizes = bind(timed.graph.model.proto, shapes_of(given))
+    sizes = symbol_sizes(timed.graph.model.proto, shapes_of(given))
     backwards = {name: a[..., ::-1].copy() if a.ndim else a for name, a in given.items()}
     unseen = []
     for factor in (SHORTER, LONGER):  # Even, for a model that halves time and doubles it again.

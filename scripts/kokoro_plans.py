@@ -18,7 +18,7 @@ from tilepass.model.graph import Graph
 from tilepass.passes.plan import Integers, Plan
 from tilepass.passes.quantise.parameters import hull
 from tilepass.passes.views.fold import DEFAULT_ROWS
-from tilepass.tuning.integers.calibration import FEW, calibrate
+from tilepass.planning.integers.calibration import FEW, calibrate
 
 SIZES = (112, 64, 160, plans.LARGEST_IN_INTEGERS)  # The first gives the centres.
 

@@ -7,8 +7,8 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from tilepass.build.outcome import Build
-from tilepass.build.record import FILE, Record, Recorded, key_of
+from tilepass.build.choosing.record import FILE, Record, Recorded, key_of
+from tilepass.build.reporting.outcome import Build
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.kokoro.recipe import build
 from tilepass.model.load import load

@@ -8,23 +8,23 @@ import argparse
 from dataclasses import replace
 from itertools import islice
 
-from tilepass.build.candidates import Wanted, candidates, size_groups
-from tilepass.build.cases import held_out_of
+from tilepass.build.checking.cases import held_out_of
+from tilepass.build.choosing.candidates import Wanted, candidates, size_groups
+from tilepass.build.choosing.schedules import SHIPPED
 from tilepass.build.request import Settings, Stretch
-from tilepass.build.schedules import SHIPPED
-from tilepass.build.steps import prepare
+from tilepass.build.steps import make_step
 from tilepass.build.trace import Trace, record
 from tilepass.checks.samples import Samples
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
+from tilepass.partition.piece import Piece
 from tilepass.passes.binding import made_for
 from tilepass.passes.plan import Plan
-from tilepass.pipeline.piece import Piece
 from tilepass.piper.frontend import PiperFrontEnd
 from tilepass.piper.voices import find_voice
+from tilepass.planning.floats import quickest_usual_plan
 from tilepass.speech.samples import sample_feeds
-from tilepass.tuning.floats import quickest_usual_plan
 
 VOICES = {"medium": "en_US-john-medium", "high": "en_GB-cori-high"}
 SIZES = {"medium": (128,), "high": (80,)}  # Half a window, since the emulator is slow on this one.
@@ -43,7 +43,7 @@ def tune_front() -> None:
     trace = trace_of("medium")
     minor = [piece for piece in trace.pieces if piece.is_minor]
     for name, piece in zip(("encoder", "flow"), minor, strict=True):
-        step = prepare(piece, Stretch(piece.name), trace.values)
+        step = make_step(piece, Stretch(piece.name), trace.values)
         bucket = step.bucket(size_groups(step, SETTINGS)[0][0])
         save(made_for(quickest_usual_plan(bucket, DEFAULT_CHIP), Graph(bucket)), name, "fp16")
 
@@ -53,7 +53,7 @@ def search(quality: str) -> None:
         stale.unlink()
     trace = trace_of(quality)
     decoder = [piece for piece in trace.pieces if piece.on_npu][-1]
-    step = prepare(decoder, Stretch(sizes=SIZES[quality]), trace.values)
+    step = make_step(decoder, Stretch(sizes=SIZES[quality]), trace.values)
     wanted = Wanted(step, step.sizes, SETTINGS, BUDGET, held_out_of([step]))
     # Integers if they win, and then the best in fp16.
     for chosen in islice(candidates([wanted], print), 2):

@@ -21,7 +21,7 @@ import tilepass
 from tests.helpers import cases, packages
 from tests.speech.conftest import tiny_voice  # noqa: F401
 from tilepass.cli.main import app
-from tilepass.model.runtime import Staged, cpu_session
+from tilepass.model.runtime import LaidOut, cpu_session
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -118,7 +118,7 @@ BUCKETS = {
 
 def readers_names():
     """What the snippets take for granted that the reader has at hand."""
-    sessions = [cpu_session(Staged(Path(name))) for name in BUCKETS]
+    sessions = [cpu_session(LaidOut(Path(name))) for name in BUCKETS]
 
     def run(outputs, feeds):
         taker = next(one for one in sessions if one.get_inputs()[0].name in feeds)

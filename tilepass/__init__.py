@@ -10,16 +10,16 @@ if TYPE_CHECKING:
     from tilepass.model.load import Model, load
     from tilepass.model.padding import Padding
     from tilepass.passes.plan import Plan
-    from tilepass.pipeline.bucket import bucket, make_bucket
-    from tilepass.pipeline.cut import cut
-    from tilepass.pipeline.emulate import emulate
-    from tilepass.pipeline.estimate import estimate
-    from tilepass.pipeline.inspect import inspect
-    from tilepass.pipeline.profile import preview_profile, profile
-    from tilepass.pipeline.rewrite import rewrite
-    from tilepass.pipeline.verify import verify
     from tilepass.reports.render import report
-    from tilepass.tuning.tune import tune
+    from tilepass.verbs.bucket import bucket, make_bucket
+    from tilepass.verbs.cut import cut
+    from tilepass.verbs.emulate import emulate
+    from tilepass.verbs.estimate import estimate
+    from tilepass.verbs.inspect import inspect
+    from tilepass.verbs.profile import preview_profile, profile
+    from tilepass.verbs.rewrite import rewrite
+    from tilepass.verbs.tune import tune
+    from tilepass.verbs.verify import verify
 
 # onnxruntime starts its telemetry uploader as it loads, before any call could turn it off.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -53,19 +53,19 @@ _HOMES = {
     "Model": "model.load",
     "Padding": "model.padding",
     "Plan": "passes.plan",
-    "bucket": "pipeline.bucket",
-    "cut": "pipeline.cut",
-    "emulate": "pipeline.emulate",
-    "estimate": "pipeline.estimate",
-    "inspect": "pipeline.inspect",
+    "bucket": "verbs.bucket",
+    "cut": "verbs.cut",
+    "emulate": "verbs.emulate",
+    "estimate": "verbs.estimate",
+    "inspect": "verbs.inspect",
     "load": "model.load",
-    "make_bucket": "pipeline.bucket",
-    "preview_profile": "pipeline.profile",
-    "profile": "pipeline.profile",
+    "make_bucket": "verbs.bucket",
+    "preview_profile": "verbs.profile",
+    "profile": "verbs.profile",
     "report": "reports.render",
-    "rewrite": "pipeline.rewrite",
-    "tune": "tuning.tune",
-    "verify": "pipeline.verify",
+    "rewrite": "verbs.rewrite",
+    "tune": "verbs.tune",
+    "verify": "verbs.verify",
 }
 
 if not TYPE_CHECKING:

@@ -11,12 +11,12 @@ from tilepass.chips import DEFAULT_CHIP
 from tilepass.kokoro.defaults import BUCKETS
 from tilepass.kokoro.export import Parts
 from tilepass.model.load import Model
-from tilepass.pipeline.estimate import simulate_all
-from tilepass.pipeline.workloads import Candidate
+from tilepass.planning.cost import TRUSTED_UNPRICED_OPS
 from tilepass.targets.grading import fastest_first
 from tilepass.targets.htp.compiler import compiler_setup
 from tilepass.targets.results import Results, Row, Table
-from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
+from tilepass.verbs.estimate import simulate_all
+from tilepass.verbs.workloads import Entrant
 
 ALTERNATIVES: dict[str, Callable[[Model, int], Model]] = {
     "pinned": alternatives.pinned,
@@ -30,9 +30,9 @@ BESIDE = {"convolutions only": alternatives.convolutions_only}
 def measure(parts: Parts, frames: int, timeout: float, beside_timeout: float) -> Row:
     tuned = parts.tuned(frames)
     generator = parts.piece("generator")
-    candidate = Candidate.of("tuned", tuned)
+    candidate = Entrant.of("tuned", tuned)
     rivals, beside = (
-        [Candidate.of(name, make(generator, frames)) for name, make in makers.items()]
+        [Entrant.of(name, make(generator, frames)) for name, make in makers.items()]
         for makers in (ALTERNATIVES, BESIDE)
     )
     ours, *others = simulate_all([candidate, *rivals], timeout, True, DEFAULT_CHIP)

@@ -19,6 +19,7 @@ from tilepass.chips import DEFAULT_CHIP
 from tilepass.kokoro.assets import model_file
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import load
+from tilepass.planning.cost import TRUSTED_UNPRICED_OPS
 from tilepass.runner import Runner
 from tilepass.runner.package import NpuStep, StaticGraph
 from tilepass.speech.speak import open_speaker
@@ -27,7 +28,6 @@ from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.compiler import compiler_setup, simulate
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results, Row, Table
-from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
 
 MOST_MS_PER_FRAME = {64: 0.30, 160: 0.30, 400: 0.45}
 MIN_SNR_DB = 40

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from tilepass.chips import find_chip
-from tilepass.model.cut import assemble, nodes_between
+from tilepass.model.cut import model_of, nodes_between
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, load
@@ -22,7 +22,7 @@ def without_taps(model: Model) -> Model:
     graph, ports = Graph(model), model.proto.graph.output
     outputs = {one.name: TensorType.of(one) for one in ports if "window_tap" not in one.name}
     nodes = nodes_between(graph, (), outputs)
-    return assemble(graph, nodes, required_inputs(model.proto), outputs, "untapped")
+    return model_of(graph, nodes, required_inputs(model.proto), outputs, "untapped")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

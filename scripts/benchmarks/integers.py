@@ -18,14 +18,14 @@ from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.dims import pin
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
-from tilepass.pipeline.workloads import Candidate
+from tilepass.planning.cost import TRUSTED_UNPRICED_OPS
+from tilepass.planning.integers.scoring import Scorer
 from tilepass.targets.grading import fastest_first
 from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.compiler import compiler_setup, simulate
 from tilepass.targets.htp.emulator import run_emulated
 from tilepass.targets.results import Results, Row, Table
-from tilepass.tuning.cost import TRUSTED_UNPRICED_OPS
-from tilepass.tuning.integers.scoring import Scorer
+from tilepass.verbs.workloads import Entrant
 
 FRAMES = 64
 EXPORT, STOCK, FP16 = "export in fp16", "stock w8a16", "tuned fp16"
@@ -71,7 +71,7 @@ def measure(work: Workload, rivals: list[str], timeout: float) -> Row:
             simulate(stand_ins.priceable(work.rivals[name]()), name, timeout, False, DEFAULT_CHIP)
             for name in rivals
         ],
-        flops=Candidate.of(work.title, work.original).flops,
+        flops=Entrant.of(work.title, work.original).flops,
         frames=work.frames,
         check="passed" if snr >= work.min_snr else "failed",
     )

@@ -16,9 +16,9 @@ from tilepass.kokoro.defaults import BUCKETS
 from tilepass.kokoro.export import Parts
 from tilepass.model.dims import pin
 from tilepass.model.load import Model, load
-from tilepass.pipeline.workloads import Candidate
 from tilepass.targets.htp.compiler import estimate_setup, simulate
 from tilepass.targets.results import Results, Row, Table
+from tilepass.verbs.workloads import Entrant
 
 TILE = 16
 ADAIN, KOKORO = "AdaIN, [1,128,19200]", "Kokoro's generator, {} frames"
@@ -67,7 +67,7 @@ def measure(workload: str, model: Model, timeout: float) -> tuple[Row, bool]:
         workload=workload,
         ours=replace(ours, tile=TILE),
         alternatives=[theirs],
-        flops=Candidate.of(workload, model).flops,
+        flops=Entrant.of(workload, model).flops,
         check=verification and ("passed" if verification.verdict == "bit-exact" else "failed"),
     )
     print(f"{workload}: {theirs.ms} ms as given, {ours.ms} ms in tiles", flush=True)

@@ -11,7 +11,7 @@ from tests.helpers.packages import snr_against
 from tilepass import BadInput, CheckFailed
 from tilepass.build import steps
 from tilepass.build.build import build
-from tilepass.build.outcome import Build
+from tilepass.build.reporting.outcome import Build
 from tilepass.model.builder import set_attribute
 from tilepass.runner import Runner
 from tilepass.runner.reading import read_package

@@ -10,18 +10,19 @@ import pytest
 from tests.helpers import packages
 from tests.helpers.packages import normed_feeds
 from tilepass import BadInput, CheckFailed
-from tilepass.build import checking, loop
+from tilepass.build import loop
 from tilepass.build.build import build
+from tilepass.build.checking import checking
 from tilepass.build.request import Stretch
 from tilepass.checks.samples import Samples
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.passes.binding import made_for
 from tilepass.passes.plan import Integers, Plan
+from tilepass.planning.integers.calibration import calibrate
 from tilepass.runner import Runner
 from tilepass.runner.package import SPARE_OUTPUT
 from tilepass.runner.reading import read_package
-from tilepass.tuning.integers.calibration import calibrate
 
 # The host halves the result past ``limit`` frames.
 THRESHOLD = """

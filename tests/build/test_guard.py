@@ -16,8 +16,8 @@ from tilepass.checks.samples import Samples
 from tilepass.model.graph import Graph
 from tilepass.passes.binding import made_for
 from tilepass.passes.plan import Integers, Plan
+from tilepass.planning.integers.calibration import calibrate
 from tilepass.runner import Runner, sessions
-from tilepass.tuning.integers.calibration import calibrate
 
 # It has no bias, so a quiet input gives a quiet output. A voice scales its channels.
 VOICED = """

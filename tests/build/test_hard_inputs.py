@@ -11,8 +11,8 @@ from tilepass.checks.samples import Samples
 from tilepass.model.graph import Graph
 from tilepass.passes.binding import made_for
 from tilepass.passes.plan import Integers, Plan
+from tilepass.planning.integers.calibration import calibrate
 from tilepass.runner import Runner
-from tilepass.tuning.integers.calibration import calibrate
 
 BANK = "h = Conv<pads = [31, 31]>(x, bank) a = LeakyRelu(h) o = Conv<pads = [1, 1]>(a, mix)"
 PLAIN = f"g (float[1,1,T] x) => (float[1,8,T] o) {{ {BANK} }}"

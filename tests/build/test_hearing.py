@@ -8,8 +8,8 @@ import pytest
 
 from tests.helpers import packages
 from tilepass import CheckFailed
-from tilepass.build import examiner
 from tilepass.build.build import build
+from tilepass.build.checking import examiner
 from tilepass.build.request import Stretch
 from tilepass.reports.render import markdown
 from tilepass.runner.executors import in_process

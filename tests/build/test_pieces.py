@@ -5,16 +5,16 @@ import pytest
 
 import tilepass
 from tests.helpers import packages
-from tilepass.build import graphs
 from tilepass.build.build import build
-from tilepass.build.candidates import Wanted, candidates
+from tilepass.build.choosing import graphs
+from tilepass.build.choosing.candidates import Wanted, candidates
 from tilepass.build.request import Settings, Stretch
 from tilepass.build.sizing import choose_sizes
-from tilepass.build.steps import prepare
+from tilepass.build.steps import make_step
 from tilepass.build.trace import record
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
-from tilepass.pipeline.piece import Piece
+from tilepass.partition.piece import Piece
 from tilepass.runner import Runner
 from tilepass.targets.measurement import Measurement
 
@@ -101,7 +101,7 @@ def test_a_minor_piece_stays_on_the_npu_only_if_it_is_simulated_faster(
     ms, steps, tmp_path, monkeypatch
 ):
     timed = Measurement(name="a graph", source="estimate", ms=ms)
-    monkeypatch.setattr("tilepass.build.estimates.simulate", lambda *_, **__: timed)
+    monkeypatch.setattr("tilepass.build.choosing.estimates.simulate", lambda *_, **__: timed)
     model, feeds = packages.save_model(CHAIN, tmp_path / "m.onnx", **SHAPES), noise(1, C, 40)
     outcome = build(model, feeds, tmp_path / "p", sizes=[96], search=False, emulate=False)
     assert [step.name for step in outcome.steps if step.on_npu] == steps
@@ -117,10 +117,10 @@ def test_a_minor_piece_takes_the_quickest_of_the_usual_plans(
         has_rows = any(len(one.dims) == 4 for one in model.proto.graph.initializer)
         return Measurement(name="a plan", source="estimate", ms=folded_ms if has_rows else 1.0)
 
-    monkeypatch.setattr("tilepass.tuning.floats.simulate", simulate)
+    monkeypatch.setattr("tilepass.planning.floats.simulate", simulate)
     model = Piece("m", load(packages.save_model(CHAIN, tmp_path / "m.onnx", **SHAPES)).proto)
     trace = record(model, [Stretch()], {"noise": noise(1, C, 40)}, None, {})
-    step = prepare(trace.pieces[0], Stretch("npu_1"), trace.values)
+    step = make_step(trace.pieces[0], Stretch("npu_1"), trace.values)
     wanted = Wanted(step, step.sizes, Settings(chips=[DEFAULT_CHIP]), 0, "noise")
     (first,) = next(candidates([wanted], print)).values()
     assert step.piece.is_minor and bool(first.plan.fold_convs) == is_folded

@@ -11,8 +11,8 @@ import pytest
 from tests.helpers import layers
 from tests.helpers.packages import NORMED, normed_feeds, save_model, snr_against
 from tilepass import BadInput
-from tilepass.build import candidates, graphs, record, schedules
 from tilepass.build.build import build
+from tilepass.build.choosing import candidates, graphs, record, schedules
 from tilepass.build.request import Stretch
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load

@@ -7,8 +7,8 @@ import pytest
 
 from tests.helpers import packages
 from tilepass import CheckFailed
-from tilepass.build import examiner
 from tilepass.build.build import build
+from tilepass.build.checking import examiner
 from tilepass.build.request import Stretch
 from tilepass.runner.executors import in_process as open_here
 

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from tilepass.build.weights import save_sharing
+from tilepass.build.writing.weights import save_sharing
 from tilepass.model.load import Model
 from tilepass.runner.sessions import on_cpu
 

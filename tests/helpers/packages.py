@@ -9,7 +9,7 @@ import onnx
 from onnx import numpy_helper
 
 from tilepass.checks.compare import snr_db
-from tilepass.model.runtime import Staged, cpu_session, run
+from tilepass.model.runtime import LaidOut, cpu_session, run
 
 HEADER = '<ir_version: 9, opset_import: ["" : 17]>'
 # Two rates in, a style with no time, and an output that is not a whole number of frames.
@@ -119,7 +119,7 @@ def windowed_feeds(frames, seed=0):
 
 
 def snr_against(model, feeds, outputs):
-    expected = run(cpu_session(Staged(model)), feeds)
+    expected = run(cpu_session(LaidOut(model)), feeds)
     assert {n: a.shape for n, a in outputs.items()} == {n: a.shape for n, a in expected.items()}
     return min(snr_db(array, outputs[name]) for name, array in expected.items())
 

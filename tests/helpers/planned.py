@@ -7,7 +7,7 @@ import numpy as np
 
 import tilepass
 from tests.helpers import layers
-from tilepass.pipeline.bucket import make_bucket
+from tilepass.verbs.bucket import make_bucket
 
 
 def block():

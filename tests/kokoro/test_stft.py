@@ -3,7 +3,7 @@ import pytest
 from onnx import parser
 
 from tilepass.checks.execute import exposing, run_on_cpu
-from tilepass.kokoro.stft import add_quick_stft
+from tilepass.kokoro.source import add_quick_stft
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model

@@ -12,10 +12,10 @@ from tilepass.build.build import build
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
+from tilepass.partition.bucketing import BucketMaker
+from tilepass.partition.cutting.stretch import Stretch
+from tilepass.partition.partition import partition
 from tilepass.passes.analysis.structure import Skeleton
-from tilepass.passes.cutting.stretch import Stretch
-from tilepass.pipeline.bucketing import BucketMaker
-from tilepass.pipeline.partition import partition
 from tilepass.targets.htp.emulator import run_emulated
 
 

@@ -9,7 +9,7 @@ from tests.helpers.texts import matrix, normal, parsed
 from tests.helpers.transformers import transformer
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
-from tilepass.pipeline.bucketing import BucketMaker
+from tilepass.partition.bucketing import BucketMaker
 from tilepass.targets.htp.emulator import run_emulated
 
 

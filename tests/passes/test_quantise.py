@@ -18,10 +18,10 @@ from tilepass.model.padding import Padding
 from tilepass.passes.binding import bind
 from tilepass.passes.lower import lower
 from tilepass.passes.plan import Integers, Plan
+from tilepass.planning.integers.calibration import arranged_for, calibrate, clipping
 from tilepass.support.errors import BadInput
 from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.emulator import run_emulated
-from tilepass.tuning.integers.calibration import arranged_for, calibrate, clipping
 
 EMPTY = Plan(fold_convs=8, integers=Integers())
 

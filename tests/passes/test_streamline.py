@@ -7,7 +7,7 @@ from onnx import helper
 from tests.helpers import cases, layers, oracle
 from tilepass.model.load import load
 from tilepass.model.padding import Padding
-from tilepass.pipeline.bucketing import AS_A_FILE, BucketMaker
+from tilepass.partition.bucketing import AS_A_FILE, BucketMaker
 
 
 def test_flips_pads_idle_ops_and_spelled_out_norms_go():

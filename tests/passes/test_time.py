@@ -6,10 +6,10 @@ from hypothesis import HealthCheck, given, settings
 
 import tilepass
 from tests.helpers import cases, oracle, timed_graphs
+from tilepass.partition.bucketing import BucketMaker
 from tilepass.passes.ops import table
 from tilepass.passes.ops.channels import unary
 from tilepass.passes.ops.rule import Rule
-from tilepass.pipeline.bucketing import BucketMaker
 
 SIZE = 37
 

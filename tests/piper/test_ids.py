@@ -3,7 +3,7 @@
 import pytest
 
 from tilepass import BadInput
-from tilepass.piper import phonemizer
+from tilepass.piper import frontend
 from tilepass.piper.frontend import PiperFrontEnd
 from tilepass.piper.voices import Config
 from tilepass.support.wheels import is_windows_on_arm
@@ -74,8 +74,8 @@ def test_the_ids_are_pipers(voice, text):
 
 @pytest.mark.parametrize("text", ENGLISH)
 def test_english_has_pipers_ids_where_the_library_has_no_wheel(monkeypatch, text):
-    monkeypatch.setattr(phonemizer, "is_windows_on_arm", lambda: True)
-    monkeypatch.setattr(phonemizer, "find_spec", lambda name: None)
+    monkeypatch.setattr(frontend, "is_windows_on_arm", lambda: True)
+    monkeypatch.setattr(frontend, "find_spec", lambda name: None)
     # The library's newer eSpeak writes a glide between two vowels.
     ids = {symbol: index for symbol, index in DEFAULT_PHONEME_ID_MAP.items() if symbol != "ʲ"}
     fields = voice_file(phoneme_id_map=ids)

@@ -11,10 +11,10 @@ from tests.helpers import cases
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.passes.analysis.flops import count_flops
-from tilepass.pipeline.workloads import Candidate
 from tilepass.targets.grading import grade
 from tilepass.targets.measurement import Measurement, Runs
 from tilepass.targets.results import Results, Row, Table
+from tilepass.verbs.workloads import Entrant
 
 HOSTILE = "<img src=x onerror=alert(1)> | [a](http://b.c) `d` *e* _f_ $g$ &amp; [red]h[/] \x1b[2J"
 
@@ -118,7 +118,7 @@ def test_flops_against_a_count_by_hand():
         count_flops(Graph(tilepass.rewrite(cases.adain_snake(), verify=False).result)) == expected
     )
     padded = Model(tilepass.bucket(cases.adain_snake((1, 48, "T")), "T", 51))
-    assert Candidate.of("padding and masks earn nothing", padded).flops == expected
+    assert Entrant.of("padding and masks earn nothing", padded).flops == expected
     net = cases.Net()
     up = net.op("ConvTranspose", net.input("x", (1, 4, 10)), net.weight(4, 6, 3), net.weight(6))
     model = net.model(net.op("MatMul", up, net.weight(12, 5)), (1, 6, 5))

@@ -13,14 +13,14 @@ import tilepass
 from tests.helpers import packages
 from tests.speech.conftest import package, tiny_voice  # noqa: F401
 from tilepass.build.build import build
-from tilepass.build.fallbacks import _largest
-from tilepass.build.outcome import Build, StepOutcome
+from tilepass.build.reporting.fallbacks import _largest
+from tilepass.build.reporting.outcome import Build, StepOutcome
+from tilepass.build.reporting.titles import titles
+from tilepass.build.reporting.verdict import StepTime, Verdict
 from tilepass.build.request import Stretch
-from tilepass.build.titles import titles
-from tilepass.build.verdict import StepTime, Verdict
-from tilepass.passes.cutting.cost import trip_ms
+from tilepass.partition.cutting.cost import trip_ms
 from tilepass.runner import Runner
-from tilepass.runner.package import StageFigure
+from tilepass.runner.package import PointFigure
 from tilepass.targets.measurement import Runs
 
 STORED = Build.load(Path(__file__).parents[1] / "support/stored/tilepass.build.1.json")
@@ -224,8 +224,8 @@ def test_steps_are_titled_from_their_scopes(scopes, expected):
 def test_the_summary_gives_the_worst_figure_of_each_stage():
     def with_stages(differing, cents):
         stages = [
-            StageFigure(kind="durations", value="d", count=200, error=differing / 200, snr_db=50),
-            StageFigure(kind="pitch", value="f0", count=90, error=cents, snr_db=60),
+            PointFigure(kind="durations", value="d", count=200, error=differing / 200, snr_db=50),
+            PointFigure(kind="pitch", value="f0", count=90, error=cents, snr_db=60),
         ]
         return replace(STORED.checks[-1], stages=stages)
 

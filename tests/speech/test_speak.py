@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from tilepass import BadInput
-from tilepass.model.runtime import Staged, cpu_session, run
+from tilepass.model.runtime import LaidOut, cpu_session, run
 from tilepass.runner import TooLong
 from tilepass.speech.speak import open_speaker, speak
-from tilepass.speech.splitting import halves
+from tilepass.text.splitting import halves
 
 TEXT = "We met Dr. Lee, and then we all went back home. Pay $45."
 
@@ -30,7 +30,10 @@ def test_the_wav_is_what_the_stock_model_says(package, tiny_voice, cli):
     )
     parts = json.loads(out)["parts"]
     assert status == 0 and [part["sizes"] for part in parts] == [[64, 64], [64]]
-    front, stock = open_speaker(package, voice="bo", noise=0).front, cpu_session(Staged(tiny_voice))
+    front, stock = (
+        open_speaker(package, voice="bo", noise=0).front,
+        cpu_session(LaidOut(tiny_voice)),
+    )
     expected = [run(stock, front.feeds(part["phonemes"]))["output"].ravel() for part in parts]
     assert np.abs(samples("a.wav") - np.concatenate(expected)).max() < 1e-4 < samples("a.wav").std()
     Path("text.txt").write_text(TEXT.replace(", ", ",\r\n"), "utf-16")

@@ -96,7 +96,7 @@ def test_no_stage_depends_on_a_report_the_command_line_or_a_text_rule(imports):
     for module in imports.find_modules_that_directly_import("tilepass.stages"):
         if module.split(".")[1] not in ("speech", *RECIPES):
             folders = {name.split(".")[1] for name in source.reached(module)}
-            assert not folders & {"reports", "cli", "speech"}, module
+            assert not folders & {"reports", "cli", "speech", "text"}, module
 
 
 def test_an_edit_changes_the_key_of_what_reaches_it(tmp_path, monkeypatch):

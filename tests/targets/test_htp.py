@@ -12,8 +12,8 @@ from tilepass.chips import CHIPS, DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.targets.htp import compiler
 from tilepass.targets.htp.binaries import compile_binaries
+from tilepass.targets.htp.compiler import read_byte_counts
 from tilepass.targets.htp.emulator import run_emulated
-from tilepass.targets.htp.logs import read_byte_counts
 
 
 def test_estimate_compares_models_and_pins_shapes(cli):

@@ -6,11 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from tilepass.build.assembly import Contents, write_manifest
-from tilepass.build.cases import TOO_LONG_TO_EMULATE
+from tilepass.build.checking.cases import TOO_LONG_TO_EMULATE
+from tilepass.build.choosing.estimates import tables
+from tilepass.build.choosing.record import MARK
 from tilepass.build.destination import drafting
-from tilepass.build.estimates import tables
-from tilepass.build.failure import failure_of, is_a_report, report_path
 from tilepass.build.importing import Imported, imported
 from tilepass.build.loop import (
     ASSEMBLING,
@@ -21,24 +20,25 @@ from tilepass.build.loop import (
     Loop,
     Settled,
 )
-from tilepass.build.outcome import Build, GraphOutcome, StepOutcome, titled
 from tilepass.build.products import LINKING, AsDropIn, AsPackage, failed
-from tilepass.build.record import MARK
+from tilepass.build.reporting.failure import failure_of, is_a_report, report_path
+from tilepass.build.reporting.outcome import Build, GraphOutcome, StepOutcome, titled
 from tilepass.build.request import Extras, Settings, Stretch, check_request
 from tilepass.build.steps import Step
+from tilepass.build.writing.assembly import Contents, write_manifest
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.checks.spectrum import MOST_MEL_DB
 from tilepass.chips import ChipSource
 from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
-from tilepass.pipeline.piece import Piece
+from tilepass.partition.piece import Piece
+from tilepass.planning.outcome import Precision
 from tilepass.recipes import RECIPES
 from tilepass.support.children import workspace
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB, TUNE_SECONDS
 from tilepass.support.progress import begin, expect
-from tilepass.tuning.outcome import Precision
 
 _TIMING = "Timing the whole model"
 _BYTES_OF_A_PIPER_VOICE = 63e6

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tilepass.build.assembly import ORIGINAL
 from tilepass.build.defaults import optional_inputs, options_of, without_defaults
-from tilepass.build.fixed_shapes import declaring, fitting, pinned, settled_axes, shapes_to_pin
 from tilepass.build.memories import with_fixed_memories
+from tilepass.build.writing.assembly import ORIGINAL
 from tilepass.checks.execute import gave_outputs, try_on_cpu
 from tilepass.checks.feeds import FeedSource, shapes_of
-from tilepass.checks.lengths import probed_lengths
 from tilepass.checks.samples import Samples
-from tilepass.checks.time_dimension import any_length
+from tilepass.importing.fixed_shapes import declaring, fitting, pinned, settled_axes, shapes_to_pin
+from tilepass.importing.lengths import probed_lengths
+from tilepass.importing.time_dimension import any_length
 from tilepass.model.dims import Shapes
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.weights import self_contained
-from tilepass.pipeline.piece import Piece
+from tilepass.partition.piece import Piece
 from tilepass.runner.package import Pinned
 from tilepass.stages import feeds_key
 from tilepass.support.errors import BadInput

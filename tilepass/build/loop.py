@@ -8,19 +8,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tilepass.build import schedules
-from tilepass.build.assembly import Contents, assemble
-from tilepass.build.blame import lossy_in
-from tilepass.build.candidates import Candidate, Dropped, Wanted, candidates, size_groups
-from tilepass.build.cases import Cases, Reference, held_out_of, whole_cases
-from tilepass.build.checking import checked
+from tilepass.build.checking.cases import Cases, Reference, held_out_of, whole_cases
+from tilepass.build.checking.checking import checked
+from tilepass.build.choosing import schedules
+from tilepass.build.choosing.candidates import Candidate, Dropped, Wanted, candidates, size_groups
+from tilepass.build.choosing.gate import Admitted, Gate
+from tilepass.build.choosing.graphs import on_disk
 from tilepass.build.drop_in.sizing import room_for
-from tilepass.build.gate import Admitted, Gate
-from tilepass.build.graphs import on_disk
 from tilepass.build.importing import Imported
+from tilepass.build.reporting.blame import lossy_in
 from tilepass.build.request import Extras, Settings, Stretch
-from tilepass.build.steps import Step, prepare_all
+from tilepass.build.steps import Step, make_steps
 from tilepass.build.trace import record
+from tilepass.build.writing.assembly import Contents, assemble
 from tilepass.checks.points import CHOICE_SNR_DB, choices
 from tilepass.runner.package import Package
 from tilepass.support.errors import BadInput, OutsideFailure
@@ -94,7 +94,7 @@ class Loop:
         room = None
         if settings.drop_in:
             room = settings.room or room_for(imported.original, imported.feeds)
-        self._trace, self._steps = prepare_all(trace, self._stretches, room, chip)
+        self._trace, self._steps = make_steps(trace, self._stretches, room, chip)
         self._held_out, self._cuts = held_out_of(self._steps), self._cuts + 1
         self._admitted: dict[str, Admitted] = {}
         self._blamed: set[str] = set()

@@ -7,18 +7,18 @@ from onnx import ModelProto
 
 from tilepass.build.sizing import with_room
 from tilepass.checks.feeds import shapes_of
-from tilepass.checks.lengths import batch_symbols, named, open_symbols, probed_lengths
-from tilepass.checks.time_dimension import any_length
-from tilepass.model.dims import required_inputs
-from tilepass.model.load import Model
-from tilepass.model.runtime import Feeds
-from tilepass.passes.exports.memories import (
+from tilepass.importing.canonical import flattened, observed
+from tilepass.importing.exports.memories import (
     cross_attentions,
     with_finite_masks,
     with_padded_memories,
 )
-from tilepass.pipeline.canonical import flattened, observed
-from tilepass.pipeline.piece import Piece
+from tilepass.importing.lengths import batch_symbols, named, open_symbols, probed_lengths
+from tilepass.importing.time_dimension import any_length
+from tilepass.model.dims import required_inputs
+from tilepass.model.load import Model
+from tilepass.model.runtime import Feeds
+from tilepass.partition.piece import Piece
 from tilepass.runner.package import Limit
 from tilepass.stages import stage
 

@@ -10,7 +10,6 @@ from tilepass.build.drop_in.runner import DropInRunner
 from tilepass.build.running import open_runner
 from tilepass.checks.feeds import FeedSource, read_npz
 from tilepass.chips import ChipSource, find_chip
-from tilepass.pipeline.profile import with_snr
 from tilepass.runner import Runner
 from tilepass.runner.executors import Executor, ModelFile, Run, in_process
 from tilepass.runner.package import WINDOW_INPUT
@@ -22,6 +21,7 @@ from tilepass.targets.hub.device import DeviceRun, check_target, run_on_device
 from tilepass.targets.hub.request import DryRun, Request, dry_run
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Results, Row, Table
+from tilepass.verbs.profile import with_snr
 
 _Windows = dict[str, tuple[Feeds, dict[str, Array]]]
 
@@ -51,7 +51,7 @@ def profile_package(
     ``inputs`` are the whole model's. Each graph that they reach is compared with the CPU.
     """
     check_seconds("--timeout", timeout)
-    jobs, runner = _prepare(package, inputs, chip)
+    jobs, runner = _jobs(package, inputs, chip)
     built, target = runner.package, find_chip(runner.chip or "")
     version = check_target(device, target, qairt_version, built.versions["qairt"])
     requests = [job.request for job in jobs]
@@ -79,12 +79,12 @@ def preview_package(
     qairt_version: str | None = None,
 ) -> DryRun:
     """What ``profile_package`` would send. It needs no account, and connects to nothing."""
-    jobs, runner = _prepare(package, inputs, chip)
+    jobs, runner = _jobs(package, inputs, chip)
     version = qairt_version or runner.package.versions["qairt"]
     return dry_run([job.request for job in jobs], device, find_chip(runner.chip or ""), version)
 
 
-def _prepare(
+def _jobs(
     package: StrPath, inputs: FeedSource | None, chip: ChipSource | None
 ) -> tuple[list[_Job], Runner]:
     first: _Windows = {}

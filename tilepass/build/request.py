@@ -12,15 +12,15 @@ from tilepass import stages
 from tilepass.build import destination
 from tilepass.build.drop_in import destination as drop_in
 from tilepass.chips import DEFAULT_CHIP, NO_CHIP, Chip, ChipSource, find_chip, tightest
-from tilepass.passes.cutting.stretch import Calibrated, Stretch
+from tilepass.partition.cutting.stretch import Calibrated, Stretch
 from tilepass.passes.plan import Choice
+from tilepass.planning.outcome import Precision
 from tilepass.runner.reading import read_package
 from tilepass.runner.sessions import check_place
 from tilepass.support.errors import BadInput
 from tilepass.support.extras import require
 from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_PACKAGE_SNR_DB, TUNE_SECONDS, check_seconds
-from tilepass.tuning.outcome import Precision
 
 __all__ = ["Calibrated", "Extras", "Settings", "Stretch", "check_request"]
 

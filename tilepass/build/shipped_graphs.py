@@ -7,7 +7,7 @@ from onnx import NodeProto, helper
 
 from tilepass.build.drop_in.manifest import Embedded, binary_of
 from tilepass.build.drop_in.runner import DropInRunner
-from tilepass.build.scope import RENAMED_PORTS
+from tilepass.build.writing.scope import RENAMED_PORTS
 from tilepass.model.builder import remove_named, set_attribute
 from tilepass.model.load import Model, load
 from tilepass.runner import Runner

@@ -6,7 +6,7 @@ from math import inf, log2
 from statistics import median_high
 
 from tilepass.checks.samples import evenly
-from tilepass.passes.cutting.stretch import MAX_SIZE
+from tilepass.partition.cutting.stretch import MAX_SIZE
 from tilepass.runner.package import Overlap
 from tilepass.support.errors import BadInput
 

@@ -6,11 +6,11 @@ from functools import cache, cached_property, lru_cache, partial
 
 from onnx import ModelProto
 
+from tilepass.build.choosing.pacing import window_ms
 from tilepass.build.drop_in import sizing as drop_in
-from tilepass.build.framing import padding_of
-from tilepass.build.pacing import window_ms
 from tilepass.build.sizing import ROOM, Sizing, choose_sizes
 from tilepass.build.trace import Trace, Values
+from tilepass.build.writing.framing import padding_of
 from tilepass.checks.execute import CannotRun, try_on_cpu
 from tilepass.chips import Chip
 from tilepass.model.dims import required_inputs
@@ -18,12 +18,12 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import Shape, known_size
+from tilepass.partition.bucketing import BucketMaker
+from tilepass.partition.cutting.stretch import Stretch
+from tilepass.partition.piece import Piece
 from tilepass.passes.analysis.timeline import trace as follow_time
-from tilepass.passes.cutting.stretch import Stretch
 from tilepass.passes.lower import lower
 from tilepass.passes.plan import PLAIN
-from tilepass.pipeline.bucketing import BucketMaker
-from tilepass.pipeline.piece import Piece
 from tilepass.runner.lengths import Time
 from tilepass.stages import stage
 from tilepass.support.errors import BadInput
@@ -96,7 +96,7 @@ class Step:
         return _misfit(self.piece, feeds) is None and self.frames_of(feeds) >= self.timing.shortest
 
 
-def prepare_all(
+def make_steps(
     trace: Trace, stretches: Sequence[Stretch], drop_in_room: float | None, chip: Chip | None
 ) -> tuple[Trace, list[Step]]:
     """A step for each piece for the NPU. An extra piece that has no bucket goes to the host.
@@ -106,7 +106,7 @@ def prepare_all(
     """
     by_name, room = {piece.name: piece for piece in trace.pieces}, drop_in_room or ROOM
     is_whole = drop_in_room is not None
-    make = partial(prepare, values=trace.values, room=room, is_whole=is_whole, chip=chip)
+    make = partial(make_step, values=trace.values, room=room, is_whole=is_whole, chip=chip)
     steps = {one.name: make(by_name[one.name], one) for one in stretches}
     for piece in (piece for piece in by_name.values() if piece.is_extra):
         try:
@@ -122,7 +122,7 @@ def _room_beside(main: Step, frames: Mapping[str, int]) -> float:
     return room if frames == main.frames else _SPREAD_OF_RATES * room
 
 
-def prepare(
+def make_step(
     piece: Piece,
     stretch: Stretch,
     values: Mapping[str, Values],

@@ -8,15 +8,15 @@ from onnx import ModelProto
 
 from tilepass.checks.execute import gave_outputs, try_on_cpu
 from tilepass.checks.feeds import shapes_of
-from tilepass.checks.lengths import batch_symbols, feeds_at, named
 from tilepass.checks.samples import evenly
-from tilepass.model.dims import bind, clashing_axes, required_inputs, symbols_in
+from tilepass.importing.lengths import batch_symbols, feeds_at, named
+from tilepass.model.dims import clashing_axes, required_inputs, symbol_sizes, symbols_in
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
-from tilepass.passes.cutting.stretch import Stretch
-from tilepass.pipeline.partition import partition
-from tilepass.pipeline.piece import Piece
+from tilepass.partition.cutting.stretch import Stretch
+from tilepass.partition.partition import partition
+from tilepass.partition.piece import Piece
 from tilepass.stages import stage
 
 Values = dict[str, Array]
@@ -68,7 +68,7 @@ class Trace:
         feeds = self.model.read(self.values[label])
         if not all(array.size for array in feeds.values()):
             return None
-        sizes = bind(self._named.proto, shapes_of(feeds))
+        sizes = symbol_sizes(self._named.proto, shapes_of(feeds))
         changed = {symbol: max(int(times * sizes[symbol]), 1) for symbol in self._time_symbols}
         return feeds_at(Graph(self._named), sizes | changed, feeds, seed=0) if changed else None
 
@@ -98,7 +98,10 @@ class Trace:
 
     @cached_property
     def _time_symbols(self) -> set[str]:
-        sizes, batch = bind(self._named.proto, shapes_of(self._longest)), batch_symbols(self._named)
+        sizes, batch = (
+            symbol_sizes(self._named.proto, shapes_of(self._longest)),
+            batch_symbols(self._named),
+        )
         return {symbol for symbol, size in sizes.items() if size > 1 and symbol not in batch}
 
     def _place(self, piece: Piece) -> int:

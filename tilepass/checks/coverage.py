@@ -37,7 +37,7 @@ class Coverage:
             if name in unseen and self._is_shared(name) and self._has_changed(node)
         ]
 
-    def unproven(self, runs: Sequence[Outputs]) -> list[str]:
+    def unshown(self, runs: Sequence[Outputs]) -> list[str]:
         """The watched values that are blind too. A weight that is equal once always is."""
         blind = set(blind_values(runs))
         if blind.intersection(self.watched):

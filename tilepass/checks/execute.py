@@ -10,9 +10,9 @@ from onnx import NodeProto, helper
 
 from tilepass.model.builder import set_attribute
 from tilepass.model.graph import RANDOM_OPS, STANDARD_DOMAINS
+from tilepass.model.laying_out import lay_out
 from tilepass.model.load import Model
 from tilepass.model.runtime import LOAD_FAILED, Feeds, profile_nodes, run_each
-from tilepass.model.staging import stage
 from tilepass.model.versions import too_new
 from tilepass.model.walk import all_nodes
 from tilepass.support import children
@@ -21,7 +21,7 @@ from tilepass.support.limits import CHECK_SECONDS
 
 Outputs = dict[str, Any]
 T = TypeVar("T")
-OWN, PINNED = "{}/own", "{}/pinned"  # The output and the input that ``opened_at`` adds.
+OWN, HELD = "{}/own", "{}/held"  # The output and the input that ``opened_at`` adds.
 
 
 class CannotRun(Exception):
@@ -53,11 +53,13 @@ def nodes_run(model: Model, feeds: Sequence[Feeds]) -> set[str]:
 def _in_child(function: Callable[..., T], model: Model, also: Sequence[str], *arguments: Any) -> T:
     """Copies of the model end before the child loads it."""
     with children.workspace() as folder:
-        staged = stage(repeatable(exposing(model, also)), folder / "model.onnx")
+        laid_out = lay_out(repeatable(exposing(model, also)), folder / "model.onnx")
         try:
-            return children.call(function, staged, *arguments, folder=folder, seconds=CHECK_SECONDS)
+            return children.call(
+                function, laid_out, *arguments, folder=folder, seconds=CHECK_SECONDS
+            )
         except children.ChildFailed as error:
-            said = str(error).replace(str(staged.path), model.name)
+            said = str(error).replace(str(laid_out.path), model.name)
             if said.startswith(LOAD_FAILED):
                 raise CannotLoad(too_new(said) or _brief(said)) from error
             raise CannotRun(_brief(said)) from error
@@ -91,9 +93,9 @@ def opened_at(model: Model, examples: Feeds) -> Model:
     for node in graph.node:
         node.output[:] = [OWN.format(n) if n in examples else n for n in node.output]
     for name, example in examples.items():
-        dtype, pinned = helper.np_dtype_to_tensor_dtype(example.dtype), PINNED.format(name)
-        graph.input.append(helper.make_tensor_value_info(pinned, dtype, [None] * example.ndim))
-        graph.node.insert(0, helper.make_node("Identity", [pinned], [name]))
+        dtype, held = helper.np_dtype_to_tensor_dtype(example.dtype), HELD.format(name)
+        graph.input.append(helper.make_tensor_value_info(held, dtype, [None] * example.ndim))
+        graph.node.insert(0, helper.make_node("Identity", [held], [name]))
         graph.output.add(name=OWN.format(name))
     return result
 

@@ -9,7 +9,7 @@ from math import prod
 
 import numpy as np
 
-from tilepass.model.dims import Shapes, bind, required_inputs, resolve
+from tilepass.model.dims import Shapes, required_inputs, resolve, symbol_sizes
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.padding import Padding
@@ -45,7 +45,7 @@ def checked_feeds(feeds: Feeds, model: Model, origin: str) -> dict[str, Array]:
             f"np.savez(file, {', '.join(f'{n}=...' for n in required_inputs(model.proto))})"
         )
     try:
-        bind(model.proto, shapes_of(feeds))
+        symbol_sizes(model.proto, shapes_of(feeds))
     except BadInput as error:
         raise BadInput(f"{origin}: {error}") from error
     for value in model.proto.graph.input:

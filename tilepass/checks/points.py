@@ -18,7 +18,7 @@ from tilepass.model.graph import RANDOM_OPS, Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import FLOATS
 from tilepass.passes.ops.table import rule_of, values_read_outside_layers
-from tilepass.runner.package import StageFigure
+from tilepass.runner.package import PointFigure
 
 MOST_DIFFERING = 0.01
 MOST_CENTS = 2.0
@@ -65,7 +65,7 @@ class Point:
 
 
 class Measured(NamedTuple):
-    """The fields of a ``StageFigure`` that depend on its kind."""
+    """The fields of a ``PointFigure`` that depend on its kind."""
 
     size: int
     error: float
@@ -78,14 +78,14 @@ class Kind:
 
     ``find`` gets the values that a layer's result moves, since only those can differ in a package.
     ``measure`` gets a value from each run of the original and of the package. ``holds`` is the
-    limit. If it ``is_pinned``, a package goes on from the original's value there.
+    limit. If it ``is_held``, a package goes on from the original's value there.
     """
 
     find: Callable[[Graph, set[str]], Iterable[Point]]
     measure: Callable[[Point, Sequence[Array], Sequence[Array]], Measured]
-    holds: Callable[[StageFigure], bool]
-    describe: Callable[[StageFigure], str]
-    is_pinned: bool = True
+    holds: Callable[[PointFigure], bool]
+    describe: Callable[[PointFigure], str]
+    is_held: bool = True
 
 
 def find_points(graph: Graph) -> list[Point]:
@@ -95,12 +95,12 @@ def find_points(graph: Graph) -> list[Point]:
     return sorted(points, key=lambda point: graph.producer[point.values[-1]].index)
 
 
-def pinned(points: Iterable[Point]) -> list[Point]:
-    return [point for point in points if KINDS[point.kind].is_pinned]
+def held_points(points: Iterable[Point]) -> list[Point]:
+    return [point for point in points if KINDS[point.kind].is_held]
 
 
-def pinned_values(points: Iterable[Point]) -> list[str]:
-    return [name for point in pinned(points) for name in point.values]
+def held_values(points: Iterable[Point]) -> list[str]:
+    return [name for point in held_points(points) for name in point.values]
 
 
 def judged_by_spectrum(points: Iterable[Point]) -> list[str]:
@@ -113,14 +113,14 @@ def choices(points: Iterable[Point]) -> list[Point]:
 
 def figures(
     points: Sequence[Point], expected: Sequence[Outputs], actual: Sequence[Outputs]
-) -> list[StageFigure]:
+) -> list[PointFigure]:
     """For each point that the package's runs ``actual`` show, its figure over all of them."""
 
-    def figure(point: Point, name: str) -> StageFigure:
+    def figure(point: Point, name: str) -> PointFigure:
         wanted, made = ([run[name] for run in runs] for runs in (expected, actual))
         count, error, drift = KINDS[point.kind].measure(point, wanted, made)
         snr = round(compare(_joined(wanted), _joined(made)).snr_db, 2)
-        return StageFigure(
+        return PointFigure(
             kind=point.kind, value=name, count=count, error=error, drift=drift, snr_db=snr
         )
 
@@ -131,12 +131,12 @@ def figures(
     return found
 
 
-def holds(figure: StageFigure) -> bool:
+def holds(figure: PointFigure) -> bool:
     """Whether nobody would notice the difference."""
     return KINDS[figure.kind].holds(figure)
 
 
-def describe(figure: StageFigure) -> str:
+def describe(figure: PointFigure) -> str:
     """A stored figure may be of a kind that a later release added."""
     kind = KINDS.get(figure.kind)
     return kind.describe(figure) if kind else f"{figure.kind}: {figure.error:.3g}"
@@ -178,7 +178,7 @@ def _measure_durations(point: Point, wanted: Sequence[Array], made: Sequence[Arr
     return Measured(expected.size, differing, float(np.fmin(np.abs(expected - actual), 1).mean()))
 
 
-def _durations_hold(figure: StageFigure) -> bool:
+def _durations_hold(figure: PointFigure) -> bool:
     """Of a few durations, one that rounds the other way is more than 1%.
 
     Their drift is the share to expect of many, so a small one passes whatever this input's luck.
@@ -235,7 +235,7 @@ def _measure_pitch(point: Point, wanted: Sequence[Array], made: Sequence[Array])
 def _find_spectrum(graph: Graph, predicted: set[str]) -> Iterator[Point]:
     """With noise or a pitch behind it, a last bit changes a waveform's phase and not its sound."""
     causes = {node.output for node in graph.nodes if node.op in RANDOM_OPS}
-    causes.update(pinned_values(_find_pitch(graph, predicted)))
+    causes.update(held_values(_find_pitch(graph, predicted)))
     if causes:
         yield from (Point("spectrum", (n,)) for n, sources in waveforms(graph) if causes & sources)
 
@@ -269,7 +269,7 @@ def _measure_choices(point: Point, wanted: Sequence[Array], made: Sequence[Array
     return Measured(len(lost), clear, float(np.mean(lost > 0)) - clear)
 
 
-def _describe_choices(figure: StageFigure) -> str:
+def _describe_choices(figure: PointFigure) -> str:
     clear, near = (round((share or 0) * figure.count) for share in (figure.error, figure.drift))
     return f"{clear + near} of {figure.count} choices differ, {near} of them at a near tie"
 
@@ -292,7 +292,7 @@ KINDS = {
         _measure_spectrum,
         lambda one: one.error <= MOST_MEL_DB,
         lambda one: f"the log-mel distance is {one.error:.2f} dB",
-        is_pinned=False,
+        is_held=False,
     ),
     "choice": Kind(
         _find_choices, _measure_choices, lambda one: not one.error, _describe_choices, False

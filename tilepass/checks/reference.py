@@ -90,8 +90,8 @@ class Reference:
             return result
         if len(coverage.blind) == len(self.outputs[0]):
             return _inconclusive(result, "every output was NaN, empty or one value throughout")
-        if unproven := coverage.unproven(expected):
-            why = f"what changed, {listed(unproven)}, was NaN, empty or constant in every run"
+        if unshown := coverage.unshown(expected):
+            why = f"what changed, {listed(unshown)}, was NaN, empty or constant in every run"
             return _inconclusive(result, why)
         missed = coverage.unexercised(self._never_entered)
         # Real inputs may rightly never take a branch. Made-up ones must not vouch for it.

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from tilepass import __version__
-from tilepass.cli import hexagon, packages, preparing, recipes, rewriting, speech
+from tilepass.cli import cutting, hexagon, packages, recipes, rewriting, speech
 from tilepass.recipes import RECIPES
 from tilepass.support.errors import BadInput, TilepassError
 from tilepass.support.interruption import interruptible, was_interrupted
@@ -53,8 +53,8 @@ for verb in (
     speech.speak,
     rewriting.rewrite,
     rewriting.inspect,
-    preparing.cut,
-    preparing.bucket,
+    cutting.cut,
+    cutting.bucket,
     rewriting.verify,
     hexagon.estimate,
     hexagon.emulate,

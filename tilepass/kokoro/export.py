@@ -17,13 +17,13 @@ from tilepass.model.encoding import encode
 from tilepass.model.load import Model, load
 from tilepass.model.save import save
 from tilepass.passes.plan import Plan
-from tilepass.pipeline.rewrite import rewrite
+from tilepass.planning.outcome import Precision
 from tilepass.stages import stage
 from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput, CheckFailed
 from tilepass.support.files import StrPath, check_folder, check_ours, sha256_file
 from tilepass.support.progress import track
-from tilepass.tuning.outcome import Precision
+from tilepass.verbs.rewrite import rewrite
 
 _LARGEST_BUCKET = 4800  # Two minutes of speech.
 _ONE_OUTPUT = {COARSE: "spectrum"}

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from functools import cache
 
 from tilepass.kokoro import assets
-from tilepass.speech.espeak import TIE, ipa_of
 from tilepass.speech.frontend import TextReader, check_symbols
 from tilepass.support.files import read_bytes
+from tilepass.text.espeak import TIE, ipa_of
 
 _EDGE = "$"  # Kokoro's mark for either end, which is no phoneme.
 # eSpeak's IPA against the symbols of misaki, on which Kokoro was trained.

@@ -8,7 +8,7 @@ import msgspec
 
 from tilepass.build.build import build as build_package
 from tilepass.build.drop_in.manifest import LICENCES
-from tilepass.build.outcome import Build
+from tilepass.build.reporting.outcome import Build
 from tilepass.build.request import Extras, check_request
 from tilepass.kokoro import assets, defaults
 from tilepass.kokoro.fine import with_fine_spectrum

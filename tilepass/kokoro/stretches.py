@@ -7,9 +7,9 @@ from tilepass.build.request import Settings
 from tilepass.kokoro import plans
 from tilepass.kokoro.fine import COARSE, FINE
 from tilepass.kokoro.pieces import PIECES
-from tilepass.passes.cutting.stretch import PlanSource, Stretch
+from tilepass.partition.cutting.stretch import PlanSource, Stretch
 from tilepass.passes.plan import Plan
-from tilepass.tuning.floats import FOLDED_THROUGH
+from tilepass.planning.floats import FOLDED_THROUGH
 
 # The generator as it is exported, on which the plans were tuned, renames its inputs and its output.
 _INPUTS, _OUTPUTS = PIECES["generator"]

@@ -26,7 +26,7 @@ def cut(model: Model, inputs: Mapping[str, Port], outputs: Mapping[str, Port], n
     known = graph.inputs | graph.producer.keys() | graph.initializers.keys()
     if missing := [tensor for tensor in (*inputs, *outputs) if tensor not in known]:
         raise BadInput(f"{model.name} has no tensor {missing[0]!r} to cut at.")
-    piece = assemble(
+    piece = model_of(
         graph,
         nodes_between(graph, inputs, outputs),
         {tensor: port.type for tensor, port in inputs.items()},
@@ -57,7 +57,7 @@ def nodes_between(graph: Graph, inputs: Iterable[str], outputs: Iterable[str]) -
     return [graph.nodes[int(node.name)] for node in kept.nodes]
 
 
-def assemble(
+def model_of(
     graph: Graph,
     nodes: Sequence[Node],
     inputs: Mapping[str, TensorType],

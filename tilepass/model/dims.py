@@ -71,7 +71,7 @@ def symbols_in(dim: Dim) -> list[str]:
     return list(found)
 
 
-def bind(proto: ModelProto, shapes: Shapes) -> dict[str, int]:
+def symbol_sizes(proto: ModelProto, shapes: Shapes) -> dict[str, int]:
     """Check ``shapes`` against the model, and give the size that they imply for each symbol.
 
     As in onnxruntime, axes of one name may differ. The name then has the first one's size.
@@ -146,7 +146,7 @@ def resolve(
     What ``shapes`` leaves open takes its size from ``free``, as (batch, any other axis).
     Without ``free``, an open dimension is an error.
     """
-    sizes = bind(proto, shapes)
+    sizes = symbol_sizes(proto, shapes)
     resolved = {name: tuple(shape) for name, shape in shapes.items()}
     inputs = required_inputs(proto)
 

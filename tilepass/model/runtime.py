@@ -19,7 +19,7 @@ _BFLOAT16 = 16
 
 
 @dataclass(frozen=True)
-class Staged:
+class LaidOut:
     """A model file, and the folder of its external data if that lies elsewhere."""
 
     path: Path
@@ -36,7 +36,7 @@ class Staged:
         return ort.InferenceSession(self.path.read_bytes(), options, **arguments)
 
 
-def cpu_session(model: Staged, profiled: bool = False) -> Any:
+def cpu_session(model: LaidOut, profiled: bool = False) -> Any:
     """The session that defines bit-exact: CPU provider, no optimisation, one thread."""
     import onnxruntime as ort
 
@@ -76,7 +76,7 @@ def run(session: Any, feeds: Feeds) -> dict[str, Any]:
 
 
 def run_each(
-    model: Staged, feeds: Sequence[Feeds], enough: int | None = None
+    model: LaidOut, feeds: Sequence[Feeds], enough: int | None = None
 ) -> list[dict[str, Any] | str]:
     """The outputs or the error for each of ``feeds``, until ``enough`` of them have run."""
     try:
@@ -94,7 +94,7 @@ def run_each(
     return results
 
 
-def profile_nodes(model: Staged, feeds: Sequence[Feeds]) -> set[str]:
+def profile_nodes(model: LaidOut, feeds: Sequence[Feeds]) -> set[str]:
     """What the profile of the runs names. It is left in the current folder."""
     session = cpu_session(model, profiled=True)
     for one in feeds:

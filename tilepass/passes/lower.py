@@ -26,8 +26,8 @@ from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.loud_angles import with_loud_angles_apart
 from tilepass.passes.quantise.masks import drop_early_masks, masked_later, widen_masks
 from tilepass.passes.quantise.norms import native_norms
-from tilepass.passes.quantise.prepare import prepare
 from tilepass.passes.quantise.qdq import to_qdq
+from tilepass.passes.quantise.quantisable import quantisable
 from tilepass.passes.quantise.scalings import scalings_as_convs
 from tilepass.passes.quantise.sites import unshare_norms
 from tilepass.passes.quantise.snakes import snakes_as_cosines
@@ -135,7 +135,7 @@ def _lift(state: Lowered, plan: Plan) -> Lowered:
     graph = lifted(state.graph)
     padding = Padding.of(graph.model) if plan.integers else None
     masks = frozenset(padding.masks if padding else ())
-    return replace(state, graph=prepare(graph) if plan.integers else graph, masks=masks)
+    return replace(state, graph=quantisable(graph) if plan.integers else graph, masks=masks)
 
 
 def _repair(state: Lowered, plan: Plan, before_folding: bool) -> Lowered:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tilepass.build.build import build as build_package
-from tilepass.build.outcome import Build
+from tilepass.build.reporting.outcome import Build
 from tilepass.build.request import Extras, check_request
 from tilepass.model.dims import required_inputs
 from tilepass.model.load import Model, load

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from tilepass.planning.integers.outcome import IntegerOutcome
 from tilepass.reports.blocks import Block, Chart, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels, number
-from tilepass.tuning.integers.outcome import IntegerOutcome
 
 _LAYERS_SHOWN = 8
 _CLIPPED_SHOWN = 5

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from tilepass.build.drop_in.manifest import DropIn
-from tilepass.build.outcome import Build, StepOutcome
+from tilepass.build.reporting.outcome import Build, StepOutcome
+from tilepass.build.reporting.verdict import Verdict
 from tilepass.build.running import RunSummary
-from tilepass.build.verdict import Verdict
 from tilepass.checks.points import describe
 from tilepass.reports.blocks import (
     NOTHING_RAN,

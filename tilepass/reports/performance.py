@@ -1,11 +1,13 @@
 """Graded tables: on each workload, how do we compare with the fastest alternative?"""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from tilepass.reports.blocks import (
     NOT_RECORDED,
     NOTHING_RAN,
     Block,
+    Chart,
     Graded,
     Grid,
     Heading,
@@ -13,12 +15,13 @@ from tilepass.reports.blocks import (
 )
 from tilepass.reports.details import detail_blocks
 from tilepass.reports.figures import SOURCE_NOTES, TIME_HEADINGS, counted, number, percent, ratio
-from tilepass.reports.trends import trend_charts
 from tilepass.targets.grading import fastest_first, grade
 from tilepass.targets.measurement import Measurement, Source
 from tilepass.targets.results import Results, Row
 
 _SIGNS = {"slower": "▼", "level": "=", "faster": "▲", "no evidence": "?", "reference only": "◇"}
+
+Series = dict[str, list[tuple[float, float]]]
 
 
 def results_blocks(results: Results) -> Iterator[Block]:
@@ -29,7 +32,7 @@ def results_blocks(results: Results) -> Iterator[Block]:
             yield _graded(rows, source)
             yield Text(SOURCE_NOTES[source])
             yield from _doubts(rows)
-            yield from trend_charts(rows)
+            yield from _trend_charts(rows)
             yield from detail_blocks(rows)
         yield from map(Text, table.notes)
     if results.setup:
@@ -101,3 +104,39 @@ def _time(one: Measurement) -> str:
     return number(one.ms, " ms") + (
         f" ({', '.join(filter(None, remarks))})" if any(remarks) else ""
     )
+
+
+# The charts that a table's rows allow: time against tile width, and against bucket.
+
+
+def _trend_charts(rows: list[Row]) -> Iterator[Chart]:
+    heading = TIME_HEADINGS[rows[0].ours.source]
+    by_bucket: Series = defaultdict(list)
+    for row in rows:
+        for one in _timed(row):
+            if row.frames and one.ms:
+                by_bucket[one.name].append((row.frames, one.ms / row.frames))
+    if len(buckets := {x for points in by_bucket.values() for x, _ in points}) > 1:
+        ticks = {x: str(x) for x in buckets}
+        yield Chart(
+            f"{heading} per frame", "Bucket, frames", "ms per frame", by_bucket, ticks=ticks
+        )
+        return
+    for row in rows:
+        tiled = [(one.tile, one.ms) for one in _timed(row) if one.tile and one.ms]
+        whole = [one for one in _timed(row) if not one.tile]
+        widths = sorted({tile for tile, _ in tiled})
+        if len(widths) > 1 or (widths and whole):
+            yield Chart(
+                f"{heading} against tile width: {row.workload}",
+                "Tile width, channels",
+                "ms",
+                {"tiled": [(widths.index(tile), ms) for tile, ms in tiled]},
+                ticks={index: str(tile) for index, tile in enumerate(widths)},
+                limit=next(((one.name, one.ms) for one in whole if one.ms), None),
+            )
+
+
+def _timed(row: Row) -> list[Measurement]:
+    ours_first = (row.ours, *row.alternatives, *row.beside)
+    return [one for one in ours_first if one.ms and one.source == row.ours.source]

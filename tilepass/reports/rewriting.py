@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from tilepass.checks.verification import Verification
-from tilepass.pipeline.outlook import Outlook
-from tilepass.pipeline.rewrite import Summary
 from tilepass.reports.blocks import Block, Cell, Code, Facts, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels, on_chip_size, size
+from tilepass.reports.inspection import finding_blocks, reason_texts, working_set_chart
 from tilepass.reports.performance import results_blocks
-from tilepass.reports.regions import finding_blocks, reason_texts, working_set_chart
 from tilepass.targets.hub.request import DryRun
+from tilepass.verbs.outlook import Outlook
+from tilepass.verbs.rewrite import Summary
 
 _BASIS = " That is a forecast from shapes."
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tilepass.build.destination import REPORT
+from tilepass.build.reporting.verdict import LEAST_GAIN
 from tilepass.build.script.outcome import ModelOutcome, ScriptBuild
-from tilepass.build.verdict import LEAST_GAIN
 from tilepass.reports.blocks import Block, Cell, Facts, Figure, Fold, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels, number, percent, ratio
 from tilepass.reports.loading import loading_blocks

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from tilepass.checks.verification import Divergence, Verification
 from tilepass.chips import DEFAULT_CHIP, find_chip
-from tilepass.pipeline.emulate import Emulation
+from tilepass.planning.outcome import ClassOutcome, Tuning
 from tilepass.reports.blocks import Block, Facts, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels, number, size
+from tilepass.reports.inspection import finding_blocks
 from tilepass.reports.integers import integer_blocks
 from tilepass.reports.performance import results_blocks, setup_text
-from tilepass.reports.regions import finding_blocks
 from tilepass.reports.rewriting import verdict_text
-from tilepass.tuning.outcome import ClassOutcome, Tuning
+from tilepass.verbs.emulate import Emulation
 
 _TRIALS_SHOWN = 6
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from shlex import quote
 
 from tilepass.build.destination import REPORT
-from tilepass.build.fallbacks import LengthLimit
-from tilepass.build.outcome import Build
-from tilepass.build.verdict import LEAST_GAIN, Verdict
+from tilepass.build.reporting.fallbacks import LengthLimit
+from tilepass.build.reporting.outcome import Build
+from tilepass.build.reporting.verdict import LEAST_GAIN, Verdict
 from tilepass.checks.points import describe
 from tilepass.reports.blocks import Block, Facts, Figure, Heading, Text, Value
 from tilepass.reports.figures import counted, decibels, number, percent, ratio, size

@@ -137,7 +137,7 @@ class Target:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StageFigure:
+class PointFigure:
     """How a package differs from the original at ``value``, by the measure of its ``kind``.
 
     ``error`` is the share of ``count`` durations that differ, or the median error in cents of so
@@ -168,14 +168,14 @@ class Check:
     windows: int
     float_windows: int = 0
     snr_db: float
-    stages: list[StageFigure] = field(default_factory=list)
-    measures: list[StageFigure] = field(default_factory=list)
+    stages: list[PointFigure] = field(default_factory=list)
+    measures: list[PointFigure] = field(default_factory=list)
 
     @property
-    def figures(self) -> list[StageFigure]:
+    def figures(self) -> list[PointFigure]:
         return [*self.stages, *self.measures]
 
-    def with_figures(self, figures: Sequence[StageFigure]) -> "Check":
+    def with_figures(self, figures: Sequence[PointFigure]) -> "Check":
         stages = [one for one in figures if one.kind in ("durations", "pitch")]
         return replace(self, stages=stages, measures=[one for one in figures if one not in stages])
 

@@ -1,1 +1,1 @@
-"""What every text-to-speech recipe shares: text, corpora, audio, speaking and scoring."""
+"""What every text-to-speech recipe shares: corpora, audio, speaking and scoring."""

@@ -12,7 +12,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilepass.speech.tables import cells_of, rows
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, read_bytes
 from tilepass.support.text import decode
@@ -25,6 +24,8 @@ _HEADER_WITHIN = 10
 _JSON_START = re.compile(r'\s*+\[?\s*+\{\s*+"')
 _VISIBLE = re.compile(r"[^\s\ufeff\x1a]")
 Record = tuple[int, dict[str, Any]]
+_QUOTED_CELL = re.compile(r' *"((?:[^"]|"")*+)" *')
+TableRow = tuple[int, list[str]]
 
 
 class Phrase(NamedTuple):
@@ -148,16 +149,16 @@ def _find_header(lines: list[str], is_table: bool) -> tuple[int, str] | None:
     for rank, (index, line) in enumerate(islice(filled, _HEADER_WITHIN)):
         if len(line) >= csv.field_size_limit():
             continue
-        delimiter = max(_DELIMITERS, key=lambda mark: len(cells_of(line, mark)))
+        delimiter = max(_DELIMITERS, key=lambda mark: len(_cells_of(line, mark)))
         # In a plain file "A word, phrase, or line" is something to say, not a header.
         plausible = is_table or delimiter == "\t" or (rank == 0 and " " not in line)
-        if plausible and any(map(_column, cells_of(line, delimiter))):
+        if plausible and any(map(_column, _cells_of(line, delimiter))):
             return index, delimiter
     return None
 
 
 def _table_records(lines: list[str], file: Path, index: int, delimiter: str) -> Iterator[Record]:
-    header = cells_of(lines[index], delimiter)
+    header = _cells_of(lines[index], delimiter)
     _check_names(header, str(file))
     if any(_is_filled(line) and not _name(line).startswith("sep=") for line in lines[:index]):
         log.warning("%s: line %d is the header, so what is above it is left out.", file, index + 1)
@@ -172,3 +173,56 @@ def _table_records(lines: list[str], file: Path, index: int, delimiter: str) -> 
             )
         if list(map(_name, row)) != names:  # Joined files repeat the header.
             yield line, dict(zip(keys, row, strict=False))
+
+
+# The rows of a CSV or TSV file. No row is merged with another, or left out, in silence.
+
+
+def _cells_of(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def rows(
+    lines: list[str], start: int, delimiter: str, width: int, origin: str
+) -> Iterator[TableRow]:
+    """The rows from ``lines[start]`` on, each with the number of its first line."""
+    body = lines[start:]
+    if delimiter == "\t" and all(line.count("\t") == width - 1 for line in body if line.strip()):
+        # Every line is a whole row, so a quote that stays open is just a quote.
+        for number, line in enumerate(body, start + 1):
+            yield number, [_unquoted(cell) for cell in line.split("\t")]
+        return
+    reader = csv.reader((f"{line}\n" for line in body), delimiter=delimiter, skipinitialspace=True)
+    done = 0
+    try:
+        for row in reader:
+            number, spanned = start + done + 1, body[done : reader.line_num]
+            done = reader.line_num
+            if any("\n" in cell for cell in row):
+                _check_one_row(spanned, delimiter, width, f"{origin}, line {number}")
+            yield number, row
+    except csv.Error as error:
+        raise BadInput(
+            f"{origin}, line {start + done + 1} is not valid CSV ({error}). Check its quotes."
+        ) from error
+
+
+def _unquoted(cell: str) -> str:
+    quoted = _QUOTED_CELL.fullmatch(cell)
+    return quoted[1].replace('""', '"') if quoted else cell
+
+
+def _check_one_row(lines: list[str], delimiter: str, width: int, place: str) -> None:
+    """A cell with line breaks looks just like a stray quote that swallows the rows after it."""
+    way_out = 'Close it on that line, and write a quote inside a phrase as "".'
+    try:
+        list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise BadInput(f"{place}: a quote is never closed. {way_out}") from error
+    like_rows = [line.count(delimiter) >= width - 1 for line in lines if line.strip()]
+    if width > 1 and all(like_rows):
+        raise BadInput(
+            f"{place}: a quote runs over {len(lines)} lines that each look like a row. {way_out}"
+        )
+    if any(like_rows[1:]):
+        log.warning("%s: a quote runs over %d lines, which are read as one.", place, len(lines))

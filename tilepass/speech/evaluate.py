@@ -17,7 +17,7 @@ from tilepass.chips import Chip, find_chip
 from tilepass.recipes import RECIPES
 from tilepass.runner import Runner
 from tilepass.runner.executors import in_process
-from tilepass.runner.package import Package, StageFigure
+from tilepass.runner.package import Package, PointFigure
 from tilepass.speech import defaults
 from tilepass.speech.audio import write_wav
 from tilepass.speech.corpus import Phrase, read_corpus
@@ -100,7 +100,7 @@ def evaluate(
     # An estimate's audio is the float graphs'. But only the graphs as they ship show which windows
     # leave the NPU's range, so a second runner is timed.
     tiling = TilingCheck(in_process if on == "estimate" else place.execute)
-    runner = reopen(stock.pins.executor(tiling.execute), guard=on == "hub")
+    runner = reopen(stock.holder.executor(tiling.execute), guard=on == "hub")
     speaker = Speaker(runner, front)
     timed = Speaker(reopen(place.execute, guard=True), front) if on == "estimate" else speaker
     untiled = UntiledTimes(runner, timeout) if place.source == "estimate" else None
@@ -240,7 +240,7 @@ def _score(
 
 def _failures(
     scores: list[PhraseScore],
-    stages: list[StageFigure],
+    stages: list[PointFigure],
     min_snr: float,
     most_mel: float | None,
     heard_on: str,

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tilepass.runner.package import StageFigure
+from tilepass.runner.package import PointFigure
 from tilepass.speech.defaults import EvalPlace
 from tilepass.speech.projection import Projection
 from tilepass.support.documents import Document
@@ -114,6 +114,6 @@ class PackageEvaluation(Document):
     failures: list[str]
     notes: list[str] = field(default_factory=list)
     setup: dict[str, str] = field(default_factory=dict)
-    stages: list[StageFigure] = field(default_factory=list)
+    stages: list[PointFigure] = field(default_factory=list)
     projection: Projection | None = None
     files: dict[str, str] = field(default_factory=dict)

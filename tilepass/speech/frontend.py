@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from tilepass.model.runtime import Feeds
-from tilepass.speech.markup import GLUE, MARKUP, phonemes_of, stress_of, stressed
-from tilepass.speech.sentences import sentences
-from tilepass.speech.splitting import halves, is_spoken
 from tilepass.support.errors import BadInput
+from tilepass.text.markup import GLUE, MARKUP, phonemes_of, stress_of, stressed
+from tilepass.text.sentences import sentences
+from tilepass.text.splitting import halves, is_spoken
 
 _SPEEDS = (0.25, 4.0)
 _NOTHING = "There is nothing to say: the phrase is empty, or only punctuation."

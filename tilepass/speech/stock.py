@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tilepass.build.pinning import Pins
+from tilepass.build.checking.holding import Holder
 from tilepass.checks.compare import compare
 from tilepass.checks.execute import Outputs, exposing
-from tilepass.checks.points import figures, find_points, judged_by_spectrum, pinned_values
+from tilepass.checks.points import figures, find_points, held_values, judged_by_spectrum
 from tilepass.model.graph import Graph
+from tilepass.model.laying_out import lay_out
 from tilepass.model.load import load
 from tilepass.model.runtime import Array, Feeds, cpu_session, run
-from tilepass.model.staging import stage as lay_out
 from tilepass.runner import Runner
 from tilepass.runner.executors import Run
-from tilepass.runner.package import NpuStep, StageFigure
+from tilepass.runner.package import NpuStep, PointFigure
 from tilepass.runner.sessions import on_cpu
 from tilepass.support import children
 
@@ -42,7 +42,7 @@ class PairedRun:
 
 
 class Stock:
-    """The stock model in ``path``. A runner that is compared with it needs ``pins.executor``.
+    """The stock model in ``path``. A runner that is compared with it needs ``holder.executor``.
 
     If its sound is judged ``by_spectrum``, the ``steps`` of a package are also run alone.
     """
@@ -55,9 +55,9 @@ class Stock:
         self.by_spectrum = self._audio in judged_by_spectrum(self._points)
         ports = {name for step in steps for name in step.inputs | step.outputs}
         self._borders = sorted(ports & graph.producer.keys()) if self.by_spectrum else []
-        self.pins = Pins(self._points)
+        self.holder = Holder(self._points)
         with children.workspace() as folder:
-            exposed = exposing(model, [*pinned_values(self._points), *self._borders])
+            exposed = exposing(model, [*held_values(self._points), *self._borders])
             self._reference = cpu_session(lay_out(exposed, folder / "stock.onnx"))
 
     @cached_property
@@ -67,14 +67,14 @@ class Stock:
 
     def beside(self, runner: Runner, feeds: Feeds) -> PairedRun:
         expected = run(self._reference, feeds)
-        with self.pins.holding(expected) as own:
+        with self.holder.holding(expected) as own:
             audio = runner.run(feeds).outputs[self._audio]
         values = PointValues({name: expected[name] for name in own}, own)
-        with self.pins.holding(expected):
+        with self.holder.holding(expected):
             alone = _alone(runner, feeds, expected) if self._borders else {}
         return PairedRun(expected[self._audio].ravel(), audio.ravel(), values, alone)
 
-    def stages(self, runs: Sequence[PointValues]) -> list[StageFigure]:
+    def stages(self, runs: Sequence[PointValues]) -> list[PointFigure]:
         """The figures of the durations and the pitch, over all of ``runs``."""
         return figures(self._points, [one.stock for one in runs], [one.own for one in runs])
 

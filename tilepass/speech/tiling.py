@@ -9,7 +9,7 @@ from typing import Any
 from tilepass.checks.judge import Backend, Gate, judge
 from tilepass.chips import find_chip
 from tilepass.model.load import load
-from tilepass.model.runtime import Feeds, Staged, cpu_session, run
+from tilepass.model.runtime import Feeds, LaidOut, cpu_session, run
 from tilepass.runner import Call, Runner
 from tilepass.runner.executors import Executor, ModelFile, Run
 from tilepass.runner.results import Array
@@ -107,4 +107,4 @@ class UntiledTimes:
 
 
 def _open(path: Path) -> Any:
-    return cpu_session(Staged(path))
+    return cpu_session(LaidOut(path))

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from tilepass.build.drop_in.manifest import Embedded, binary_of, value_of
-from tilepass.build.scope import Scope, Values
+from tilepass.build.writing.scope import Scope, Values
 from tilepass.model.builder import set_attribute
 from tilepass.model.load import Model, load
 from tilepass.model.types import TensorType, known_size
-from tilepass.pipeline.piece import Piece
+from tilepass.partition.piece import Piece
 from tilepass.runner.lengths import Length
 from tilepass.runner.package import SPARE_OUTPUT, WINDOW_INPUT, NpuStep, Overlap, Tensor
 from tilepass.targets.htp.binaries import SPILL_BYTES

@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, numpy_helper
 from tilepass.build.drop_in.manifest import Embedded
 from tilepass.checks.execute import run_on_cpu
 from tilepass.model.builder import remove_named
-from tilepass.model.cut import assemble, nodes_between
+from tilepass.model.cut import model_of, nodes_between
 from tilepass.model.dims import required_inputs
 from tilepass.model.graph import RANDOM_OPS, Graph
 from tilepass.model.load import Model
@@ -29,7 +29,7 @@ def window_counter(model: Model, step: Embedded) -> Callable[[Feeds], int]:
         return lambda _: step.windows
     graph, name, inputs = Graph(model), step.value("frames"), required_inputs(model.proto)
     nodes = nodes_between(graph, inputs, [name])
-    counter = assemble(graph, nodes, inputs, {name: TensorType(TensorProto.INT64, (1,))}, "frames")
+    counter = model_of(graph, nodes, inputs, {name: TensorType(TensorProto.INT64, (1,))}, "frames")
     if any(node.op_type in {"EPContext", *RANDOM_OPS} for node in all_nodes(counter.proto)):
         return lambda _: step.windows
     shortest_hop = -(-(step.size - step.window) // (step.windows - 1))

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from tilepass.build.assembly import Contents
 from tilepass.build.drop_in.calls import NpuCalls
 from tilepass.build.drop_in.manifest import DropIn, Embedded, store_files, value_of
-from tilepass.build.scope import Scope, Values
+from tilepass.build.writing.assembly import Contents
+from tilepass.build.writing.scope import Scope, Values
+from tilepass.importing.canonical import flattened
 from tilepass.model.builder import remove_named
 from tilepass.model.graph import Graph
 from tilepass.model.walk import all_graphs
 from tilepass.passes.ops.rule import Refusal
-from tilepass.pipeline.canonical import flattened
 from tilepass.runner.package import Limit, NpuStep, Package
 from tilepass.support.errors import BadInput
 

@@ -14,8 +14,8 @@ from tilepass.build.defaults import optional_inputs, without_defaults
 from tilepass.build.drop_in.idle import leave_idle, take_out, window_counter, zeros_for
 from tilepass.build.drop_in.manifest import Embedded, open_drop_in, stored_file
 from tilepass.checks.execute import exposing, repeatable
+from tilepass.model.laying_out import lay_out
 from tilepass.model.load import Model
-from tilepass.model.staging import stage
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import ModelFile, Place, Run
 from tilepass.runner.package import File, Package, Tensor
@@ -179,7 +179,7 @@ class DropInRunner(Runner):
     def _open(self, model: Model, on: Place, digests: tuple[str, ...] = ()) -> Run:
         folder = self._closing.enter_context(children.workspace())
         file = ModelFile(
-            path=stage(Model(model.proto), folder / self.path.name).path,
+            path=lay_out(Model(model.proto), folder / self.path.name).path,
             at_close=self._closing.callback,
             on=on,
             threads=self.threads,

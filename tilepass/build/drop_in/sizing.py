@@ -5,8 +5,8 @@ from math import inf
 
 from tilepass.build.sizing import FINE, MOST_TENSOR_BYTES, ROUND, Sizing, round_up
 from tilepass.model.runtime import Feeds
-from tilepass.passes.cutting.stretch import MAX_SIZE
-from tilepass.pipeline.piece import Piece
+from tilepass.partition.cutting.stretch import MAX_SIZE
+from tilepass.partition.piece import Piece
 from tilepass.support.errors import BadInput
 
 _LONG_SENTENCE = 240_000  # Samples: ten seconds at 24 kHz.

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from onnx import ModelProto
 
-from tilepass.build.framing import padding_of, window_names, with_window_names
 from tilepass.build.guard.fitting import EMULATOR_NOISE_DB, Fitting, Hole
 from tilepass.build.guard.hard_inputs import LOUDER, QUIETER, hard_inputs, is_a_signal
 from tilepass.build.guard.readings import Readings
@@ -16,12 +15,13 @@ from tilepass.build.guard.taps import tapped
 from tilepass.build.guard.trial import Outcome, Trial, Window
 from tilepass.build.steps import Step
 from tilepass.build.trace import Trace
+from tilepass.build.writing.framing import padding_of, window_names, with_window_names
 from tilepass.checks.samples import evenly, excerpt
 from tilepass.chips import Chip
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
-from tilepass.pipeline.piece import Piece
+from tilepass.partition.piece import Piece
 from tilepass.stages import stage
 from tilepass.support.limits import EMULATE_SECONDS
 from tilepass.targets.htp.emulator import run_emulated
@@ -195,7 +195,7 @@ def _test(
 
 
 def _needed_power(name: str, noise: float, usual: Sequence[Outcome], min_snr: float) -> float:
-    """The noise that stays when the signal goes, at ``min_snr``. A window that is right has enough."""
+    """``min_snr`` above the noise that stays without a signal. A right window has enough."""
     ratio, powers = 10 ** (min_snr / 10), [one.powers[name] for one in usual]
     right = (one.signal / 2 for one in powers if one.signal > _WELL_ABOVE * ratio * one.error)
     most = min([np.median([one.signal for one in powers]) / 4, *right])

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto
 
-from tilepass.build.framing import HostNodes, any_length, padding_of
 from tilepass.build.guard.taps import Tap
+from tilepass.build.writing.framing import HostNodes, any_length, padding_of
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array
 from tilepass.model.types import TensorType, known_size

@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilepass.build.framing import padding_of
 from tilepass.build.guard.readings import READINGS, Readings
 from tilepass.build.guard.sensors import Scale, Sensor, params_of, unrounded
 from tilepass.build.guard.taps import REDUCTIONS, Tap
+from tilepass.build.writing.framing import padding_of
 from tilepass.checks.compare import SNR_LIMIT_DB, snr_db
 from tilepass.checks.execute import CannotRun, run_on_cpu
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
+from tilepass.model.laying_out import lay_out
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds, cpu_session, run
-from tilepass.model.staging import stage
+from tilepass.partition.piece import Piece
 from tilepass.passes.rounding import rounding_to_fp16
-from tilepass.pipeline.piece import Piece
 from tilepass.runner.executors import Run
 from tilepass.runner.package import WINDOW_INPUT
 from tilepass.support import children
@@ -220,4 +220,4 @@ def _peaks(arrays: Sequence[Array], axis: int) -> Array:
 def _opened(model: Model) -> Run:
     """``model`` in a session of its own, which rewrites nothing."""
     with children.workspace() as folder:
-        return partial(run, cpu_session(stage(model, folder / "model.onnx")))
+        return partial(run, cpu_session(lay_out(model, folder / "model.onnx")))

@@ -16,8 +16,9 @@ import numpy as np
 
 from tilepass.build import destination
 from tilepass.build.build import build
-from tilepass.build.failure import NOTHING_WRITTEN
 from tilepass.build.products import publish_folder
+from tilepass.build.reporting.failure import NOTHING_WRITTEN
+from tilepass.build.reporting.verdict import LEAST_GAIN
 from tilepass.build.request import check_request
 from tilepass.build.running import open_runner
 from tilepass.build.script.outcome import ModelOutcome, ScriptBuild
@@ -25,9 +26,8 @@ from tilepass.build.script.recording import Recording, Seen
 from tilepass.build.script.replay import Replay
 from tilepass.build.script.watching import ScriptFailed, watch
 from tilepass.build.sizing import ROOM
-from tilepass.build.verdict import LEAST_GAIN
 from tilepass.checks.execute import repeatable
-from tilepass.checks.points import CHOICE_SNR_DB, Point, choices, find_points, pinned_values
+from tilepass.checks.points import CHOICE_SNR_DB, Point, choices, find_points, held_values
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.model.runtime import Feeds
@@ -127,7 +127,7 @@ class _Model:
         model = load(self.path)
         points = find_points(Graph(model))
         self.choices = choices(points)
-        self.varies = repeatable(model) is not model or bool(pinned_values(points))
+        self.varies = repeatable(model) is not model or bool(held_values(points))
 
     def build(self, flags: dict[str, Any]) -> None:
         begin(f"Building {self.outcome.name}")

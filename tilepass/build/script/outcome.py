@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilepass.build.outcome import Build
+from tilepass.build.reporting.outcome import Build
 from tilepass.support.documents import Document
 
 

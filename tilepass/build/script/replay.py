@@ -13,7 +13,7 @@ from tilepass.checks.compare import SNR_LIMIT_DB, compare
 from tilepass.checks.points import Point, describe, figures, holds
 from tilepass.model.runtime import Array, Feeds
 from tilepass.runner import Runner
-from tilepass.runner.package import StageFigure
+from tilepass.runner.package import PointFigure
 from tilepass.support.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Replay:
     ) -> None:
         self._recording, self._runners, self._gates = recording, runners, gates
         self._choices = choices
-        self.chosen: dict[str, list[StageFigure]] = defaultdict(list)
+        self.chosen: dict[str, list[PointFigure]] = defaultdict(list)
         self._deadline = time.monotonic() + _MOST_SECONDS
         self.calls, self.emulated, self.on_cpu = Counter[str](), Counter[str](), Counter[str]()
         self.alone: dict[str, float] = {}

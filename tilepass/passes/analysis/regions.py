@@ -55,13 +55,13 @@ class Analysis:
 
 def analyse(graph: Graph) -> Analysis:
     members, refusals = find_members(graph)
-    stages = _stages(graph, members)
+    levels = _levels(graph, members)
     same_chain: DisjointSets[str] = DisjointSets()
     same_region: DisjointSets[str] = DisjointSets()
     for name, member in members.items():
         for source in tiled_sources(member, members):
             same_chain.join(name, source)
-            if stages[source] == stages[name]:
+            if levels[source] == levels[name]:
                 same_region.join(name, source)
     linked: dict[str, list[Member]] = defaultdict(list)
     for name, member in members.items():
@@ -79,9 +79,9 @@ def analyse(graph: Graph) -> Analysis:
     return Analysis(graph, ordered, refusals)
 
 
-def _stages(graph: Graph, members: Members) -> dict[str, int]:
-    """A stage rises at every edge that tiles cannot cross, so merging within one makes no cycle."""
-    stages: dict[str, int] = {}
+def _levels(graph: Graph, members: Members) -> dict[str, int]:
+    """A level rises at every edge that tiles cannot cross, so merging within one makes no cycle."""
+    levels: dict[str, int] = {}
     for node in graph.nodes:
         steps = dict.fromkeys(node.reads, 1)
         if member := members.get(node.output):
@@ -89,9 +89,9 @@ def _stages(graph: Graph, members: Members) -> dict[str, int]:
             for source in tiled_sources(member, members):
                 if all(axis == members[source].axis for name, axis in pairs if name == source):
                     steps[source] = 0
-        stage = max((stages[n] + step for n, step in steps.items() if n in stages), default=0)
-        stages.update(dict.fromkeys(node.outputs, stage))
-    return stages
+        level = max((levels[n] + step for n, step in steps.items() if n in levels), default=0)
+        levels.update(dict.fromkeys(node.outputs, level))
+    return levels
 
 
 def extent(name: str, axis: int, graph: Graph) -> int:

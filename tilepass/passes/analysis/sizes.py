@@ -2,7 +2,7 @@
 
 from math import prod
 
-from tilepass.model.dims import NOMINAL_SIZE, Shapes, bind, required_inputs, resolve
+from tilepass.model.dims import NOMINAL_SIZE, Shapes, required_inputs, resolve, symbol_sizes
 from tilepass.model.graph import Graph
 from tilepass.model.types import format_shape
 from tilepass.passes.analysis.regions import Chain, Region
@@ -16,7 +16,7 @@ class Sizes:
 
     def __init__(self, graph: Graph, shapes: Shapes) -> None:
         proto = graph.model.proto
-        bind(proto, shapes)
+        symbol_sizes(proto, shapes)
         resolved = resolve(proto, shapes, free=(1, NOMINAL_SIZE))
         self._open = {n: resolved[n] for n, t in required_inputs(proto).items() if not t.is_static}
         self._graph = graph

@@ -16,7 +16,6 @@ from tilepass.passes.algebra.square import squared
 from tilepass.passes.analysis.timeline import Timeline
 from tilepass.passes.buckets import ends
 from tilepass.passes.buckets.masks import Masks
-from tilepass.passes.buckets.offsets import skewed
 from tilepass.passes.buckets.statistics import (
     before_groups,
     masked_group_norm,
@@ -224,3 +223,24 @@ def _fitted(table: Array, padded: Padded) -> Array:
     for one in padded.axes:
         table = table.take(np.arange(one.size), one.axis, mode="clip")
     return table
+
+
+# Relative positions in a bucket. The simulator cannot price a GatherElements, and at a fixed size
+# two Reshapes do its work: read in rows that are one shorter, each row begins one column earlier.
+
+
+def skewed(node: Node, output: str, tables: Mapping[str, Array], masks: Masks) -> None:
+    """``node`` picks from the product of the queries and a table, by key less query."""
+    builder, size = masks.builder, masks.padded(node.output).size
+    queries, embeddings = builder.graph.producer[node.input(0)].inputs
+    *leading, count, _ = tables[node.input(1)].shape
+    picks = tables[node.input(1)].reshape(-1, count, count)[0]
+    offsets = np.arange(1 - size, size + 1).clip(1 - count, count - 1)
+    table = tables[embeddings][..., picks[np.maximum(-offsets, 0), np.maximum(offsets, 0)]]
+    op, ints = builder.under(f"{node.output}/", "skew"), builder.ints
+    inputs = [queries, builder.constant(table, embeddings + TABLE)]
+    flat = op("Reshape", builder.op("MatMul", inputs, node.input(0)), ints([*leading, 1, -1]))
+    shorter = 2 * size - 1
+    flat = op("Slice", flat, ints([size - 1]), ints([size - 1 + size * shorter]), ints([-1]))
+    rows = op("Reshape", flat, ints([*leading, size, shorter]))
+    op("Slice", rows, ints([0]), ints([size]), ints([-1]), out=output)

@@ -4,29 +4,41 @@ Graphs are compiled once for a set of options and a version of the compiler. Tha
 their traffic, the binary that ships, and the binary that the emulator loads.
 """
 
+import csv
 import logging
+import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+from pathlib import Path
 
 from onnx import ModelProto
 
 from tilepass.chips import Chip
+from tilepass.model.laying_out import lay_out
 from tilepass.model.load import Model
-from tilepass.model.staging import stage
 from tilepass.model.weights import fingerprint, self_contained
 from tilepass.stages import Slot
 from tilepass.support import children
 from tilepass.support.extras import require
 from tilepass.targets.htp import session
 from tilepass.targets.htp.failures import explain
-from tilepass.targets.htp.logs import read_byte_counts, read_profile
 from tilepass.targets.htp.precision import check_precision
 from tilepass.targets.htp.session import Options, provider_options, timing_options
 from tilepass.targets.measurement import Measurement, Status
 
 log = logging.getLogger(__name__)
+
+_BYTES = re.compile(r"\b(spill|fill|read_total|write_total)_bytes=(\d+)")
+_SPILL_BUFFER = re.compile(r"\btotalSpillFillBufferSize=(\d+)")
+_PROFILE_EVENTS = {
+    "Simulated (Accelerator exec time us)": "us",
+    "Simulated (Accelerator exec time us (lower estimate))": "low_us",
+    "Simulated (Accelerator exec time us (upper estimate))": "high_us",
+    "Missing Ops (Number of Ops with no Costs associated)": "unpriced_ops",
+}
 
 
 @dataclass(frozen=True)
@@ -134,27 +146,52 @@ def _run_compiler(graphs: Sequence[Model], options: Options, seconds: float) -> 
     with children.workspace() as folder:
         # The provider fails to put graphs with side files into one binary.
         whole = (Model(self_contained(one)) if len(graphs) > 1 else one for one in graphs)
-        staged = [stage(model, folder / f"{number}.onnx") for number, model in enumerate(whole)]
+        laid_out = [lay_out(model, folder / f"{number}.onnx") for number, model in enumerate(whole)]
         (out := folder / "out").mkdir()
         # The provider keeps graphs that share a binary in one list for the whole process.
         call = children.call if len(graphs) == 1 else children.call_alone
         start, failure = time.monotonic(), None
         try:
-            call(session.compile_graphs, staged, options, out, folder=folder, seconds=seconds)
+            call(session.compile_graphs, laid_out, options, out, folder=folder, seconds=seconds)
         except children.ChildTimedOut:
             return Compiled("timeout", seconds, f"the compile passed its limit of {seconds:.0f} s")
         except children.ChildFailed as error:
             failure = str(error)
         elapsed = time.monotonic() - start
-        done = [out / one.path.name for one in staged if (out / one.path.name).exists()]
+        done = [out / one.path.name for one in laid_out if (out / one.path.name).exists()]
         models = [ModelProto.FromString(path.read_bytes()) for path in done]
         if failure:
             cause = explain(folder / children.LOG, graphs[min(len(done), len(graphs) - 1)])
             return Compiled("failed", elapsed, cause or failure, {}, cause is not None, models)
         figures = read_byte_counts(folder / children.LOG)
-        figures |= read_profile(folder / session.PROFILE_FILE)
+        figures |= _read_profile(folder / session.PROFILE_FILE)
         if binaries := list(out.glob("*.bin")):
             figures["context"] = sum(binary.stat().st_size for binary in binaries)
         if "profiling_level" in options or len(binaries) != 1:
             return Compiled("ok", elapsed, figures=figures)
         return Compiled("ok", elapsed, None, figures, True, models, binaries[0].read_bytes())
+
+
+# Reading the compiler's log and profile.
+
+
+def read_byte_counts(log: Path) -> dict[str, int]:
+    """Spill, fill, read and write totals. The profile has them too, but wrapped at 32 bits."""
+    counts: Counter[str] = Counter()
+    with log.open(errors="replace") as lines:
+        for line in lines:
+            if "_bytes=" in line and (match := _BYTES.search(line)):
+                counts[match[1]] += int(match[2])
+            elif "BufferSize=" in line and (match := _SPILL_BUFFER.search(line)):
+                counts["spill_buffer"] = max(counts["spill_buffer"], int(match[1]))
+    return dict(counts)
+
+
+def _read_profile(profile: Path) -> dict[str, int]:
+    figures: Counter[str] = Counter()
+    if profile.exists():
+        with profile.open(errors="replace", newline="") as file:
+            for row in csv.reader(file, quoting=csv.QUOTE_NONE):
+                if row and row[-1] in _PROFILE_EVENTS:
+                    figures[_PROFILE_EVENTS[row[-1]]] += int(row[2])
+    return dict(figures)

@@ -11,9 +11,9 @@ from onnx.helper import get_node_attr_value
 from tilepass.checks.execute import Outputs, exposing
 from tilepass.chips import Chip
 from tilepass.model.graph import Graph
+from tilepass.model.laying_out import lay_out
 from tilepass.model.load import Model
-from tilepass.model.runtime import Array, Feeds, Staged
-from tilepass.model.staging import stage
+from tilepass.model.runtime import Array, Feeds, LaidOut
 from tilepass.model.weights import fingerprint
 from tilepass.stages import Slot, feeds_key
 from tilepass.support import children
@@ -93,10 +93,10 @@ def _emulate(
     deadline = time.monotonic() + seconds
     with children.workspace() as folder:
         try:
-            staged = _compiled_in(folder, model, seconds, options)
+            laid_out = _compiled_in(folder, model, seconds, options)
             left = deadline - time.monotonic()
             return children.call(
-                session.emulate_each, staged, feeds, options, folder=folder, seconds=left
+                session.emulate_each, laid_out, feeds, options, folder=folder, seconds=left
             )
         except children.ChildTimedOut as error:
             raise EmulationTimedOut(
@@ -107,10 +107,10 @@ def _emulate(
             raise OutsideFailure(f"Cannot emulate {model.name}: {error}.") from error
 
 
-def _compiled_in(folder: Path, model: Model, seconds: float, options: Options) -> Staged:
+def _compiled_in(folder: Path, model: Model, seconds: float, options: Options) -> LaidOut:
     """A binary loads in a hundredth of the time that its compile takes."""
     if model.path and _binary_of(model):
-        return Staged(model.path.absolute())
+        return LaidOut(model.path.absolute())
     result = compiled([model], options, seconds)
     if result.status == "timeout":
         raise children.ChildTimedOut(result.reason)
@@ -120,4 +120,4 @@ def _compiled_in(folder: Path, model: Model, seconds: float, options: Options) -
         model = Model(result.models[0])
         point_at(BINARY, model.proto)
         (folder / BINARY).write_bytes(result.binary)
-    return stage(model, folder / "model.onnx")
+    return lay_out(model, folder / "model.onnx")

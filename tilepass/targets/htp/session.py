@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tilepass.chips import Chip
-from tilepass.model.runtime import Feeds, Staged, run
+from tilepass.model.runtime import Feeds, LaidOut, run
 
 PROVIDER = "QNNExecutionProvider"
 PROFILE_FILE = "profile.csv"
@@ -34,7 +34,7 @@ def timing_options(chip: Chip) -> dict[str, str]:
     }
 
 
-def compile_graphs(graphs: Sequence[Staged], options: Options, out: Path) -> None:
+def compile_graphs(graphs: Sequence[LaidOut], options: Options, out: Path) -> None:
     """Leaves one binary in ``out``, and for each graph a model of its name that loads it."""
     sessions = []  # Sharing lasts only while they live.
     for graph in graphs:
@@ -45,12 +45,12 @@ def compile_graphs(graphs: Sequence[Staged], options: Options, out: Path) -> Non
         sessions.append(open_session(graph, options, entries))
 
 
-def emulate_each(model: Staged, feeds: Sequence[Feeds], options: Options) -> list[dict[str, Any]]:
+def emulate_each(model: LaidOut, feeds: Sequence[Feeds], options: Options) -> list[dict[str, Any]]:
     session = open_session(model, options, {})
     return [run(session, one) for one in feeds]
 
 
-def open_session(model: Staged, settings: Options, entries: Options) -> Any:
+def open_session(model: LaidOut, settings: Options, entries: Options) -> Any:
     """``settings`` are the provider's options, and ``entries`` the session's."""
     import onnxruntime as ort
     import onnxruntime_qnn as qnn

@@ -5,21 +5,25 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import mode
+from typing import Any
 
 from tilepass.checks.execute import Outputs
 from tilepass.chips import Chip
+from tilepass.model.graph import Graph
+from tilepass.passes.analysis.attribution import region_finder
 from tilepass.targets.htp.precision import check_precision
 from tilepass.targets.hub.account import Account
 from tilepass.targets.hub.qairt import Offer
-from tilepass.targets.hub.readings import measurement_of
 from tilepass.targets.hub.record import read_record
 from tilepass.targets.hub.request import Request, job_options, with_version
 from tilepass.targets.hub.route import Route
 from tilepass.targets.hub.shipped import ShippedRoute
-from tilepass.targets.measurement import Measurement, Status
+from tilepass.targets.measurement import Layer, Measurement, Runs, Status
 
 log = logging.getLogger(__name__)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 10.0
+
+_SLOWEST = 10
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,7 @@ def _collect(route: Route) -> DeviceRun:
         return _without_figures(route, "failed", route.failure)
     job, request = route.jobs["profile"], route.request
     with route.account.talking():
-        measurement = measurement_of(job.download_profile(), request)
+        measurement = _measurement_of(job.download_profile(), request)
         outputs = _outputs(job.download_output_data() or {}, request) if request.samples else []
         if measurement is None or outputs is None:
             route.fail(
@@ -151,3 +155,40 @@ def _outputs(data: Outputs, request: Request) -> list[Outputs] | None:
         {name: data[key][sample] for name, key in zip(names, keys, strict=True)}
         for sample in range(len(request.samples))
     ]
+
+
+# A profile from AI Hub, as a Measurement.
+
+
+def _measurement_of(profile: dict[str, Any], request: Request) -> Measurement | None:
+    """None if the profile has no times. Its own "estimated" time is only the fastest run."""
+    summary = profile.get("execution_summary") or {}
+    times = summary.get("all_inference_times")
+    if not times:
+        return None
+    runs = Runs.of([microseconds / 1000 for microseconds in times])
+    region_of = region_finder(Graph(request.model))
+    layers = [
+        Layer(
+            layer["name"],
+            layer["type"],
+            layer["compute_unit"],
+            layer["execution_time"] / 1000 if "execution_time" in layer else None,
+            region_of(layer["name"]),
+        )
+        for layer in profile.get("execution_detail") or ()
+    ]
+    timed = sorted((layer for layer in layers if layer.ms), key=lambda layer: -(layer.ms or 0))
+    peak = summary.get("inference_memory_peak_range") or (0, 0)
+    return Measurement(
+        name=request.name,
+        source="device",
+        reason=runs.doubt,
+        ms=runs.ms,
+        runs=runs,
+        # The service sends 0 for what it did not record.
+        peak_memory_bytes=peak[1] or summary.get("estimated_inference_peak_memory") or None,
+        load_ms=(summary.get("first_load_time") or 0) / 1000 or None,
+        slowest_layers=timed[:_SLOWEST],
+        off_npu_layers=[layer for layer in layers if layer.unit in ("CPU", "GPU")],
+    )

@@ -1,0 +1,99 @@
+"""The dimensions that a build fixes: the batch, and those that no mask can follow."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from tilepass.checks.feeds import shapes_of
+from tilepass.checks.samples import resized
+from tilepass.importing.lengths import batch_symbols, named
+from tilepass.importing.time_dimension import any_length
+from tilepass.model.dims import Shapes, evaluate, required_inputs, symbol_sizes, symbols_in
+from tilepass.model.graph import Graph
+from tilepass.model.load import Model
+from tilepass.model.runtime import Feeds
+from tilepass.model.types import Dim, TensorType
+from tilepass.runner.package import Limit
+
+_RANK_OF_A_2D_KERNEL = 4
+
+
+def shapes_to_pin(model: Model, asked: Shapes, inputs: Mapping[str, Feeds]) -> dict[str, list[int]]:
+    """Those ``asked`` for, or else each image at the size that most of the ``inputs`` have."""
+    if asked:
+        symbol_sizes(model.proto, asked)
+        return {name: list(shape) for name, shape in asked.items()}
+    example = next(iter(inputs.values()))
+    # Only a run shows that both axes are free, so first look at what is declared.
+    if not _images(named(model, shapes_of(example))):
+        return {}
+    images = _images(any_length(model, example).graph.model)
+    sizes = Counter(tuple(feeds[name].shape for name in images) for feeds in inputs.values())
+    return dict(zip(images, map(list, max(sizes, key=sizes.__getitem__)), strict=True))
+
+
+def pinned(model: Model, shapes: Shapes) -> Model:
+    """Other inputs stay open, but for the dimensions that they share with these."""
+    sizes, result = symbol_sizes(model.proto, shapes), model.copy()
+
+    def fixed(dim: Dim) -> Dim:
+        is_known = isinstance(dim, str) and sizes.keys() >= set(symbols_in(dim))
+        return evaluate(str(dim), sizes.__getitem__) if is_known else dim
+
+    for value in result.proto.graph.input:
+        kind = TensorType.of(value)
+        shape: tuple[Dim, ...] = tuple(map(fixed, shapes.get(value.name) or kind.shape or ()))
+        if shape:
+            value.CopyFrom(TensorType(kind.dtype, shape).declare(value.name))
+    return result
+
+
+def settled_axes(model: Model, example: Feeds) -> list[Limit]:
+    """The axes that ``model`` leaves open, and that its pieces will have at only one size."""
+    declared = required_inputs(model.proto)
+    return [
+        Limit(name, axis, size, least=size)
+        for name, kind in required_inputs(any_length(model, example).graph.model.proto).items()
+        for axis, size in enumerate(kind.shape or ())
+        if isinstance(size, int) and size != (declared[name].shape or [None] * (axis + 1))[axis]
+    ]
+
+
+def declaring(model: Model, limits: Sequence[Limit]) -> Model:
+    """A model whose inputs refuse any other size."""
+    result, sizes = model.copy(), {(one.input, one.axis): one.size for one in limits}
+    for value in result.proto.graph.input:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            if (value.name, axis) in sizes:
+                dim.dim_value = sizes[value.name, axis]
+    return result
+
+
+def fitting(model: Model, inputs: Mapping[str, Feeds]) -> dict[str, Feeds]:
+    """The ``inputs`` that a pinned model takes, or else all, cut or repeated until it does."""
+    declared = required_inputs(model.proto)
+
+    def wanted(feeds: Feeds) -> dict[str, tuple[int, ...]]:
+        shapes = {name: array.shape for name, array in feeds.items()}
+        for name, kind in declared.items():
+            pairs = zip(kind.shape or shapes[name], shapes[name], strict=True)
+            shapes[name] = tuple(dim if isinstance(dim, int) else size for dim, size in pairs)
+        return shapes
+
+    fit = {label: feeds for label, feeds in inputs.items() if wanted(feeds) == shapes_of(feeds)}
+    return fit or {
+        f"{label}, fitted to --shape": resized(feeds, wanted(feeds))
+        for label, feeds in inputs.items()
+    }
+
+
+def _images(model: Model) -> list[str]:
+    """The inputs of a model of 2-D Convs that have two open dimensions beside the batch."""
+    batch, found = set(batch_symbols(model)), []
+    for name, kind in required_inputs(model.proto).items():
+        if len({symbol for dim in kind.shape or () for symbol in symbols_in(dim)} - batch) > 1:
+            found.append(name)
+    if not found:
+        return []
+    graph = Graph(model)
+    kernels = (node.input(1) for node in graph.nodes if node.op.startswith("Conv"))
+    return found if any(len(graph.shape(k)) == _RANK_OF_A_2D_KERNEL for k in kernels) else []

@@ -1,0 +1,1 @@
+"""Finds the pieces that pay on the NPU, and makes buckets of them."""

@@ -1,0 +1,1 @@
+"""From a text as people write it to sentences, words and phonemes."""

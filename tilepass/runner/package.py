@@ -226,9 +226,10 @@ class Package:
     @property
     def version(self) -> int:
         """The oldest whose runners would miss no default, limit, trim or last window's output."""
-        if self.defaults:
+        limits = self.pinned.limits if self.pinned else []
+        if self.defaults or any(one.least > 1 for one in limits):
             return 4
-        if self.pinned and self.pinned.limits:
+        if limits:
             return 3
         windowed = [step for step in self.npu_steps if step.overlap]
         from_last = any(not one.length for step in windowed for one in step.outputs.values())

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from pathlib import Path
 
 from tilepass.build.checking.cases import Case, Reference, louder, step_cases
@@ -28,7 +29,7 @@ from tilepass.support.errors import OutsideFailure
 _MOST_IN_FLOAT = 0.25  # Of the frames. A very short input may rightly leave the range.
 _LOUDER_UP_TO_FLOPS = 0.5e9  # The guard of a costlier graph has met such levels on the CPU.
 _LEVEL = 1.05
-_WIDE_HOLE_DB = 10.0  # Below the gate.
+_HOLE_DB, _WIDE_HOLE_DB = 3.0, 10.0  # Below the gate.
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,9 @@ class Gate:
         ):
             yield f"It takes {ours.ms:.3g} ms, and the piece as exported {exported.ms:.3g}."
         may_give_way = first.is_integer and not self.settings.insists_on_integers
+        borne = _HOLE_DB if may_give_way else _WIDE_HOLE_DB if step.piece.is_extra else inf
         for hole in holes:
-            if may_give_way and hole.snr_db < self.settings.min_snr - _WIDE_HOLE_DB:
+            if hole.snr_db < self.settings.min_snr - borne:
                 yield f"On {hole.kind} it keeps {hole.snr_db:.0f} dB, and no guard can tell."
 
     def _examined(

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 
 import piper_decoder
@@ -76,7 +77,8 @@ def measure(workload: str, model: Model, timeout: float) -> tuple[Row, bool]:
 
 def targets(row: Row, is_forecast: bool) -> Iterator[tuple[str, bool]]:
     name, ours, theirs = row.workload, row.ours, row.alternatives[0]
-    gain = ratio(theirs.ms, ours.ms)
+    # Tiles that compile where their input does not are a gain of any size.
+    gain = inf if ours.ms and theirs.status == "failed" else ratio(theirs.ms, ours.ms)
     if least := LEAST_GAINS.get(name):
         yield f"{name}: at least {least}× faster: {gain:.2f}×", gain >= least
         counts = ours.unpriced_ops, theirs.unpriced_ops

@@ -5,7 +5,9 @@ import onnx
 import pytest
 
 from tests.helpers.packages import save_model, snr_against
+from tilepass import CheckFailed
 from tilepass.build.build import build
+from tilepass.build.guard.fitting import Fitting, Hole
 from tilepass.build.request import Calibrated, Stretch
 from tilepass.checks.samples import Samples
 from tilepass.model.graph import Graph
@@ -119,3 +121,18 @@ def test_an_input_with_an_empty_cache_may_be_among_the_inputs(tmp_path):
     inputs = [{"x": noise(1, 8, 40), "past": noise(1, 8, n)} for n in (0, 40, 80)]
     build(model, inputs, tmp_path / "p", search=False, emulate=False)
     assert snr_against(model, inputs[0], Runner(tmp_path / "p").run(inputs[0]).outputs) > 100
+
+
+@pytest.mark.parametrize(("kept_db", "ships"), [(36.0, True), (20.0, False)])
+def test_a_wide_hole_does_not_ship_and_a_lesser_one_is_named(
+    kept_db, ships, tmp_path, monkeypatch, own_cache
+):
+    monkeypatch.setattr(Fitting, "fit", lambda *_: [Hole("a tone", kept_db)])
+    model = save_model(NORMED, tmp_path / "m.onnx", point=(8, 8, 1))
+    flags = {"search": False, "emulate": False, "sizes": [64]}
+    if ships:
+        outcome = build(model, {"x": noise(1, 8, 50)}, tmp_path / "p", **flags)
+        assert any("a tone" in line for line in outcome.not_checked)
+    else:
+        with pytest.raises(CheckFailed, match=r"On a tone it keeps 20 dB.*--min-snr 19"):
+            build(model, {"x": noise(1, 8, 50)}, tmp_path / "p", **flags)

@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import inf
 from pathlib import Path
 
 from tilepass.build.checking.cases import Case, Reference, louder, step_cases
@@ -69,8 +68,13 @@ class Gate:
         if any(one.status == "failed" for graph in graphs for one in graph.estimates.values()):
             return dropped(*self._refusal(graphs, None))
         holes = [hole for guard in guards for hole in guard.holes]
-        if why := next(self._objections(graphs, holes), None):
+        if why := next(self._objections(graphs), None):
             return dropped(why)
+        may_give_way = graphs[0].is_integer and not self.settings.insists_on_integers
+        least = self.settings.min_snr - (_HOLE_DB if may_give_way else _WIDE_HOLE_DB)
+        if hole := next((one for one in holes if one.snr_db < least), None):
+            why = f"On {hole.kind} it keeps {hole.snr_db:.0f} dB, and no guard can tell."
+            return dropped(why, snr_db=hole.snr_db)
         hardest = next((guard.hardest for guard in guards if guard.hardest), None)
         try:
             with children.workspace() as folder:
@@ -100,7 +104,7 @@ class Gate:
                 known[graph.size] = [check for one in by_chip.values() for check in one.checks]
         return found, known
 
-    def _objections(self, graphs: Sequence[SizedGraph], holes: Sequence[Hole]) -> Iterator[str]:
+    def _objections(self, graphs: Sequence[SizedGraph]) -> Iterator[str]:
         """What speaks against graphs before they have run. Each is timed with its taps."""
         if not self.settings.chips:
             return
@@ -122,11 +126,6 @@ class Gate:
             and (ours.ms or 0) > _LEVEL * (exported.ms or 1e9)
         ):
             yield f"It takes {ours.ms:.3g} ms, and the piece as exported {exported.ms:.3g}."
-        may_give_way = first.is_integer and not self.settings.insists_on_integers
-        borne = _HOLE_DB if may_give_way else _WIDE_HOLE_DB if step.piece.is_extra else inf
-        for hole in holes:
-            if hole.snr_db < self.settings.min_snr - borne:
-                yield f"On {hole.kind} it keeps {hole.snr_db:.0f} dB, and no guard can tell."
 
     def _examined(
         self, folder: Path, graphs: Sequence[SizedGraph], hardest: str | None, known: Container[int]

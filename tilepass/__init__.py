@@ -48,29 +48,21 @@ __all__ = [
     "verify",
 ]
 
-# Loaded on first use, so that importing the package does not import onnx.
+# Loaded on first use, so that importing the package does not import onnx. A verb that is
+# not named here has a module of its own name.
 _HOMES = {
     "Model": "model.load",
     "Padding": "model.padding",
     "Plan": "passes.plan",
-    "bucket": "verbs.bucket",
-    "cut": "verbs.cut",
-    "emulate": "verbs.emulate",
-    "estimate": "verbs.estimate",
-    "inspect": "verbs.inspect",
     "load": "model.load",
     "make_bucket": "verbs.bucket",
     "preview_profile": "verbs.profile",
-    "profile": "verbs.profile",
     "report": "reports.render",
-    "rewrite": "verbs.rewrite",
-    "tune": "verbs.tune",
-    "verify": "verbs.verify",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module 'tilepass' has no attribute {name!r}")
-        return getattr(import_module(f"tilepass.{_HOMES[name]}"), name)
+        return getattr(import_module("tilepass." + _HOMES.get(name, f"verbs.{name}")), name)

@@ -1,5 +1,7 @@
 """The command line's contract: names, streams, exit statuses, and files whole or not at all."""
 
+import importlib
+import inspect
 import json
 import os
 import resource
@@ -10,9 +12,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from typer.main import get_command
 
+import tilepass
 from tests.helpers import cases
 from tests.helpers.processes import tilepass_process
+from tilepass.cli.main import app
 
 
 def test_the_summary(cli, block):
@@ -223,3 +228,38 @@ def test_help_imports_nothing_heavy(verb):
         "matplotlib",
     }
     assert "Usage" in out and "typer" in imported and not imported & heavy
+
+
+def test_every_flag_reaches_a_keyword_of_its_function(cli, monkeypatch):
+    """A flag is passed on by name, and only if it has a value, so nothing else would tell."""
+
+    class Bound(tilepass.BadInput):
+        pass
+
+    def binding(function):
+        def bind(*arguments, **keywords):
+            inspect.signature(function).bind(*arguments, **keywords)
+            raise Bound("bound")
+
+        return bind
+
+    functions = {
+        "build": "tilepass.build.build:build",
+        "run": "tilepass.build.running:run",
+        "speak": "tilepass.speech.speak:speak",
+        "eval": "tilepass.speech.evaluate:evaluate",
+        "bucket": "tilepass:make_bucket",
+    }
+    values = {"shapes": "x=1", "precision": "fp16", "on": "cpu"}
+    left_out = {"file", "dry_run", "profile", "fail_below", "fresh"}
+    for name, verb in get_command(app).commands.items():
+        if name == "report" or hasattr(verb, "commands"):
+            continue
+        module, _, function = functions.get(name, f"tilepass:{name}").partition(":")
+        home = importlib.import_module(module)
+        monkeypatch.setattr(home, function, binding(getattr(home, function)))
+        words = []
+        for flag in (one for one in verb.params if one.name not in left_out):
+            words += [word for word in flag.opts[:1] if word.startswith("-")]
+            words += [] if getattr(flag, "is_flag", False) else [values.get(flag.name, "1")]
+        assert cli(name, *words)[2] == "error: bound\n", name

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from typer.testing import CliRunner
 
-from tilepass.cli.recipes import app_of
+from tilepass.cli.commands import app_of
 from tilepass.kokoro.export import Export
 from tilepass.recipes import RECIPES, Command, Flag, Recipe, Sizes
 
@@ -24,9 +24,9 @@ def test_an_entry_gives_a_command_with_its_own_flags_and_those_of_every_build():
         Flag("loud", "--gain -g X", float, "How loud."),
     )
     command = Command(f"{__name__}:build", "Build it.", flags)
-    words = ["a", "-o", "out", "--steps", "4,8", "-g", "2", "--sizes", "64", "--json"]
-    done = CliRunner().invoke(app_of(Recipe(__name__, "A family.", (command,))), words)
-    assert json.loads(done.stdout)["files"] == ["a", "out", "[4, 8] 2.0 None [64]"]
+    words = ["a", "-o", "out", "--steps", "4,8", "-g", "2", "--sizes", "64", "--min-snr", "9"]
+    done = CliRunner().invoke(app_of(Recipe(__name__, "A family.", (command,))), [*words, "--json"])
+    assert json.loads(done.stdout)["files"] == ["a", "out", "[4, 8] 2.0 9.0 [64]"]
 
 
 def test_every_folder_has_a_layer_or_is_a_recipe():

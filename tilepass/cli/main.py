@@ -9,7 +9,8 @@ import typer
 from typer.core import TyperGroup
 
 from tilepass import __version__
-from tilepass.cli import cutting, hexagon, packages, recipes, rewriting, speech
+from tilepass.cli import packages, stages  # noqa: F401  They add their verbs.
+from tilepass.cli.commands import VERBS, app_of
 from tilepass.recipes import RECIPES
 from tilepass.support.errors import BadInput, TilepassError
 from tilepass.support.interruption import interruptible, was_interrupted
@@ -47,25 +48,9 @@ app = typer.Typer(
     epilog="Exit status: 0 done; 1 a check failed; 2 bad input or usage; 3 an outside part is "
     "missing or failed.",
 )
-for verb in (
-    packages.build,
-    packages.run,
-    speech.speak,
-    rewriting.rewrite,
-    rewriting.inspect,
-    cutting.cut,
-    cutting.bucket,
-    rewriting.verify,
-    hexagon.estimate,
-    hexagon.emulate,
-    hexagon.tune,
-    hexagon.profile,
-    rewriting.report,
-):
-    app.command()(verb)
-app.command("eval")(speech.evaluate)
+app.add_typer(VERBS)
 for name, recipe in RECIPES.items():
-    app.add_typer(recipes.app_of(recipe), name=name)
+    app.add_typer(app_of(recipe), name=name)
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

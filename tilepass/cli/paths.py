@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from shlex import quote
 
-from typer import Context
-
 from tilepass.support.errors import BadInput
 from tilepass.support.files import check_ours
 
@@ -34,18 +32,16 @@ def is_drop_in(path: Path) -> bool:
         return data[:1] == b"\x08" and data.rfind(_DROP_IN, max(len(data) - _NEAR_THE_END, 0)) >= 0
 
 
-def a_model(context: Context, path: Path) -> Path:
-    if is_package(path) or is_drop_in(path):
+def is_built(path: Path) -> bool:
+    return is_package(path) or is_drop_in(path)
+
+
+def a_model(verb: str, path: Path) -> Path:
+    if is_built(path):
         package, kind = quote(str(a_package(path))), "package" if is_package(path) else "drop-in"
-        way_out = _FOR_A_PACKAGE.get(context.info_name or "", _BUILT_ALREADY).format(package)
-        raise BadInput(
-            f"{path} is a {kind}, and {context.info_name} takes an ONNX model. {way_out}"
-        )
+        way_out = _FOR_A_PACKAGE.get(verb, _BUILT_ALREADY).format(package)
+        raise BadInput(f"{path} is a {kind}, and {verb} takes an ONNX model. {way_out}")
     return path
-
-
-def some_models(context: Context, paths: list[Path]) -> list[Path]:
-    return [a_model(context, path) for path in paths]
 
 
 def a_package(path: Path) -> Path:

@@ -18,8 +18,12 @@ _COMMAND = re.compile(r"(?:^|: )tilepass ([a-z]+\b(?! (?:shows|gives|computes|an
 
 
 def texts(tree):
-    """Its strings, with a word for each value that is filled in. Docstrings are no messages."""
-    for node in ast.iter_child_nodes(tree):
+    """Its strings, with a word for each value that is filled in.
+
+    Docstrings are no messages, and nor is the usage of a flag in --help.
+    """
+    is_flag = isinstance(tree, ast.Call) and getattr(tree.func, "id", None) == "Flag"
+    for node in tree.args[2:] if is_flag else ast.iter_child_nodes(tree):
         if isinstance(node, ast.JoinedStr):
             yield "".join(n.value if isinstance(n, ast.Constant) else "1" for n in node.values)
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):

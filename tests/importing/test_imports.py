@@ -19,6 +19,7 @@ WEIGHTS = {
     **{"q4": BYTES[:512].reshape(32, 2, 8), "q8": BYTES[:1024].reshape(32, 2, 16)},
     **{"s": abs(normal(64)) / 99, "z4": BYTES[-32:], "z8": BYTES[-64:]},
     **{"past": normal(1, 4, 5, 8), "cs": np.cos(normal(999, 4)), "sn": np.sin(normal(999, 4))},
+    **{"first": [3], "heads": [0, 0, 4, 8], "flat": [0, 0, 32]},
 }
 TURNED = "t = Transpose<perm=[0,2,1]>(h) c = {} y = Transpose<perm=[0,2,1]>(c)"
 PACKED = "y = @MatMulNBits<K=32, N=32, block_size=16, bits={}>(h, {})"
@@ -40,6 +41,13 @@ FUSED = [
     "y = @Attention<num_heads=2, unidirectional=1>(h, wide, b3)",
     "y = RotaryEmbedding<num_heads=4>(h, cs, sn, places)",
     "y = RotaryEmbedding<num_heads=2, rotary_embedding_dim=8, interleaved=1>(h, cs, sn, places)",
+    "y = @RotaryEmbedding(h, places, cs, sn)",
+    "y = @RotaryEmbedding<num_heads=2, rotary_embedding_dim=8, interleaved=1>(h, first, cs, sn)",
+    """a = @Gelu(h) r = Reshape(a, heads) t = Transpose<perm=[0,2,1,3]>(r)
+    e = @RotaryEmbedding(t, places, cs, sn) u = Transpose<perm=[0,2,1,3]>(e)
+    y = Reshape(u, flat)""",
+    PACKED.format("4, accuracy_level=2", "q4, s"),
+    PACKED.format("4, accuracy_level=3", "q4, s"),
 ]
 
 
@@ -78,7 +86,16 @@ def test_a_layer_that_stays_fused_counts_as_work():
     model = around(PACKED.format("4, accuracy_level=4", "q4, s"))
     shares = {work.op: work.share for work in tilepass.inspect(model).work}
     assert shares == pytest.approx({"MatMul": 2 / 3, "com.microsoft.MatMulNBits": 1 / 3})
-    assert tilepass.cut(model, inputs=feeds_at(24)).summary.work_share < 0.67
+    done = tilepass.cut(model, inputs=feeds_at(24)).summary
+    assert done.work_share < 0.67
+    assert any("accuracy_level 4" in border.why for border in done.borders)
+
+
+def test_masked_attention_behind_a_layer_that_stays_fused_is_cut():
+    fused = PACKED.format("4, accuracy_level=4", "q4, s").replace("y =", "q =")
+    model = around(f"{fused} y = @MultiHeadAttention<num_heads=4, unidirectional=1>(q, q, q)")
+    done = tilepass.cut(model, inputs=feeds_at(24))
+    assert done.summary.snr_db > 100 and "Softmax" in oracle.ops(done.pieces["npu"].proto)
 
 
 def test_inspect_and_cut_count_attention_at_the_users_length():

@@ -18,6 +18,7 @@ from tilepass.importing.probe import observe
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
+from tilepass.model.types import TensorType
 from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.opsets import lifted
 from tilepass.passes.repairs.repair import repair
@@ -58,9 +59,19 @@ def canonicalise(graph: Graph, feeds: Sequence[Feeds], keep: Collection[str] = (
         if model := respell(graph, seen):
             graph = Graph(model)
             seen = observed(graph, feeds)
+    plain = _with_typed_scores(Graph(canonicalised(graph, seen, keep)), seen)
     # Time cannot be followed through a mask of -inf.
-    clamped = repair(Graph(canonicalised(graph, seen, keep)), only={"deep-mask", "attention-mask"})
+    clamped = repair(plain, only={"deep-mask", "attention-mask"})
     return Canonical(Graph(clamped.model), exported, None if seen is exported else (graph, seen))
+
+
+def _with_typed_scores(graph: Graph, seen: Observed) -> Graph:
+    """A floor under them needs their type, which inference loses behind a custom op."""
+    for node in graph.nodes:
+        if node.op == "Softmax" and not graph.type(node.input(0)).dtype:
+            kind = TensorType(seen.facts.dtypes[node.output])
+            graph.model.proto.graph.value_info.append(kind.declare(node.input(0)))
+    return Graph(graph.model)
 
 
 def observed(graph: Graph, feeds: Sequence[Feeds], sized: Sequence[str] = ()) -> Observed:

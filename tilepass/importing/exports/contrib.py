@@ -4,7 +4,7 @@ The source is onnxruntime's list of contrib operators. A definition gives the no
 order, or raises Refusal for a form that it does not cover.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import sqrt
 from typing import Any
 
@@ -17,9 +17,16 @@ from tilepass.model.runtime import Array
 from tilepass.model.types import TensorType
 from tilepass.passes.algebra.formulas import GELU_CUBE, GELU_SLOPE
 from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.ops.windows import TO_THE_END
 
 _HEADS_FIRST = [0, 2, 1, 3]
-_ROUNDS_ITS_INPUT = 2  # From this accuracy_level on, the original computes in fewer bits.
+_IN_INT8 = 4  # At any other accuracy_level, onnxruntime's CPU keeps the type of the activations.
+_NEVER = 2**40  # The position of a key that no query may see.
+_RARE_SETTINGS = ("smooth_softmax", "sliding_window_cache", "kv_cache_bit_width", "qk_output")
+
+
+def rounds_activations(node: Node) -> bool:
+    return node.op == "com.microsoft.MatMulNBits" and node.attribute("accuracy_level") == _IN_INT8
 
 
 class Definition:
@@ -110,7 +117,7 @@ class Definition:
         node, bits = self.node, self.node.attribute("bits", 4)
         depth, width, block = (node.attribute(name) for name in ("K", "N", "block_size"))
         packed, scales, zeros = (self.graph.array(node.input(n)) for n in (1, 2, 3))
-        is_plain = node.attribute("accuracy_level", 0) < _ROUNDS_ITS_INPUT and not node.input(4)
+        is_plain = not (rounds_activations(node) or node.input(4))
         if packed is None or scales is None or (node.input(3) and zeros is None):
             raise Refusal
         if not is_plain or 8 % bits or node.attribute("weight_prepacked"):
@@ -136,7 +143,7 @@ class Definition:
             self._heads(self.op("MatMul", node.input(0), self.number(matrix)), self.number(shift))
             for matrix, shift in parts
         )
-        return [self._attended(query, key, value, node.input(3), node.input(5))]
+        return [self._attended(query, key, value, node.input(5), node.input(3))]
 
     def attention(self) -> list[str]:
         node, graph = self.node, self.graph
@@ -156,14 +163,129 @@ class Definition:
         if node.input(6):
             key = self.op("Concat", node.input(6), key, axis=2)
             value = self.op("Concat", node.input(7), value, axis=2)
-        return [self._attended(query, key, value, node.input(4), node.input(5)), key, value]
+        return [self._attended(query, key, value, node.input(5), node.input(4)), key, value]
 
-    def _heads(self, value: str, shift: str) -> str:
-        shape = self.ints([0, 0, self.node.attribute("num_heads"), -1])
+    def grouped_attention(self) -> list[str]:
+        """A mask takes out what ``seqlens_k`` leaves empty, so new keys can join at the end."""
+        node, op = self.node, self.op
+        heads, shared = node.attribute("num_heads"), node.attribute("kv_num_heads")
+        is_rare = any(node.attribute(name, 0) > 0 for name in _RARE_SETTINGS)
+        if is_rare or any(node.inputs[9:]) or not node.attribute("causal", 1):
+            raise Refusal
+        if node.input(1):
+            query = self._heads(node.input(0))
+            key, value = (self._heads(name, count=shared) for name in node.inputs[1:3])
+        else:
+            packed = self._heads(node.input(0), count=heads + 2 * shared)
+            query, key, value = self.builder.split(packed, 1, [heads, shared, shared], packed)
+        last = op("Reshape", op("Cast", node.input(5), to=TensorProto.INT64), self.ints([-1, 1]))
+        filled = op("Add", op("Sub", last, self._size(query, 2)), self._index(1))
+        filled = op("Max", filled, self._index(0))
+        places = keys_at = op("Add", filled, self._places(query))
+        if node.attribute("do_rotary"):
+            interleaved = node.attribute("rotary_interleaved")
+            query, key = self._rotated([query, key], places, node.inputs[7:9], interleaved)
+        present = new = [key, value]
+        if node.input(3):
+            past = node.inputs[3:5]
+            key, value = (op("Concat", *pair, axis=2) for pair in zip(past, new, strict=True))
+            rows = self._places(past[0])
+            is_filled = op("Less", rows, filled)
+            keys_at = op(
+                "Concat", op("Where", is_filled, rows, self._index(_NEVER)), places, axis=1
+            )
+            present = [self._stored(*one, is_filled, places) for one in zip(past, new, strict=True)]
+        key, value = (self._for_each_head(name, heads // shared) for name in (key, value))
+        return [self._attended(query, key, value, self._causal(places, keys_at, last)), *present]
+
+    def _causal(self, places: str, keys_at: str, last: str) -> str:
+        """A bias, from the positions of the queries and of the keys. None is past the ``last``."""
+        op, keys = self.op, self._unsqueezed(keys_at, 1, 2)
+        is_out = op("Greater", keys, self._unsqueezed(op("Min", places, last), 1, 3))
+        if (window := self.node.attribute("local_window_size", -1)) >= 0:
+            first = op("Sub", self._unsqueezed(places, 1, 3), self._index(window - 1))
+            is_out = op("Or", is_out, op("Less", keys, first))
+        return op("Where", is_out, self.number(np.finfo(self.kind.numpy_dtype).min), self.number(0))
+
+    def _stored(self, past: str, new: str, is_filled: str, places: str) -> str:
+        """The cache with ``new`` at its ``places``. It grows unless it has room for the total."""
+        op = self.op
+        total = op("Reshape", op("Cast", self.node.input(6), to=TensorProto.INT64), self.ints([1]))
+        more = op("Max", op("Sub", total, self._size(past, 2)), self._index(0))
+        kept = op("Mul", past, op("Cast", self._unsqueezed(is_filled, 1, 3), to=self.kind.dtype))
+        grown = op("Pad", kept, op("Mul", more, self.ints([0, 0, 0, 0, 0, 0, 1, 0])))
+        rows = op("Expand", self._unsqueezed(places, 1, 3), op("Shape", new))
+        return op("ScatterElements", grown, rows, new, axis=2)
+
+    def _for_each_head(self, shared: str, times: int) -> str:
+        if times == 1:
+            return shared
+        op, factors = self.op, self.ints([1, times, 1, 1])
+        spread = op("Expand", self._unsqueezed(shared, 2), self.ints([1, 1, times, 1, 1]))
+        return op("Reshape", spread, op("Mul", op("Shape", shared), factors))
+
+    def rotary(self) -> list[str]:
+        node, op, (x, places, *tables) = self.node, self.op, self.node.inputs
+        if node.attribute("is_packed_batching") or not self.graph.shape(places):
+            raise Refusal
+        turn = self.graph.made_by(x, "Transpose")  # Behind a custom op, inference knows no rank.
+        rank = len(self.graph.shape(x)) or len(turn.attribute("perm", ()) if turn else ()) or 3
+        if len(self.graph.shape(places)) == 1:  # Only the first is given.
+            places = self._unsqueezed(op("Add", places, self._places(x, rank - 2)), 0)
+        interleaved, heads = node.attribute("interleaved"), node.attribute("num_heads")
+        if rank == 4:
+            return self._rotated([x], places, tables, interleaved)
+        is_partial = node.attribute("rotary_embedding_dim")
+        shape = [0, 0, heads, -1] if is_partial else [0, 0, -1, 2 * self._pairs(tables)]
+        split = op("Reshape", x, self.ints(shape))
+        (turned,) = self._rotated([split], places, tables, interleaved, heads_at=2)
+        return [op("Reshape", turned, self.ints([0, 0, -1]))]
+
+    def _pairs(self, tables: Sequence[str]) -> int:
+        """How many pairs of each head's channels the tables of cosines and of sines turn."""
+        width = (self.graph.shape(tables[0]) or [None])[-1]
+        stated = self.node.attribute("rotary_embedding_dim", 0)
+        if not isinstance(width, int) or stated not in (0, 2 * width):
+            raise Refusal
+        return width
+
+    def _rotated(
+        self,
+        values: Sequence[str],
+        places: str,
+        tables: Sequence[str],
+        interleaved: bool,
+        heads_at: int = 1,
+    ) -> list[str]:
+        """ONNX's own body for this would need the whole model at opset 23."""
+        op, ints, n = self.op, self.ints, self._pairs(tables)
+        cos, sin = (self._unsqueezed(op("Gather", table, places), heads_at) for table in tables)
+        halves = [(0, 2 * n, 2), (1, 2 * n, 2)] if interleaved else [(0, n, 1), (n, 2 * n, 1)]
+        results = []
+        for value in values:
+            real, imaginary, rest = (
+                op("Slice", value, ints([start]), ints([end]), ints([3]), ints([step]))
+                for start, end, step in (*halves, (2 * n, TO_THE_END, 1))
+            )
+            parts = [
+                op("Sub", op("Mul", real, cos), op("Mul", imaginary, sin)),
+                op("Add", op("Mul", real, sin), op("Mul", imaginary, cos)),
+            ]
+            if interleaved:
+                in_turns = ints(np.arange(2 * n).reshape(2, n).T.ravel().tolist())
+                parts = [op("Gather", op("Concat", *parts, axis=3), in_turns, axis=3)]
+            results.append(op("Concat", *parts, rest, axis=3))
+        return results
+
+    def _unsqueezed(self, value: str, *axes: int) -> str:
+        return self.builder.along("Unsqueeze", value, axes, f"{self.node.output}/Unsqueeze")
+
+    def _heads(self, value: str, shift: str = "", count: int = 0) -> str:
+        shape = self.ints([0, 0, count or self.node.attribute("num_heads"), -1])
         split = self.op("Reshape", self.plus(value, shift), shape)
         return self.op("Transpose", split, perm=_HEADS_FIRST)
 
-    def _attended(self, query: str, key: str, value: str, mask: str, bias: str) -> str:
+    def _attended(self, query: str, key: str, value: str, bias: str, mask: str = "") -> str:
         op, node = self.op, self.node
         scores = op("MatMul", query, op("Transpose", key, perm=[0, 1, 3, 2]))
         if scale := node.attribute("scale"):
@@ -171,6 +293,8 @@ class Definition:
         else:
             depth = op("Cast", self._size(query, 3), to=self.kind.dtype)
             scores = op("Div", scores, op("Sqrt", depth))
+        if cap := node.attribute("softcap"):
+            scores = op("Mul", op("Tanh", op("Div", scores, self.number(cap))), self.number(cap))
         scores = self.plus(scores, bias)
         if mask:
             out = self.number(node.attribute("mask_filter_value", -1e4))
@@ -198,8 +322,8 @@ class Definition:
     def _size(self, value: str, axis: int) -> str:
         return self.op("Gather", self.op("Shape", value), self._index(axis))
 
-    def _places(self, heads: str) -> str:
-        return self.op("Range", self._index(0), self._size(heads, 2), self._index(1))
+    def _places(self, heads: str, axis: int = 2) -> str:
+        return self.op("Range", self._index(0), self._size(heads, axis), self._index(1))
 
     def _index(self, number: int) -> str:
         return self.builder.constant(np.array(number, np.int64), "index")
@@ -225,4 +349,6 @@ DEFINITIONS: dict[str, Callable[[Definition], list[str]]] = {
     "com.microsoft.MatMulNBits": Definition.packed_matmul,
     "com.microsoft.Attention": Definition.packed_attention,
     "com.microsoft.MultiHeadAttention": Definition.attention,
+    "com.microsoft.GroupQueryAttention": Definition.grouped_attention,
+    "com.microsoft.RotaryEmbedding": Definition.rotary,
 }

@@ -5,6 +5,7 @@ from math import gcd, inf
 
 from onnx import TensorProto
 
+from tilepass.importing.exports.contrib import rounds_activations
 from tilepass.importing.exports.reserved import hands_over
 from tilepass.importing.observed import Observed, from_shapes_alone
 from tilepass.model.graph import Graph, Node
@@ -98,6 +99,11 @@ def _angles(graph: Graph) -> set[str]:
 def _check(node: Node, graph: Graph, seen: Observed) -> None:
     data = [name for name in node.reads if name not in graph.weights]
     rule = rule_of(node.op)
+    if rounds_activations(node):
+        raise Refusal(
+            "with accuracy_level 4 the original rounds its activations to 8 bits, which over many "
+            "layers is too much noise for a check at 40 dB; quantise with accuracy_level 0"
+        )
     if rule.time.kind == "opaque":
         rule.time.follow(node, graph, {})
     if not rule.compiles:

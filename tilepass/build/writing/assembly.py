@@ -14,6 +14,7 @@ from tilepass.build.request import Extras, Settings
 from tilepass.build.steps import Step
 from tilepass.build.trace import Trace
 from tilepass.build.writing.framing import HostNodes, pad_model, trim_model, with_window_names
+from tilepass.build.writing.lean import lean
 from tilepass.build.writing.weights import save_sharing
 from tilepass.chips import Chip
 from tilepass.model.dims import required_inputs
@@ -135,7 +136,7 @@ def _write_steps(folder: Path, contents: Contents, compiled: _CompiledName) -> P
     steps = [
         _npu_step(folder, by_name[piece.name], contents, compiled)
         if piece.on_npu
-        else HostStep(name=piece.name, model=_write(folder, f"host/{piece.name}.onnx", piece.proto))
+        else _host_step(folder, piece)
         for piece in contents.pieces
     ]
     files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -184,6 +185,11 @@ def _host_model_name(step: Step) -> str | None:
 
 def _untiled_name(graph: SizedGraph) -> str:
     return f"npu/{graph.stem}.untiled.onnx"
+
+
+def _host_step(folder: Path, piece: Piece) -> HostStep:
+    model = _write(folder, f"host/{piece.name}.onnx", lean(piece.model).proto)
+    return HostStep(name=piece.name, model=model)
 
 
 def _npu_step(folder: Path, step: Step, contents: Contents, compiled: _CompiledName) -> NpuStep:

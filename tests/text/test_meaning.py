@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilepass import BadInput
+from tilepass.text import english, layout
 from tilepass.text.markup import GLUE
 from tilepass.text.sentences import sentences
 
@@ -205,3 +206,27 @@ def test_no_marks_swallow_the_words_around_them(pieces, language):
         assert "pronunciation" in str(error)
     else:
         assert "apple" in spoken.lower() and "pear" in spoken.lower()
+
+
+PROSE = [
+    *"aAxXkmIV    ,.!?;:'’\"“”()%-",
+    "Dr",
+    "USD",
+    "Rs",
+    "may",
+    "OK",
+    "the ",
+    " Lee",
+    "3",
+    "a.m",
+]
+
+
+@settings(deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from(PROSE), min_size=1, max_size=8).map("".join))
+def test_the_short_ways_for_plain_prose_change_nothing(text):
+    quick = layout.blocks(text), english.spoken(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "_NO_LAYOUT", re.compile("(?!)"))
+        patch.setattr(english, "_ONLY_WORDS", re.compile("(?!)"))
+        assert (layout.blocks(text), english.spoken(text)) == quick

@@ -12,6 +12,9 @@ from tilepass.text.money import with_money_said
 from tilepass.text.signs import with_signs_said
 from tilepass.text.units import with_units_said
 
+# Most sentences have no number and no sign, and need none of the rules for those.
+_WORD = r"""["“]?[A-Za-z]++(?:['-][A-Za-z]++)*+[,.!?;:]?["”]?"""
+_ONLY_WORDS = re.compile(rf"{_WORD}(?: {_WORD})*+")
 # Only such words, with their neighbours, go through the grammar, which is slow.
 _NOT_PLAIN = re.compile(r"[\d&@%°]|[^\W\d]\.[^\W\d]")
 _NEIGHBOURS = 2
@@ -30,7 +33,15 @@ _NAME = re.compile(rf"\b{_NAME_PART}(?:[ {GLUE}]{_PARTICLE}(?:{_NAME_PART}|\ue00
 
 
 def spoken(sentence: str, british: bool = False) -> str:
-    text = without_stops_after_initials(sentence)
+    said = without_stops_after_initials(sentence)
+    if not _ONLY_WORDS.fullmatch(said):
+        said = _written_out(said, british)
+    if sentence.rstrip().endswith(".") and said[-1:].isalnum():
+        said += "."  # It went with an abbreviation.
+    return _NAME.sub(lambda name: name[0].replace(" ", GLUE), said)
+
+
+def _written_out(text: str, british: bool) -> str:
     text = with_money_said(text, lambda money: GLUE.join(_normalised(with_counts_marked(money))))
     text = with_units_said(with_codes_said(text), "en")
     text = with_counts_marked(with_signs_said(text, "en"))
@@ -38,10 +49,7 @@ def spoken(sentence: str, british: bool = False) -> str:
     text = _DAY_THEN_YEAR.sub(r"\1", text)
     if british:
         text = _NUMERIC_DATE.sub(r"\2/\1", text)  # The grammar takes the month first.
-    said = "".join(_stretches([word for word in text.split(" ") if word])).strip()
-    if sentence.rstrip().endswith(".") and said[-1:].isalnum():
-        said += "."  # It went with an abbreviation.
-    return _NAME.sub(lambda name: name[0].replace(" ", GLUE), said)
+    return "".join(_stretches([word for word in text.split(" ") if word])).strip()
 
 
 def _stretches(words: list[str]) -> Iterator[str]:

@@ -36,12 +36,15 @@ _LABEL = re.compile(r"^\(?(\d{1,2}(?:\.\d{1,2})*|[a-z]|[ivx]{2,4})(?:\)|(?<=[\da
 _KEY = re.compile(r"[A-Z]\w*( \w+)?: ")
 _PAUSE_AT_END = re.compile(r"[.!?…:;,。！？：；，؟،।॥۔։።][\"'”’»)\]]*$")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3000-\u9fff\uff00-\uffef]")
+_NO_LAYOUT = re.compile(r"[A-Za-z][A-Za-z0-9 ,.!?;:'’\"“”()%-]*")
 _NARROWEST_WRAP = 60
 _FULL_LINE = 0.75
 
 
 def blocks(text: str) -> list[str]:
     """Paragraphs, headings, items, rows, and lines that are not wrapped prose."""
+    if _NO_LAYOUT.fullmatch(text):  # The parser would only take time.
+        return [" ".join(text.split())]
     text = _PAGE_END.sub("\n\n", _LINE_END.sub("\n", text))
     text = with_double_brackets_as_quotes(with_divisions_marked(text))
     tokens = _parser().parse(_NOT_A_QUOTE.sub(r"\1\\>", _STYLE_SHEET.sub("", text)))

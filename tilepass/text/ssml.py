@@ -33,6 +33,8 @@ _BREAK, _PARAGRAPH = "\ue001", "\u2029"
 def between_breaks(text: str, language: str) -> list[str | float]:
     """The text without SSML's tags, and the seconds of each ``<break>``, in their order."""
     text = text.replace(_BREAK, " ")
+    if "<" not in text:
+        return [text]
     is_document = any(
         tag["end"] and tag["name"].lower() == "speak" for tag in _PIECE.finditer(text)
     )

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Collection, Mapping
+from math import prod
 
 from tilepass.checks.execute import CannotRun, gave_outputs, try_on_cpu
 from tilepass.checks.feeds import make_feeds
 from tilepass.checks.samples import resized
-from tilepass.importing.rates import rates_of
+from tilepass.importing.observed import from_shapes_alone
 from tilepass.model.dims import GIVE_SHAPE, Axis, Shapes, evaluate, required_inputs, symbols_in
-from tilepass.model.graph import Graph
+from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import FLOATS, Dim, TensorType, known_size
+from tilepass.passes.ops.windows import resize_scales
 from tilepass.support.errors import BadInput
 
 # They differ modulo small numbers. The later ones are for models that take only round lengths.
@@ -36,6 +38,32 @@ def probed_lengths(graph: Graph) -> list[int]:
         return list(PROBED_LENGTHS)
     beyond_whole_frames = (19, 0, 1, 46, 0, 0, 0, 0)
     return [n * stride + more for n, more in zip(PROBED_LENGTHS, beyond_whole_frames, strict=True)]
+
+
+def rates_of(graph: Graph) -> dict[str, float]:
+    """Roughly how many samples each value has for a frame, from strides alone and with no run."""
+    rates = {name: _declared(kind) for name, kind in required_inputs(graph.model.proto).items()}
+    of_shapes = from_shapes_alone(graph)
+    for node in graph.nodes:
+        if node.output not in of_shapes:
+            before = max((rates[name] for name in node.reads if name in rates), default=1.0)
+            rates.update(dict.fromkeys(node.outputs, before * _stretch(node, graph)))
+    return rates
+
+
+def _declared(kind: TensorType) -> float:
+    """Such as 120 for ``120*frames + 1``."""
+    formulas = [dim for dim in kind.shape or () if isinstance(dim, str)]
+    return max((evaluate(f, lambda _: 2) - evaluate(f, lambda _: 1) for f in formulas), default=1)
+
+
+def _stretch(node: Node, graph: Graph) -> float:
+    if node.op == "Resize":
+        return prod(resize_scales(node, graph) or ())
+    if node.op == "STFT":
+        return 1 / (graph.scalar(node.input(1)) or 1)
+    stride: int = prod(node.attribute("strides", ())) or 1
+    return stride if node.op == "ConvTranspose" else 1 / stride
 
 
 def _takes_a_waveform(graph: Graph) -> bool:

@@ -9,8 +9,14 @@ import numpy as np
 
 from tilepass.checks.execute import CannotRun, try_on_cpu
 from tilepass.checks.feeds import shapes_of
-from tilepass.importing.lengths import batch_symbols, feeds_at, named, open_symbols, size_of
-from tilepass.importing.rates import rates_of
+from tilepass.importing.lengths import (
+    batch_symbols,
+    feeds_at,
+    named,
+    open_symbols,
+    rates_of,
+    size_of,
+)
 from tilepass.model.dims import (
     Axis,
     Shapes,

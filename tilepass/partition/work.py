@@ -9,7 +9,7 @@ from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import make_feeds
 from tilepass.importing.canonical import flattened
 from tilepass.importing.lengths import probed_lengths
-from tilepass.importing.probe import observe
+from tilepass.importing.probe import measure
 from tilepass.importing.time_dimension import any_length
 from tilepass.model.dims import NOMINAL_SIZE, Shapes, resolve
 from tilepass.model.graph import Graph, Node
@@ -44,7 +44,7 @@ def costs_at(graph: Graph, examples: Sequence[Feeds]) -> Costs | None:
     """For the largest of ``examples``, since attention's share grows with the length."""
     largest = sorted(examples, key=lambda feeds: sum(array.size for array in feeds.values()))[-1:]
     with suppress(CannotRun):
-        return Costs(graph, observe(graph, largest)) if largest else None
+        return Costs(graph, measure(graph, largest)) if largest else None
     return None
 
 
@@ -73,7 +73,7 @@ def _layers(graph: Graph, shapes: Shapes) -> tuple[Graph, dict[Node, int]]:
         return sized, {node: count or 0 for node, count in counts.items()}
     whole = any_length(graph.model, make_feeds(graph, shapes, (1, 1), 0) if shapes else None)
     feeds = [whole.example] if whole.example else whole.feeds(probed_lengths(whole.graph))
-    costs = Costs(whole.graph, observe(whole.graph, feeds))
+    costs = Costs(whole.graph, measure(whole.graph, feeds))
     return costs.graph, {n: count for n, count in costs.flops.items() if multiplies(n, costs.graph)}
 
 

@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 from onnx import helper
 
-from tilepass.importing.exports.lengths import same
+from tilepass.importing.exports.spelling import known, need, same, spells
 from tilepass.importing.observed import Observed, element_types
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
@@ -29,52 +29,35 @@ _BIASED_SOFTMAX = _softmax | Op("Cast", _softmax)
 _ELLIPSIS, _NO_ROWS, _NO_COLUMNS, _NO_DEPTH = "0123456789", "^", ">", "+"
 
 
-def respell(node: Node, builder: Builder, seen: Observed) -> bool:
-    """Emits the node's replacement and gives True, or emits nothing and gives False."""
-    spellings = {"Where": nan_guard, "Reshape": _reshape, "Expand": _expand, "Einsum": _as_matmul}
-    spelling = spellings.get(node.op)
-    return spelling is not None and spelling(node, builder, seen)
-
-
 def nan_guard(node: Node, builder: Builder, seen: Observed) -> bool:
+    return spells(guard_of_mask, node, builder, seen)
+
+
+def guard_of_mask(node: Node, builder: Builder, seen: Observed) -> None:
     """The guard that turns a row of -inf into zeros. A bucket has no NaN, so it asks the mask."""
     graph = builder.graph
-    found = _NAN_GUARD.match(node.output, graph)
-    if found is None:
-        return False
-    weights = found["weights"]
-    dtype = seen.facts.dtypes[weights]
+    weights = known(_NAN_GUARD.match(node.output, graph))["weights"]
+    dtype, keep = seen.dtypes[weights], ""
     if masked := _MASKED_SOFTMAX.match(weights, graph):
-        if not _has_a_key_in_every_row(seen.facts.values(masked["keep"])):
-            return _zero_empty_rows(node, weights, masked["keep"], dtype, builder)
+        keep = "" if _has_a_key_in_every_row(seen.each_run(masked["keep"])) else masked["keep"]
     elif (biased := _BIASED_SOFTMAX.match(weights, graph)) and _can_empty(biased["bias"], seen):
         keep = _above(biased["bias"], ALL_OUT, dtype, builder)  # Its -inf is about to be clamped.
-        return _zero_empty_rows(node, weights, keep, dtype, builder)
-    return same(node, builder, weights)
+    if keep:
+        _zero_empty_rows(node, weights, keep, dtype, builder)
+    else:
+        same(node, builder, weights)
 
 
-def with_guards_on_given_masks(graph: Graph) -> Graph:
-    """As ``nan_guard``, for a mask that is an input. Only the host can tell its -inf.
+def guard_of_given_mask(node: Node, builder: Builder) -> None:
+    """As ``guard_of_mask``, for a mask that is an input. Only the host can tell its -inf.
 
-    So this comes before a model is cut. The same object if there is no such guard.
+    So this comes before a model is cut.
     """
-    guards = {}
-    for node in graph.nodes:
-        found = _NAN_GUARD.match(node.output, graph)
-        biased = found and _BIASED_SOFTMAX.match(found["weights"], graph)
-        if found and biased and _is_given(biased["bias"], graph):
-            guards[node] = found["weights"], biased["bias"]
-    if not guards:
-        return graph
-    builder, dtypes = Builder(graph), element_types(graph)
-    for node in graph.nodes:
-        if node not in guards:
-            builder.keep(node)
-            continue
-        weights, bias = guards[node]
-        keep = _above(bias, -inf, dtypes[weights], builder)
-        _zero_empty_rows(node, weights, keep, dtypes[weights], builder)
-    return Graph(builder.finish())
+    weights = known(_NAN_GUARD.match(node.output, builder.graph))["weights"]
+    bias = known(_BIASED_SOFTMAX.match(weights, builder.graph))["bias"]
+    need(_is_given(bias, builder.graph))
+    dtype = element_types(builder.graph)[weights]
+    _zero_empty_rows(node, weights, _above(bias, -inf, dtype, builder), dtype, builder)
 
 
 def _is_given(bias: str, graph: Graph) -> bool:
@@ -88,10 +71,9 @@ def _is_given(bias: str, graph: Graph) -> bool:
 
 
 def _can_empty(bias: str, seen: Observed) -> bool:
-    graph, runs = seen.facts.graph, seen.facts.values(bias)
-    read = {bias, *(name for node in sources(bias, graph) for name in node.reads)}
-    constants = (seen.constant(n) if n in seen.values else graph.array(n) for n in read)
-    has_infinity = any(one is not None and np.isinf(one).any() for one in constants)
+    runs = seen.each_run(bias)
+    read = {bias, *(name for node in sources(bias, seen.graph) for name in node.reads)}
+    has_infinity = any(one is not None and np.isinf(one).any() for one in map(seen.constant, read))
     return has_infinity and not _has_a_key_in_every_row(runs and [run > -inf for run in runs])
 
 
@@ -100,12 +82,11 @@ def _above(bias: str, limit: float, dtype: int, builder: Builder) -> str:
     return builder.op("Greater", [bias, builder.constant(number, "limit")], f"{bias}/kept")
 
 
-def _zero_empty_rows(guard: Node, weights: str, keep: str, dtype: int, builder: Builder) -> bool:
+def _zero_empty_rows(guard: Node, weights: str, keep: str, dtype: int, builder: Builder) -> None:
     stem = f"{guard.output}/keys"
     count = builder.along("ReduceSum", builder.op("Cast", [keep], stem, to=dtype), [-1], stem)
     one = builder.constant(np.ones((), helper.tensor_dtype_to_np_dtype(dtype)), stem)
     builder.op("Mul", [weights, builder.op("Min", [count, one], stem)], stem, guard.output)
-    return True
 
 
 def _has_a_key_in_every_row(keep: list[Array] | None) -> bool:
@@ -113,27 +94,24 @@ def _has_a_key_in_every_row(keep: list[Array] | None) -> bool:
     return keep is not None and all(np.atleast_1d(run).any(-1).all() for run in keep)
 
 
-def _reshape(node: Node, builder: Builder, seen: Observed) -> bool:
+def reshape(node: Node, builder: Builder, seen: Observed) -> None:
     """With two time axes, only a Reshape that adds or drops leading axes of size 1."""
-    source, target = seen.dims(node.input(0)), seen.dims(node.output)
-    if source is None or target is None or not source.count(None) == target.count(None) == 2:
-        return False
+    source, target = known(seen.dims(node.input(0))), known(seen.dims(node.output))
+    need(source.count(None) == target.count(None) == 2)
     pairs = zip(seen.shapes[node.input(0)], seen.shapes[node.output], strict=True)
-    if any([n for n in old if n != 1] != [n for n in new if n != 1] for old, new in pairs):
-        return False
+    need(all([n for n in old if n != 1] == [n for n in new if n != 1] for old, new in pairs))
     value = node.input(0)
     for op, dims in (("Squeeze", source), ("Unsqueeze", target)):
         if ones := [axis for axis, dim in enumerate(dims) if dim == 1]:
             value = builder.along(op, value, ones, f"{node.output}/{op}")
-    return same(node, builder, value)
+    same(node, builder, value)
 
 
-def _expand(node: Node, builder: Builder, seen: Observed) -> bool:
+def expand(node: Node, builder: Builder, seen: Observed) -> None:
     """A mask that is spread over two time axes, for readers that would broadcast it anyway."""
-    if node.output in seen.facts.runs:  # The host makes it, in the shape that the export has.
-        return False
-    has_two_axes = (seen.dims(node.output) or []).count(None) == 2
-    return has_two_axes and _meets_scores(node.output, builder.graph, seen) and same(node, builder)
+    need(node.output not in seen.runs)  # The host makes those, in the shape that the export has.
+    need(len(seen.open_axes(node.output)) == 2 and _meets_scores(node.output, seen.graph, seen))
+    same(node, builder)
 
 
 def _meets_scores(name: str, graph: Graph, seen: Observed) -> bool:
@@ -157,22 +135,15 @@ def is_elementwise(node: Node) -> bool:
     return rule_of(node.op).split in (unary, broadcasting)
 
 
-# An Einsum that is a matrix product, as attention often has it, as a MatMul.
-
-
-def _as_matmul(node: Node, builder: Builder, seen: Observed) -> bool:
-    """Emits the node's replacement and gives True, or emits nothing and gives False."""
-    if not (labels := _labels(node, seen)) or not seen.facts.axis_symbols(node.inputs):
-        return False
-    left, right, result = labels
+def einsum(node: Node, builder: Builder, seen: Observed) -> None:
+    """One that is a matrix product, as attention often has it, as a MatMul."""
+    left, right, result = _labels(node, seen)
     summed = {*left, *right} - {*result}
-    if len(summed) > 1 or not summed <= {*left} & {*right}:
-        return False
+    need(seen.axis_symbols(node.inputs) and len(summed) <= 1 and summed <= {*left} & {*right})
     depth = next(iter(summed), _NO_DEPTH)
-    if summed and seen.lengths(node.input(0), left.index(depth)) != seen.lengths(
-        node.input(1), right.index(depth)
-    ):
-        return False  # An Einsum broadcasts even the axis that it sums.
+    if summed:  # An Einsum broadcasts even the axis that it sums.
+        first, second = map(seen.lengths, node.inputs, (left.index(depth), right.index(depth)))
+        need(first == second)
     rows = next((one for one in reversed(result) if one not in right), _NO_ROWS)
     columns = next((one for one in reversed(result) if one not in left), _NO_COLUMNS)
     batch = "".join(one for one in result if one not in (rows, columns))
@@ -191,19 +162,16 @@ def _as_matmul(node: Node, builder: Builder, seen: Observed) -> bool:
         arranged(node.input(1), right, batch + depth + columns),
     ]
     product = builder.op("MatMul", factors, f"{node.output}/product")
-    builder.op("Identity", [arranged(product, batch + rows + columns, result)], "same", node.output)
-    return True
+    same(node, builder, arranged(product, batch + rows + columns, result))
 
 
-def _labels(node: Node, seen: Observed) -> list[str] | None:
-    """One for each axis of two factors and of the result. None for any other Einsum."""
+def _labels(node: Node, seen: Observed) -> list[str]:
+    """One for each axis of two factors and of the result."""
     terms = node.attribute("equation").decode().replace(" ", "").replace("->", ",").split(",")
-    if len(node.inputs) != 2 or len(terms) != 3:
-        return None
+    need(len(node.inputs) == 2 and len(terms) == 3)
     labels = []
     for term, name in zip(terms, (*node.inputs, node.output), strict=True):
-        if (dims := seen.dims(name)) is None:
-            return None
-        hidden = len(dims) - len(term.replace("...", ""))
+        hidden = len(known(seen.dims(name))) - len(term.replace("...", ""))
         labels.append(term.replace("...", _ELLIPSIS[:hidden][::-1]))
-    return labels if all(len({*one}) == len(one) for one in labels) else None
+    need(all(len({*one}) == len(one) for one in labels))
+    return labels

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from tilepass.importing.exports.spelling import known, need
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Node
 from tilepass.model.runtime import Array
-from tilepass.model.types import TensorType
+from tilepass.model.types import TensorType, known_size
 from tilepass.passes.algebra.formulas import GELU_CUBE, GELU_SLOPE
-from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.windows import TO_THE_END
 
 _HEADS_FIRST = [0, 2, 1, 3]
@@ -48,6 +48,9 @@ class Definition:
         found = {name: self.node.attribute(name) for name in names}
         return {name: value for name, value in found.items() if value is not None}
 
+    def _stored(self, position: int) -> Array:
+        return known(self.graph.array(self.node.input(position)))
+
     def gelu(self) -> list[str]:
         op, number, x = self.op, self.number, self.plus(self.node.input(0), self.node.input(1))
         if self.node.op.endswith("FastGelu"):
@@ -63,8 +66,7 @@ class Definition:
 
     def _norm(self, x: str, gain: str, centres: bool, usual_epsilon: float) -> str:
         op, stem = self.op, f"{self.node.output}/mean"
-        if self.node.attribute("axis", -1) != -1:
-            raise Refusal
+        need(self.node.attribute("axis", -1) == -1)
         x = op("Sub", x, self.builder.mean(x, [-1], stem)) if centres else x
         power = self.builder.mean(op("Mul", x, x), [-1], stem)
         epsilon = self.number(self.node.attribute("epsilon", usual_epsilon))
@@ -94,21 +96,18 @@ class Definition:
         activation = self.node.attribute("activation", b"Identity").decode()
         if activation == "Clip":
             return self.op("Clip", value, *map(self.number, settings))
-        if activation not in ("Identity", "Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid"):
-            raise Refusal
+        need(activation in ("Identity", "Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid"))
         named: dict[str, Any] = dict(zip(("alpha", "beta"), settings, strict=False))
         return self.op(activation, value, **named)
 
     def matmul(self) -> list[str]:
-        if any(self.attributes("transBatchA", "transBatchB").values()):
-            raise Refusal
+        need(not any(self.attributes("transBatchA", "transBatchB").values()))
         factors = []
         for name, flag in zip(self.node.inputs, ("transA", "transB"), strict=True):
             if not self.node.attribute(flag):
                 factors.append(name)
                 continue
-            if (rank := len(self.graph.shape(name))) < 2:
-                raise Refusal
+            need((rank := len(self.graph.shape(name))) >= 2)
             factors.append(self.op("Transpose", name, perm=[*range(rank - 2), rank - 1, rank - 2]))
         product, alpha = self.op("MatMul", *factors), self.node.attribute("alpha", 1)
         return [product if alpha == 1 else self.op("Mul", product, self.number(alpha))]
@@ -116,16 +115,11 @@ class Definition:
     def packed_matmul(self) -> list[str]:
         node, bits = self.node, self.node.attribute("bits", 4)
         depth, width, block = (node.attribute(name) for name in ("K", "N", "block_size"))
-        packed, scales, zeros = (self.graph.array(node.input(n)) for n in (1, 2, 3))
-        is_plain = not (rounds_activations(node) or node.input(4))
-        if packed is None or scales is None or (node.input(3) and zeros is None):
-            raise Refusal
-        if not is_plain or 8 % bits or node.attribute("weight_prepacked"):
-            raise Refusal
-        scales = scales.reshape(width, -1, 1)
-        if zeros is None:
-            zeros = np.full_like(scales, 1 << (bits - 1))
-        elif zeros.dtype == np.uint8:
+        need(not rounds_activations(node) and not node.input(4))
+        need(8 % bits == 0 and not node.attribute("weight_prepacked"))
+        packed, scales = self._stored(1), self._stored(2).reshape(width, -1, 1)
+        zeros = self._stored(3) if node.input(3) else np.full_like(scales, 1 << (bits - 1))
+        if zeros.dtype == np.uint8:
             zeros = _unpacked(zeros.reshape(width, -1), bits)[:, : scales.shape[1]]
         levels = _unpacked(packed.reshape(width, -1), bits).reshape(width, -1, block)
         matrix = ((levels - zeros.reshape(scales.shape)) * scales).reshape(width, -1)[:, :depth]
@@ -134,9 +128,8 @@ class Definition:
     def packed_attention(self) -> list[str]:
         """It projects its own input."""
         node = self.node
-        weights, bias = self.graph.array(node.input(1)), self.graph.array(node.input(2))
-        if weights is None or bias is None or node.input(4) or node.attribute("do_rotary"):
-            raise Refusal
+        weights, bias = self._stored(1), self._stored(2)
+        need(not node.input(4) and not node.attribute("do_rotary"))
         sizes = node.attribute("qkv_hidden_sizes", [weights.shape[1] // 3] * 3)
         parts = zip(*(np.split(a, np.cumsum(sizes)[:2], -1) for a in (weights, bias)), strict=True)
         query, key, value = (
@@ -148,13 +141,11 @@ class Definition:
     def attention(self) -> list[str]:
         node, graph = self.node, self.graph
         ranks = [len(graph.shape(node.input(n))) or 3 for n in range(3)]
-        if not node.input(2) or ranks not in ([3, 3, 3], [3, 4, 4]) or node.input(8):
-            raise Refusal
+        need(node.input(2) and ranks in ([3, 3, 3], [3, 4, 4]) and not node.input(8))
         shifts = [""] * 3
         if node.input(3):
-            bias, depth = graph.array(node.input(3)), graph.shape(node.input(0))[-1:]
-            if bias is None or len(bias) % 3 or depth not in ((), (len(bias) // 3,)):
-                raise Refusal
+            bias, depth = self._stored(3), graph.shape(node.input(0))[-1:]
+            need(len(bias) % 3 == 0 and depth in ((), (len(bias) // 3,)))
             shifts = [*map(self.number, np.split(bias, 3))]
         query, key, value = (
             name if rank == 4 else self._heads(name, shift)
@@ -169,9 +160,8 @@ class Definition:
         """A mask takes out what ``seqlens_k`` leaves empty, so new keys can join at the end."""
         node, op = self.node, self.op
         heads, shared = node.attribute("num_heads"), node.attribute("kv_num_heads")
-        is_rare = any(node.attribute(name, 0) > 0 for name in _RARE_SETTINGS)
-        if is_rare or any(node.inputs[9:]) or not node.attribute("causal", 1):
-            raise Refusal
+        need(all(node.attribute(name, 0) <= 0 for name in _RARE_SETTINGS))
+        need(node.attribute("causal", 1) and not any(node.inputs[9:]))
         if node.input(1):
             query = self._heads(node.input(0))
             key, value = (self._heads(name, count=shared) for name in node.inputs[1:3])
@@ -194,7 +184,9 @@ class Definition:
             keys_at = op(
                 "Concat", op("Where", is_filled, rows, self._index(_NEVER)), places, axis=1
             )
-            present = [self._stored(*one, is_filled, places) for one in zip(past, new, strict=True)]
+            present = [
+                self._present(*one, is_filled, places) for one in zip(past, new, strict=True)
+            ]
         key, value = (self._for_each_head(name, heads // shared) for name in (key, value))
         return [self._attended(query, key, value, self._causal(places, keys_at, last)), *present]
 
@@ -207,7 +199,7 @@ class Definition:
             is_out = op("Or", is_out, op("Less", keys, first))
         return op("Where", is_out, self.number(np.finfo(self.kind.numpy_dtype).min), self.number(0))
 
-    def _stored(self, past: str, new: str, is_filled: str, places: str) -> str:
+    def _present(self, past: str, new: str, is_filled: str, places: str) -> str:
         """The cache with ``new`` at its ``places``. It grows unless it has room for the total."""
         op = self.op
         total = op("Reshape", op("Cast", self.node.input(6), to=TensorProto.INT64), self.ints([1]))
@@ -226,8 +218,7 @@ class Definition:
 
     def rotary(self) -> list[str]:
         node, op, (x, places, *tables) = self.node, self.op, self.node.inputs
-        if node.attribute("is_packed_batching") or not self.graph.shape(places):
-            raise Refusal
+        need(self.graph.shape(places) and not node.attribute("is_packed_batching"))
         turn = self.graph.made_by(x, "Transpose")  # Behind a custom op, inference knows no rank.
         rank = len(self.graph.shape(x)) or len(turn.attribute("perm", ()) if turn else ()) or 3
         if len(self.graph.shape(places)) == 1:  # Only the first is given.
@@ -243,11 +234,10 @@ class Definition:
 
     def _pairs(self, tables: Sequence[str]) -> int:
         """How many pairs of each head's channels the tables of cosines and of sines turn."""
-        width = (self.graph.shape(tables[0]) or [None])[-1]
-        stated = self.node.attribute("rotary_embedding_dim", 0)
-        if not isinstance(width, int) or stated not in (0, 2 * width):
-            raise Refusal
-        return width
+        need(len(shape := self.graph.shape(tables[0])) == 2 and isinstance(shape[1], int))
+        pairs = known_size(shape[1:])
+        need(self.node.attribute("rotary_embedding_dim", 0) in (0, 2 * pairs))
+        return pairs
 
     def _rotated(
         self,
@@ -314,8 +304,7 @@ class Definition:
             lengths = self.op("Cast", mask, to=TensorProto.INT64)
             column = self.op("Reshape", lengths, self.ints([-1, 1, 1, 1]))
             return self.op("Less", self._places(key), column)
-        if rank not in (2, 3):
-            raise Refusal
+        need(rank in (2, 3))
         flags = self.builder.along("Unsqueeze", mask, [1, 2][: 4 - rank], f"{mask}/by_head")
         return self.op("Greater", self.op("Cast", flags, to=self.kind.dtype), self.number(0))
 

@@ -5,13 +5,12 @@ from itertools import zip_longest
 from onnx import inliner, shape_inference
 
 from tilepass.importing.exports.contrib import DEFINITIONS, Definition
-from tilepass.importing.exports.lengths import same
+from tilepass.importing.exports.spelling import need, respelled, same
 from tilepass.importing.observed import element_types
 from tilepass.model.builder import Builder
-from tilepass.model.graph import Graph
+from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.types import FLOATS, TensorType
-from tilepass.passes.ops.rule import Refusal
 
 _WITH_A_BODY = ("Attention", "RotaryEmbedding", "MeanVarianceNormalization", "GeGLU", "SwiGLU")
 
@@ -19,28 +18,18 @@ _WITH_A_BODY = ("Attention", "RotaryEmbedding", "MeanVarianceNormalization", "Ge
 def spelled_out(graph: Graph) -> Graph:
     """The same object if it has no fused op. A form that has no definition stays as it is."""
     if any(node.op in DEFINITIONS for node in graph.nodes):
-        graph = _by_our_definitions(graph)
+        graph = respelled(graph, _by_our_definition, element_types(graph))
     return _by_their_bodies(graph) if any(n.op in _WITH_A_BODY for n in graph.nodes) else graph
 
 
-def _by_our_definitions(graph: Graph) -> Graph:
-    builder, dtypes = Builder(graph), element_types(graph)
-    for node in graph.nodes:
-        before = len(builder.nodes)
-        try:
-            if node.op not in DEFINITIONS or dtypes.get(node.input(0)) not in FLOATS:
-                raise Refusal
-            kind = TensorType(dtypes[node.input(0)])
-            made = DEFINITIONS[node.op](Definition(node, builder, kind))
-            for name, value in zip_longest(node.outputs, made, fillvalue=""):
-                if value and name:
-                    builder.op("Identity", [value], node.label, name)
-                elif name in graph.outputs or graph.readers(name):
-                    raise Refusal
-        except Refusal:
-            del builder.nodes[before:]
-            builder.keep(node)
-    return Graph(builder.finish())
+def _by_our_definition(node: Node, builder: Builder, dtypes: dict[str, int]) -> None:
+    need(node.op in DEFINITIONS and dtypes.get(node.input(0)) in FLOATS)
+    made = DEFINITIONS[node.op](Definition(node, builder, TensorType(dtypes[node.input(0)])))
+    for name, value in zip_longest(node.outputs, made, fillvalue=""):
+        if value and name:
+            builder.op("Identity", [value], node.label, name)
+        else:
+            need(name not in builder.graph.outputs and not builder.graph.readers(name))
 
 
 def _by_their_bodies(graph: Graph) -> Graph:
@@ -56,14 +45,13 @@ def _by_their_bodies(graph: Graph) -> Graph:
     except RuntimeError:  # Behind a custom op no type is known, so they stay on the host.
         return graph
     del proto.graph.value_info[:]
-    graph = Graph(Model(proto, graph.model.path))
-    builder = Builder(graph)
-    for node in graph.nodes:
-        source, wanted = (graph.type(node.input(position)).dtype for position in (0, 1))
-        if node.op != "CastLike" or not wanted:
-            builder.keep(node)
-        elif source == wanted:
-            same(node, builder)
-        else:
-            builder.op("Cast", node.inputs[:1], "cast", node.output, to=wanted)
-    return Graph(builder.finish(in_place=True))
+    return respelled(Graph(Model(proto, graph.model.path)), _plain_cast)
+
+
+def _plain_cast(node: Node, builder: Builder) -> None:
+    source, wanted = (builder.graph.type(node.input(position)).dtype for position in (0, 1))
+    need(node.op == "CastLike" and wanted)
+    if source == wanted:
+        same(node, builder)
+    else:
+        builder.op("Cast", node.inputs[:1], "cast", node.output, to=wanted)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from onnx import TensorProto, helper
 
+from tilepass.importing.exports.spelling import known, respelled
 from tilepass.importing.observed import Observed
 from tilepass.importing.symbolic.symbols import Symbol
 from tilepass.model.builder import Builder
@@ -53,7 +54,7 @@ class Hoisting:
 
     def applied(self, graph: Graph) -> Graph:
         """``graph`` is the original or its canonical form."""
-        return _remeasured(graph, self._shapes, self._seen)
+        return respelled(graph, _remeasure, self._shapes, self._seen)
 
     def _shape(self, name: str) -> list[int | _Derived] | None:
         """None if nothing is gained: ``name`` is itself the first with one of its lengths."""
@@ -92,61 +93,60 @@ class Hoisting:
         return self._graph.producer[name].index if name in self._graph.producer else -1
 
 
-def sunk(graph: Graph, sources: Collection[str], seen: Observed) -> Graph:
-    """The reverse: what measures another input of ``graph`` measures one of ``sources``."""
+def sunk(graph: Graph, sources: Collection[str], seen: Observed, or_as_run: bool = False) -> Graph:
+    """The reverse: what measures another input of ``graph`` measures one of ``sources``.
 
-    def derived(name: str, axis: int) -> _Derived | None:
+    Where none of them gives a size, the node stays, ``or_as_run`` takes that of the first run.
+    """
+
+    def size(name: str, axis: int) -> int | _Derived | None:
+        symbol = seen.symbol(name, axis)
         for source in sources:
             time = seen.time_axis(source)
-            if time is None or seen.symbol(source, time) is not seen.symbol(name, axis):
+            if time is None or seen.symbol(source, time) is not symbol:
                 continue
             if line := _line(seen.lengths(source, time), seen.lengths(name, axis)):
                 return _Derived(source, time, (line,))
-        return None
+        return seen.shapes[name][0][axis] if or_as_run or not symbol else None
 
-    shapes = {}
+    shapes, others = {}, {name for name in graph.inputs - {*sources} if seen.has_one_rank(name)}
     for node in filter(_measures, graph.nodes):
-        name = node.input(0)
-        if name in graph.inputs and name not in sources and (dims := seen.dims(name)):
-            sizes = [derived(name, axis) if dim is None else dim for axis, dim in enumerate(dims)]
+        if (name := node.input(0)) in others:
+            sizes = [size(name, axis) for axis in range(seen.rank(name))]
             if None not in sizes:
-                shapes[node.output] = [size for size in sizes if size is not None]
-    return _remeasured(graph, shapes, seen)
+                shapes[node.output] = [*map(known, sizes)]
+    return respelled(graph, _remeasure, shapes, seen)
 
 
-def _remeasured(graph: Graph, shapes: Mapping[str, list[int | _Derived]], seen: Observed) -> Graph:
+def _remeasure(
+    node: Node, builder: Builder, shapes: Mapping[str, list[int | _Derived]], seen: Observed
+) -> None:
     """``shapes`` are of what each node measures, by that node's output."""
-    if not shapes:
-        return graph
-    builder = Builder(graph)
-    for node in graph.nodes:
-        if node.output not in shapes:
-            builder.keep(node)
-            continue
-        shape, stem = shapes[node.output], f"{node.output}/hoisted"
-        if node.op == "Shape":
-            shape = shape[node.attribute("start") : node.attribute("end")]
-        sizes = [builder.ints([]), *(_size(one, stem, builder) for one in shape)]
-        joined = builder.op("Concat", sizes, stem, axis=0)
-        if node.op == "Shape":
-            builder.op("Identity", [joined], stem, node.output)
-        elif node.op == "Size":
-            builder.op("ReduceProd", [joined], stem, node.output, keepdims=0)
-        else:
-            kind = seen.facts.dtypes.get(node.input(0)) or TensorProto.FLOAT
-            zero = helper.make_tensor("zero", kind, [1], [0])
-            like = builder.op("ConstantOfShape", [joined], stem, value=zero)
-            builder.clone(node, [like], node.output)
-    return Graph(builder.finish())
+    shape, stem = known(shapes.get(node.output)), f"{node.output}/hoisted"
+    if node.op == "Shape":
+        shape = shape[node.attribute("start") : node.attribute("end")]
+    sizes = [builder.ints([]), *(_size(one, stem, builder) for one in shape)]
+    joined = builder.op("Concat", sizes, stem, axis=0)
+    if node.op == "Shape":
+        builder.op("Identity", [joined], stem, node.output)
+    elif node.op == "Size":
+        builder.op("ReduceProd", [joined], stem, node.output, keepdims=0)
+    else:
+        zero = helper.make_tensor(
+            "zero", seen.dtypes.get(node.input(0)) or TensorProto.FLOAT, [1], [0]
+        )
+        builder.clone(
+            node, [builder.op("ConstantOfShape", [joined], stem, value=zero)], node.output
+        )
 
 
 def _measures(node: Node) -> bool:
     return rule_of(node.op).reads_only_shape or node.op in _DRAWS_LIKE
 
 
-def _line(known: tuple[int, ...], wanted: tuple[int, ...]) -> Length | None:
-    """What gives ``wanted`` from ``known``, where both are affine in one length."""
-    pairs = sorted(zip(known, wanted, strict=True))
+def _line(given: tuple[int, ...], wanted: tuple[int, ...]) -> Length | None:
+    """What gives ``wanted`` from ``given``, where both are affine in one length."""
+    pairs = sorted(zip(given, wanted, strict=True))
     (low, first), (high, last) = pairs[0], pairs[-1]
     if low == high:
         return None

@@ -1,21 +1,21 @@
-"""A Loop of a fixed count, such as a solver's, as so many copies of its body."""
+"""A Loop of a fixed count as so many copies of its body, and a settled If as its branch."""
 
 import numpy as np
 from onnx import GraphProto, NodeProto, compose
 
+from tilepass.importing.exports.spelling import known, need, respelled
+from tilepass.importing.observed import Observed
 from tilepass.model.builder import Builder
 from tilepass.model.constants import value_of
 from tilepass.model.graph import Graph, Node
 from tilepass.model.weights import to_array
 
-MOST_TURNS = 64
+_MOST_TURNS = 64
 
 
-def turns_of(loop: Node, graph: Graph) -> int | None:
-    """None unless weights alone give the count, and nothing can end the Loop sooner."""
-    count = value_of(loop.input(0), graph) if loop.input(0) else None
-    if count is None:
-        return None
+def _turns(loop: Node, graph: Graph) -> int:
+    """Weights alone must give the count, and nothing may end the Loop sooner."""
+    count = int(known(value_of(loop.input(0), graph) if loop.input(0) else None).item())
     body = loop.attribute("body")
     made = {name: node for node in body.node for name in node.output}
     flag = body.output[0].name
@@ -25,7 +25,8 @@ def turns_of(loop: Node, graph: Graph) -> int | None:
     own |= {name: node.attribute[0].t for name, node in made.items() if _is_constant(node)}
     flags = {loop.input(1), flag} - {body.input[1].name, ""}
     values = (to_array(own[n], graph.model) if n in own else value_of(n, graph) for n in flags)
-    return int(count.item()) if all(values) else None
+    need(all(values) and 0 < count <= _MOST_TURNS)
+    return count
 
 
 def _is_constant(node: NodeProto) -> bool:
@@ -34,25 +35,17 @@ def _is_constant(node: NodeProto) -> bool:
 
 def unrolled(graph: Graph) -> Graph:
     """The same object if it has no such Loop."""
-    turns = {node: turns_of(node, graph) or 0 for node in graph.nodes if node.op == "Loop"}
-    turns = {node: count for node, count in turns.items() if 0 < count <= MOST_TURNS}
-    if not turns:
-        return graph
-    builder = Builder(graph)
-    for node in graph.nodes:
-        if node in turns:
-            _unroll(node, turns[node], builder)
-        else:
-            builder.keep(node)
-    return unrolled(Graph(builder.finish()))
+    result = respelled(graph, _unroll)
+    return graph if result is graph else unrolled(result)
 
 
-def _unroll(loop: Node, turns: int, builder: Builder) -> None:
+def _unroll(loop: Node, builder: Builder) -> None:
+    need(loop.op == "Loop")
     state, results = list(loop.inputs[2:]), []
-    for turn in range(turns):
+    for turn in range(_turns(loop, builder.graph)):
         counters = [builder.constant(np.array(one), "turn") for one in (np.int64(turn), True)]
         stem = f"{loop.label}/turn{turn}"
-        _, *made = inline(loop.attribute("body"), [*counters, *state], stem, builder)
+        _, *made = _inline(loop.attribute("body"), [*counters, *state], stem, builder)
         state, rest = made[: len(state)], made[len(state) :]
         results.append([builder.along("Unsqueeze", name, [0], stem) for name in rest])
     stacked = (builder.op("Concat", one, loop.label, axis=0) for one in zip(*results, strict=True))
@@ -61,7 +54,16 @@ def _unroll(loop: Node, turns: int, builder: Builder) -> None:
             builder.op("Identity", [value], loop.label, name)
 
 
-def inline(body: GraphProto, inputs: list[str], stem: str, builder: Builder) -> list[str]:
+def settled_branch(node: Node, builder: Builder, seen: Observed) -> None:
+    """Of an If that goes one way at every length."""
+    need(node.op == "If" and node.input(0) in seen.values)
+    branch = node.attribute("then_branch" if known(seen.constant(node.input(0))) else "else_branch")
+    made = _inline(branch, [], f"{node.output}/branch", builder)
+    for inner, outer in zip(made, node.outputs, strict=True):
+        builder.op("Identity", [inner], "result", outer)
+
+
+def _inline(body: GraphProto, inputs: list[str], stem: str, builder: Builder) -> list[str]:
     """Emits the nodes of a branch or of a Loop's body, and gives its outputs."""
     body = compose.add_prefix_graph(body, builder.fresh(stem) + "/")
     for port, value in zip(body.input, inputs, strict=True):

@@ -17,10 +17,11 @@ from typing import NamedTuple
 import numpy as np
 from onnx import helper
 
+from tilepass.importing.exports.spelling import known, need, respelled
 from tilepass.importing.observed import Observed
+from tilepass.importing.symbolic.values import evaluated
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.model.load import Model
 from tilepass.model.runtime import Array
 from tilepass.passes.ops.attention import OFFSETS
 
@@ -37,49 +38,39 @@ class _Tables(NamedTuple):
     columns_turned: str
 
 
-def without_skews(graph: Graph, seen: Observed) -> Model | None:
-    """``graph`` with every such skew in one of those forms. None if it has none."""
-    skews, found = _Skews(Builder(graph), seen), False
-    for node in graph.nodes:
-        if skews.respell(node):
-            found = True
-        else:
-            skews.builder.keep(node)
-    return skews.builder.finish() if found else None
+def without_skews(graph: Graph, seen: Observed) -> Graph:
+    """With every such skew in one of those forms."""
+    return respelled(graph, _Skews(seen).respell)
 
 
 class _Skews:
     """Respells the skews of one graph. Layers of one length and width share their tables."""
 
-    def __init__(self, builder: Builder, seen: Observed) -> None:
-        self.builder, self.graph, self.seen = builder, builder.graph, seen
+    def __init__(self, seen: Observed) -> None:
+        self.graph, self.seen = seen.graph, seen
         self._known: dict[tuple[tuple[int, ...], int], _Tables] = {}
 
-    def respell(self, node: Node) -> bool:
-        """Emits the node's replacement and gives True, or emits nothing and gives False."""
+    def respell(self, node: Node, builder: Builder) -> None:
+        self.builder = builder
         if node.op == "MatMul":
-            return self._values(node)
-        return node.op in _SKEWS and self._scores(node)
+            self._values(node)
+        elif node.op in _SKEWS and self._is_square(node.output):
+            self._scores(node)
 
-    def _scores(self, node: Node) -> bool:
-        if not self._is_square(node.output):
-            return False
+    def _scores(self, node: Node) -> None:
         start, skew = self._skew(node.output)
-        product = self.graph.made_by(start, "MatMul")
-        if not (product and skew and self._is_centred(product.input(1))):
-            return False
-        if not self._moves_as(start, skew, _by_key):
-            return False
+        product = known(self.graph.made_by(start, "MatMul"))
+        need(self._is_centred(product.input(1)))
+        self._check_moves(start, skew, _by_key)
         if (embedding := self._embedding(product.input(1), -1)) is None:
             self._by_every_offset(node, product)
-            return True
+            return
         queries = product.input(0)
         tables = self._tables(queries, embedding.shape[-1], embedding.dtype)
         by_offset = self._op(node, "MatMul", queries, self._repeated(embedding, -1))
         own = self._op(node, "Mul", by_offset, tables.rows)
         everywhere = self._op(node, "MatMul", own, tables.columns_turned)
         self._op(node, "Mul", everywhere, tables.band, out=node.output)
-        return True
 
     def _by_every_offset(self, node: Node, product: Node) -> None:
         op, ints, (queries, embeddings) = self._of_positions, self.builder.ints, product.inputs
@@ -96,18 +87,15 @@ class _Skews:
         inputs = [by_offset, self.builder.op("Expand", [picks, shape], OFFSETS)]
         self.builder.op("GatherElements", inputs, node.label, node.output, axis=-1)
 
-    def _values(self, node: Node) -> bool:
+    def _values(self, node: Node) -> None:
         weights, skew = self._skew(node.input(0))
-        if not skew or not self._is_square(weights):
-            return False
-        embedding = self._embedding(node.input(1), -2)
-        if embedding is None or not self._moves_as(weights, skew, _by_offset):
-            return False
+        need(skew and self._is_square(weights))
+        embedding = known(self._embedding(node.input(1), -2))
+        self._check_moves(weights, skew, _by_offset)
         tables = self._tables(weights, embedding.shape[-2], embedding.dtype)
         near = self._op(node, "Mul", weights, tables.band)
         own = self._op(node, "Mul", self._op(node, "MatMul", near, tables.columns), tables.rows)
         self._op(node, "MatMul", own, self._repeated(embedding, -2), out=node.output)
-        return True
 
     def _op(self, node: Node, op: str, *inputs: str, out: str = "") -> str:
         return self.builder.op(op, inputs, f"{node.output}/band", out)
@@ -152,25 +140,15 @@ class _Skews:
                 return None
         return np.moveaxis(middle, 0, axis) if len(middle) <= _WIDEST else None
 
-    def _moves_as(
-        self, start: str, skew: list[Node], wanted: Callable[[Array], Array | None]
-    ) -> bool:
-        """Whether, in every run, these nodes put each element where ``wanted`` does."""
-        from onnx.reference import ReferenceEvaluator  # Slow to import, and seldom needed.
-
-        evaluators = [ReferenceEvaluator(n.proto, opsets={"": self.graph.opset}) for n in skew]
+    def _check_moves(self, start: str, skew: list[Node], wanted: Callable[[Array], Array]) -> None:
+        """In every run, these nodes must put each element where ``wanted`` does."""
         for run, shape in enumerate(self.seen.shapes[start]):
             data = start
             moved = places = np.arange(1.0, np.prod(shape) + 1).reshape(shape)
-            for node, evaluator in zip(skew, evaluators, strict=True):
-                settings = {name: self._value(name, run) for name in node.reads if name != data}
-                if any(value is None for value in settings.values()):
-                    return False
-                feeds = {"": None, data: moved, **settings}
-                data, moved = node.output, np.asarray(evaluator.run(None, feeds))[0]
-            if (expected := wanted(places)) is None or not np.array_equal(moved, expected):
-                return False
-        return True
+            for node in skew:
+                feeds = {n: moved if n == data else known(self._value(n, run)) for n in node.reads}
+                data, moved = node.output, evaluated(node, node.output, feeds, self.seen)
+            need(np.array_equal(moved, wanted(places)))
 
     def _value(self, name: str, run: int) -> Array | None:
         runs = self.seen.values.get(name)
@@ -205,8 +183,8 @@ class _Skews:
         return self._known[key]
 
     def _length(self, like: str) -> str:
-        axis = len(self.seen.shapes[like][0]) - 2
-        return self._of_positions("Gather", self._of_positions("Shape", like), axis)
+        op = self._of_positions
+        return op("Gather", op("Shape", like), self.seen.rank(like) - 2)
 
     def _of_positions(self, op: str, *inputs: str | int, **attributes: object) -> str:
         def value(one: str | int) -> str:
@@ -217,11 +195,10 @@ class _Skews:
         return self.builder.op(op, [*map(value, inputs)], f"relative/{op}", "", **attributes)
 
 
-def _by_key(by_offset: Array) -> Array | None:
+def _by_key(by_offset: Array) -> Array:
     """[..., i, j - i + T - 1] at [..., i, j]."""
     length = by_offset.shape[-2]
-    if by_offset.shape[-1] != 2 * length - 1:
-        return None
+    need(by_offset.shape[-1] == 2 * length - 1)
     query, key = np.indices((length, length))
     return by_offset[..., query, key - query + length - 1]
 

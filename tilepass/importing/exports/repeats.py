@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from math import prod
 
+from tilepass.importing.exports.spelling import respelled
 from tilepass.importing.observed import from_shapes_alone
 from tilepass.model.builder import Builder
-from tilepass.model.graph import Graph
+from tilepass.model.graph import Graph, Node
 from tilepass.model.weights import to_array
 
 _SMALL_CONSTANT = 4096
@@ -33,11 +34,11 @@ def repeats(graph: Graph) -> dict[str, str]:
 
 def without_repeats(graph: Graph, same: Mapping[str, str]) -> Graph:
     """The layers read the first of each table, so that it crosses to the NPU once."""
-    of_shapes, builder = from_shapes_alone(graph), Builder(graph)
+    of_shapes = from_shapes_alone(graph)
     known = {name: first for name, first in same.items() if first in graph.producer}
-    for node in graph.nodes:
-        if node.output in of_shapes or known.keys().isdisjoint(node.inputs):
-            builder.keep(node)
-        else:
+
+    def reading_the_first(node: Node, builder: Builder) -> None:
+        if node.output not in of_shapes and not known.keys().isdisjoint(node.inputs):
             builder.clone(node, [known.get(name, name) for name in node.inputs], node.output)
-    return Graph(builder.finish()) if known else graph
+
+    return respelled(graph, reading_the_first)

@@ -6,11 +6,10 @@ since the Conv drops what does not fill a frame.
 
 import numpy as np
 
+from tilepass.importing.exports.spelling import known, need
 from tilepass.importing.observed import Observed
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.model.load import Model
-from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.ops.windows import convolution
 
@@ -19,43 +18,27 @@ _ARITHMETIC = ("Shape", "Add", "Sub", "Mul", "Div", "Mod", "Neg", "Ceil", "Floor
 _MOST_STRIDE = 16  # A larger divisor is a threshold that the runs may not have crossed.
 
 
-def with_constant_pads(graph: Graph, seen: Observed) -> Model | None:
-    """None if ``graph`` has no such Pad."""
-    builder, found = Builder(graph), False
-    for node in graph.nodes:
-        pad = graph.made_by(node.input(0), "Pad") if node.op == "Conv" else None
-        widths = pad and _widest(pad, node, graph, seen)
-        if pad is None or not widths:
-            builder.keep(node)
-            continue
-        found, padded = True, builder.fresh(f"{pad.output}/widest")
-        builder.clone(pad, [pad.input(0), builder.ints(widths), *pad.inputs[2:]], padded, padded)
-        builder.clone(node, [padded, *node.inputs[1:]], node.output)
-    return builder.finish() if found else None
-
-
-def _widest(pad: Node, conv: Node, graph: Graph, seen: Observed) -> list[int] | None:
-    runs, axis = seen.values.get(pad.input(1)), seen.time_axis(pad.input(0))
-    if not runs or axis is None or pad.input(3) or seen.is_constant(pad.input(1)):
-        return None
-    try:
-        window = convolution(conv, graph, axis)
-    except Refusal:
-        return None
+def with_widest_pad(conv: Node, builder: Builder, seen: Observed) -> None:
+    need(conv.op == "Conv")
+    pad = known(seen.graph.made_by(conv.input(0), "Pad"))
+    runs, axis = known(seen.values.get(pad.input(1))), known(seen.time_axis(pad.input(0)))
+    need(not pad.input(3) and not seen.is_constant(pad.input(1)))
+    window = convolution(conv, seen.graph, axis)
     stride, lengths = window.stride, np.array(seen.lengths(pad.input(0), axis))
     widths, end = np.array(runs), len(runs[0]) // 2 + axis
     widths[:, end] -= -lengths % stride
     # Only these two remainders tell rounding up from every other way of rounding.
-    if stride == 1 or not {0, 1} <= set(lengths % stride) or (widths != widths[0]).any():
-        return None
+    need({0, 1} <= set(lengths % stride) and (widths == widths[0]).all())
     fixed: list[int] = widths[0].tolist()
     spare = fixed[axis] + fixed[end] + window.begin - window.span
-    if window.end or spare % stride or min(fixed) < 0 or not _is_arithmetic(pad.input(1), graph):
-        return None
+    need(not window.end and spare % stride == 0 and min(fixed) >= 0)
+    need(_is_arithmetic(pad.input(1), seen.graph))
     fixed[end] += stride - 1
     # A mirror needs as many samples as it is wide, so it must not grow wider than at the start.
-    mode = pad.attribute("mode", b"constant")
-    return fixed if mode in (b"constant", b"edge") or fixed[end] <= fixed[axis] else None
+    need(pad.attribute("mode", b"constant") in (b"constant", b"edge") or fixed[end] <= fixed[axis])
+    padded = builder.fresh(f"{pad.output}/widest")
+    builder.clone(pad, [pad.input(0), builder.ints(fixed), *pad.inputs[2:]], padded, padded)
+    builder.clone(conv, [padded, *conv.inputs[1:]], conv.output)
 
 
 def _is_arithmetic(name: str, graph: Graph) -> bool:

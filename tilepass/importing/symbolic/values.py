@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import helper
 
-from tilepass.importing.symbolic.facts import ShapeFacts
+from tilepass.importing.observed import Observed
 from tilepass.importing.symbolic.symbols import Line, Symbol, roots
 from tilepass.model.graph import Node
 from tilepass.model.runtime import Array
@@ -42,98 +42,98 @@ class _Operand(NamedTuple):
     symbol: Symbol | None
 
 
-def follow_values(node: Node, facts: ShapeFacts) -> None:
+def follow_values(node: Node, seen: Observed) -> None:
     for name in node.outputs:
-        if name not in facts.runs or name in facts.graph.weights:
+        if name not in seen.runs or name in seen.graph.weights:
             continue
-        if node.op == "Shape" and facts.has_one_rank(node.input(0)):
-            axes = facts.axes[node.input(0)][node.attribute("start") : node.attribute("end")]
-            facts.elements[name] = np.array(axes, object)
-        elif facts.is_short(name):
-            facts.elements[name] = _of_short(node, name, facts)
+        if node.op == "Shape" and seen.has_one_rank(node.input(0)):
+            axes = seen.axes[node.input(0)][node.attribute("start") : node.attribute("end")]
+            seen.elements[name] = np.array(axes, object)
+        elif seen.is_short(name):
+            seen.elements[name] = _of_short(node, name, seen)
         else:
-            facts.elements[name] = np.array(_of_whole(node, name, facts), object)
+            seen.elements[name] = np.array(_of_whole(node, name, seen), object)
 
 
-def _of_short(node: Node, name: str, facts: ShapeFacts) -> Array:
-    runs = facts.runs[name]
+def _of_short(node: Node, name: str, seen: Observed) -> Array:
+    runs = seen.runs[name]
     symbols = np.empty(runs[0].shape, object)
-    if not facts.value_symbols(node.reads) and not facts.axis_symbols(node.reads):
+    if not seen.symbols(node.reads) or _begins_a_range(node, seen):
         return symbols
-    if _begins_a_range(node, facts):
-        return symbols
-    are_short = all(facts.is_short(read) and facts.values(read) for read in node.reads)
+    are_short = all(seen.is_short(read) and seen.each_run(read) for read in node.reads)
     only_moves = node.op == "Concat" or (
-        node.op in (*_RESHAPING, *_PICKING) and not facts.value_symbols(node.reads[1:])
+        node.op in (*_RESHAPING, *_PICKING) and not seen.value_symbols(node.reads[1:])
     )
     if are_short and only_moves:
-        return _moved(node, name, facts)
+        return _moved(node, name, seen)
     for index in np.ndindex(symbols.shape):
         result = [run[index] for run in runs]
         if are_short and node.op in ELEMENTWISE:
-            operands = [_element(read, index, symbols.shape, facts) for read in node.reads]
+            operands = [_element(read, index, symbols.shape, seen) for read in node.reads]
             symbols[index] = _elementwise(node, operands, result)
-        elif symbol := _of_product(node, facts) or _of_whole(node, name, facts):
-            is_proved = symbol in facts.value_symbols(node.reads) + facts.axis_symbols(node.reads)
-            symbols[index] = symbol if is_proved else _unproved(result)
+        elif symbol := _of_product(node, seen) or _of_whole(node, name, seen):
+            symbols[index] = symbol if symbol in seen.symbols(node.reads) else _unproved(result)
     return symbols
 
 
-def _begins_a_range(node: Node, facts: ShapeFacts) -> bool:
+def _begins_a_range(node: Node, seen: Observed) -> bool:
     """Whether it takes the first few positions, which are the same however many follow."""
-    source = facts.graph.made_by(node.input(0), "Range")
+    source = seen.graph.made_by(node.input(0), "Range")
     if node.op != "Slice" or source is None:
         return False
-    bounds = [facts.values(name) for name in node.reads[1:]]
+    bounds = [seen.each_run(name) for name in node.reads[1:]]
     from_the_start = all(runs and (runs[0] >= 0).all() for runs in bounds)
     parameters = [*node.reads[1:], source.input(0), source.input(2)]
-    return from_the_start and not facts.value_symbols(parameters)
+    return from_the_start and not seen.value_symbols(parameters)
 
 
-def _element(
-    name: str, index: tuple[int, ...], shape: tuple[int, ...], facts: ShapeFacts
-) -> _Operand:
-    runs = [np.broadcast_to(run, shape)[index] for run in facts.values(name) or ()]
-    return _Operand(runs, np.broadcast_to(facts.elements.get(name, np.array(None)), shape)[index])
+def _element(name: str, index: tuple[int, ...], shape: tuple[int, ...], seen: Observed) -> _Operand:
+    runs = [np.broadcast_to(run, shape)[index] for run in seen.each_run(name) or ()]
+    return _Operand(runs, np.broadcast_to(seen.elements.get(name, np.array(None)), shape)[index])
 
 
-def _moved(node: Node, name: str, facts: ShapeFacts) -> Array:
+def _moved(node: Node, name: str, seen: Observed) -> Array:
     """Runs the node on the places of its elements, to see where each one goes."""
-    from onnx.reference import ReferenceEvaluator  # Slow to import.
-
     symbols: list[Symbol | None] = []
-    feeds = {read: runs[0] for read in node.reads if (runs := facts.values(read))}
+    feeds = {read: runs[0] for read in node.reads if (runs := seen.each_run(read))}
     for read in node.reads if node.op == "Concat" else node.reads[:1]:
         shape = feeds[read].shape
         feeds[read] = len(symbols) + np.arange(feeds[read].size).reshape(shape)
-        symbols.extend(np.broadcast_to(facts.elements.get(read, np.array(None)), shape).flat)
+        symbols.extend(np.broadcast_to(seen.elements.get(read, np.array(None)), shape).flat)
+    return np.array(np.array(symbols, object)[evaluated(node, name, feeds, seen)], object)
+
+
+def evaluated(node: Node, name: str, feeds: dict[str, Array], seen: Observed) -> Array:
+    """One output of a node that only moves elements."""
+    from onnx.reference import ReferenceEvaluator  # Slow to import.
+
     graph = helper.make_graph([node.proto], "moved", [], [])
-    (places,) = ReferenceEvaluator(graph, opsets={"": facts.graph.opset}).run([name], feeds)
-    return np.array(np.array(symbols, object)[places], object)
+    (moved,) = ReferenceEvaluator(graph, opsets={"": seen.graph.opset}).run([name], feeds)
+    return np.asarray(moved)
 
 
-def _of_product(node: Node, facts: ShapeFacts) -> Symbol | None:
+def _of_product(node: Node, seen: Observed) -> Symbol | None:
     """A count of elements is affine if just one of its factors changes."""
-    if node.op == "Size" and facts.has_one_rank(node.input(0)):
-        factors = [*filter(None, facts.axes[node.input(0)])]
-    elif node.op == "ReduceProd" and facts.is_short(node.input(0)):
-        elements = facts.elements.get(node.input(0), np.array(None))
+    if node.op == "Size" and seen.has_one_rank(node.input(0)):
+        factors = [*filter(None, seen.axes[node.input(0)])]
+    elif node.op == "ReduceProd" and seen.is_short(node.input(0)):
+        elements = seen.elements.get(node.input(0), np.array(None))
         factors = [*filter(None, elements.flat)] if elements.ndim == 1 else []
     else:
         return None
     return factors[0].root if len(factors) == 1 and not factors[0].is_hidden else None
 
 
-def _of_whole(node: Node, name: str, facts: ShapeFacts) -> Symbol | None:
+def _of_whole(node: Node, name: str, seen: Observed) -> Symbol | None:
     """None means that other lengths give more or fewer of the same elements."""
-    result, symbols = facts.runs[name], facts.value_symbols(node.reads)
-    sizes = facts.axis_symbols([*node.reads, name])
+    result, symbols = seen.runs[name], seen.value_symbols(node.reads)
+    sizes = seen.axis_symbols([*node.reads, name])
     if not symbols and not sizes:
         return None
     if any(symbol.is_hidden for symbol in (*symbols, *sizes)):
         return _unproved(result)
     operands = [
-        _Operand(facts.values(read) or (), next(iter(facts.value_symbols([read])), None))
+        _Operand(seen.each_run(read) or (), next(iter(seen.value_symbols([read])), None))
         for read in node.reads
     ]
     if node.op == "ConstantOfShape" or (node.op == "Concat" and not symbols):
@@ -145,7 +145,7 @@ def _of_whole(node: Node, name: str, facts: ShapeFacts) -> Symbol | None:
     if node.op in ELEMENTWISE and not symbols:
         return None
     is_function_of_one_number = len(operands) == 1 and _is_one_number(operands[0].runs)
-    keeps_shape = facts.shapes[name] == facts.shapes.get(node.input(0))
+    keeps_shape = seen.shapes[name] == seen.shapes.get(node.input(0))
     if not symbols and is_function_of_one_number and keeps_shape and _is_one_number(result):
         return None
     if len(roots([*symbols, *sizes])) > 1:
@@ -153,7 +153,7 @@ def _of_whole(node: Node, name: str, facts: ShapeFacts) -> Symbol | None:
     # From here on each operand must be positions, or one number: a table could hide anything.
     data = zip(node.reads, operands[:1] if node.op in _RESHAPING else operands, strict=False)
     for read, one in data:
-        are_positions = one.symbol and facts.axis_symbols([read])
+        are_positions = one.symbol and seen.axis_symbols([read])
         is_number = one.runs and all(_is_one_number([run]) for run in one.runs)
         if not (are_positions or is_number):
             return _unproved(result)

@@ -109,29 +109,27 @@ def _check(node: Node, graph: Graph, seen: Observed) -> None:
     if not rule.compiles:
         raise Refusal("the NPU's compiler has no such op")
     used = [name for name in node.outputs if name in seen.shapes]
-    if any(symbol.is_hidden for symbol in seen.facts.axis_symbols([*data, *used])):
+    if any(symbol.is_hidden for symbol in seen.axis_symbols([*data, *used])):
         raise Refusal("a size of it changes only at lengths far from those that were run")
     for name in (*data, *used):
-        open_axes = (seen.dims(name) or []).count(None)
-        if open_axes > 2 or len(seen.facts.axis_symbols([name])) > 1:
+        if len(seen.open_axes(name)) > 2 or len(seen.axis_symbols([name])) > 1:
             raise Refusal("its tensors have axes of several lengths that change with the input")
     for name in (*data, *used):
         is_code = node.op == "Gather" and name == node.input(1) and node.input(0) in graph.weights
         is_index = is_code or name.startswith(OFFSETS)
         if seen.dims(name) is None or not (is_index or graph.type(name).dtype in _NPU_TYPES):
             raise Refusal("it does not compute in floats of 32 bits or fewer")
-    times = {name: time for name in data if (time := time_of(name, seen))}
+    times = {name: time for name in data if (time := _time_of(name, seen))}
     if times:
         step_of(node, graph, times)
-    elif any(time_of(name, seen) for name in used):
+    elif any(_time_of(name, seen) for name in used):
         raise Refusal(OF_A_LENGTH)
 
 
-def time_of(name: str, seen: Observed) -> Time | None:
+def _time_of(name: str, seen: Observed) -> Time | None:
     """Its time axes, each with the step and one of the lengths that the runs showed."""
     axes = []
-    for axis, dim in enumerate(seen.dims(name) or ()):
-        if dim is None:
-            first, *others = seen.lengths(name, axis)
-            axes.append(Time(axis, Length(gcd(*(other - first for other in others)), first)))
+    for axis in seen.open_axes(name):
+        first, *others = seen.lengths(name, axis)
+        axes.append(Time(axis, Length(gcd(*(other - first for other in others)), first)))
     return joined(axes) if axes else None

@@ -23,6 +23,8 @@ def without_own_tables(piece: Selection, tables: Container[str], selector: Selec
     graph, seen = selector.graph, selector.seen
     given = {name: kind for name, kind in piece.inputs.items() if name not in tables}
     own = piece.inputs.keys() - given.keys()
+    if not own:
+        return piece
     measured = _measured(graph, own, given)
     known = seen.symbols(name for name in given if seen.time_axis(name) is not None)
     if not seen.symbols(measured) <= known:

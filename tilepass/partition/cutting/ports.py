@@ -45,7 +45,7 @@ class Clock(NamedTuple):
 
     def _after_stride(self, name: str, axis: int, seen: Observed) -> Length | None:
         """A stride rounds, and so begins a length of its own, which its window gives."""
-        graph = seen.facts.graph
+        graph = seen.graph
         node = graph.producer.get(name)
         if node is None or rule_of(node.op).channels != "first":
             return None

@@ -63,7 +63,7 @@ class Selector:
     def _past_attention(self, chosen: Selection, end: Collection[str]) -> Selection:
         """A long tail of Convs runs in windows, and streams, once it is apart from attention."""
         graph, nodes = self.graph, chosen.nodes
-        attends = [node.output for node in nodes if self._has_two_time_axes(node.output)]
+        attends = [node.output for node in nodes if len(self.seen.open_axes(node.output)) > 1]
         if not attends or not self._upsamples(chosen):
             return chosen
         behind = nodes - ancestors(graph, attends)
@@ -97,10 +97,7 @@ class Selector:
         return first is not None and rule_of(first.op).time.kind == "window"
 
     def _is_timed(self, name: str) -> bool:
-        return None in (self.seen.dims(name) or ())
-
-    def _has_two_time_axes(self, name: str) -> bool:
-        return (self.seen.dims(name) or []).count(None) > 1
+        return bool(self.seen.open_axes(name))
 
     def _narrowed(self, chosen: Selection, end: Collection[str]) -> Selection:
         """Where the host hands over several signals, it may do better to go on to where they join.

@@ -5,7 +5,7 @@ import pytest
 
 from tilepass.reports.blocks import Audio, Facts, Grid, Heading, Text
 from tilepass.reports.fields import field_blocks
-from tilepass.reports.layouts import FORMATS, document_class
+from tilepass.reports.render import FORMATS, document_class
 from tilepass.support.documents import Document
 
 

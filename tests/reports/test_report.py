@@ -51,7 +51,7 @@ def markdown(tmp_path, *rows):
     ],
 )
 def test_verdicts_at_their_edges(tmp_path, ours, alternatives, verdict, cell):
-    assert grade(row(ours, **alternatives)).verdict == verdict
+    assert grade(row(ours, **alternatives)).rating == verdict
     assert f"| w | {cell.replace('=', chr(92) + '=')} |" in markdown(
         tmp_path, row(ours, **alternatives)
     )

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import tilepass
-from tilepass.reports.layouts import FORMATS
-from tilepass.reports.render import read
+from tilepass.reports.render import FORMATS, read
 
 SAMPLES = sorted(Path(__file__).with_name("stored").glob("*.json"))
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)

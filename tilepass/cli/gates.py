@@ -24,8 +24,8 @@ def require_success(results: Results, fail_below: float | None = None) -> None:
     if fail_below is None:
         return
     for row in rows:
-        verdict, ratio, _ = grade(row)
+        rating, ratio, _ = grade(row)
         if ratio is None:
-            raise CheckFailed(f"--fail-below has no ratio to judge for {row.ours.name}: {verdict}.")
+            raise CheckFailed(f"--fail-below has no ratio to judge for {row.ours.name}: {rating}.")
         if ratio < fail_below:
             raise CheckFailed(f"The ratio of {row.ours.name} is {ratio:.3f}, below {fail_below:g}.")

@@ -1,22 +1,29 @@
 """What a report is made of. Every string is plain text: each writer escapes it in its own way."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
-from tilepass.targets.grading import Verdict
+from tilepass.targets.grading import Rating
 
-NOT_RECORDED = "·"
-NOTHING_RAN = "—"
+COLOURS: dict[Rating | None, str] = {
+    "slower": "red",
+    "level": "yellow",
+    "faster": "green",
+    "no evidence": "yellow",
+    "reference only": "blue",
+}
+_NUMBER = re.compile(r"-?\d[\d,.–e-]*(%| (s|ms|dB|[kM]B|[KM]iB))?( \(.*\))?|no error")
 
 
 @dataclass(frozen=True)
 class Heading:
-    """A title. With a ``verdict``, it takes that verdict's colour."""
+    """A title. With a ``rating``, it takes that rating's colour."""
 
     text: str
-    verdict: Verdict | None = None
+    rating: Rating | None = None
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Code:
 @dataclass(frozen=True)
 class Graded:
     text: str
-    verdict: Verdict
+    rating: Rating
 
 
 @dataclass(frozen=True)
@@ -48,11 +55,16 @@ Cell = str | Graded | Audio | list[str]
 
 @dataclass(frozen=True)
 class Grid:
-    """A table. The ``numeric`` columns are set flush right. A list is a cell of several lines."""
+    """A table. A list is a cell of several lines."""
 
     columns: list[str]
     rows: Sequence[Sequence[Cell]]
-    numeric: range = range(0)
+
+    @property
+    def numeric(self) -> set[int]:
+        """The columns that are set flush right. The first holds names, whatever they look like."""
+        cells = ((n, cell) for row in self.rows for n, cell in enumerate(row) if n)
+        return {n for n, cell in cells if any(map(_NUMBER.fullmatch, lines_of(cell)))}
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,7 @@ class Figure:
 
 
 Value = str | Figure | list[str]
+Series = dict[str, list[tuple[float, float]]]
 
 
 @dataclass(frozen=True)
@@ -99,7 +112,7 @@ class Chart:
     title: str
     x_label: str
     y_label: str
-    series: dict[str, list[tuple[float, float]]]
+    series: Series
     kind: Literal["lines", "dots"] = "lines"
     ticks: dict[float, str] = field(default_factory=dict)
     limit: tuple[str, float] | None = None

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from shlex import quote
 
+from tilepass.checks.compare import SNR_LIMIT_DB
 from tilepass.model.padding import Padding
-from tilepass.partition.piece import Border
 from tilepass.reports.blocks import Block, Cell, Facts, Grid, Heading, Text
 from tilepass.reports.figures import counted, decibels
 from tilepass.reports.inspection import finding_blocks
@@ -15,11 +15,14 @@ from tilepass.verbs.cut import Cutting, PieceReport
 def cut_blocks(done: Cutting) -> Iterator[Block]:
     yield Heading(f"{done.model}: {done.work_share:.0%} of the FLOPs go to the NPU")
     placed = [piece for piece in done.pieces if piece.borders]
-    if len(placed) > 1:
-        rows = [[p.name, *_border_row(border)] for p in placed for border in p.borders]
-        yield Grid(["Piece", "Border", "Value", "Why here"], rows)
-    else:
-        yield Grid(["Border", "Value", "Why here"], list(map(_border_row, done.borders)))
+    # An earlier release had one piece for the NPU, and stored its borders apart.
+    borders = {piece.name: piece.borders for piece in placed} or {"npu": done.borders}
+    rows: list[list[Cell]] = [
+        [name, one.side, [one.value, one.type], one.why]
+        for name in borders
+        for one in borders[name]
+    ]
+    yield Grid(["Piece", "Border", "Value", "Why here"], rows)
     yield from finding_blocks("On the NPU only because you asked", done.overruled)
     facts = {piece.name: _piece_line(piece) for piece in done.pieces}
     facts["Check"] = f"{_closeness(done.snr_db)} the whole model, over {counted(done.runs, 'run')}"
@@ -28,10 +31,6 @@ def cut_blocks(done: Cutting) -> Iterator[Block]:
         step = "bucket {} --size 64" if done.symbol else "tune {}"
         facts["Next"] = "tilepass " + step.format(quote(npu))
     yield Facts(facts)
-
-
-def _border_row(border: Border) -> list[Cell]:
-    return [border.side, [border.value, border.type], border.why]
 
 
 def _piece_line(piece: PieceReport) -> str:
@@ -68,8 +67,8 @@ def _padding_grid(padding: Padding) -> Grid:
         for role, tensors in groups.items()
         for name, padded in tensors.items()
     ]
-    return Grid(["Tensor", "Role", "Valid samples", "Axis", "Padded to"], rows, range(3, 5))
+    return Grid(["Tensor", "Role", "Valid samples", "Axis", "Padded to"], rows)
 
 
 def _closeness(snr_db: float) -> str:
-    return "no difference from" if snr_db >= 300 else f"{decibels(snr_db)} or more against"
+    return "no difference from" if snr_db >= SNR_LIMIT_DB else f"{decibels(snr_db)} or more against"

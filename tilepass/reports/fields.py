@@ -1,12 +1,12 @@
-"""Any document as its fields: the layout of every format that has none of its own."""
+"""Records as their fields. That is the layout of every format that has none of its own."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tilepass.reports.blocks import NOT_RECORDED, Audio, Block, Cell, Facts, Grid, Heading, Text
-from tilepass.reports.figures import decibels, number, percent, size
+from tilepass.reports.blocks import Audio, Block, Cell, Facts, Grid, Heading, Text
+from tilepass.reports.figures import NOT_RECORDED, decibels, number, percent, real_time_factor, size
 from tilepass.support.documents import Document
 
 _MOST_ENTRIES = 24  # Of a mapping. A plan has a range for each of hundreds of values.
@@ -14,12 +14,13 @@ _LONGEST_LINE = 60
 _DEEPEST = 4  # For a table: its rows, their cells, and records as the lines of a cell.
 _CAPITALS = {"snr", "rtf", "npu", "cpu", "ddr", "qairt", "sha256", "wav"}
 # By the last word of a field's name.
-_UNITS = {
+_UNITS: dict[str, Callable[[Any], str]] = {
     "db": decibels,
     "ms": lambda value: number(value, " ms"),
     "seconds": lambda value: number(value, " s"),
     "bytes": size,
     "share": percent,
+    "rtf": real_time_factor,
 }
 
 
@@ -29,6 +30,12 @@ def field_blocks(document: Document, file: Path | None = None) -> Iterator[Block
     title = _label(fields.pop("format").removeprefix("tilepass.").replace("-", " "))
     del fields["version"]
     yield from _section(title, fields, wav_folder(document, file), "")
+
+
+def table(records: Iterable[object], **columns: str) -> Grid:
+    """A row for each record. ``columns`` gives the heading of each field that is shown."""
+    rows = [[lines(name, getattr(record, name)) for name in columns] for record in records]
+    return Grid(list(columns.values()), rows)
 
 
 def wav_folder(document: Document, file: Path | None) -> Path:
@@ -44,8 +51,8 @@ def _section(title: str, fields: dict[str, Any], wavs: Path, prefix: str) -> Ite
     for name, value in fields.items():
         if value in (None, "", [], {}):
             continue
-        if _depth(value) < 2 and len(lines := _lines(name, value)) == 1:
-            facts[_label(name)] = lines[0]
+        if _depth(value) < 2 and len(own := lines(name, value)) == 1:
+            facts[_label(name)] = own[0]
         else:
             rest += _nested(prefix + _label(name), name, value, wavs)
     yield Heading(title)
@@ -67,7 +74,7 @@ def _nested(title: str, name: str, value: Any, wavs: Path) -> Iterator[Block]:
         yield from _section(title, value, wavs, f"{title}: ")
     else:
         yield Heading(title)
-        yield from map(Text, _lines(name, value))
+        yield from map(Text, lines(name, value))
 
 
 def _entries(value: list[Any] | dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -83,7 +90,7 @@ def _grid(records: dict[str, Any], is_keyed: bool, wavs: Path) -> Grid:
     def cell(name: str, value: Any) -> Cell:
         if name == "wav" and isinstance(value, str):
             return Audio(wavs / Path(value).name)
-        return _lines(name, value)
+        return lines(name, value)
 
     fields = (field for record in records.values() for field in record.items())
     names = list(dict.fromkeys(name for name, value in fields if value not in (None, [], {})))
@@ -94,24 +101,25 @@ def _grid(records: dict[str, Any], is_keyed: bool, wavs: Path) -> Grid:
     return Grid([*["Name"] * is_keyed, *map(_label, names)], rows)
 
 
-def _lines(name: str, value: Any) -> list[str]:
+def lines(name: str, value: Any) -> list[str]:
     """A line for each entry of ``value``, or one for them all if that is short."""
     if not isinstance(value, dict | list):
-        return [_plain(name, value)]
+        return [shown(name, value)]
     entries, left_out = _entries(value)
-    lines = []
+    own = []
     for key, one in entries.items():
         if isinstance(value, list):
-            lines.append(", ".join(_lines(name, one)))
+            own.append(", ".join(lines(name, one)))
         elif one not in (None, [], {}):
-            lines.append(f"{key}: {', '.join(_lines(name if _unit(name) else key, one))}")
-    joined = ", ".join(lines)
+            own.append(f"{key}: {', '.join(lines(name if _unit(name) else key, one))}")
+    joined = ", ".join(own)
     if _depth(value) == 1 and len(joined) <= _LONGEST_LINE:
         return [f"[{joined}]" if name.endswith("shape") else joined, *left_out]
-    return lines + left_out
+    return own + left_out
 
 
-def _plain(name: str, value: Any) -> str:
+def shown(name: str, value: Any) -> str:
+    """One value, in the unit that its field's name ends with."""
     if value is None:
         return NOT_RECORDED
     if isinstance(value, bool):

@@ -3,9 +3,10 @@
 from math import floor
 
 from tilepass.checks.compare import SNR_LIMIT_DB
-from tilepass.reports.blocks import NOT_RECORDED
 from tilepass.targets.measurement import Source
 
+NOT_RECORDED = "·"
+NOTHING_RAN = "—"
 TIME_HEADINGS: dict[Source, str] = {
     "device": "Device time",
     "estimate": "Estimated time",
@@ -47,6 +48,10 @@ def decibels(snr: float | None) -> str:
     if snr is not None and abs(snr) >= SNR_LIMIT_DB:
         return "no error" if snr > 0 else "NaN, infinite or all error"
     return number(snr, " dB", 1)
+
+
+def real_time_factor(value: float) -> str:
+    return number(value, digits=None if isinstance(value, int) else 3 if value >= 0.01 else 4)
 
 
 def ratio(value: float) -> str:

@@ -9,19 +9,12 @@ from itertools import count
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from tilepass.reports.blocks import Audio, Block, Chart, lines_of
+from tilepass.reports.blocks import COLOURS, Audio, Block, Chart, lines_of
 from tilepass.reports.charts import as_svg
 from tilepass.reports.figures import number
 from tilepass.support.errors import OutsideFailure
 
 log = logging.getLogger(__name__)
-_TONES = {
-    "slower": "bad",
-    "level": "level",
-    "faster": "good",
-    "no evidence": "level",
-    "reference only": "reference",
-}
 
 
 def as_html(blocks: Iterable[Block]) -> str:
@@ -35,7 +28,7 @@ def as_html(blocks: Iterable[Block]) -> str:
         kind=lambda item: type(item).__name__,
         lines_of=lines_of,
         number=number,
-        tones=_TONES,
+        colours=COLOURS,
         svg=lambda chart: _svg(chart, next(charts)),
         sound=_sound,
         embedded=_embedded,

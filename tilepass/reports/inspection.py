@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from tilepass.model.findings import Finding
-from tilepass.reports.blocks import Block, Chart, Grid, Heading, Text
+from tilepass.reports.blocks import Block, Cell, Chart, Grid, Heading, Series, Text
+from tilepass.reports.fields import table
 from tilepass.reports.figures import counted, on_chip_size
 from tilepass.verbs.inspection import Inspection, RegionReport
 
@@ -25,11 +26,10 @@ def inspection_blocks(found: Inspection) -> Iterator[Block]:
 
 def _on_one_screen(found: Inspection) -> Iterator[Block]:
     if found.work:
-        rows = [
-            [f"{work.layers} × {work.title}", work.such_as, f"{work.share:.0%}"]
-            for work in found.work[:_LAYERS_SHOWN]
-        ]
-        yield Grid(["Layers, by channels", "Such as", "Work"], rows, range(2, 3))
+        busiest = found.work[:_LAYERS_SHOWN]
+        yield table(
+            busiest, title="Layers, by channels", layers="Count", such_as="Such as", share="Work"
+        )
     for hazard in found.hazards[:_HAZARDS_SHOWN]:
         yield Text(f"Hazard, {len(hazard.nodes)} × {hazard.op}: {hazard.reason}.")
     left = sum(len(finding.nodes) for finding in found.refusals)
@@ -61,7 +61,7 @@ def _classes(found: Inspection) -> Iterator[Block]:
         ]
         for group in classes[:_CLASSES_SHOWN]
     ]
-    yield Grid(["Regions on", "Kinds", "Count", "Whole", "One tile"], rows, range(2, 5))
+    yield Grid(["Regions on", "Kinds", "Count", "Whole", "One tile"], rows)
     hidden = sum(map(len, classes[_CLASSES_SHOWN:]))
     has_sites = any(region.adain_sites for region in found.regions)
     yield Text(
@@ -84,7 +84,7 @@ def _each_region(found: Inspection) -> Iterator[Block]:
         for region in found.regions
     ]
     columns = ["Region", "Kind", "Shape", "Runs as", "Nodes", "Whole", "One tile"]
-    yield Grid(columns, rows, range(4, 7))
+    yield Grid(columns, rows)
     yield Text(
         f"{_sites(found)}. Working sets are the fp16 bytes alive at once, {_against_vtcm(found)}. "
         "An unfolded [N,C,T] tensor can take 8 times its size."
@@ -109,7 +109,7 @@ def _sites(found: Inspection) -> str:
 
 
 def working_set_chart(regions: list[RegionReport], vtcm_bytes: int) -> Chart:
-    series: dict[str, list[tuple[float, float]]] = {
+    series: Series = {
         "whole": [(n, region.whole_bytes / 2**20) for n, region in enumerate(regions, 1)],
         "one tile": [(n, region.tile_bytes / 2**20) for n, region in enumerate(regions, 1)],
     }
@@ -129,11 +129,9 @@ def reason_texts(regions: list[RegionReport]) -> Iterator[Text]:
 
 
 def finding_blocks(title: str, findings: list[Finding]) -> Iterator[Block]:
-    if not findings:
-        return
-    yield Heading(title)
-    yield Grid(
-        ["Op", "Count", "Reason", "Such as"],
-        [[f.op, str(len(f.nodes)), f.reason, f.nodes[:_NAMES_SHOWN]] for f in findings],
-        range(1, 2),
-    )
+    if findings:
+        yield Heading(title)
+        rows: list[list[Cell]] = [
+            [one.op, str(len(one.nodes)), one.reason, one.nodes[:_NAMES_SHOWN]] for one in findings
+        ]
+        yield Grid(["Op", "Count", "Reason", "Such as"], rows)

@@ -1,9 +1,10 @@
-"""The few lines with which an app loads a drop-in."""
+"""The few lines with which an app loads a drop-in or a package."""
 
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from tilepass.build.reporting.outcome import Build
 from tilepass.reports.blocks import Block, Code, Heading
 
 _PYTHON = """\
@@ -38,6 +39,19 @@ Ort::Session session(env, ORT_TSTR({name}), options);  // Again, if a run throws
 Ort::RunOptions burst;  // Give it to each run.
 burst.AddConfigEntry("qnn.htp_perf_mode", "burst");
 burst.AddConfigEntry("qnn.htp_perf_mode_post_run", "low_power_saver");"""
+_RUN = """\
+from tilepass.runner import Runner
+with Runner({name}, on="{on}"{chip}) as runner:
+    outputs = runner.run(feeds).outputs"""
+_SPEAK = """\
+from tilepass.speech.speak import open_speaker
+speaker = open_speaker({name}, on="{on}"{chip})
+for chunk in speaker.chunks(speaker.front.read("Good morning.")):
+    play(chunk.samples)"""
+_JAVA = """\
+try (Model model = Model.open(new File(context.getFilesDir(), {name}), {npu})) {{
+  model.stream(inputs, new Cancellation(), part -> use(part));
+}}"""
 _LANGUAGES = {
     "Python": (_PYTHON, "{}: {}"),
     "Kotlin": (_KOTLIN, "{} to {}"),
@@ -52,3 +66,13 @@ def loading_blocks(output: str, options: Mapping[str, str]) -> Iterator[Block]:
         pairs = ", ".join(pair.format(*map(json.dumps, one)) for one in options.items())
         yield Heading(f"To load it in {language}")
         yield Code(text.format(name=name, pairs=pairs))
+
+
+def package_code_blocks(build: Build) -> Iterator[Block]:
+    name = json.dumps(build.output, ensure_ascii=False)
+    on = "npu" if build.chips else "cpu"
+    chip = f', chip="{build.chips[0]}"' if len(build.chips) > 1 else ""
+    yield Heading("To load it in Python")
+    yield Code((_SPEAK if build.speaks else _RUN).format(name=name, on=on, chip=chip))
+    yield Heading("To load it in Java, on Android")
+    yield Code(_JAVA.format(name=name, npu="new Npu(Build.SOC_MODEL)" if build.chips else "null"))

@@ -3,18 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from tilepass.reports.blocks import (
-    Block,
-    Cell,
-    Code,
-    Facts,
-    Fold,
-    Grid,
-    Heading,
-    Text,
-    TimeLine,
-    lines_of,
-)
+from tilepass.reports import blocks
+from tilepass.reports.blocks import Block, Cell, lines_of
 from tilepass.reports.terminal import bars
 from tilepass.support.text import printable
 
@@ -25,8 +15,8 @@ _MARKUP = re.compile(
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def as_markdown(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(part for block in blocks if (part := "\n".join(_lines(block)))) + "\n"
+def as_markdown(shown: Iterable[Block]) -> str:
+    return "\n\n".join(part for block in shown if (part := "\n".join(_lines(block)))) + "\n"
 
 
 def escape(text: str) -> str:
@@ -34,26 +24,25 @@ def escape(text: str) -> str:
 
 
 def _lines(block: Block) -> Iterator[str]:
-    if isinstance(block, Heading):
-        yield f"### {escape(block.text)}"
-    elif isinstance(block, Text):
-        yield f"**⚠ {escape(block.text)}**" if block.warning else escape(block.text)
-    elif isinstance(block, Code):  # Indented, since no line can then end the block.
-        yield from (f"    {printable(line)}" for line in block.text.splitlines())
-    elif isinstance(block, Facts):
-        for key, value in block.pairs.items():
-            yield f"- **{escape(key)}:** {'<br>'.join(map(escape, lines_of(value)))}"
-    elif isinstance(block, Fold):
-        yield f"<details><summary>{printable(block.title).translate(_ENTITIES)}</summary>\n"
-        yield f"{as_markdown(block.blocks)}\n</details>"
-    elif isinstance(block, TimeLine):
-        yield from ("```text", *bars(block), "```")
-    elif isinstance(block, Grid):
-        yield _row(block.columns)
-        yield "|" + "".join(
-            "--:|" if i in block.numeric else "---|" for i in range(len(block.columns))
-        )
-        yield from map(_row, block.rows)
+    match block:
+        case blocks.Heading(text):
+            yield f"### {escape(text)}"
+        case blocks.Text(text, warning):
+            yield f"**⚠ {escape(text)}**" if warning else escape(text)
+        case blocks.Code(text):  # Indented, since no line can then end the block.
+            yield from (f"    {printable(line)}" for line in text.splitlines())
+        case blocks.Facts(pairs):
+            for key, value in pairs.items():
+                yield f"- **{escape(key)}:** {'<br>'.join(map(escape, lines_of(value)))}"
+        case blocks.Fold(title, inside):
+            yield f"<details><summary>{printable(title).translate(_ENTITIES)}</summary>\n"
+            yield f"{as_markdown(inside)}\n</details>"
+        case blocks.TimeLine():
+            yield from ("```text", *bars(block), "```")
+        case blocks.Grid(columns, rows, numeric=numeric):
+            yield _row(columns)
+            yield "|" + "".join("--:|" if n in numeric else "---|" for n in range(len(columns)))
+            yield from map(_row, rows)
 
 
 def _row(cells: Iterable[Cell]) -> str:

@@ -1,6 +1,5 @@
 """What ``build`` and ``run`` show."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
@@ -14,25 +13,12 @@ from tilepass.build.reporting.outcome import Build, StepOutcome
 from tilepass.build.reporting.verdict import Verdict
 from tilepass.build.running import RunSummary
 from tilepass.checks.points import describe
-from tilepass.reports.blocks import (
-    NOTHING_RAN,
-    Block,
-    Cell,
-    Code,
-    Facts,
-    Fold,
-    Grid,
-    Heading,
-    Players,
-    Span,
-    Text,
-    TimeLine,
-)
-from tilepass.reports.details import detail_blocks
+from tilepass.reports import blocks
+from tilepass.reports.blocks import Block, Cell, Facts, Fold, Grid, Heading, Text
 from tilepass.reports.fields import field_blocks
-from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number, percent
-from tilepass.reports.loading import loading_blocks
-from tilepass.reports.performance import results_blocks, setup_text
+from tilepass.reports.figures import NOTHING_RAN, SOURCE_NOTES, counted, decibels, number, percent
+from tilepass.reports.loading import loading_blocks, package_code_blocks
+from tilepass.reports.performance import detail_blocks, results_blocks, setup_text
 from tilepass.reports.verdict import verdict_blocks
 from tilepass.runner import package as manifest
 from tilepass.runner.decoding import decode
@@ -43,19 +29,6 @@ from tilepass.support.errors import BadInput
 from tilepass.targets.grading import grade
 
 _PLACES = {"cpu": "on the CPU, in fp32", "emulator": "in the emulator", "npu": "on the NPU"}
-_RUN = """\
-from tilepass.runner import Runner
-with Runner({name}, on="{on}"{chip}) as runner:
-    outputs = runner.run(feeds).outputs"""
-_SPEAK = """\
-from tilepass.speech.speak import open_speaker
-speaker = open_speaker({name}, on="{on}"{chip})
-for chunk in speaker.chunks(speaker.front.read("Good morning.")):
-    play(chunk.samples)"""
-_JAVA = """\
-try (Model model = Model.open(new File(context.getFilesDir(), {name}), {npu})) {{
-  model.stream(inputs, new Cancellation(), part -> use(part));
-}}"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +64,7 @@ def build_blocks(build: Build) -> Iterator[Block]:
     if build.verdict and build.verdict.recordings:
         yield _players(build, build.verdict)
     if not build.drop_in_options:
-        yield from _code_blocks(build)
+        yield from package_code_blocks(build)
     if build.verdict and build.verdict.npu_ms is not None:
         yield Fold("Where the time goes", list(_time_blocks(build, build.verdict)))
     yield Fold("What runs where, and why", list(_step_blocks(build)))
@@ -100,23 +73,15 @@ def build_blocks(build: Build) -> Iterator[Block]:
         yield Fold("The NPU's graphs", list(_estimate_blocks(build)))
 
 
-def _players(build: Build, verdict: Verdict) -> Players:
+def _players(build: Build, verdict: Verdict) -> blocks.Players:
     wavs = {}
     for name, samples in verdict.recordings.items():
         encode_wav(file := BytesIO(), [np.frombuffer(samples, "<f4")], verdict.sample_rate or 1)
         wavs[name] = file.getvalue()
     graphs = ": it imitates the NPU's integers, but not its fp16" if build.chips else ""
-    return Players(wavs, f"Both say {verdict.input}, with the same noise, on this CPU{graphs}.")
-
-
-def _code_blocks(build: Build) -> Iterator[Block]:
-    name = json.dumps(build.output, ensure_ascii=False)
-    on = "npu" if build.chips else "cpu"
-    chip = f', chip="{build.chips[0]}"' if len(build.chips) > 1 else ""
-    yield Heading("To load it in Python")
-    yield Code((_SPEAK if build.speaks else _RUN).format(name=name, on=on, chip=chip))
-    yield Heading("To load it in Java, on Android")
-    yield Code(_JAVA.format(name=name, npu="new Npu(Build.SOC_MODEL)" if build.chips else "null"))
+    return blocks.Players(
+        wavs, f"Both say {verdict.input}, with the same noise, on this CPU{graphs}."
+    )
 
 
 def _time_blocks(build: Build, verdict: Verdict) -> Iterator[Block]:
@@ -124,15 +89,15 @@ def _time_blocks(build: Build, verdict: Verdict) -> Iterator[Block]:
     for step in verdict.steps:
         title = build.title(step.name)
         own = [
-            Span("" if step.npu_ms else title, step.host_ms, "cpu"),
-            Span(title, step.transfer_ms, "transfer"),
-            Span(title, step.npu_ms or 0.0, "npu"),
+            blocks.Span("" if step.npu_ms else title, step.host_ms, "cpu"),
+            blocks.Span(title, step.transfer_ms, "transfer"),
+            blocks.Span(title, step.npu_ms or 0.0, "npu"),
         ]
         spans += [span for span in own if span.ms]
         rows.append([title, *(number(span.ms, " ms") if span.ms else NOTHING_RAN for span in own)])
-    whole = [Span("the whole model", verdict.original_ms, "cpu")]
-    yield TimeLine({"Original": whole, build.kind.capitalize(): spans})
-    yield Grid(["Step", "CPU (cpu)", "Transfers (assumed)", "NPU (estimate)"], rows, range(1, 4))
+    whole = [blocks.Span("the whole model", verdict.original_ms, "cpu")]
+    yield blocks.TimeLine({"Original": whole, build.kind.capitalize(): spans})
+    yield Grid(["Step", "CPU (cpu)", "Transfers (assumed)", "NPU (estimate)"], rows)
     yield Text("For a step on the NPU, the CPU pads, trims and watches the range.")
 
 
@@ -149,7 +114,7 @@ def _step_blocks(build: Build) -> Iterator[Block]:
         ]
         for step in build.steps
     ]
-    yield Grid(["Step", "On", "Frames", "Name in files", "Nodes", "Arithmetic"], rows, range(4, 6))
+    yield Grid(["Step", "On", "Frames", "Name in files", "Nodes", "Arithmetic"], rows)
     reasons = {
         build.title(step.name): [*step.why, *(f"{g.size} frames: {g.why}" for g in step.graphs)]
         for step in build.steps
@@ -179,7 +144,7 @@ def _check_blocks(build: Build) -> Iterator[Block]:
     if build.most_mel_db:
         rule += f" The whole may keep less, within a log-mel distance of {build.most_mel_db:g} dB."
     yield Text(rule)
-    yield Grid(["On", "What ran", "Input", "Frames", "Windows", "SNR"], rows, range(3, 6))
+    yield Grid(["On", "What ran", "Input", "Frames", "Windows", "SNR"], rows)
     if build.not_checked:
         yield Facts({"Not checked": build.not_checked})
 
@@ -187,7 +152,7 @@ def _check_blocks(build: Build) -> Iterator[Block]:
 def _estimate_blocks(build: Build) -> Iterator[Block]:
     """The graphs alone. They are graded only where that agrees with the whole model's verdict."""
     tables = build.estimates.tables
-    grades = {grade(row).verdict for table in tables for row in table.rows}
+    grades = {grade(row).rating for table in tables for row in table.rows}
     if build.verdict and build.verdict.pays and "faster" in grades and "slower" not in grades:
         yield from results_blocks(build.estimates)
         return

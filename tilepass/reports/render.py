@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from inspect import signature
 from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
@@ -9,7 +10,7 @@ from shlex import quote
 
 from tilepass.reports.blocks import Block, Chart
 from tilepass.reports.charts import as_svg
-from tilepass.reports.layouts import FORMATS, document_class, lay_out
+from tilepass.reports.fields import field_blocks
 from tilepass.reports.markdown import as_markdown
 from tilepass.reports.terminal import as_text, print_blocks
 from tilepass.runner.package import MANIFEST
@@ -22,6 +23,38 @@ Source = StrPath | Document
 _SUMMARIES = {
     "tilepass.build": "tilepass.reports.packages:summary_blocks",
     "tilepass.script-build": "tilepass.reports.scripts:summary_blocks",
+}
+
+
+# A format's class, if it is shown as its fields. Otherwise its layout, which takes that class.
+# Each is imported on use, so that no verb loads another.
+FORMATS = {
+    "tilepass.bucket": "model.padding:Padding",
+    "tilepass.bucketing": "reports.cutting:bucket_blocks",
+    "tilepass.build": "reports.packages:build_blocks",
+    "tilepass.cut": "reports.cutting:cut_blocks",
+    "tilepass.drop-in": "reports.packages:drop_in_blocks",
+    "tilepass.record": "build.choosing.record:Record",
+    "tilepass.failed-build": "build.reporting.failure:FailedBuild",
+    "tilepass.dry-run": "reports.rewriting:dry_run_blocks",
+    "tilepass.emulation": "reports.summaries:emulation_blocks",
+    "tilepass.evaluation": "stored.results:Evaluation",
+    "tilepass.export": "kokoro.export:Export",
+    "tilepass.hub-jobs": "targets.hub.record:JobRecord",
+    "tilepass.inspection": "reports.inspection:inspection_blocks",
+    "tilepass.manifest": "kokoro.assets:Manifest",
+    "tilepass.package": "reports.packages:PackageManifest",
+    "tilepass.package-evaluation": "reports.speaking:evaluation_blocks",
+    "tilepass.package-speech": "reports.speaking:speech_blocks",
+    "tilepass.plan": "passes.plan:Plan",
+    "tilepass.projection": "reports.speaking:projection_blocks",
+    "tilepass.results": "reports.performance:results_blocks",
+    "tilepass.rewrite": "reports.rewriting:rewrite_blocks",
+    "tilepass.run": "reports.packages:run_blocks",
+    "tilepass.script-build": "reports.scripts:script_blocks",
+    "tilepass.speech": "stored.results:Speech",
+    "tilepass.tuning": "reports.summaries:tuning_blocks",
+    "tilepass.verification": "reports.summaries:verification_blocks",
 }
 
 
@@ -55,9 +88,21 @@ def show_summary(document: Document) -> None:
 
 
 def _blocks(source: Source) -> Iterable[Block]:
-    if isinstance(source, Document):
-        return lay_out(source, None)
-    return lay_out(read(source), Path(source))
+    """A layout that has the parameter ``file`` is told where the document was read, if it was."""
+    document, file = (
+        (source, None) if isinstance(source, Document) else (read(source), Path(source))
+    )
+    found = resolve_name(f"tilepass.{FORMATS[document.FORMAT]}")
+    layout: Callable[..., Iterable[Block]] = field_blocks if isinstance(found, type) else found
+    return layout(document, file) if "file" in signature(layout).parameters else layout(document)
+
+
+def document_class(format_name: str) -> type[Document]:
+    found = resolve_name(f"tilepass.{FORMATS[format_name]}")
+    if isinstance(found, type):
+        return found
+    kind: type[Document] = next(iter(signature(found).parameters.values())).annotation
+    return kind
 
 
 def read(source: StrPath) -> Document:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from tilepass.checks.verification import Verification
-from tilepass.reports.blocks import Block, Cell, Code, Facts, Grid, Heading, Text
-from tilepass.reports.figures import counted, decibels, on_chip_size, size
+from tilepass.reports.blocks import Block, Code, Facts, Heading, Text
+from tilepass.reports.fields import table
+from tilepass.reports.figures import counted, decibels, on_chip_size
 from tilepass.reports.inspection import finding_blocks, reason_texts, working_set_chart
 from tilepass.reports.performance import results_blocks
 from tilepass.targets.hub.request import DryRun
@@ -93,15 +94,12 @@ def verdict_text(result: Verification) -> str:
 
 def dry_run_blocks(plan: DryRun) -> Iterator[Block]:
     yield Heading(f"Dry run for {plan.device}: nothing was uploaded")
-    rows: list[list[Cell]] = [
-        [
-            upload.name,
-            [f"{name} {kind}" for name, kind in upload.inputs.items()],
-            *map(size, (upload.model_bytes, upload.external_bytes, upload.input_bytes)),
-        ]
-        for upload in plan.uploads
-    ]
-    yield Grid(
-        ["Would upload", "Inputs", "Model", "Weights or binary", "Input data"], rows, range(2, 5)
+    yield table(
+        plan.uploads,
+        name="Would upload",
+        inputs="Inputs",
+        model_bytes="Model",
+        external_bytes="Weights or binary",
+        input_bytes="Input data",
     )
     yield Facts({f"{step.capitalize()} options": text for step, text in plan.options.items()})

@@ -21,7 +21,7 @@ def summary_blocks(script: ScriptBuild) -> Iterator[Block]:
         yield Heading(f"▲ {ratio(gain)} faster, with {count} (projection)", "faster")
     else:
         yield Heading(f"It gains little: {percent(1 / gain)} of the time, with {count}", "level")
-    yield Grid(_COLUMNS, list(map(_row, script.models)), range(1, len(_COLUMNS)))
+    yield Grid(_COLUMNS, list(map(_row, script.models)))
     parts = "this CPU's part, the simulator's estimate and the transfers that tilepass assumes"
     yield Facts(
         {

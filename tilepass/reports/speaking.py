@@ -5,9 +5,9 @@ from pathlib import Path
 from statistics import fmean
 
 from tilepass.checks.points import describe
-from tilepass.reports.blocks import NOT_RECORDED, Audio, Block, Cell, Facts, Grid, Heading, Text
-from tilepass.reports.fields import wav_folder
-from tilepass.reports.figures import SOURCE_NOTES, counted, decibels, number
+from tilepass.reports.blocks import Audio, Block, Cell, Facts, Grid, Heading, Text
+from tilepass.reports.fields import shown, table, wav_folder
+from tilepass.reports.figures import NOT_RECORDED, SOURCE_NOTES, counted, decibels, number
 from tilepass.reports.performance import setup_text
 from tilepass.speech.defaults import STDOUT
 from tilepass.speech.evaluation import PackageEvaluation, PhraseScore, Statistics
@@ -52,7 +52,7 @@ def evaluation_blocks(result: PackageEvaluation, file: Path | None) -> Iterator[
         names |= {"stock_rtf": "Stock RTF (cpu)", "host_share": "Host share (cpu)"}
     wavs = wav_folder(result, file)
     rows = [_row(phrase, list(names), wavs) for phrase in result.phrases]
-    yield Grid(["Phrase", "Length", *names.values(), "Audio"], rows, range(1, len(names) + 2))
+    yield Grid(["Phrase", "Length", *names.values(), "Audio"], rows)
     yield _statistics_grid(names, result.statistics)
     yield Text("The host is this computer, measured from the text on, as a median of warm runs.")
     yield Text(f"NPU: {_ON_THIS_NPU if result.on == 'npu' else SOURCE_NOTES[result.npu_source]}")
@@ -66,18 +66,14 @@ def evaluation_blocks(result: PackageEvaluation, file: Path | None) -> Iterator[
 
 def projection_blocks(result: Projection) -> Iterator[Block]:
     yield Heading(f"Projection: {result.speed_up:g}× on {result.share:.0%} of the time")
-    rows = [
-        [
-            row.name,
-            number(row.ms_per_frame),
-            number(row.rtf, digits=3),
-            number(row.projected_ms_per_frame),
-            number(row.projected_rtf, digits=3),
-        ]
-        for row in result.rows
-    ]
-    columns = ["Given ms per frame", "Given RTF", "Projected ms per frame", "Projected RTF"]
-    yield Grid(["Workload", *columns], rows, range(1, 5))
+    yield table(
+        result.rows,
+        name="Workload",
+        ms_per_frame="Given ms per frame",
+        rtf="Given RTF",
+        projected_ms_per_frame="Projected ms per frame",
+        projected_rtf="Projected RTF",
+    )
     yield Text(f"{SOURCE_NOTES['projection']} It starts from {result.origin}.")
 
 
@@ -88,7 +84,7 @@ def _statistics_grid(titles: dict[str, str], statistics: dict[str, Statistics]) 
         if (one := statistics.get(name))
     ]
     columns = ["Corpus statistics", "Phrases", "Mean", "Median", "95th percentile"]
-    return Grid(columns, rows, range(1, 5))
+    return Grid(columns, rows)
 
 
 def _verdict(result: PackageEvaluation) -> dict[str, str | None]:
@@ -168,12 +164,7 @@ def _row(phrase: PhraseScore, figures: list[str], wavs: Path) -> list[Cell]:
 
 
 def _cell(figure: str, value: float | None) -> str:
-    if figure == "snr_db":
-        return decibels(value)
-    if figure == "mel_db":
-        return number(value, " dB", 2)
+    """Two figures need a digit more than their unit has."""
     if figure == "host_share":
         return number(value and 100 * value, "%", 1)
-    if figure == "first_audio_ms":
-        return number(value, " ms")
-    return number(value, digits=3 if value is None or value >= 0.01 else 4)
+    return number(value, " dB", 2) if figure == "mel_db" else shown(figure, value)

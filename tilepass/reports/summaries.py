@@ -1,19 +1,22 @@
 """The short accounts that verify, emulate and tune give."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tilepass.checks.verification import Divergence, Verification
 from tilepass.chips import DEFAULT_CHIP, find_chip
+from tilepass.planning.integers.outcome import IntegerOutcome
 from tilepass.planning.outcome import ClassOutcome, Tuning
-from tilepass.reports.blocks import Block, Facts, Grid, Heading, Text
+from tilepass.reports.blocks import Block, Chart, Facts, Grid, Heading, Series, Text
+from tilepass.reports.fields import table
 from tilepass.reports.figures import counted, decibels, number, size
 from tilepass.reports.inspection import finding_blocks
-from tilepass.reports.integers import integer_blocks
-from tilepass.reports.performance import results_blocks, setup_text
+from tilepass.reports.performance import results_blocks, setup_text, time_of
 from tilepass.reports.rewriting import verdict_text
 from tilepass.verbs.emulate import Emulation
 
-_TRIALS_SHOWN = 6
+_TRIALS_SHOWN, _LAYERS_SHOWN, _CLIPPED_SHOWN = 6, 8, 5
 
 
 def _place(found: Divergence) -> str:
@@ -38,7 +41,7 @@ def emulation_blocks(result: Emulation) -> Iterator[Block]:
     arithmetic = f"V{chip.arch} {result.setup.get('arithmetic', 'fp16')}"
     yield Heading(f"{result.model} in emulated {arithmetic}: {outcome} at {result.min_snr_db:g} dB")
     rows = [[name, decibels(snr)] for name, snr in result.snr_db.items()]
-    yield Grid(["Output", "SNR against fp32"], rows, range(1, 2))
+    yield Grid(["Output", "SNR against fp32"], rows)
     if loss := result.first_loss:
         yield Facts({"First loss": _place(loss), "Likely cause": loss.cause or "not known"})
     if result.feeds == "random":
@@ -53,7 +56,7 @@ def tuning_blocks(result: Tuning) -> Iterator[Block]:
     yield from finding_blocks("Repaired first", result.repairs)
     yield from finding_blocks("Not folded", result.unfolded)
     if result.integers:
-        yield from integer_blocks(result.integers)
+        yield from _integer_blocks(result.integers)
     yield from results_blocks(result.estimates)
     if result.profile:
         yield from results_blocks(result.profile)
@@ -71,15 +74,49 @@ def tuning_blocks(result: Tuning) -> Iterator[Block]:
 
 
 def _trials_grid(kind: ClassOutcome) -> Grid:
-    rows = [
-        [
-            trial.name,
-            number(trial.ms, " ms") if trial.ms else trial.status,
-            size(trial.ddr_bytes),
-            number(trial.unpriced_ops),
-        ]
-        for rank, trial in enumerate(kind.trials)
-        if rank < _TRIALS_SHOWN or trial.name in ("whole", kind.choice)
-    ]
+    ranked, kept = enumerate(kind.trials), ("whole", kind.choice)
+    trials = [trial for rank, trial in ranked if rank < _TRIALS_SHOWN or trial.name in kept]
+    rows = [[t.name, time_of(t), size(t.ddr_bytes), number(t.unpriced_ops)] for t in trials]
     tried = f"Slice ({len(rows)} of {len(kind.trials)} tried)"
-    return Grid([tried, "Estimated time", "DDR traffic", "Unpriced ops"], rows, range(1, 4))
+    return Grid([tried, "Estimated time", "DDR traffic", "Unpriced ops"], rows)
+
+
+def _integer_blocks(result: IntegerOutcome) -> Iterator[Block]:
+    """The trade between speed and accuracy that a search in integers found."""
+    yield Heading(f"Speed against accuracy, in 16-bit integers on {result.rows} rows")
+    rungs = (replace(rung, name=rung.name + " (chosen)" * rung.chosen) for rung in result.rungs)
+    yield table(
+        rungs, name="Plan", ms="Estimated time", snr_db="Emulated SNR", unpriced_ops="Unpriced ops"
+    )
+    yield Text(
+        f"Calibrated on {counted(result.calibrated_on, 'sample')}. Each SNR is the worst on "
+        f"{counted(result.held_out, 'other')}."
+    )
+    series: Series = defaultdict(list)
+    for rung in sorted(result.rungs, key=lambda rung: not rung.chosen):
+        if rung.ms and rung.snr_db is not None:
+            series["chosen" if rung.chosen else "other plans"].append((rung.ms, rung.snr_db))
+    if series:
+        axes, limit = ("Estimated time, ms", "Emulated SNR, dB"), ("--min-snr", result.min_snr_db)
+        yield Chart("Speed against accuracy", *axes, series, "dots", limit=limit)
+    if measured := [one for one in result.layers if one.one_plane_db or one.activations_db]:
+        yield Heading("The layers that cost the most accuracy")
+        yield table(
+            measured[:_LAYERS_SHOWN],
+            name="Layer",
+            weights="Bits of its weights",
+            one_plane_db="SNR with one plane",
+            activations_db="SNR of activations",
+            saving_ms="One plane saves",
+        )
+        yield Text(
+            "Each SNR is the output's on the CPU, with only that part of that layer rounded."
+        )
+    if result.clipped:
+        yield Heading(f"Held-out inputs were clipped in {counted(len(result.clipped), 'value')}")
+        clipped = [
+            [one.value, *(f"{low:.3g} to {high:.3g}" for low, high in (one.range, one.seen))]
+            for one in result.clipped[:_CLIPPED_SHOWN]
+        ]
+        yield Grid(["Value", "Range", "Reached"], clipped)
+        yield Text("Add louder and more varied files to --inputs.", warning=True)

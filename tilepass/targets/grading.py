@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from tilepass.targets.measurement import Measurement
 from tilepass.targets.results import Row
 
-Verdict = Literal[
+Rating = Literal[
     "slower", "level", "faster", "no evidence", "reference only", "no alternative", "not recorded"
 ]
 
@@ -14,7 +14,7 @@ Verdict = Literal[
 class Grade(NamedTuple):
     """Where a result stands, and the fastest alternative's time over its own."""
 
-    verdict: Verdict
+    rating: Rating
     ratio: float | None = None
     doubt: str | None = None  # Why a lower time is no evidence.
 

@@ -9,8 +9,6 @@ from pathlib import Path
 NAMES = {
     "buckets": "Kokoro's tuned fp16 buckets beside their alternatives",
     "build": "a build's CPU time and memory, against an earlier revision",
-    "forms": "vocoders in int16, against release 0.1.0",
-    "generator": "Kokoro's generator in a package, against release 0.1.0",
     "guard": "a package's graphs with their guards' taps, and without",
     "integers": "int16 decoders beside their alternatives",
     "package": "a package's time and memory at ten times the length",

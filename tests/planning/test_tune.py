@@ -1,11 +1,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
 import tilepass
 from tests.helpers import cases, oracle
+from tests.helpers.texts import matrix, parsed
 from tilepass.planning.job import Proposal
 from tilepass.planning.propose import against_integers, rank_floats
 from tilepass.targets.htp.emulator import run_emulated_each
@@ -76,6 +78,27 @@ def test_a_plan_that_the_emulator_finds_wrong_is_passed_over(tuned, monkeypatch,
     assert status == 1 and "No plan keeps" in err and not Path("no.onnx").exists()
     status, out, _ = cli(*arguments, "--no-emulator")
     assert status == 0 and "unchecked" in out
+
+
+def test_as_in_a_build_a_bucket_s_padding_is_not_judged(monkeypatch):
+    def wrong_in_the_padding(model, *rest, **settings):
+        ((name, value),) = run_emulated_each(model, *rest, **settings)[0].items()
+        return [{name: np.where(np.arange(32) < 20, value, 9).astype(value.dtype)}]
+
+    monkeypatch.setattr("tilepass.verbs.tune.run_emulated_each", wrong_in_the_padding)
+    bucket = tilepass.bucket(
+        parsed("(float[1,8,T] x) => (float[1,8,T] y) { y = Tanh(x) }"), "T", 32
+    )
+    done = tilepass.tune(bucket, inputs={"x": matrix(1, 8, 20)}, budget=0.5)
+    assert done.summary.emulated_snr_db > 40
+    with pytest.raises(tilepass.CheckFailed, match="No plan keeps"):
+        tilepass.tune(bucket, inputs={"x": matrix(1, 8, 21)}, budget=0.5)
+
+
+def test_an_input_that_could_show_no_fault_leaves_the_result_unchecked():
+    model = parsed("(float[1,8,32] x) => (float[1,8,32] y) { y = Relu(x) }")
+    done = tilepass.tune(model, inputs={"x": -np.abs(matrix(1, 8, 32))}, budget=0.5)
+    assert done.summary.emulated_snr_db is None and "unchecked" in done.summary.notes[-1]
 
 
 def estimate(name, ms, traffic=1e8, unpriced=0):

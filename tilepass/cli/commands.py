@@ -31,12 +31,14 @@ def verb(*flags: Flag, name: str = "", has_json: bool = True) -> Callable[[Verb]
     return lambda function: _add(VERBS, name or function.__name__, function, flags)
 
 
-def shown(function: str | Callable[..., Any], /, json: bool, **keywords: Any) -> Any:
+def shown(
+    function: str | Callable[..., Any], /, json: bool, for_pasting: bool = False, **keywords: Any
+) -> Any:
     """Calls ``function``, which is imported only now if it is named, and prints its document."""
     with progress():
         done = (resolve_name(function) if isinstance(function, str) else function)(**keywords)
     document = getattr(done, "summary", done)
-    present(document, json)
+    present(document, json, for_pasting)
     return document
 
 

@@ -17,31 +17,26 @@ if TYPE_CHECKING:
 _BAR_WIDTH = 16
 
 
-def present(document: "Document", as_json: bool) -> None:
+def present(document: "Document", as_json: bool, for_pasting: bool = False) -> None:
+    """``for_pasting`` gives Markdown, which a bug report takes as it is."""
     if as_json:
         sys.stdout.buffer.write(document.to_json().encode())
         return
-    from tilepass.reports.render import show_summary
+    from tilepass.reports.render import markdown, show_summary
 
-    show_summary(document)
-
-
-def present_for_pasting(document: "Document", as_json: bool) -> None:
-    """As Markdown, which a bug report takes as it is."""
-    if as_json:
-        return present(document, as_json)
-    from tilepass.reports.render import markdown
-
-    sys.stdout.buffer.write(markdown(document).encode(errors="replace"))
-    return None
+    if for_pasting:
+        sys.stdout.buffer.write(markdown(document).encode(errors="replace"))
+    else:
+        show_summary(document)
 
 
-class _Display(logging.Handler):
-    """Shows warnings, and keeps track of the stages. A subclass shows them and their steps."""
+class _Lines(logging.Handler):
+    """For a log: warnings, and one line a stage. Work that names no stages gets one a step."""
 
     def __init__(self) -> None:
         super().__init__()
         self.timeline = Pace()
+        self._shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = printable(record.getMessage())
@@ -56,20 +51,6 @@ class _Display(logging.Handler):
             self.show_step(message)
 
     def show_stage(self, title: str) -> None:
-        raise NotImplementedError
-
-    def show_step(self, message: str) -> None:
-        raise NotImplementedError
-
-
-class _Lines(_Display):
-    """For a log: one line a stage. Work that names no stages gets one line for each step."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._shown: set[str] = set()
-
-    def show_stage(self, title: str) -> None:
         print(f"[{clock(self.timeline.elapsed())}] {title}", file=sys.stderr)
 
     def show_step(self, message: str) -> None:
@@ -78,7 +59,7 @@ class _Lines(_Display):
             print(message, file=sys.stderr)
 
 
-class _Bar(_Display):
+class _Bar(_Lines):
     """For a terminal: a bar with the stage and the time left, and the latest step under it."""
 
     def __init__(self) -> None:
@@ -115,7 +96,7 @@ class _Bar(_Display):
 def progress() -> Iterator[None]:
     logger = logging.getLogger("tilepass")
     with ExitStack() as stack:
-        display: _Display = _Lines()
+        display = _Lines()
         if sys.stderr.isatty():
             from rich.console import Console
             from rich.live import Live

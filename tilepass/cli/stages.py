@@ -8,14 +8,17 @@ from typer import Exit
 
 import tilepass
 from tilepass.chips import DEFAULT_CHIP, find_chip
-from tilepass.cli import gates, options, paths
+from tilepass.cli import options, paths
 from tilepass.cli.commands import shown, verb
 from tilepass.cli.options import CHIP, DEVICE, INPUTS, MODEL, OUTPUT, SHAPE, min_snr, timeout
-from tilepass.cli.output import present, present_for_pasting, progress
+from tilepass.cli.output import present, progress
 from tilepass.recipes import Flag
 from tilepass.support import limits
-from tilepass.support.errors import BadInput
+from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure
+from tilepass.targets.grading import grade
+from tilepass.targets.results import Results
 
+_OF_PACKAGES = "tilepass.build.profiling"
 _TILES = (
     Flag("tile", "--tile N", int, "Channels in a tile. 16 if nothing is asked."),
     Flag("fold", "--fold", bool, "Run chains on a [N,C,rows,T/rows] view."),
@@ -127,7 +130,7 @@ def rewrite(
     target |= {name: given.get(name) for name in ("shapes", "inputs", "chip")}
     if not profile and (fail_below is not None or dry_run or waiting["fresh"]):
         raise BadInput("--fail-below, --dry-run and --fresh are about a device. Add --profile.")
-    gates.check_ratio(fail_below)
+    _check_ratio(fail_below)
     with progress():
         given["output"] = given.get("output") or paths.beside(given["model"], _suffix(given))
         if profile:  # Whatever would stop the profile should do so before the long check.
@@ -144,7 +147,7 @@ def rewrite(
             summary = replace(summary, profile=tilepass.profile(both, **target, **waiting))
     present(summary, json)
     if summary.profile:
-        gates.require_success(summary.profile, fail_below)
+        _require_success(summary.profile, fail_below)
 
 
 def _suffix(given: dict[str, Any]) -> str:
@@ -221,7 +224,7 @@ _MODELS = "ONNX files, the last graded against the others"
 )
 def estimate(**given: Any) -> None:
     """Simulate time and memory traffic with Qualcomm's compiler, on this computer."""
-    gates.require_success(shown("tilepass:estimate", **given))
+    _require_success(shown("tilepass:estimate", **given))
 
 
 @verb(
@@ -235,22 +238,46 @@ def profile(
     models: list[Path], json: bool, dry_run: bool, fail_below: float | None = None, **given: Any
 ) -> None:
     """Upload models or a package to Qualcomm AI Hub, and time them on a real device."""
-    gates.check_ratio(fail_below)
+    _check_ratio(fail_below)
     waiting = {name: given.pop(name) for name in ("timeout", "fresh")}
-    if not any(model.is_dir() or paths.is_built(model) for model in models):
-        if dry_run:
-            shown("tilepass:preview_profile", json, models=models, **given)
-            return
-        results = shown("tilepass:profile", json, models=models, **given, **waiting)
+    is_built = any(model.is_dir() or paths.is_built(model) for model in models)
+    if is_built and (len(models) > 1 or "shapes" in given or fail_below):
+        raise BadInput("A package is profiled alone, without --shape or --fail-below.")
+    if is_built:
+        preview, measure = f"{_OF_PACKAGES}:preview_package", f"{_OF_PACKAGES}:profile_package"
+        given["package"] = paths.a_package(models[0])
     else:
-        from tilepass.build.profiling import preview_package, profile_package
+        preview, measure, given["models"] = "tilepass:preview_profile", "tilepass:profile", models
+    if dry_run:
+        shown(preview, json, **given)
+    else:
+        _require_success(shown(measure, json, for_pasting=is_built, **given, **waiting), fail_below)
 
-        if len(models) > 1 or "shapes" in given or fail_below:
-            raise BadInput("A package is profiled alone, without --shape or --fail-below.")
-        if dry_run:
-            shown(preview_package, json, package=paths.a_package(models[0]), **given)
-            return
-        with progress():
-            results = profile_package(paths.a_package(models[0]), **given, **waiting)
-        present_for_pasting(results, json)
-    gates.require_success(results, fail_below)
+
+# Results that end a command with a status other than 0, once they have been printed.
+
+
+def _check_ratio(ratio: float | None) -> None:
+    if ratio is not None and not 0 < ratio < float("inf"):
+        raise BadInput(f"--fail-below must be above 0, not {ratio}.")
+
+
+def _require_success(results: Results, fail_below: float | None = None) -> None:
+    for one in results.measurements:
+        if one.status != "ok":
+            way_out = (
+                " Raise --timeout." if (one.status, one.source) == ("timeout", "estimate") else ""
+            )
+            raise OutsideFailure(f"{one.name}: {one.reason}.{way_out}")
+    rows = [row for table in results.tables for row in table.rows]
+    for row in rows:
+        if row.check == "failed":
+            raise CheckFailed(f"{row.workload}: the result is too far from the CPU's.")
+    if fail_below is None:
+        return
+    for row in rows:
+        rating, ratio, _ = grade(row)
+        if ratio is None:
+            raise CheckFailed(f"--fail-below has no ratio to judge for {row.ours.name}: {rating}.")
+        if ratio < fail_below:
+            raise CheckFailed(f"The ratio of {row.ours.name} is {ratio:.3f}, below {fail_below:g}.")

@@ -1,21 +1,25 @@
 """The search for fast plans in fp16: each class of regions on a slice, then the whole graph."""
 
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tilepass.checks.applying import apply_checked
 from tilepass.chips import Chip
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.weights import fingerprint
+from tilepass.passes.algebra import REWRITES
 from tilepass.passes.analysis.regions import Analysis, analyse
 from tilepass.passes.decide import decide
 from tilepass.passes.lower import Lowered, lower
 from tilepass.passes.plan import PLAIN, Choice, Plan
 from tilepass.passes.views.fold import DEFAULT_ROWS
-from tilepass.planning.cost import MIN_GAIN, cost
+from tilepass.planning.cost import MIN_GAIN, cost, figures
 from tilepass.planning.job import Job, Proposal
-from tilepass.planning.search import Search, search
-from tilepass.planning.slices import classes_of
+from tilepass.planning.slices import RegionClass, classes_of
 from tilepass.support import children
 from tilepass.support.limits import COMPILE_SECONDS
 from tilepass.targets.htp.compiler import simulate
@@ -29,6 +33,40 @@ FOLDED_CHAINS = replace(PLAIN, default=Choice(rows=DEFAULT_ROWS))
 FOLDED_THROUGH = replace(PLAIN, fold_convs=DEFAULT_ROWS)
 # That plan needs no search, and can be twenty times faster than none. So it may pass the deadline.
 _LEAST_SECONDS_FOR_IT = 120.0
+Move = Callable[[Choice], list[Choice]]
+_SLICE_SECONDS = 90.0
+_ROUNDS = 2
+
+
+class Search:
+    """The trials of one class. A new choice must beat the best by a margin, so simple ones win."""
+
+    def __init__(self, kind: RegionClass) -> None:
+        self.kind = kind
+        self.best = Choice()
+        self.trials: dict[Choice, Measurement] = {}
+        self._analysis = analyse(Graph(kind.sample))
+
+    def untried(self, move: Move) -> list[Choice]:
+        return [c for c in move(self.best) if c not in self.trials and self._is_legal(c)]
+
+    def _is_legal(self, choice: Choice) -> bool:
+        return any(d.choice == choice for d in decide(self._analysis, lambda _: choice).values())
+
+    def record(self, choice: Choice, measurement: Measurement) -> None:
+        self.trials[choice] = measurement
+        if cost(measurement) < cost(self.trials.get(self.best, measurement)) * (1 - MIN_GAIN):
+            self.best = choice
+
+    def ranked(self) -> list[Choice]:
+        """The best, then the others that compiled. Those with equal figures are one model."""
+        distinct = {figures(self.trials[self.best]): self.best} if self.trials else {"": self.best}
+        for choice, trial in sorted(self.trials.items(), key=lambda item: cost(item[1])):
+            if trial.ms is not None:
+                distinct.setdefault(figures(trial), choice)
+        return list(distinct.values())
+
+
 Picks = dict[Search, Choice]
 
 
@@ -50,14 +88,13 @@ def search_floats(job: Job) -> FloatSearch:
     name = f"{job.model.name}, repaired" if repaired.repaired else job.model.name
     with children.pool(children.cores()) as pool:
         folding = pool.submit(_folded_through, job)
+        classes = list(map(Search, classes_of(analysis)))
 
-        def is_beaten(searches: list[Search]) -> bool:
-            return not job.thorough and _beats_the_slices(folding.result(), searches)
+        def is_beaten() -> bool:
+            return not job.thorough and _beats_the_slices(folding.result(), classes)
 
-        classes, finished = search(
-            classes_of(analysis), job.inexact, slices_deadline, pool, job.chip, is_beaten
-        )
-        if is_beaten(classes):
+        finished = _search_slices(job, classes, slices_deadline, pool, is_beaten)
+        if is_beaten():
             why = "a few of its regions alone take longer"
             untimed = Measurement(name=name, source="estimate", status="timeout", reason=why)
             return FloatSearch(
@@ -134,3 +171,46 @@ def _folded_through(job: Job) -> list[Proposal]:
 def _estimate(job: Job, lowered: Lowered, name: str, least_seconds: float = 0) -> Measurement:
     seconds = max(job.seconds_left(), least_seconds)
     return simulate(lowered.model, name, seconds, both_chips=False, chip=job.chip)
+
+
+def _search_slices(
+    job: Job, searches: list[Search], deadline: float, pool: Executor, is_beaten: Callable[[], bool]
+) -> bool:
+    """One kind of move at a time. Whether they were finished in time, or else could not win."""
+
+    def measure(trial: tuple[Search, Choice]) -> Measurement | None:
+        kind, choice = trial[0].kind, trial[1]
+        seconds = min(_SLICE_SECONDS, deadline - time.monotonic())
+        if seconds < 1:
+            return None
+        model = lower(Graph(kind.sample), Plan(default=choice)).model
+        return simulate(model, f"{kind.name}: {choice}", seconds, False, job.chip)
+
+    for move in _moves(job.inexact):
+        trials = [(one, choice) for one in searches for choice in one.untried(move)]
+        results = list(pool.map(measure, trials))
+        for (one, choice), result in zip(trials, results, strict=True):
+            if result is not None:
+                one.record(choice, result)
+        if None in results:
+            return False
+        if is_beaten():
+            break
+    return True
+
+
+def _moves(inexact: bool) -> Iterator[Move]:
+    """The largest gains come first, in case the budget ends early."""
+    allowed = [name for name, rule in REWRITES.items() if rule.exact or inexact]
+    allowed.remove("square")  # Not a choice: the repairs have applied it.
+    yield lambda _: [Choice(), Choice(rows=8), Choice(tile=32)]
+    for _ in range(_ROUNDS):
+        yield from (partial(_toggle, name) for name in reversed(allowed))
+        yield lambda best: [replace(best, rows=rows) for rows in (4, 8, 16)]
+        yield lambda best: [replace(best, tile=tile) for tile in (16, 32, 64)]
+        yield lambda best: [replace(best, tile=best.tile or 64, conv_tiles=True)]
+
+
+def _toggle(name: str, best: Choice) -> list[Choice]:
+    names = set(best.rewrites) ^ {name}
+    return [replace(best, rewrites=tuple(known for known in REWRITES if known in names))]

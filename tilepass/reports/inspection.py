@@ -7,7 +7,7 @@ from tilepass.model.findings import Finding
 from tilepass.reports.blocks import Block, Cell, Chart, Grid, Heading, Series, Text
 from tilepass.reports.fields import table
 from tilepass.reports.figures import counted, on_chip_size
-from tilepass.verbs.inspection import Inspection, RegionReport
+from tilepass.verbs.inspect import Inspection, RegionReport
 
 _CLASSES_SHOWN, _LAYERS_SHOWN, _HAZARDS_SHOWN, _NAMES_SHOWN = 5, 4, 5, 2
 

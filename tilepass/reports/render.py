@@ -40,7 +40,7 @@ FORMATS = {
     "tilepass.emulation": "reports.summaries:emulation_blocks",
     "tilepass.evaluation": "stored.results:Evaluation",
     "tilepass.export": "kokoro.export:Export",
-    "tilepass.hub-jobs": "targets.hub.record:JobRecord",
+    "tilepass.hub-jobs": "targets.hub.route:JobRecord",
     "tilepass.inspection": "reports.inspection:inspection_blocks",
     "tilepass.manifest": "kokoro.assets:Manifest",
     "tilepass.package": "reports.packages:PackageManifest",

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from tilepass.checks.verification import Divergence, Verification
 from tilepass.chips import DEFAULT_CHIP, find_chip
-from tilepass.planning.integers.outcome import IntegerOutcome
-from tilepass.planning.outcome import ClassOutcome, Tuning
+from tilepass.planning.outcome import ClassOutcome, IntegerOutcome, Tuning
 from tilepass.reports.blocks import Block, Chart, Facts, Grid, Heading, Series, Text
 from tilepass.reports.fields import table
 from tilepass.reports.figures import counted, decibels, number, size

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Feeds
-from tilepass.model.save import check_output, save
+from tilepass.model.save import check_output
 from tilepass.model.weights import self_contained
 from tilepass.partition.bucketing import AS_A_FILE, BucketMaker
 from tilepass.passes.analysis.reach import Reach
@@ -30,6 +30,7 @@ from tilepass.support.documents import Document
 from tilepass.support.errors import CheckFailed
 from tilepass.support.files import StrPath
 from tilepass.support.limits import MIN_BUCKET_SNR_DB
+from tilepass.verbs.made import Made
 
 log = logging.getLogger(__name__)
 # A norm over so few samples magnifies rounding, in the original too.
@@ -58,18 +59,6 @@ class Bucketing(Document):
     notes: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Bucketed:
-    """A checked bucket, and its summary."""
-
-    result: Model
-    summary: Bucketing
-
-    @property
-    def model(self) -> ModelProto:
-        return self.result.proto
-
-
 def make_bucket(
     model: ModelSource,
     size: int,
@@ -79,7 +68,7 @@ def make_bucket(
     inputs: FeedSource | None = None,
     min_snr: float = MIN_BUCKET_SNR_DB,
     output: StrPath | None = None,
-) -> Bucketed:
+) -> Made[Bucketing]:
     """A static model for any length up to ``size``, checked, and written if ``output`` is given.
 
     ``dim`` names time where several dimensions could be it. ``shapes`` or ``inputs`` give the
@@ -91,9 +80,7 @@ def make_bucket(
         check_output(output, source, [inputs] if isinstance(inputs, str | Path) else [])
     example = None if inputs is None else read_feeds(inputs, source)
     done = _checked_bucket(BucketMaker(source, dim, shapes, example), size, FOLDS_WELL, min_snr)
-    if output is None:
-        return done
-    return Bucketed(save(done.result, output), replace(done.summary, output=str(output)))
+    return done if output is None else done.save(output)
 
 
 def bucket(model: ModelSource, symbol: str, size: int, multiple: int = FOLDS_WELL) -> ModelProto:
@@ -124,7 +111,9 @@ def _warn_of_other_dimensions(model: Model, symbol: str) -> None:
             )
 
 
-def _checked_bucket(maker: BucketMaker, size: int, multiple: int, min_snr: float) -> Bucketed:
+def _checked_bucket(
+    maker: BucketMaker, size: int, multiple: int, min_snr: float
+) -> Made[Bucketing]:
     made = maker.make(size, multiple, AS_A_FILE)
     padding = Padding.of(made.model)
     assert padding is not None
@@ -145,7 +134,7 @@ def _checked_bucket(maker: BucketMaker, size: int, multiple: int, min_snr: float
         unrepaired=findings(made.unrepaired),
         notes=[*maker.notes, *excuses],
     )
-    return Bucketed(made.model, summary)
+    return Made(made.model, summary)
 
 
 def _excuse(maker: BucketMaker, padding: Padding, length: int, db: float, min_snr: float) -> str:

@@ -100,7 +100,7 @@ def cut(
         _check_files(Path(output), parts, source, inputs)
     pieces = {name: Model(part.proto, source.path) for name, part in parts.items()}
     feeds = [*whole.feeds(_CHECKED_LENGTHS), example or whole.feeds([_ROUND_LENGTH])[0]]
-    snr = _check(whole.graph, pieces, feeds)
+    snr = _check(whole.graph, pieces.values(), feeds)
     placement = parts[_MAIN].placement
     assert placement is not None
     summary = Cutting(
@@ -125,18 +125,6 @@ def _check_files(
         path = folder / f"{name}.onnx"
         check_output(path, source, [inputs] if isinstance(inputs, str | Path) else [])
         check_ours(path, _is_piece)
-
-
-def _check(whole: Graph, pieces: dict[str, Model], feeds: list[Feeds]) -> list[float]:
-    try:
-        snr = _snr_of_pieces(whole, pieces.values(), feeds)
-        if not min(snr) >= MIN_SNR_DB:
-            raise CannotRun(f"they keep {min(snr):.1f} dB; move the borders with --from and --to")
-    except CannotRun as error:
-        raise CheckFailed(
-            f"The pieces of {whole.model.name} fail their check, so nothing was written: {error}."
-        ) from error
-    return snr
 
 
 def _report(name: str, part: Piece) -> PieceReport:
@@ -174,25 +162,30 @@ def _saved(pieces: dict[str, Model], summary: Cutting, folder: Path, source: Mod
     return Cut(saved, replace(summary, pieces=reports))
 
 
-# Compares the pieces of a cut, run one after another, with the whole model.
-
-
-def _snr_of_pieces(whole: Graph, pieces: Iterable[Model], feeds: Sequence[Feeds]) -> list[float]:
-    """The worst output's SNR for each of ``feeds`` that the whole model takes.
-
-    Raises CannotRun if the comparison could not have failed.
-    """
+def _check(whole: Graph, pieces: Iterable[Model], feeds: Sequence[Feeds]) -> list[float]:
+    """The SNR of the pieces, run in turn, for each of ``feeds`` that the whole model takes."""
     log.info("Checking the pieces against %s", whole.model.name)
-    results = try_on_cpu(whole.model, feeds)
-    taken = [one for one, result in zip(feeds, results, strict=True) if gave_outputs(result)]
-    if not taken:
-        raise next((one for one in results if isinstance(one, CannotRun)), CannotRun("no output"))
-    # A run that failed has drawn random numbers too, so the others are then made again.
-    reference = on_cpu(whole.model)
-    if len(taken) == len(feeds):
-        reference = recorded(filter(gave_outputs, results))
-    gate = Gate(MIN_SNR_DB, may_be_blind=whole.weights)
-    return judge(reference, partial(_run_in_turn, pieces), taken, gate).snr_by_sample
+    try:
+        results = try_on_cpu(whole.model, feeds)
+        taken = [one for one, result in zip(feeds, results, strict=True) if gave_outputs(result)]
+        if not taken:
+            raise next(
+                (one for one in results if isinstance(one, CannotRun)), CannotRun("no output")
+            )
+        # A run that failed has drawn random numbers too, so the others are then made again.
+        reference = on_cpu(whole.model)
+        if len(taken) == len(feeds):
+            reference = recorded(filter(gave_outputs, results))
+        gate = Gate(MIN_SNR_DB, may_be_blind=whole.weights)
+        if not (found := judge(reference, partial(_run_in_turn, pieces), taken, gate)).passed:
+            raise CannotRun(
+                f"they keep {found.snr_db:.1f} dB; move the borders with --from and --to"
+            )
+    except CannotRun as error:
+        raise CheckFailed(
+            f"The pieces of {whole.model.name} fail their check, so nothing was written: {error}."
+        ) from error
+    return found.snr_by_sample
 
 
 def _run_in_turn(pieces: Iterable[Model], feeds: Sequence[Feeds]) -> list[Outputs]:

@@ -59,14 +59,12 @@ def emulate(
         judgement = judge(on_cpu(graph.model), emulator, [feeds], Gate(min_snr, graph.weights))
         low = judgement.failing
         loss = first_loss(graph, feeds, low, min_snr, timeout, chip) if low else None
-    except (CannotLoad, Blind) as error:
-        raise CheckFailed(
-            f"{source.name} gives no fp32 result to compare with: {error}."
-        ) from error
     except CannotRun as error:
+        way_out = (
+            "" if isinstance(error, CannotLoad | Blind) else " Give real inputs with --inputs."
+        )
         raise CheckFailed(
-            f"{source.name} gives no fp32 result to compare with: {error}. "
-            "Give real inputs with --inputs."
+            f"{source.name} gives no fp32 result to compare with: {error}.{way_out}"
         ) from error
     return Emulation(
         model=source.name,

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
 
 from tilepass.chips import DEFAULT_CHIP, Chip, ChipSource, find_chip
 from tilepass.importing.lengths import batch_symbols, open_symbols
 from tilepass.model.dims import NOMINAL_SIZE, Shapes, required_inputs, resolve, shape_options
-from tilepass.model.findings import findings
+from tilepass.model.findings import Finding, findings
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import ModelSource, load
-from tilepass.partition.work import work_by_layer
+from tilepass.partition.work import Work, work_by_layer
 from tilepass.passes.analysis.kinds import contents
 from tilepass.passes.analysis.regions import Region, analyse
 from tilepass.passes.analysis.sizes import Sizes
@@ -20,10 +22,56 @@ from tilepass.passes.opsets import lifted
 from tilepass.passes.plan import asked_by
 from tilepass.passes.views.costs import fusable
 from tilepass.passes.views.tile import tile_sizes
+from tilepass.support.documents import Document
 from tilepass.support.errors import BadInput
 from tilepass.targets.htp.hazards import hazard
 from tilepass.targets.htp.precision import is_quantised
-from tilepass.verbs.inspection import Inspection, Kind, NextStep, RegionReport
+
+VTCM_BYTES = DEFAULT_CHIP.vtcm_bytes
+Kind = Literal["AdaIN", "Snake", "other"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegionReport:
+    """One region, its working sets in fp16, and the ``reasons`` for what was not done to it."""
+
+    name: str
+    kind: Kind
+    shape: str
+    nodes: int
+    adain_sites: int
+    norms: int
+    choice: str
+    tiles: int
+    folded: bool
+    whole_bytes: int
+    tile_bytes: int
+    reasons: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class NextStep:
+    command: str
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection(Document):
+    """What ``inspect`` found. ``assumption`` gives the sizes taken for the open dimensions."""
+
+    FORMAT = "tilepass.inspection"
+
+    model: str
+    choice: str
+    vtcm_bytes: int = VTCM_BYTES
+    assumption: str | None = None
+    regions: list[RegionReport]
+    refusals: list[Finding]
+    hazards: list[Finding]
+    lost_fusions: list[Finding]
+    work: list[Work] = field(default_factory=list)
+    next_steps: list[NextStep] = field(default_factory=list)
+    brief: bool = False  # Whether it is shown on one screen. It holds everything either way.
 
 
 def inspect(

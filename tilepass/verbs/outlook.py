@@ -25,7 +25,7 @@ from tilepass.passes.views.costs import (
     passes,
 )
 from tilepass.passes.views.tile import DEFAULT_TILE, tile_sizes
-from tilepass.verbs.inspection import NextStep
+from tilepass.verbs.inspect import NextStep
 
 # What a region may lose, where the same work in a region that pays gains 1.
 _SLIGHT_LOSS, _HEAVY_LOSS = 0.5, 4.0

@@ -6,29 +6,33 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import inf, isfinite
 from pathlib import Path
-from typing import NamedTuple, get_args
-
-from onnx import ModelProto
+from typing import NamedTuple, Self, get_args
 
 from tilepass.checks.execute import CannotRun
 from tilepass.checks.feeds import make_feeds, read_feeds, shapes_of
-from tilepass.checks.judge import Gate, judge, on_cpu
 from tilepass.checks.repairing import check_against
-from tilepass.checks.samples import Samples
+from tilepass.checks.samples import Sample, Samples
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.checks.verification import Verification
 from tilepass.chips import DEFAULT_CHIP, Chip, ChipSource, find_chip
 from tilepass.model.dims import Shapes, pin, required_inputs
+from tilepass.model.findings import findings
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model, ModelSource, load
 from tilepass.model.padding import Padding
-from tilepass.model.save import check_output, save
+from tilepass.model.save import check_output
 from tilepass.model.weights import fingerprint
+from tilepass.passes.apply import as_done
 from tilepass.passes.binding import made_for
-from tilepass.passes.plan import Plan
+from tilepass.passes.decide import planned
+from tilepass.passes.lower import INT16
+from tilepass.passes.plan import Plan, inexact_in
+from tilepass.planning.cost import TRUSTED_UNPRICED_OPS, cost
+from tilepass.planning.floats import FloatSearch, Search
+from tilepass.planning.integers.scoring import Scorer
 from tilepass.planning.job import Job, Proposal
-from tilepass.planning.outcome import Precision, Tuning
-from tilepass.planning.propose import propose
+from tilepass.planning.outcome import ClassOutcome, Precision, Tuning
+from tilepass.planning.propose import Proposed, propose
 from tilepass.support.errors import BadInput, CheckFailed, OutsideFailure
 from tilepass.support.extras import require
 from tilepass.support.files import StrPath, check_ours
@@ -40,33 +44,35 @@ from tilepass.support.limits import (
     check_seconds,
 )
 from tilepass.support.progress import begin
+from tilepass.targets.htp import stand_ins
+from tilepass.targets.htp.compiler import estimate_setup, simulate
 from tilepass.targets.htp.emulator import run_emulated_each
 from tilepass.targets.htp.precision import check_precision, is_quantised
 from tilepass.targets.hub.device import check_target, run_on_device
 from tilepass.targets.hub.request import Request
-from tilepass.targets.results import Results
-from tilepass.verbs.tuning import summarise
+from tilepass.targets.results import Results, Row, Table
+from tilepass.verbs.made import Made
 from tilepass.verbs.workloads import Entrant, tabulate
 
 log = logging.getLogger(__name__)
 _INTEGER_SNR_DB = 40.0  # The search spends whatever accuracy it is allowed to.
 _UPLOADED = 3
+_OF_TRAFFIC = "Traffic is from the simulated chip here; tilepass estimate gives the chip's own."
 
 
 @dataclass(frozen=True)
-class Tuned:
-    """What ``tune`` gives: the tuned model, the plan that makes it again, and the reasons."""
+class Tuned(Made[Tuning]):
+    """With the plan that makes the model again, which is saved beside it."""
 
-    result: Model
     plan: Plan
-    summary: Tuning
 
-    @property
-    def model(self) -> ModelProto:
-        return self.result.proto
+    def save(self, path: StrPath) -> Self:
+        saved = super().save(path)
+        self.plan.save(_plan_path(path))
+        return replace(saved, summary=replace(saved.summary, plan=str(_plan_path(path))))
 
 
-def plan_path(output: StrPath) -> Path:
+def _plan_path(output: StrPath) -> Path:
     return Path(output).with_suffix(".plan.json")
 
 
@@ -110,9 +116,9 @@ def tune(
         raise BadInput(f"--min-snr must be a number of decibels, not {min_snr}.")
     sources = [] if inputs is None else sources_of(inputs)
     if output is not None:
-        for path in (output, plan_path(output)):
+        for path in (output, _plan_path(output)):
             check_output(path, source, [one for one in sources if isinstance(one, str | Path)])
-        check_ours(plan_path(output), Plan.is_in)
+        check_ours(_plan_path(output), Plan.is_in)
     # A bucket's inputs may come unpadded, and integers fit theirs to the shapes that are given.
     fitted = bool(sources) and (Padding.of(source) is not None or in_integers)
     is_open = not all(kind.is_static for kind in required_inputs(source.proto).values())
@@ -123,6 +129,7 @@ def tune(
     static = pin(source, shapes)
     samples = Samples.fitted(sources, static, halve=in_integers) if fitted else Samples()
     split = samples.hold_out() if in_integers else None
+    sample = next(iter(split.held_out if split else samples), Sample(feeds) if feeds else None)
     if device is not None:
         check_target(device, chip, qairt_version)  # Better refused now than after the search.
     job = Job(
@@ -131,7 +138,7 @@ def tune(
         min_snr=min_snr,
         deadline=start + budget,
         inexact=inexact or in_integers,
-        feeds=next(iter((split.held_out if split else samples).feeds), feeds),
+        feeds=sample.feeds if sample else None,
         samples=split,
         thorough=True,
     )
@@ -147,8 +154,8 @@ def tune(
     begin("Checking the best plan")
     refusals: list[str] = []
     for chosen in ranked:
-        checked = _checked(job, chosen, emulate)
-        if checked.passed:
+        checked = _checked(job, chosen, sample, emulate)
+        if checked.snr_db is None or checked.snr_db >= min_snr:
             break
         refusals.append(f"{chosen.name} keeps {checked.snr_db:.1f} dB in the emulator.")
         log.info("%s", refusals[-1])
@@ -157,57 +164,41 @@ def tune(
             f"No plan keeps --min-snr {min_snr:g}, so nothing was written. {' '.join(refusals)} "
             "tilepass emulate shows where the loss starts."
         )
-    summary = summarise(job, found, chosen)
-    summary = replace(
-        summary,
-        why=f"The {device} ran {chosen.name} fastest." if chosen is fastest else summary.why,
-        seconds=round(time.monotonic() - start, 1),
-        verification=checked.verification,
-        emulated_snr_db=checked.snr_db,
-        profile=profile,
-        notes=[*summary.notes, *(f"Passed over: {why}" for why in refusals), *checked.notes],
-    )
+    summary = _summarise(job, found, chosen, checked, refusals)
+    why = f"The {device} ran {chosen.name} fastest." if chosen is fastest else summary.why
+    summary = replace(summary, why=why, seconds=round(time.monotonic() - start, 1), profile=profile)
     pinned = {} if static is source else {name: list(shape) for name, shape in shapes.items()}
     plan = made_for(chosen.plan, Graph(static))
     plan = replace(plan, fingerprint=fingerprint(source), shapes=pinned)
-    result = chosen.model if chosen.lowered.repaired or summary.improved else static
-    if output is not None:
-        result = save(result, output)
-        plan.save(plan_path(output))
-        summary = replace(summary, output=str(output), plan=str(plan_path(output)))
-    return Tuned(result, plan, summary)
+    done = Tuned(
+        chosen.model if chosen.lowered.repaired or summary.improved else static, summary, plan
+    )
+    return done if output is None else done.save(output)
 
 
 class _Checked(NamedTuple):
-    """What the checks found of a proposal. If ``snr_db`` is None, ``notes`` say why."""
+    """What the checks found of a proposal. If ``snr_db`` is None, ``doubt`` says why."""
 
     verification: Verification | None
     snr_db: float | None
-    notes: list[str]
-    passed: bool = True
+    doubt: str = ""
 
 
-def _checked(job: Job, proposal: Proposal, emulate: bool) -> _Checked:
+def _checked(job: Job, proposal: Proposal, sample: Sample | None, emulate: bool) -> _Checked:
     """Against the model as it was given: on the CPU, and in the emulator whatever time is left."""
     given, lowered, verification = Graph(job.model), proposal.lowered, proposal.verification
     if proposal.snr_db is not None:  # The search has emulated it, on inputs that it held out.
-        return _Checked(None, proposal.snr_db, [])
+        return _Checked(None, proposal.snr_db)
     if lowered.repaired or lowered.folded or lowered.graph.opset != given.opset:
         verification = check_against(given, proposal.model, {}, job.feeds)
-
-    def unchecked(why: object) -> _Checked:
-        note = f"V{job.chip.arch}'s result is unchecked: {why}. Run tilepass emulate on the model."
-        return _Checked(verification, None, [note])
-
     if not emulate:
-        return unchecked("the emulator was switched off")
+        return _Checked(verification, None, "the emulator was switched off")
     emulator = partial(run_emulated_each, proposal.model, seconds=EMULATE_SECONDS, chip=job.chip)
-    feeds = job.feeds or make_feeds(given, {}, (1, 1), seed=0)
     try:
-        judgement = judge(on_cpu(job.model), emulator, [feeds], Gate(job.min_snr, given.weights))
+        scorer = Scorer(job.model, [sample or Sample(make_feeds(given, {}, (1, 1), seed=0))])
+        return _Checked(verification, scorer.judge(emulator, job.min_snr).snr_db)
     except CannotRun as error:  # The search checks what it changes, so this is the input itself.
-        return unchecked(error)
-    return _Checked(verification, judgement.snr_db, [], judgement.passed)
+        return _Checked(verification, None, str(error).rstrip("."))
 
 
 def _wants_integers(
@@ -231,9 +222,6 @@ def _wants_integers(
     return True
 
 
-# The final choice among a search's proposals, made by a real device.
-
-
 def _choose_on_device(
     entrants: list[Proposal], device: str, fresh: bool, chip: Chip, qairt_version: str | None
 ) -> tuple[Proposal, Results]:
@@ -251,3 +239,84 @@ def _choose_on_device(
     best = times.index(min(times))
     order = sorted(range(len(found)), key=lambda index: index == best)
     return entrants[best], Results([tabulate([(found[i], measured[i]) for i in order])], setup)
+
+
+def _summarise(
+    job: Job, found: Proposed, chosen: Proposal, checked: _Checked, refusals: list[str]
+) -> Tuning:
+    """``chosen`` is one of ``found.ranked``."""
+    floats = None if chosen.plan.integers else found.floats
+    lowered, integers = chosen.lowered, found.integers
+    notes = [] if found.finished else ["The budget ended the search early. Raise --budget."]
+    notes += [
+        f"Not repaired: {one.op} node {one.nodes[0]}: {one.reason}."
+        for one in findings(lowered.unrepaired)
+    ]
+    if chosen.plan.integers and (chosen.estimate.unpriced_ops or 0) > TRUSTED_UNPRICED_OPS:
+        notes.append(
+            f"The time is a lower bound: {chosen.estimate.unpriced_ops} ops have no price."
+        )
+    notes += integers.notes if integers else []
+    notes += [f"Passed over: {why}" for why in refusals]
+    if checked.snr_db is None:
+        unchecked = f"V{job.chip.arch}'s result is unchecked: {checked.doubt}"
+        notes.append(f"{unchecked}. Run tilepass emulate on the model.")
+    return Tuning(
+        model=job.model.name,
+        improved=not (floats and chosen is floats.plain),
+        why=found.why(chosen),
+        seconds=0,
+        classes=[_class_outcome(one, chosen) for one in floats.classes] if floats else [],
+        inexact=[*lowered.inexact, *(_inexact_rewrites(floats, chosen) if floats else ())],
+        verification=checked.verification,
+        estimates=_estimates(job, found, chosen),
+        notes=notes,
+        repairs=findings(lowered.repaired),
+        emulated_snr_db=checked.snr_db,
+        precision="int16" if chosen.plan.integers else "fp16",
+        integers=integers.outcome(chosen) if integers else None,
+        unfolded=findings(lowered.unfolded),
+    )
+
+
+def _inexact_rewrites(floats: FloatSearch, chosen: Proposal) -> list[str]:
+    if not chosen.plan.groups:
+        return []
+    decisions = as_done(floats.analysis, planned(floats.analysis, chosen.plan))
+    return inexact_in(decision.choice for decision in decisions.values())
+
+
+def _class_outcome(one: Search, chosen: Proposal) -> ClassOutcome:
+    trials = [replace(trial, name=str(choice)) for choice, trial in one.trials.items()]
+    choices = chosen.plan.choices
+    choice = next((str(choices[r.name]) for r in one.kind.regions if r.name in choices), "whole")
+    return ClassOutcome(one.kind.name, len(one.kind.regions), choice, sorted(trials, key=cost))
+
+
+def _estimates(job: Job, found: Proposed, chosen: Proposal) -> Results:
+    """The chosen plan against the input as it was given, with the other finalists beside them."""
+    model, floats = job.model, found.floats
+    ours = replace(chosen.estimate, name=INT16) if chosen.plan.integers else chosen.estimate
+    graded, beside = [], []
+    if floats:
+        as_given = floats.plain.estimate
+        if floats.plain.lowered.repaired:
+            as_given = simulate(model, model.name, job.seconds_left(), False, job.chip)
+        graded = [] if as_given is ours else [as_given]
+        if not chosen.plan.integers:
+            others = (one.estimate for one in (floats.plain, *floats.finalists))
+            beside = [one for one in others if one is not ours and one is not as_given]
+        elif (rival := found.best_float) and rival.estimate is not as_given:
+            graded.append(replace(rival.estimate, name="the best plan in fp16"))
+    given = Entrant.of(model.name, model)
+    row = Row(
+        workload=given.workload,
+        ours=ours,
+        alternatives=graded,
+        beside=beside,
+        flops=given.flops,
+        frames=given.frames,
+        check="passed" if chosen.verification or chosen.plan.integers else None,
+    )
+    notes = [_OF_TRAFFIC, *filter(None, [stand_ins.note(chosen.model)])]
+    return Results([Table(model.name, [row], notes)], estimate_setup(job.chip))

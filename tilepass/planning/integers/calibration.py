@@ -22,7 +22,7 @@ from tilepass.passes.quantise.parameters import Range
 from tilepass.passes.quantise.qdq import needs_range
 from tilepass.passes.quantise.sites import norm_site
 from tilepass.passes.through.convs import BLOCK_CHANNELS, unchunked
-from tilepass.planning.integers.outcome import Clipped
+from tilepass.planning.outcome import Clipped
 from tilepass.support.errors import BadInput
 
 # Room for louder inputs than those seen. Each doubling costs one of the 16 bits.

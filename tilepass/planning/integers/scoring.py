@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilepass.checks.execute import Outputs, run_on_cpu
+from tilepass.checks.execute import CannotRun, Outputs, run_on_cpu
 from tilepass.checks.judge import Backend, Blind, Gate, Judgement, judge, recorded
 from tilepass.checks.samples import Sample
 from tilepass.model.graph import Graph
@@ -10,6 +10,10 @@ from tilepass.model.load import Model
 from tilepass.model.padding import Padding
 from tilepass.model.runtime import Feeds
 from tilepass.support.errors import BadInput
+
+
+class Unscorable(BadInput, CannotRun):
+    """On a sample, no output of the original could show a fault."""
 
 
 class Scorer:
@@ -28,7 +32,8 @@ class Scorer:
             try:  # The original passes against itself, unless nothing could fail.
                 self.snr_db(runs[index], index)
             except Blind as error:
-                raise BadInput(f"No SNR can be taken on {sample.source}: {error}.") from error
+                source = sample.source or "its input"
+                raise Unscorable(f"No SNR can be taken on {source}: {error}.") from error
 
     def judge(self, backend: Backend[Feeds], min_snr: float) -> Judgement:
         def trimmed(samples: Sequence[Sample]) -> list[Outputs]:

@@ -22,11 +22,11 @@ from tilepass.planning.integers.calibration import (
 )
 from tilepass.planning.integers.ladder import TWO_PLANES, Ladder, noise_of
 from tilepass.planning.integers.noise import activation_snr, one_plane_snr
-from tilepass.planning.integers.outcome import IntegerOutcome, LayerCost, Rung
 from tilepass.planning.integers.prices import price, uncalibrated
 from tilepass.planning.integers.scoring import Scorer
 from tilepass.planning.integers.trials import Trials
 from tilepass.planning.job import Job, Proposal
+from tilepass.planning.outcome import IntegerOutcome, LayerCost, Rung
 from tilepass.targets.htp import stand_ins
 from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.measurement import Measurement

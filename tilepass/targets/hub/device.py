@@ -12,12 +12,9 @@ from tilepass.chips import Chip
 from tilepass.model.graph import Graph
 from tilepass.passes.analysis.attribution import region_finder
 from tilepass.targets.htp.precision import check_precision
-from tilepass.targets.hub.account import Account
-from tilepass.targets.hub.qairt import Offer
-from tilepass.targets.hub.record import read_record
+from tilepass.targets.hub.account import Account, Offer
 from tilepass.targets.hub.request import Request, job_options, with_version
-from tilepass.targets.hub.route import Route
-from tilepass.targets.hub.shipped import ShippedRoute
+from tilepass.targets.hub.route import Route, ShippedRoute, read_record
 from tilepass.targets.measurement import Layer, Measurement, Runs, Status
 
 log = logging.getLogger(__name__)

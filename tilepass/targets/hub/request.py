@@ -1,6 +1,7 @@
 """What is sent for one model. A user's text enters an option string only as a plain word."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,19 +16,11 @@ from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import known_size
 from tilepass.support.documents import Document
-from tilepass.targets.hub.qairt import checked
+from tilepass.support.errors import BadInput
 
+PLAIN_WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 ITERATIONS = 100
 _LEAST_FOR_A_SAMPLE = 20
-
-
-def _qnn_options(chip: Chip) -> str:
-    precision = "default_graph_htp_precision=FLOAT16;" if chip.fp16 else ""
-    return f"--qnn_options {precision}default_graph_htp_vtcm_size={chip.vtcm_mb}"
-
-
-def _link_options(chip: Chip) -> str:
-    return f"{_qnn_options(chip)};default_graph_htp_optimizations=O=3"
 
 
 def profile_options(iterations: int) -> str:
@@ -97,17 +90,6 @@ def as_uploaded(model: Model) -> Model:
     return copy
 
 
-def compile_options(requests: Sequence[Request], chip: Chip) -> str:
-    """One string for all the models of a call, so that they are compared alike."""
-    ports = inner = False
-    for graph in (Graph(request.model) for request in requests):
-        wide = {n for n, t in graph.types.items() if t.dtype == TensorProto.INT64} - graph.weights
-        ports |= not wide.isdisjoint(graph.inputs | graph.outputs)
-        inner |= bool(wide)
-    flags = ["--truncate_64bit_io"] * ports + ["--truncate_64bit_tensors"] * inner
-    return " ".join(["--target_runtime qnn_dlc", *flags, _qnn_options(chip)])
-
-
 @dataclass(frozen=True)
 class Upload:
     """The sizes and inputs of one model that a dry run would upload."""
@@ -131,29 +113,36 @@ class DryRun(Document):
 
 
 def job_options(requests: Sequence[Request], chip: Chip) -> dict[str, str]:
+    """By job. All the models of a call share them, so that they are compared alike."""
     if any(request.binary for request in requests):
         return {"profile": profile_options(ITERATIONS)}
+    ports = inner = False
+    for graph in (Graph(request.model) for request in requests):
+        wide = {n for n, t in graph.types.items() if t.dtype == TensorProto.INT64} - graph.weights
+        ports |= not wide.isdisjoint(graph.inputs | graph.outputs)
+        inner |= bool(wide)
+    flags = ["--truncate_64bit_io"] * ports + ["--truncate_64bit_tensors"] * inner
+    precision = "default_graph_htp_precision=FLOAT16;" if chip.fp16 else ""
+    qnn = f"--qnn_options {precision}default_graph_htp_vtcm_size={chip.vtcm_mb}"
     return {
-        "compile": compile_options(requests, chip),
-        "link": _link_options(chip),
+        "compile": " ".join(["--target_runtime qnn_dlc", *flags, qnn]),
+        "link": f"{qnn};default_graph_htp_optimizations=O=3",
         "profile": profile_options(ITERATIONS),
     }
+
+
+def checked_version(version: str) -> str:
+    if not PLAIN_WORD.fullmatch(version := version.strip()):
+        raise BadInput(f"--qairt-version {version!r} is no version. Write it like 2.51.")
+    return version
 
 
 def with_version(options: dict[str, str], version: str) -> dict[str, str]:
     return {step: f"{text} --qairt_version {version}" for step, text in options.items()}
 
 
-def own_options(options: dict[str, str], request: Request) -> dict[str, str]:
-    """A call's options for one model."""
-    return {**options, "profile": profile_options(request.iterations)}
-
-
 def dry_run(
-    requests: Sequence[Request],
-    device: str | None,
-    chip: Chip,
-    qairt_version: str | None = None,
+    requests: Sequence[Request], device: str | None, chip: Chip, qairt_version: str | None
 ) -> DryRun:
     uploads = [
         Upload(
@@ -169,5 +158,5 @@ def dry_run(
     ]
     options = job_options(requests, chip)
     if qairt_version is not None:
-        options = with_version(options, checked(qairt_version))
+        options = with_version(options, checked_version(qairt_version))
     return DryRun(device or chip.device or "none: give --device", options, uploads)

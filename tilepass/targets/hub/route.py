@@ -1,9 +1,11 @@
 """One model's way through AI Hub: upload, compile, link, profile."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import UNSET, UnsetType
 
 from tilepass.model.load import Model
 from tilepass.model.runtime import digests
@@ -11,14 +13,15 @@ from tilepass.model.save import save
 from tilepass.model.weights import fingerprint
 from tilepass.support import children
 from tilepass.support.cache import cache_root, key_of, locked
+from tilepass.support.documents import Document, NewerVersion
+from tilepass.support.errors import BadInput
 from tilepass.support.files import safe_name, write_bytes
 from tilepass.targets.hub.account import Account, Gone
-from tilepass.targets.hub.record import read_record
 from tilepass.targets.hub.request import (
     ITERATIONS,
     Request,
     as_uploaded,
-    own_options,
+    profile_options,
     repeated_ports,
     with_version,
 )
@@ -27,20 +30,43 @@ log = logging.getLogger(__name__)
 _LOG_TAIL = 300
 
 
+@dataclass
+class JobRecord(Document):
+    """What was submitted for one model.
+
+    ``ids`` is by step: "upload", "compile", "link", and "profile ..." for each set of feeds.
+    """
+
+    FORMAT = "tilepass.hub-jobs"
+
+    ids: dict[str, str] = field(default_factory=dict)
+    context_bytes: int | None = None
+    qairt_version: str | UnsetType = UNSET  # The first release named none.
+
+
+def read_record(path: Path) -> JobRecord:
+    try:
+        return JobRecord.load(path) if path.exists() else JobRecord()
+    except NewerVersion:
+        raise
+    except BadInput:
+        log.warning("The job record %s is damaged, so its jobs are submitted again.", path)
+        return JobRecord()
+
+
 class Route:
     """The jobs of one model. ``advance`` never waits, so several routes run side by side."""
 
     JOBS: tuple[str, ...] = ("compile", "link", "profile")
 
     def __init__(
-        self,
-        request: Request,
-        account: Account,
-        device: Any,
-        options: dict[str, str],
+        self, request: Request, account: Account, device: Any, options: dict[str, str]
     ) -> None:
         self.request, self.account = request, account
-        self._device, self._options = device, own_options(options, request)
+        self._device, self._options = (
+            device,
+            {**options, "profile": profile_options(request.iterations)},
+        )
         digest = fingerprint(request.model)
         binary = [request.binary.sha256] if request.binary else []
         # The record of an upload that still had these must not be picked up.
@@ -196,3 +222,30 @@ class Route:
                     record.context_bytes = Path(binary).stat().st_size
                 record.save(self.path)
             return record.context_bytes
+
+
+class ShippedRoute(Route):
+    """A compiled graph's binary is uploaded and run as it is. One upload serves every QAIRT."""
+
+    JOBS = ("profile",)
+
+    def use(self, version: str, adopt: bool = False) -> None:
+        self._options = with_version(self._options, version)
+        self._steps["profile"] = self._profile_key = f"{self._profile_key} with {version}"
+        with locked(self.path):
+            replace(read_record(self.path), qairt_version=version).save(self.path)
+
+    def _source(self, step: str) -> Any:
+        return None if step == "upload" else self.account.client.get_model(self._id("upload"))
+
+    def _lay_out(self, model: Model, path: Path) -> None:
+        """A folder of an EPContext model and the file that it names."""
+        assert self.request.binary is not None
+        write_bytes(path / "model.onnx", model.proto.SerializeToString())
+        write_bytes(path / self.request.binary.name, self.request.binary.data)
+
+    def context_bytes(self) -> int | None:
+        return len(self.request.binary.data) if self.request.binary else None
+
+    def built_with(self) -> dict[str, str]:
+        return {}

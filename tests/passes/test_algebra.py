@@ -5,10 +5,10 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.helpers import cases, oracle
-from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.passes.algebra import REWRITES
+from tilepass.passes.rewriting import rewritten
 
 C = 4
 SHAPE = (1, C, 12)
@@ -16,10 +16,8 @@ SHAPE = (1, C, 12)
 
 def run(name, model, chosen=None):
     """The result, how many places changed, and the reasons for the others."""
-    graph = Graph(load(model))
-    builder = Builder(graph)
-    outcome = REWRITES[name].run(builder, graph.producer if chosen is None else chosen)
-    return builder.finish().proto, len(outcome.changed), list(outcome.refused.values())
+    graph, changed, refused = rewritten(Graph(load(model)), REWRITES[name].rewrite, chosen)
+    return graph.model.proto, len(changed), list(refused.values())
 
 
 def assert_rewritten(name, model, places=1):

@@ -5,13 +5,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from tilepass.model.external import is_external, locate, point_to
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.nodes import Names, Nodes
-from tilepass.model.runtime import Array
 from tilepass.model.walk import all_names, captured_names
 from tilepass.model.weights import to_array
 
@@ -24,18 +23,18 @@ class Builder(Nodes):
     def __init__(self, graph: Graph) -> None:
         super().__init__(Names(all_names(graph.model.proto)))
         self.graph = graph
-        self._constants: list[TensorProto] = []
-        self._ints: dict[tuple[int, ...], str] = {}
 
     def keep(self, node: Node) -> None:
         self.nodes.append(node.proto)
 
-    def clone(self, node: Node, inputs: Sequence[str], output: str, name: str = "") -> NodeProto:
-        """A copy of ``node`` on other values, with its attributes and metadata."""
+    def clone(
+        self, node: Node, inputs: Sequence[str], output: str = "", name: str = ""
+    ) -> NodeProto:
+        """A copy of ``node`` on other inputs, with its attributes and metadata."""
         copy = NodeProto()
         copy.CopyFrom(node.proto)
         copy.input[:] = inputs
-        copy.output[0] = output
+        copy.output[0] = output or node.output
         if name:
             copy.name = name
         self.nodes.append(copy)
@@ -68,16 +67,13 @@ class Builder(Nodes):
     def mean(self, value: str, axes: Sequence[int], stem: str) -> str:
         return self.along("ReduceMean", value, axes, stem)
 
-    def constant(self, array: Array, stem: str) -> str:
-        self._constants.append(numpy_helper.from_array(array, self.fresh(stem)))
-        return str(self._constants[-1].name)
-
-    def ints(self, values: Sequence[int]) -> str:
-        key = tuple(values)
-        if key not in self._ints:
-            stem = "ints_" + "_".join(map(str, key[:6]))
-            self._ints[key] = self.constant(np.array(key, np.int64), stem)
-        return self._ints[key]
+    def lengthened(
+        self, value: str, rank: int, axis: int, count: int, stem: str, out: str = ""
+    ) -> str:
+        """``value`` with ``count`` zeros at the end of ``axis``."""
+        return self.op(
+            "Pad", [value, [count * (n == rank + axis) for n in range(2 * rank)]], stem, out
+        )
 
     def pieces(
         self, tensor: TensorProto, dims: Sequence[int], axis: int, sizes: Sequence[int], stem: str
@@ -102,7 +98,7 @@ class Builder(Nodes):
             piece.dims.extend([*dims[:axis], size, *dims[axis + 1 :]])
             point_to(piece, location, offset, size * row)
             offset += size * row
-            self._constants.append(piece)
+            self.constants.append(piece)
             names.append(piece.name)
         return names
 
@@ -111,7 +107,7 @@ class Builder(Nodes):
         model = self.graph.model if in_place else self.graph.model.copy()
         graph = model.proto.graph
         nodes, read = self._live_nodes(model.proto)
-        constants = [tensor for tensor in self._constants if tensor.name in read]
+        constants = [tensor for tensor in self.constants if tensor.name in read]
         if model.proto.ir_version < 4:  # There, an initializer would have to be an input too.
             nodes[:0] = [helper.make_node("Constant", [], [t.name], value=t) for t in constants]
             constants = []

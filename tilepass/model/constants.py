@@ -1,10 +1,20 @@
 """The values that a graph computes from its weights alone."""
 
+from collections.abc import Mapping
+
+import numpy as np
 from onnx import GraphProto, ModelProto
 
-from tilepass.model.graph import Graph
+from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.weights import in_memory
+
+
+def results_of(node: Node, feeds: Mapping[str, Array | None], graph: Graph) -> list[Array]:
+    from onnx.reference import ReferenceEvaluator  # Slow to import, and seldom needed.
+
+    evaluator = ReferenceEvaluator(node.proto, opsets={"": graph.opset})
+    return [np.asarray(result) for result in evaluator.run(None, dict(feeds))]
 
 
 def value_of(name: str, graph: Graph) -> Array | None:

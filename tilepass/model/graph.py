@@ -145,6 +145,14 @@ class Graph:
         """The shape of ``name``; empty if it is a scalar or not even its rank is known."""
         return self.type(name).shape or ()
 
+    def dims(self, name: str) -> list[int]:
+        """The shape of ``name``, in which an open dimension counts as 1."""
+        return [dim if isinstance(dim, int) else 1 for dim in self.shape(name)]
+
+    def extent(self, name: str, axis: int) -> int:
+        """The size of one axis: 1 if it is open, or absent."""
+        return known_size(self.shape(name)[axis:][:1])
+
     @cached_property
     def weights(self) -> set[str]:
         """Values that depend on no input, overridable defaults included."""

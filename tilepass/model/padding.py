@@ -95,5 +95,11 @@ class Padding(Document):
         return trimmed
 
 
+def masks_of(model: Model) -> frozenset[str]:
+    """The names of a bucket's mask inputs. Any other model has none."""
+    padding = Padding.of(model)
+    return frozenset(padding.masks if padding else ())
+
+
 def _each_axis(tensors: Mapping[str, Padded]) -> list[tuple[str, Padded]]:
     return [(name, axis) for name, padded in tensors.items() for axis in padded.axes]

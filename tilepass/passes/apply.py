@@ -3,21 +3,21 @@
 from collections.abc import Container, Mapping
 from dataclasses import replace
 
-from tilepass.model.builder import Builder
-from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.passes.algebra import REWRITES
-from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.analysis.regions import Analysis, Region, analyse
 from tilepass.passes.decide import Decision, decide
 from tilepass.passes.plan import Choice
+from tilepass.passes.rewriting import rewritten
 from tilepass.passes.views.emit import emit
+
+_Outcome = tuple[set[str], dict[str, str]]  # The values that changed, and why others did not.
 
 
 def apply(analysis: Analysis, choices: Mapping[Region, Choice], in_place: bool = False) -> Model:
     """The rewritten model, or the same object if there was nothing to do."""
-    rewritten, choices, _ = _run_algebra(analysis, choices, in_place)
-    return emit(rewritten.graph, choices, in_place or rewritten is not analysis)
+    later, choices, _ = _run_algebra(analysis, choices, in_place)
+    return emit(later.graph, choices, in_place or later is not analysis)
 
 
 def as_done(
@@ -28,39 +28,33 @@ def as_done(
     Each that is dropped gets a reason, unless it is ``unasked``.
     """
     outcomes = _run_algebra(analysis, {r: d.choice for r, d in decisions.items()}, False)[2]
-    changed = {name: {n.output for n in outcome.changed} for name, outcome in outcomes.items()}
-    refused = {
-        name: {node.output: reason for node, reason in outcome.refused.items()}
-        for name, outcome in outcomes.items()
-    }
     done = {}
     for region, decision in decisions.items():
         values = [member.node.output for member in region.members]
-        asked = decision.choice.rewrites
-        acted = tuple(name for name in asked if not changed[name].isdisjoint(values))
-        reasons = [
-            f"no {name}: {next(filter(None, map(refused[name].get, values)), 'nothing matched')}"
-            for name in asked
-            if name not in acted and name not in unasked
-        ]
-        done[region] = Decision(
-            replace(decision.choice, rewrites=acted), (*decision.reasons, *reasons)
-        )
+        acted, reasons = [], list(decision.reasons)
+        for name in decision.choice.rewrites:
+            changed, refused = outcomes[name]
+            if not changed.isdisjoint(values):
+                acted.append(name)
+            elif name not in unasked:
+                reason = next(filter(None, map(refused.get, values)), "nothing matched")
+                reasons.append(f"no {name}: {reason}")
+        done[region] = Decision(replace(decision.choice, rewrites=tuple(acted)), tuple(reasons))
     return done
 
 
 def _run_algebra(
     analysis: Analysis, choices: Mapping[Region, Choice], in_place: bool
-) -> tuple[Analysis, Mapping[Region, Choice], dict[str, Outcome]]:
-    outcomes = dict.fromkeys(REWRITES, Outcome([], {}))
-    for name, rewrite in REWRITES.items():
+) -> tuple[Analysis, Mapping[Region, Choice], dict[str, _Outcome]]:
+    outcomes: dict[str, _Outcome] = {name: (set(), {}) for name in REWRITES}
+    for name, row in REWRITES.items():
         chosen = {value for value, choice in _by_value(choices).items() if name in choice.rewrites}
         if not chosen:
             continue
-        builder = Builder(analysis.graph)
-        outcomes[name] = rewrite.run(builder, chosen)
-        if outcomes[name].changed:
-            analysis = analyse(Graph(builder.finish(in_place)))
+        graph, changed, refused = rewritten(analysis.graph, row.rewrite, chosen, in_place)
+        outcomes[name] = {n.output for n in changed}, {n.output: why for n, why in refused.items()}
+        if changed:
+            analysis = analyse(graph)
             choices = _inherit(analysis, _by_value(choices))
             in_place = True  # From here on the model is our own copy.
     return analysis, choices, outcomes

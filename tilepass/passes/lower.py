@@ -5,13 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from tilepass.model.builder import Builder
 from tilepass.model.dims import Shapes
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
-from tilepass.model.padding import Padding
+from tilepass.model.padding import masks_of
 from tilepass.model.runtime import Array
-from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.analysis.regions import analyse
 from tilepass.passes.apply import apply
 from tilepass.passes.buckets.bucket import FOLDS_WELL, masked
@@ -19,20 +17,19 @@ from tilepass.passes.decide import planned
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.opsets import lifted
 from tilepass.passes.plan import Plan
-from tilepass.passes.quantise.centres import Centres, carriers, centre_in_biases
-from tilepass.passes.quantise.gains import with_gains
-from tilepass.passes.quantise.gelus import native_gelus
+from tilepass.passes.quantise.activations import native_gelus, snakes_as_cosines
+from tilepass.passes.quantise.centres import Centres, carriers, centred_in_biases
+from tilepass.passes.quantise.gains import scalings_as_convs, with_gains
 from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.loud_angles import with_loud_angles_apart
 from tilepass.passes.quantise.masks import drop_early_masks, masked_later, widen_masks
 from tilepass.passes.quantise.norms import native_norms
 from tilepass.passes.quantise.qdq import to_qdq
 from tilepass.passes.quantise.quantisable import quantisable
-from tilepass.passes.quantise.scalings import scalings_as_convs
 from tilepass.passes.quantise.sites import unshare_norms
-from tilepass.passes.quantise.snakes import snakes_as_cosines
 from tilepass.passes.repairs.repair import repair
 from tilepass.passes.repairs.table import ONLY_IN_FP16
+from tilepass.passes.rewriting import after
 from tilepass.passes.streamline import STREAMLINING
 from tilepass.passes.through.fold import fold_through
 from tilepass.passes.views.fold import DEFAULT_ROWS
@@ -120,10 +117,7 @@ def lower(
 def _streamline(state: Lowered, plan: Plan) -> Lowered:
     """Masks would come between the nodes of a formula, and leave a slower workaround or none."""
     done = repair(state.graph, only={"layer-norm", "exp"})
-    graph = Graph(done.model.copy())
-    for rewrite in STREAMLINING:
-        graph = _after(graph, rewrite)
-    return replace(state, graph=graph, repaired=done.repaired)
+    return replace(state, graph=after(done.graph, *STREAMLINING), repaired=done.repaired)
 
 
 def _mask(state: Lowered, plan: Plan) -> Lowered:
@@ -133,9 +127,9 @@ def _mask(state: Lowered, plan: Plan) -> Lowered:
 
 def _lift(state: Lowered, plan: Plan) -> Lowered:
     graph = lifted(state.graph)
-    padding = Padding.of(graph.model) if plan.integers else None
-    masks = frozenset(padding.masks if padding else ())
-    return replace(state, graph=quantisable(graph) if plan.integers else graph, masks=masks)
+    if not plan.integers:
+        return replace(state, graph=graph)
+    return replace(state, graph=quantisable(graph), masks=masks_of(graph.model))
 
 
 def _repair(state: Lowered, plan: Plan, before_folding: bool) -> Lowered:
@@ -145,15 +139,13 @@ def _repair(state: Lowered, plan: Plan, before_folding: bool) -> Lowered:
     elif before_folding and plan.fold_convs:
         hazards.discard("short-conv")  # Once it has rows, a short Conv is sound.
     done = repair(state.graph, state.shapes, only=hazards)
-    graph = Graph(done.model) if done.repaired else state.graph
-    return replace(
-        state, graph=graph, repaired=state.repaired + done.repaired, unrepaired=done.left
-    )
+    repaired = state.repaired + done.repaired
+    return replace(state, graph=done.graph, repaired=repaired, unrepaired=done.left)
 
 
 def _integer_activations(state: Lowered, plan: Plan) -> Lowered:
     snakes = partial(snakes_as_cosines, masks=state.masks, by_kernel=plan.has_new_forms)
-    return replace(state, graph=_after(_after(state.graph, snakes), native_gelus))
+    return replace(state, graph=after(state.graph, snakes, native_gelus))
 
 
 def _equalise(state: Lowered, plan: Plan) -> Lowered:
@@ -161,12 +153,11 @@ def _equalise(state: Lowered, plan: Plan) -> Lowered:
     graph, centres, gains = state.graph, plan.integers.centres, plan.integers.gains
     free = {n: c for n, c in centres.items() if plan.has_new_forms and carriers(n, graph)}
     state = replace(state, centres={n: c for n, c in centres.items() if n not in free})
-    if not (free or gains):
-        return state
-    graph = _after(Graph(state.model.copy()), partial(centre_in_biases, centres=free))
-    graph = _after(graph, partial(with_gains, gains=gains, masks=state.masks))
-    if origins := with_loud_angles_apart(builder := Builder(graph), gains, state.masks):
-        graph = Graph(builder.finish(in_place=True))
+    origins: dict[str, str] = {}
+    louder = partial(with_gains, gains=gains, masks=state.masks)
+    apart = partial(with_loud_angles_apart, gains=gains, masks=state.masks, origins=origins)
+    graph = centred_in_biases(graph, free)
+    graph = after(graph, louder, apart, in_place=graph is not state.graph)
     return replace(state, graph=graph, origins=origins)
 
 
@@ -196,15 +187,17 @@ def _regions(state: Lowered, plan: Plan) -> Lowered:
 
 
 def _integer_norms(state: Lowered, plan: Plan) -> Lowered:
-    masks, graph, is_new = state.masks, Graph(state.model.copy()), plan.has_new_forms
-    if is_new:
-        graph = _after(graph, partial(unshare_norms, masks=masks))
-    norms = partial(native_norms, masks=masks, centres=state.centres, new_forms=is_new)
-    graph = _after(graph, norms)
-    graph = _after(graph, partial(scalings_as_convs, keep_gains=is_new))
-    graph = _after(graph, partial(drop_early_masks, masks=masks))
+    masks, is_new = state.masks, plan.has_new_forms
+    graph = after(
+        Graph(state.model.copy()),  # The next pass spends it.
+        *[partial(unshare_norms, masks=masks)] * is_new,
+        partial(native_norms, masks=masks, centres=state.centres, new_forms=is_new),
+        partial(scalings_as_convs, keep_gains=is_new),
+        partial(drop_early_masks, masks=masks),
+        in_place=True,
+    )
     unread = masked_later(graph, masks)
-    graph = _after(graph, partial(widen_masks, masks=masks))
+    graph = after(graph, partial(widen_masks, masks=masks), in_place=True)
     blocks = {f"{mask}/{role}" for mask in masks for role in ("block", "selector")}
     return replace(state, graph=graph, masks=masks | blocks, masked_later=unread)
 
@@ -219,12 +212,6 @@ def _quantise(state: Lowered, plan: Plan) -> Lowered:
 
     model = to_qdq(state.graph, integers.ranges, weights, plan.has_new_forms, integers.narrow)
     return replace(state, graph=Graph(model), in_integers=True)
-
-
-def _after(graph: Graph, rewrite: Callable[[Builder], Outcome]) -> Graph:
-    """Spends ``graph`` if the rewrite changes it."""
-    builder = Builder(graph)
-    return Graph(builder.finish(in_place=True)) if rewrite(builder).changed else graph
 
 
 class Pass(NamedTuple):

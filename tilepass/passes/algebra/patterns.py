@@ -4,34 +4,42 @@ A match gives the value that each name in the pattern stands for. A name that oc
 for one value. Sums and products match with their operands in either order.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from math import isclose
 
 from tilepass.model.graph import Graph
 
 Match = Mapping[str, str]
-Condition = Callable[[str, Graph], object]
 
 
-class Pattern(ABC):
-    """The ways in which a value may be computed. ``a | b`` is either of two patterns."""
+class Pattern:
+    """The ways in which a value may be computed. ``a | b`` is either of two patterns.
+
+    ``matches`` gives every match of a value that agrees with what was found so far.
+    """
+
+    def __init__(self, matches: Callable[[str, Graph, Match], Iterator[Match]]) -> None:
+        self.matches = matches
 
     def match(self, value: str, graph: Graph) -> Match | None:
         return next(self.matches(value, graph, {}), None)
 
-    @abstractmethod
-    def matches(self, value: str, graph: Graph, found: Match) -> Iterator[Match]:
-        """Every match of ``value`` that agrees with what was ``found`` so far."""
-
     def named(self, name: str) -> "Pattern":
-        return _Named(self, name)
+        def matches(value: str, graph: Graph, found: Match) -> Iterator[Match]:
+            if found.get(name, value) == value:
+                yield from self.matches(value, graph, {**found, name: value})
 
-    def where(self, condition: Condition) -> "Pattern":
-        return _Conditional(self, condition)
+        return Pattern(matches)
+
+    def where(self, condition: Callable[[str, Graph], object]) -> "Pattern":
+        def matches(value: str, graph: Graph, found: Match) -> Iterator[Match]:
+            return (one for one in self.matches(value, graph, found) if condition(value, graph))
+
+        return Pattern(matches)
 
     def __or__(self, other: "Pattern") -> "Pattern":
-        return _Either(self, other)
+        return Pattern(lambda *place: chain(self.matches(*place), other.matches(*place)))
 
     def __add__(self, other: "Operand") -> "Pattern":
         return Op("Add", self, other) | Op("Add", other, self)
@@ -56,13 +64,14 @@ class Op(Pattern):
     """The result of an op whose first inputs match ``operands``."""
 
     def __init__(self, op: str, *operands: Operand) -> None:
-        self.op = op
-        self.operands = [one if isinstance(one, Pattern) else number(one) for one in operands]
+        patterns = [one if isinstance(one, Pattern) else number(one) for one in operands]
 
-    def matches(self, value: str, graph: Graph, found: Match) -> Iterator[Match]:
-        node = graph.made_by(value, self.op)
-        if node is not None and len(node.inputs) >= len(self.operands):
-            yield from _all_match(self.operands, node.inputs, graph, found)
+        def matches(value: str, graph: Graph, found: Match) -> Iterator[Match]:
+            node = graph.made_by(value, op)
+            if node is not None and len(node.inputs) >= len(patterns):
+                yield from _all_match(patterns, node.inputs, graph, found)
+
+        super().__init__(matches)
 
 
 def _all_match(
@@ -75,40 +84,7 @@ def _all_match(
         yield from _all_match(patterns[1:], values[1:], graph, first)
 
 
-class _Anything(Pattern):
-    def matches(self, value: str, graph: Graph, found: Match) -> Iterator[Match]:
-        yield found
-
-
-class _Either(Pattern):
-    def __init__(self, first: Pattern, second: Pattern) -> None:
-        self.first, self.second = first, second
-
-    def matches(self, value: str, graph: Graph, found: Match) -> Iterator[Match]:
-        yield from self.first.matches(value, graph, found)
-        yield from self.second.matches(value, graph, found)
-
-
-class _Named(Pattern):
-    def __init__(self, pattern: Pattern, name: str) -> None:
-        self.pattern, self.name = pattern, name
-
-    def matches(self, value: str, graph: Graph, found: Match) -> Iterator[Match]:
-        if found.get(self.name, value) == value:
-            yield from self.pattern.matches(value, graph, {**found, self.name: value})
-
-
-class _Conditional(Pattern):
-    def __init__(self, pattern: Pattern, condition: Condition) -> None:
-        self.pattern, self.condition = pattern, condition
-
-    def matches(self, value: str, graph: Graph, found: Match) -> Iterator[Match]:
-        for match in self.pattern.matches(value, graph, found):
-            if self.condition(value, graph):
-                yield match
-
-
-ANY: Pattern = _Anything()
+ANY = Pattern(lambda value, graph, found: iter([found]))
 SCALAR = ANY.where(lambda value, graph: graph.scalar(value) is not None)
 
 

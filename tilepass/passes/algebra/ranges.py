@@ -8,7 +8,7 @@ from math import inf, prod, sqrt
 import numpy as np
 
 from tilepass.model.graph import Graph
-from tilepass.model.padding import Padding
+from tilepass.model.padding import masks_of
 from tilepass.passes.algebra.square import squared
 from tilepass.passes.ops.table import rule_of
 
@@ -53,8 +53,7 @@ def _least(name: str, graph: Graph, depth: int) -> float:
         return float(array.astype(np.float64).min(initial=inf))
     node = graph.producer.get(name)
     if node is None:
-        padding = Padding.of(graph.model)
-        return 0 if padding and name in padding.masks else -inf
+        return 0 if name in masks_of(graph.model) else -inf
     if rule_of(node.op).values.never_negative or squared(node, graph):
         return 0
     if not depth:

@@ -58,17 +58,16 @@ def _flops(node: Node, result: str, graph: Graph) -> int:
     return 2 * steps or results * rule.flops
 
 
-def _matrices(node: Node, graph: Graph) -> list[tuple[int, ...]]:
+def _matrices(node: Node, graph: Graph) -> list[list[int]]:
     """The shapes of the weights of an op that the table does not follow, or of its bodies."""
     is_unknown = node.op not in RULES and not node.op.startswith(("Gather", "Scatter"))
     if node.op.endswith(("Embedding", "EmbedLayerNormalization", "GatherBlockQuantized")):
         return []  # These only look their tables up.
     if not (is_unknown or rule_of(node.op).has_weights):
         return []
-    shapes = [graph.shape(name) for name in node.reads if name in graph.weights]
-    shapes += [tuple(t.dims) for body in nested_graphs([node.proto]) for t in body.initializer]
-    sizes = [tuple(known_size([dim]) for dim in shape) for shape in shapes]
-    return [shape for shape in sizes if sum(size > 1 for size in shape) > 1]
+    shapes = [graph.dims(name) for name in node.reads if name in graph.weights]
+    shapes += [list(t.dims) for body in nested_graphs([node.proto]) for t in body.initializer]
+    return [shape for shape in shapes if sum(size > 1 for size in shape) > 1]
 
 
 def _by_weights(node: Node, result: str, graph: Graph) -> int:
@@ -78,7 +77,7 @@ def _by_weights(node: Node, result: str, graph: Graph) -> int:
     data = next((name for name in node.reads if name not in graph.weights), result)
 
     def positions(name: str) -> int:
-        sizes = [known_size([dim]) for dim in graph.shape(name)]
+        sizes = graph.dims(name)
         return prod(sizes) // max(widths.intersection(sizes), default=1)
 
     turns = (graph.scalar(node.input(0)) or 1) if node.op == "Loop" else 1
@@ -98,8 +97,8 @@ def _einsum_steps(node: Node, graph: Graph) -> int:
     terms = node.attribute("equation").decode().replace(" ", "").split("->")[0].split(",")
     sizes: dict[str | int, int] = {}
     for term, name in zip(terms, node.inputs, strict=True):
-        shape, (front, _, back) = graph.shape(name), term.partition("...")
+        shape, (front, _, back) = graph.dims(name), term.partition("...")
         labels = [*front, *range(len(front + back) - len(shape), 0), *back]
         for label, dim in zip(labels, shape, strict=False):
-            sizes[label] = max(sizes.get(label, 1), known_size([dim]))
+            sizes[label] = max(sizes.get(label, 1), dim)
     return prod(sizes.values())

@@ -13,7 +13,7 @@ from tilepass.passes.marks import role_of
 from tilepass.passes.ops.rule import Axes, Refusal
 from tilepass.passes.ops.table import rule_of
 
-OLDEST_OPSET = 11
+OLDEST_OPSET = 11  # From here on, Slice and Pad take their lists as inputs.
 _SPLITTABLE = FLOATS | {
     getattr(TensorProto, name) for name in ("BOOL", "INT8", "UINT8", "INT32", "INT64")
 }

@@ -94,12 +94,8 @@ def _levels(graph: Graph, members: Members) -> dict[str, int]:
     return levels
 
 
-def extent(name: str, axis: int, graph: Graph) -> int:
-    return known_size(graph.shape(name)[axis : axis + 1])
-
-
 def _chain(members: list[Member], graph: Graph) -> Chain:
-    extents = {extent(name, axis, graph) for member in members for name, axis in member.tensors()}
+    extents = {graph.extent(name, axis) for member in members for name, axis in member.tensors()}
     extents |= {
         m.node.attribute("num_groups") for m in members if m.node.op == "GroupNormalization"
     }

@@ -24,9 +24,9 @@ def filled(name: str, value: float, masks: Masks) -> str:
 def held(name: str, masks: Masks) -> str:
     """The last valid sample, repeated through the padding."""
     builder = masks.builder
-    picks = _steps_of_mask(name, np.array([[1, -1]]), (0, 1), masks)
-    last = builder.op("MatMul", [_time_last(name, name, masks), _turned(picks, masks)], "last")
-    filling = builder.op("Mul", [_time_last(last, name, masks), masks.rest(name)], f"{name}/held")
+    filling = builder.op(
+        "Mul", [_last(name, range(-1, 0), masks), masks.rest(name)], f"{name}/held"
+    )
     return builder.op("Add", [name, filling], f"{name}/filled")
 
 
@@ -41,9 +41,7 @@ def reflected(name: str, count: int, masks: Masks) -> str:
     places = builder.op("Relu", [places], f"{name}/places")  # The mask's start is a step too.
     mirror = builder.op("MatMul", [_time_last(name, name, masks), _turned(sources, masks)], "end")
     placed = builder.op("MatMul", [mirror, places], f"{name}/mirror")
-    pads = [0] * (2 * padded.rank)
-    pads[padded.rank + padded.axis] = count
-    longer = builder.op("Pad", [name, builder.ints(pads)], f"{name}/longer")
+    longer = builder.lengthened(name, padded.rank, padded.axis, count, f"{name}/longer")
     return builder.op("Add", [longer, _time_last(placed, name, masks)], f"{name}/reflected")
 
 
@@ -53,22 +51,27 @@ def take(node: Node, time: Time, masks: Masks) -> None:
     part = fixed_part(node, builder.graph, time)
     if part.start >= 0:
         builder.keep(node)
-        return
-    count = -part.start
+    else:
+        builder.op("Identity", [_last(name, part, masks)], f"{name}/last", node.output)
+
+
+def _last(name: str, part: range, masks: Masks) -> str:
+    """Some valid samples, counted from their end."""
+    builder, count = masks.builder, -part.start
     # Row i is one at i samples before the last valid one.
     steps = np.eye(count, count + 1) - np.eye(count, count + 1, 1)
     picks = _steps_of_mask(name, steps[[-1 - place for place in part]], (0, count), masks)
     last = builder.op("MatMul", [_time_last(name, name, masks), _turned(picks, masks)], "last")
-    builder.op("Identity", [_time_last(last, name, masks)], f"{name}/last", node.output)
+    return _time_last(last, name, masks)
 
 
 def _steps_of_mask(name: str, taps: Array, pads: tuple[int, int], masks: Masks) -> str:
     """A matrix with a row for each row of ``taps``: those taps, slid along the mask."""
     builder, padded = masks.builder, masks.padded(name)
-    row = builder.op("Reshape", [masks.mask(name), builder.ints([1, 1, -1])], f"{name}/row")
+    row = builder.op("Reshape", [masks.mask(name), [1, 1, -1]], f"{name}/row")
     kernel = builder.constant(taps[:, None].astype(padded.dtype), "taps")
     slid = builder.op("Conv", [row, kernel], f"{name}/steps", pads=list(pads))
-    return builder.op("Reshape", [slid, builder.ints([len(taps), -1])], f"{name}/matrix")
+    return builder.op("Reshape", [slid, [len(taps), -1]], f"{name}/matrix")
 
 
 def _turned(matrix: str, masks: Masks) -> str:

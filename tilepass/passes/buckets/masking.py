@@ -30,9 +30,8 @@ from tilepass.passes.ops.table import rule_of
 from tilepass.passes.repairs.attention_mask import floored, has_floor
 from tilepass.runner.lengths import Length
 
-_ONE_TAP = SlidingWindow(
-    beyond=0.0
-)  # A 1×1 Conv needs no mask, though a bucket's file gives it one.
+# A 1×1 Conv needs no mask, though a bucket's file gives it one.
+_ONE_TAP = SlidingWindow(beyond=0.0)
 
 
 class Masking:
@@ -88,13 +87,10 @@ class Masking:
             return []
         for side, name in enumerate(factors):
             softmax = self.graph.made_by(name, "Softmax")
-            if softmax and summed_axis(product, side, self.graph) in mixed_axes(
-                softmax, self.graph
-            ):
+            axis = summed_axis(product, side, self.graph)
+            if softmax and axis in mixed_axes(softmax, self.graph):
                 return []
-        return [
-            min(factors, key=lambda name: (len(times[name].axes), name not in self.graph.inputs))
-        ]
+        return [min(factors, key=lambda one: (len(times[one].axes), one not in self.graph.inputs))]
 
     def _before_groups(self, node: Node) -> str | None:
         return before_groups(node, self.graph) if self._streamlined else None
@@ -210,12 +206,12 @@ class Masking:
         """``value``, which has the time axis of ``like``, brought from ``size`` to ``wanted``."""
         if size == wanted:
             return value
-        padded = self.masks.padded(like)
-        pads = [0] * (2 * padded.rank)
-        pads[padded.rank + padded.axis] = wanted - size
-        lists = [pads] if wanted > size else [[0], [wanted], [padded.axis]]
-        inputs = [value, *map(self.builder.ints, lists)]
-        return self.builder.op("Pad" if wanted > size else "Slice", inputs, f"{like}/fit", output)
+        padded, stem = self.masks.padded(like), f"{like}/fit"
+        if wanted > size:
+            return self.builder.lengthened(
+                value, padded.rank, padded.axis, wanted - size, stem, output
+            )
+        return self.builder.op("Slice", [value, [0], [wanted], [padded.axis]], stem, output)
 
 
 def _fitted(table: Array, padded: Padded) -> Array:
@@ -237,10 +233,10 @@ def skewed(node: Node, output: str, tables: Mapping[str, Array], masks: Masks) -
     picks = tables[node.input(1)].reshape(-1, count, count)[0]
     offsets = np.arange(1 - size, size + 1).clip(1 - count, count - 1)
     table = tables[embeddings][..., picks[np.maximum(-offsets, 0), np.maximum(offsets, 0)]]
-    op, ints = builder.under(f"{node.output}/", "skew"), builder.ints
+    op = builder.under(f"{node.output}/", "skew")
     inputs = [queries, builder.constant(table, embeddings + TABLE)]
-    flat = op("Reshape", builder.op("MatMul", inputs, node.input(0)), ints([*leading, 1, -1]))
+    flat = op("Reshape", builder.op("MatMul", inputs, node.input(0)), [*leading, 1, -1])
     shorter = 2 * size - 1
-    flat = op("Slice", flat, ints([size - 1]), ints([size - 1 + size * shorter]), ints([-1]))
-    rows = op("Reshape", flat, ints([*leading, size, shorter]))
-    op("Slice", rows, ints([0]), ints([size]), ints([-1]), out=output)
+    flat = op("Slice", flat, [size - 1], [size - 1 + size * shorter], [-1])
+    rows = op("Reshape", flat, [*leading, size, shorter])
+    op("Slice", rows, [0], [size], [-1], out=output)

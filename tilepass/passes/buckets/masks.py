@@ -1,10 +1,12 @@
 """A bucket's padded lengths, its mask inputs, and the small values that come from them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from tilepass.model.builder import Builder
+from tilepass.model.nodes import Formula
 from tilepass.model.padding import Padded
 from tilepass.passes.ops.rule import Times
 from tilepass.passes.repairs.attention_mask import MASKED_OUT
@@ -19,7 +21,6 @@ class Masks:
         self.builder, self.times = builder, times
         self.symbol, self.size, self._multiple = symbol, size, multiple
         self.inputs: dict[Padded, str] = {}
-        self._derived: dict[tuple[str, str], str] = {}
 
     def padded(self, name: str) -> Padded:
         first, *second = (self._padded(name, time) for time in self.times[name].axes)
@@ -37,10 +38,10 @@ class Masks:
         first, *second = map(self._input, self.padded(name).axes)
         if not second:
             return first
-        key = first, second[0]
-        if key not in self._derived:
-            self._derived[key] = self.builder.op("Mul", key, "/".join(key))
-        return self._derived[key]
+        return self._derived(first, second[0], lambda op: op("Mul", first, second[0]))
+
+    def _derived(self, mask: str, role: str, make: Callable[[Formula], str]) -> str:
+        return self.builder.once((mask, role), lambda: make(self.builder.under(f"{mask}/", role)))
 
     def _input(self, padded: Padded) -> str:
         if padded not in self.inputs:
@@ -49,28 +50,24 @@ class Masks:
 
     def bias(self, name: str, axis: int) -> str:
         """What to add to the scores ``name``, for a Softmax along ``axis`` to skip the padding."""
-        key = self._input(next(one for one in self.padded(name).axes if one.axis == axis)), "bias"
-        if key not in self._derived:
-            builder, stem = self.builder, "/".join(key)
-            rest = builder.op("Sub", [self.number(1, name), key[0]], stem)
-            self._derived[key] = builder.op("Mul", [rest, self.number(MASKED_OUT, name)], stem)
-        return self._derived[key]
+        mask = self._input(next(one for one in self.padded(name).axes if one.axis == axis))
+
+        def make(op: Formula) -> str:
+            return op("Mul", op("Sub", self.number(1, name), mask), self.number(MASKED_OUT, name))
+
+        return self._derived(mask, "bias", make)
 
     def rest(self, name: str) -> str:
         """The opposite of the mask."""
-        key = self.mask(name), "rest"
-        if key not in self._derived:
-            self._derived[key] = self.builder.op(
-                "Sub", [self.number(1, name), key[0]], "/".join(key)
-            )
-        return self._derived[key]
+        mask = self.mask(name)
+        return self._derived(mask, "rest", lambda op: op("Sub", self.number(1, name), mask))
 
     def share(self, name: str) -> str:
         """The part of the time axis that is valid."""
-        key = self.mask(name), "share"
-        if key not in self._derived:
-            self._derived[key] = self.builder.mean(key[0], [self.times[name].axis], "/".join(key))
-        return self._derived[key]
+        mask, axes = self.mask(name), [self.times[name].axis]
+        return self._derived(
+            mask, "share", lambda _: self.builder.mean(mask, axes, f"{mask}/share")
+        )
 
     def number(self, value: float, like: str) -> str:
         return self.builder.constant(np.array(value, self.padded(like).dtype), "number")

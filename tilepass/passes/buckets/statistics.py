@@ -11,7 +11,7 @@ from tilepass.passes.buckets.masks import Masks
 def masked_mean(node: Node, masks: Masks) -> None:
     builder, share = masks.builder, masks.share(node.input(0))
     if not node.attribute("keepdims", 1):
-        share = builder.op("Reshape", [share, builder.ints([])], f"{share}/scalar")
+        share = builder.op("Reshape", [share, []], f"{share}/scalar")
     diluted = builder.fresh(f"{node.output}/diluted")
     builder.clone(node, node.inputs, diluted)
     builder.op("Div", [diluted, share], f"{node.output}/valid", node.output)
@@ -32,7 +32,7 @@ def masked_norm(node: Node, output: str, masks: Masks) -> None:
     channels = known_size(builder.graph.shape(node.input(1)))
     plain = [builder.constant(np.full(channels, k, padded.dtype), "plain") for k in (1, 0)]
     normal = builder.clone(node, [weighted, *plain], builder.fresh(f"{node.output}/normal"))
-    column = builder.ints([1, -1, *(1,) * (padded.rank - 2)])
+    column = [1, -1, *(1,) * (padded.rank - 2)]
     scale, bias = (op("Reshape", name, column) for name in node.inputs[1:])
     op("Add", op("Mul", normal.output[0], op("Mul", scale, root)), bias, out=output)
 
@@ -56,7 +56,7 @@ def masked_group_norm(node: Node, data: str, output: str, masks: Masks) -> None:
     The NPU works on 32 channels at once, so arithmetic on a few groups takes several times as long.
     """
     builder, dtype = masks.builder, masks.padded(data).dtype
-    groups, members = (known_size([dim]) for dim in builder.graph.shape(node.input(0))[1:3])
+    groups, members = builder.graph.dims(node.input(0))[1:3]
     op = builder.under(f"{node.output}/")
 
     def constant(values: Array) -> str:
@@ -68,12 +68,12 @@ def masked_group_norm(node: Node, data: str, output: str, masks: Masks) -> None:
     by_group = op("Conv", by_channel, constant(belongs[..., None] / members))
     mean = op("Div", op("Conv", by_group, constant(belongs.T[..., None])), share)
     weighted = op("Mul", op("Sub", data, mean), op("Div", masks.mask(data), root))
-    merged = op("Reshape", weighted, builder.ints([1, groups, -1]))
+    merged = op("Reshape", weighted, [1, groups, -1])
     plain = [constant(np.full(groups, k)) for k in (1, 0)]
     normal = builder.clone(node, [merged, *plain], builder.fresh(f"{node.output}/normal"))
-    result = op("Reshape", normal.output[0], builder.ints([1, groups * members, -1]))
+    result = op("Reshape", normal.output[0], [1, groups * members, -1])
     scale, bias = (np.repeat(np.asarray(builder.graph.array(n)), members) for n in node.inputs[1:])
     result = op("Mul", result, op("Mul", constant(scale[None, :, None]), root))
     if bias.any():
         result = op("Add", result, constant(bias[None, :, None]))
-    op("Reshape", result, builder.ints([1, groups, members, -1]), out=output)
+    op("Reshape", result, [1, groups, members, -1], out=output)

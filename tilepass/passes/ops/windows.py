@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.ops.positions import data_time
 from tilepass.passes.ops.rule import Beyond, Refusal, SlidingWindow, Step, Times
@@ -68,21 +70,32 @@ def pooling(node: Node, graph: Graph, axis: int) -> SlidingWindow:
     return window._replace(beyond=0.0 if window.end else None)
 
 
-def pad_widths(node: Node, graph: Graph, axis: int) -> list[int]:
-    pads = graph.ints(node, "pads", 1)
-    if not pads or node.input(3) or min(pads) < 0:
-        raise Refusal("its pads must be constant, not negative, and given for every axis")
-    return pads[axis :: len(pads) // 2]
+def pads_of(node: Node, graph: Graph) -> list[int] | None:
+    """The widths of a Pad, if they are constant, not negative, and given for every axis."""
+    pads = graph.ints(node, "pads", 1) if node.op == "Pad" and not node.input(3) else None
+    return pads if pads and min(pads) >= 0 else None
+
+
+def spatial_pads(node: Node, graph: Graph) -> list[int]:
+    """The same, as a Conv lists them. Empty if it pads the batch or the channels."""
+    begins, ends = np.reshape(pads_of(node, graph) or [], (2, -1)).tolist()
+    return [] if any(begins[:2] + ends[:2]) else begins[2:] + ends[2:]
+
+
+def fill_of(pad: Node, graph: Graph) -> float | None:
+    return graph.scalar(pad.input(2)) if pad.input(2) else 0.0
 
 
 def padding(node: Node, graph: Graph, axis: int) -> SlidingWindow:
-    begin, end = pad_widths(node, graph, axis)
+    if not (pads := pads_of(node, graph)):
+        raise Refusal("its pads must be constant, not negative, and given for every axis")
+    begin, end = pads[axis :: len(pads) // 2]
     mode = node.attribute("mode", b"constant").decode()
     if mode == "wrap" and (begin or end):
         raise Refusal("it wraps round the end of the time axis, which padding moves")
     beyond: Beyond = mode
     if mode == "constant":
-        beyond = graph.scalar(node.input(2)) if node.input(2) else 0.0
+        beyond = fill_of(node, graph)
         if end and (beyond is None or not abs(beyond) < float("inf")):
             raise Refusal("it pads with a value that is not a finite constant")
     return SlidingWindow(begin=begin, end=end, beyond=beyond if end else None)
@@ -113,10 +126,14 @@ def fixed_part(node: Node, graph: Graph, time: Time) -> range:
     return part
 
 
+def slice_lists(node: Node, graph: Graph) -> list[list[int] | None]:
+    """The starts, ends, axes and steps of a Slice."""
+    return [graph.ints(node, name, n) for n, name in enumerate(("starts", "ends", "axes", ""), 1)]
+
+
 def _bounds(node: Node, graph: Graph, axis: int) -> tuple[int, int, int]:
     """The start, the end and the step of a Slice along ``axis``."""
-    lists = [graph.ints(node, name, n) for n, name in enumerate(("starts", "ends", "axes", ""), 1)]
-    starts, ends, axes, steps = lists
+    starts, ends, axes, steps = slice_lists(node, graph)
     if starts is None or ends is None or axes is None or steps is None:
         raise Refusal("its bounds are known only when the model runs")
     rank = len(graph.shape(node.input(0))) or axis + 1

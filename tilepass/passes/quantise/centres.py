@@ -14,8 +14,8 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import known_size
 from tilepass.passes.algebra.formulas import CENTRED_ON_VALID
-from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.ops.table import rule_of
+from tilepass.passes.rewriting import Replaces, rewritten
 from tilepass.support.errors import BadInput
 
 Centres = Mapping[str, list[float]]
@@ -42,22 +42,22 @@ def carriers(data: str, graph: Graph) -> list[tuple[Node, int]] | None:
     return [(conv, 1 if n else -1) for n, conv in enumerate(convs)] if convs == found else None
 
 
-def centre_in_biases(builder: Builder, centres: Centres) -> Outcome:
+def centred_in_biases(graph: Graph, centres: Centres) -> Graph:
     """Each of ``centres`` must have ``carriers``."""
-    graph = builder.graph
-    changes: dict[Node, list[Array]] = defaultdict(list)
+    changes: dict[str, list[Array]] = defaultdict(list)
     for data in centres:
         for conv, sign in carriers(data, graph) or ():
-            changes[conv].append(sign * by_channel(data, centres, graph))
-    for node in graph.nodes:
-        if node not in changes:
-            builder.keep(node)
-            continue
+            changes[conv.output].append(sign * by_channel(data, centres, graph))
+
+    def shift(node: Node, graph: Graph, builder: Builder) -> Replaces:
+        yield node
         old = graph.array(node.input(2))
-        new = np.sum(changes[node] + ([] if old is None else [old]), axis=0, dtype=np.float32)
-        bias = builder.constant(np.asarray(new), f"{node.output}/centred_bias")
-        builder.clone(node, [*node.inputs[:2], bias], node.output)
-    return Outcome(list(changes), {})
+        new = np.array(changes[node.output] + ([] if old is None else [old])).sum(0, np.float32)
+        builder.clone(
+            node, [*node.inputs[:2], builder.constant(new, f"{node.output}/centred_bias")]
+        )
+
+    return rewritten(graph, shift, changes).graph
 
 
 def _only_centres(reader: Node, data: str, graph: Graph) -> bool:

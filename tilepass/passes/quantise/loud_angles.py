@@ -14,6 +14,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.passes.quantise.centres import by_channel
 from tilepass.passes.quantise.gains import Gains
+from tilepass.passes.rewriting import Replaces
 
 
 class CosineSnake(NamedTuple):
@@ -29,15 +30,11 @@ def cosine_snake(node: Node, graph: Graph, masks: frozenset[str]) -> CosineSnake
     total = graph.sole_reader(node.output) if node.op == "Cos" else None
     if total is None or total.op != "Add" or total.input(0) != node.input(0):
         return None
-    scaling, conv, padding = (
-        graph.made_by(node.input(0), "Mul"),
-        graph.sole_reader(total.output),
-        None,
-    )
+    scaling, conv = graph.made_by(node.input(0), "Mul"), graph.sole_reader(total.output)
     if scaling and scaling.input(1) in masks:
         scaling = graph.made_by(scaling.input(0), "Mul")
-    if conv and conv.op == "Pad":
-        padding, conv = conv, graph.sole_reader(conv.output)
+    if padding := conv if conv and conv.op == "Pad" else None:
+        conv = graph.sole_reader(padding.output)
     if not (scaling and conv and conv.op == "Conv" and conv.attribute("group", 1) == 1):
         return None
     is_constant = graph.constant(scaling.input(1)) and graph.constant(conv.input(1))
@@ -45,44 +42,39 @@ def cosine_snake(node: Node, graph: Graph, masks: frozenset[str]) -> CosineSnake
     return CosineSnake(scaling, node, padding, conv) if is_constant and is_ours else None
 
 
-def with_loud_angles_apart(builder: Builder, gains: Gains, masks: frozenset[str]) -> dict[str, str]:
+def with_loud_angles_apart(
+    node: Node,
+    graph: Graph,
+    builder: Builder,
+    gains: Gains,
+    masks: frozenset[str],
+    origins: dict[str, str],
+) -> Replaces:
     """``gains`` are by the output of each Cos. The channels with a gain below 1 go apart.
 
-    Gives, for the output of each new part of a Conv, that of the Conv.
+    ``origins`` gains, for the output of each new part of a Conv, that of the Conv.
     """
-    graph, origins = builder.graph, dict[str, str]()
-    found = (cosine_snake(node, graph, masks) for node in graph.nodes if node.output in gains)
-    snakes = {node: snake for snake in found if snake for node in (snake.scaling, snake.conv)}
-    for node in graph.nodes:
-        if (snake := snakes.get(node)) is None:
-            builder.keep(node)
-            continue
-        gain = np.minimum(by_channel(snake.cosine.output, gains, graph), 1)
-        if node is snake.conv:
-            origins |= dict.fromkeys(_two_convs(builder, snake, gain), node.output)
-        else:
-            alpha = np.asarray(graph.array(node.input(1))) * gain[:, None]
-            factor = builder.constant(alpha, f"{node.output}/quieter")
-            builder.clone(node, [node.input(0), factor], node.output)
-    return origins
-
-
-def _two_convs(builder: Builder, snake: CosineSnake, gain: Array) -> list[str]:
-    conv, is_loud = snake.conv, gain < 1
-    kernel, stem = np.asarray(builder.graph.array(conv.input(1))), f"{conv.output}/loud"
-    op = builder.under(f"{stem}_")
+    if node.output not in gains or not (snake := cosine_snake(node, graph, masks)):
+        return
+    scaling, _, padding, conv = snake
+    yield scaling
+    gain = np.minimum(by_channel(node.output, gains, graph), 1)
+    alpha = np.asarray(graph.array(scaling.input(1))) * gain[:, None]
+    builder.clone(scaling, [scaling.input(0), builder.constant(alpha, f"{scaling.output}/quieter")])
+    yield conv
+    kernel, stem = np.asarray(graph.array(conv.input(1))), f"{conv.output}/loud"
+    op, is_loud = builder.under(f"{stem}_"), gain < 1
 
     def convolved(value: str, weights: Array, role: str, *bias: str) -> str:
         name = builder.fresh(f"{conv.output}/{role}")
         builder.clone(conv, [value, builder.constant(weights, f"{name}/kernel"), *bias], name, name)
+        origins[name] = conv.output
         return name
 
     picking = builder.constant(np.diag(1 / gain)[is_loud, :, None], f"{stem}_picking")
-    angle = op("Conv", snake.cosine.input(0), picking, role="angle")
+    angle = op("Conv", node.input(0), picking, role="angle")
     value = op("Add", angle, op("Cos", angle, role="cosine"), role="snake")
-    if snake.padding:
-        value = op("Pad", value, *snake.padding.inputs[1:], role="padded")
+    if padding:
+        value = op("Pad", value, *padding.inputs[1:], role="padded")
     quiet = convolved(conv.input(0), kernel * ~is_loud[:, None], "quiet", *conv.inputs[2:])
-    parts = [quiet, convolved(value, kernel[:, is_loud], "loud")]
-    builder.op("Add", parts, stem, conv.output)
-    return parts
+    builder.op("Add", [quiet, convolved(value, kernel[:, is_loud], "loud")], stem, conv.output)

@@ -24,7 +24,6 @@ The newer forms pass over the data less often:
 """
 
 from collections.abc import Container
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,10 +31,10 @@ import numpy as np
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.types import known_size
-from tilepass.passes.algebra.loop import Outcome, rewrite_matches
 from tilepass.passes.quantise.centres import Centres, by_channel
-from tilepass.passes.quantise.masks import by_mask, selector
+from tilepass.passes.quantise.masks import by_mask
 from tilepass.passes.quantise.sites import Site, norm_site
+from tilepass.passes.rewriting import Replaces
 from tilepass.passes.through.convs import BLOCK_CHANNELS, BLOCK_COLUMNS
 
 # A computed scale is copied by an op that has no price, and a time counts with up to 30 of those.
@@ -48,10 +47,8 @@ class _Shares(NamedTuple):
     """What a norm needs of its mask. Each is named for the root that it holds."""
 
     valid: str
-    padded: str
     odds: str
     block: str
-    epsilon: float
 
 
 class _Statistics(NamedTuple):
@@ -69,54 +66,44 @@ class _Statistics(NamedTuple):
 
 
 def native_norms(
-    builder: Builder, masks: Container[str], centres: Centres, new_forms: bool
-) -> Outcome:
-    graph, match = builder.graph, partial(norm_site, masks=masks)
-    sites = [site for node in graph.nodes if (site := match(node, graph)) and site.affine]
-    sites.sort(key=lambda site: -known_size(graph.shape(site.data)))
-    own_scales = sites[:_MOST_OWN_SCALES] if new_forms else []
-    selectors = cache(partial(selector, builder))
-
-    @cache
-    def shares(mask: str, share: str, epsilon: float, channels: int) -> _Shares:
-        return _shares(builder, mask, share, epsilon, channels)
-
-    @cache
-    def statistics(data: str, epsilon: float, mask: str, share: str) -> _Statistics:
-        if not mask:
-            return _Statistics(data, epsilon, _native(builder, data, data, epsilon))
-        channels = known_size(graph.shape(data)[1:2])
-        value = _centred(builder, data, mask, centres) if data in centres else data
-        return _masked(builder, value, data, shares(mask, share, epsilon, channels), new_forms)
-
-    def last(_: Node, site: Site) -> Node:
-        return (_mask_after(site, graph) if new_forms else None) or site.last
-
-    def rewrite(node: Node, site: Site, builder: Builder) -> None:
-        op = builder.under(f"{node.output}/")
-        found = statistics(site.data, site.epsilon, site.mask, site.share)
-        value, scale, shift = found.normal, found.scale, found.shift
-        for kind, operand in site.affine:
-            if kind != "Add":
-                scale = op(kind, scale, operand, role="scale") if scale else operand
-                shift = shift and op(kind, shift, operand, role="shift")
-            else:
-                shift = op("Add", shift, operand, role="shift") if shift else operand
-        if site in own_scales and _has_one_for_each_channel(site, graph):
-            value = _scaled_norm(builder, found, scale, site.data, node.output)
-        elif scale:
-            value = op("Mul", value, scale, role="scaled")
-        if last(node, site) is not site.last:
-            ends = shift, op("Mul", found.padding, scale, role="padding")
-            value = op("Add", value, by_mask(builder, selectors(site.mask), *ends), role="shifted")
+    node: Node,
+    graph: Graph,
+    builder: Builder,
+    masks: Container[str],
+    centres: Centres,
+    new_forms: bool,
+) -> Replaces:
+    if (site := norm_site(node, graph, masks)) is None:
+        return
+    masking = _mask_after(site, graph) if new_forms else None
+    yield (last := masking or site.last)
+    op, key = builder.under(f"{node.output}/"), (site.data, site.epsilon, site.mask, site.share)
+    found = builder.once(key, lambda: _statistics(builder, site, centres, new_forms))
+    value, scale, shift = found.normal, found.scale, found.shift
+    for kind, operand in site.affine:
+        if kind != "Add":
+            scale = op(kind, scale, operand, role="scale") if scale else operand
+            shift = shift and op(kind, shift, operand, role="shift")
         else:
-            value = op("Add", shift, value, role="shifted") if shift else value
-            if site.mask and all(kind != "Add" for kind, _ in site.affine):
-                # The bucket counts on these zeros.
-                value = op("Mul", value, site.mask, role="masked")
-        builder.op("Identity", [value], f"{node.output}/normalised", last(node, site).output)
+            shift = op("Add", shift, operand, role="shift") if shift else operand
+    largest = builder.once("largest", lambda: _largest_sites(graph, masks))
+    if new_forms and site in largest and _has_one_for_each_channel(site, graph):
+        value = _scaled_norm(builder, found, scale, site.data, node.output)
+    elif scale:
+        value = op("Mul", value, scale, role="scaled")
+    if masking:
+        padding = op("Mul", found.padding, scale, role="padding")
+        value = op("Add", value, by_mask(builder, site.mask, shift, padding), role="shifted")
+    else:
+        value = op("Add", shift, value, role="shifted") if shift else value
+        if site.mask and all(kind != "Add" for kind, _ in site.affine):
+            value = op("Mul", value, site.mask, role="masked")  # The bucket counts on these zeros.
+    op("Identity", value, role="normalised", out=last.output)
 
-    return rewrite_matches(builder, graph.producer, match, lambda *_: None, rewrite, last)
+
+def _largest_sites(graph: Graph, masks: Container[str]) -> list[Site]:
+    sites = [one for node in graph.nodes if (one := norm_site(node, graph, masks)) and one.affine]
+    return sorted(sites, key=lambda site: -known_size(graph.shape(site.data)))[:_MOST_OWN_SCALES]
 
 
 def _has_one_for_each_channel(site: Site, graph: Graph) -> bool:
@@ -134,10 +121,10 @@ def _mask_after(site: Site, graph: Graph) -> Node | None:
 
 
 def _scaled_norm(builder: Builder, found: _Statistics, scale: str, data: str, stem: str) -> str:
-    channels = known_size(builder.graph.shape(data)[1:2])
+    channels = builder.graph.extent(data, 1)
     inputs = [
         found.source,
-        builder.op("Reshape", [scale, builder.ints([channels])], f"{stem}/own_scale"),
+        builder.op("Reshape", [scale, [channels]], f"{stem}/own_scale"),
         builder.constant(np.zeros(channels, np.float32), f"{stem}/no_shift"),
     ]
     result = builder.op("InstanceNormalization", inputs, f"{stem}/scaled", epsilon=found.epsilon)
@@ -145,9 +132,8 @@ def _scaled_norm(builder: Builder, found: _Statistics, scale: str, data: str, st
 
 
 def _without_block(builder: Builder, value: str, data: str, stem: str) -> str:
-    shape = builder.graph.shape(data)
-    lists = [0], [known_size(shape[-1:])], [len(shape) - 1]
-    return builder.op("Slice", [value, *map(builder.ints, lists)], f"{stem}/normal")
+    *others, columns = builder.graph.dims(data)
+    return builder.op("Slice", [value, [0], [columns], [len(others)]], f"{stem}/normal")
 
 
 def _centred(builder: Builder, data: str, mask: str, centres: Centres) -> str:
@@ -163,7 +149,7 @@ def _centred(builder: Builder, data: str, mask: str, centres: Centres) -> str:
 
 
 def _native(builder: Builder, value: str, like: str, epsilon: float, scale: float = 1) -> str:
-    ones = np.full(known_size(builder.graph.shape(like)[1:2]), scale, np.float32)
+    ones = np.full(builder.graph.extent(like, 1), scale, np.float32)
     affine = [builder.constant(ones, f"{like}/one"), builder.constant(0 * ones, f"{like}/zero")]
     return builder.op("InstanceNormalization", [value, *affine], f"{like}/norm", epsilon=epsilon)
 
@@ -174,7 +160,7 @@ def _shares(builder: Builder, mask: str, share: str, epsilon: float, channels: i
     def constant(value: object) -> str:
         return builder.constant(np.asarray(value, np.float32), f"{mask}/constant")
 
-    *rows, columns = (known_size([dim]) for dim in builder.graph.shape(mask)[2:])
+    *rows, columns = builder.graph.dims(mask)[2:]
     samples = known_size(rows) * (columns + BLOCK_COLUMNS)
     share = op("Mul", share, constant(columns / (columns + BLOCK_COLUMNS)), role="valid")
     valid = op("Sqrt", share, role="valid_root")
@@ -185,28 +171,33 @@ def _shares(builder: Builder, mask: str, share: str, epsilon: float, channels: i
     kernel = np.full((channels, 1, *(1 for _ in rows), 1), np.sqrt(epsilon * samples / 2))
     scaled = op("Mul", constant(pair), valid, role="pair")
     block = op("Conv", scaled, constant(kernel), role="pair_block")
-    return _Shares(valid, padded, op("Div", padded, valid, role="odds_root"), block, epsilon)
+    return _Shares(valid, op("Div", padded, valid, role="odds_root"), block)
 
 
-def _masked(builder: Builder, value: str, data: str, shares: _Shares, probes: bool) -> _Statistics:
-    """Of ``value``, which stands for ``data``. With ``probes``, z has a norm of its own."""
+def _statistics(builder: Builder, site: Site, centres: Centres, probes: bool) -> _Statistics:
+    """With ``probes``, z has a norm of its own."""
+    data, epsilon, mask, share, *_ = site
+    if not mask:
+        return _Statistics(data, epsilon, _native(builder, data, data, epsilon))
     op = builder.under(f"{data}/")
 
     def number(role: str, value: float) -> str:
         return builder.constant(np.array(value, np.float32), f"{data}/{role}")
 
-    *rows, columns = (known_size([dim]) for dim in builder.graph.shape(data)[2:])
-    axes, epsilon = list(range(2, 3 + len(rows))), shares.epsilon * 1e-9
+    _, channels, *rows, columns = builder.graph.dims(data)
+    value = _centred(builder, data, mask, centres) if data in centres else data
+    key = mask, share, epsilon, channels
+    shares = builder.once(key, lambda: _shares(builder, *key))
+    axes, epsilon = range(2, 3 + len(rows)), epsilon * 1e-9
     longer = builder.op("Concat", [value, shares.block], f"{data}/longer", axis=axes[-1])
     normal = _native(builder, longer, data, epsilon)
     probe = _native(builder, longer, data, epsilon, _PROBE_SCALE) if probes else normal
     ends = [*rows, columns + BLOCK_COLUMNS]
-    zero = op("Slice", probe, *map(builder.ints, ([n - 1 for n in ends], ends, axes)), role="zero")
+    zero = op("Slice", probe, [n - 1 for n in ends], ends, axes, role="zero")
     zero = op("Div", zero, number("probed", _PROBE_SCALE), role="z") if probes else zero
     q = op("Mul", zero, shares.odds, role="q")
     one = number("unit", 1)
     root = op("Sqrt", op("Sub", one, op("Mul", q, q, role="q2"), role="rest"), role="root")
-    channels = known_size(builder.graph.shape(data)[1:2])
     if probes and not channels % (_THREADS * BLOCK_CHANNELS):  # A Div is slow, and has one thread.
         roots = builder.split(root, 1, [channels // _THREADS] * _THREADS, f"{data}/roots")
         parts = [op("Div", shares.valid, part, role=f"scale{n}") for n, part in enumerate(roots)]

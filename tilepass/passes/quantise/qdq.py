@@ -14,7 +14,6 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array
-from tilepass.model.types import known_size
 from tilepass.passes.ops.channels import reduced_axes
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
@@ -93,20 +92,15 @@ class _Writer:
         self.graph, self.ranges, self.builder = graph, ranges, Builder(graph)
         self.params: dict[str, QuantParams] = {}
         self.aliases: dict[str, str] = {}
-        self._planes: dict[object, list[str]] = {}
-        self._constants: dict[QuantParams, list[str]] = {}
         for value in graph.model.proto.graph.input:
             if _is_data(name := value.name, graph):
                 self.params[name] = QuantParams.over(*ranges[name])
                 self.aliases[name] = self.rounded(name, self.params[name])
 
     def constants(self, params: QuantParams) -> list[str]:
-        if params not in self._constants:
-            self._constants[params] = [
-                self.builder.constant(np.array(params.scale, np.float32), "step"),
-                self.builder.constant(np.array(params.zero_point, np.uint16), "zero"),
-            ]
-        return self._constants[params]
+        step, zero = np.array(params.scale, np.float32), np.array(params.zero_point, np.uint16)
+        add = self.builder.constant
+        return self.builder.once(("step", params), lambda: [add(step, "step"), add(zero, "zero")])
 
     def rounded(self, value: str, params: QuantParams, out: str = "") -> str:
         stem, constants = out or value, self.constants(params)
@@ -121,9 +115,8 @@ class _Writer:
                 raise Refusal(f"the constant {name!r} is not finite")
             params = QuantParams.over(array.min(initial=0), array.max(initial=0))
             if symmetric:
-                params = QuantParams(
-                    float(np.float32(np.abs(array).max() or 1) / (2**15 - 1)), 2**15
-                )
+                step = np.float32(np.abs(array).max() or 1) / (2**15 - 1)
+                params = QuantParams(float(step), 2**15)
             self.params[name] = params
             inputs = [self.builder.constant(params.levels(array), f"{name}/q")]
             inputs += self.constants(params)
@@ -136,11 +129,10 @@ class _Writer:
         Equal levels with other steps are not: the compiler would use the first steps for all.
         """
         key = (part.levels.dtype.str, part.levels.shape, *(array.tobytes() for array in part))
-        if key not in self._planes:
-            arrays = (*part, np.zeros_like(part.steps, part.levels.dtype))
-            self._planes[key] = [self.builder.constant(array, stem) for array in arrays]
+        arrays = (*part, np.zeros_like(part.steps, part.levels.dtype))
+        inputs = self.builder.once(key, lambda: [self.builder.constant(a, stem) for a in arrays])
         axis = {"axis": 0} if part.steps.ndim else {}
-        return self.builder.op("DequantizeLinear", self._planes[key], f"{stem}/dq", "", **axis)
+        return self.builder.op("DequantizeLinear", inputs, f"{stem}/dq", "", **axis)
 
     def bias(self, values: Array, steps: Array, stem: str) -> str:
         levels = np.clip(np.round(values.astype(np.float64) / steps), -(2**31), 2**31 - 1)
@@ -150,13 +142,10 @@ class _Writer:
         """A computed value, rounded again to the signed integers that constant weights have."""
         step = np.array(np.abs(self.params[name].range).max() / TOP[bits], np.float32)
         step = held_exactly(step, unit) if unit else step
-        constants = [
-            self.builder.constant(a, f"{name}/signed") for a in (step, np.zeros((), f"int{bits}"))
-        ]
-        levels = self.builder.op(
-            "QuantizeLinear", [self.operand(name), *constants], f"{name}/signed"
-        )
-        return self.builder.op("DequantizeLinear", [levels, *constants], f"{name}/signed")
+        stem, zero = f"{name}/signed", np.zeros((), f"int{bits}")
+        constants = [self.builder.constant(array, stem) for array in (step, zero)]
+        levels = self.builder.op("QuantizeLinear", [self.operand(name), *constants], stem)
+        return self.builder.op("DequantizeLinear", [levels, *constants], stem)
 
     def op(
         self, op_type: str, inputs: list[str], params: QuantParams, stem: str, out: str = ""
@@ -186,11 +175,11 @@ class _Writer:
 
     def norm_then_scale(self, node: Node) -> None:
         """The norm's own scale is one, which 8 bits hold exactly."""
-        name, shape = node.output, self.graph.shape(node.input(0))[node.attribute("axis", -1) :]
+        name, shape = node.output, self.graph.dims(node.input(0))[node.attribute("axis", -1) :]
         data, scale = map(self.operand, node.inputs[:2])
-        ones = Plane(np.ones([known_size([n]) for n in shape], np.uint8), np.array(1, np.float32))
+        ones = Plane(np.ones(shape, np.uint8), np.array(1, np.float32))
         zeros = self.bias(0 * ones.levels, np.array(self.params[node.input(0)].scale, "f4"), name)
-        stem, peak = self.builder.fresh(f"{name}/normal"), np.sqrt(known_size(shape))
+        stem, peak = self.builder.fresh(f"{name}/normal"), np.sqrt(prod(shape))
         self.builder.clone(node, [data, self.signed(ones, f"{name}/ones"), zeros], stem)
         inputs = [self.rounded(stem, QuantParams.over(-peak, peak)), scale]
         params = self._params_of(name, node)
@@ -219,7 +208,7 @@ class _Writer:
             step = self.params[node.input(0)].scale * self.params[node.input(1)].scale
             step = max(step, np.abs(shift).max() / 2**30)
             inputs[2] = self.bias(shift, np.array(step, np.float32), node.output)
-        clone = self.builder.clone(node, inputs, node.output)
+        clone = self.builder.clone(node, inputs)
         for position, name in enumerate(node.outputs):
             if _is_data(name, self.graph):
                 self.params[name] = self._params_of(name, node)
@@ -228,9 +217,8 @@ class _Writer:
 
     def _partly_summed(self, node: Node, data: str) -> str:
         """What ``node`` can reduce without overflow, and with the result that ``data`` gives."""
-        shape = [known_size([dim]) for dim in self.graph.shape(node.input(0))]
-        params, is_pool = self.params[node.input(0)], node.op == "GlobalAveragePool"
-        axes = list(range(2, len(shape))) if is_pool else reduced_axes(node, self.graph)
+        shape, params = self.graph.dims(node.input(0)), self.params[node.input(0)]
+        axes = reduced_axes(node, self.graph)
         while prod(shape[axis] for axis in axes) > _LONGEST_SUM:
             axis = max(axes, key=shape.__getitem__)
             if shape[axis] > _LONGEST_SUM:
@@ -238,10 +226,10 @@ class _Writer:
                     f"{node.op} node {node.label!r} adds up {shape[axis]} numbers along one axis, "
                     f"and Hexagon's integers overflow past {_LONGEST_SUM}; use a smaller size"
                 )
-            op = "ReduceMean" if is_pool else node.op
+            op = "ReduceSum" if node.op == "ReduceSum" else "ReduceMean"
             if op == "ReduceSum":
                 params = params._replace(scale=params.scale * shape[axis])
-            part = self.builder.op(op, [data, self.builder.ints([axis])], f"{node.output}/part")
+            part = self.builder.op(op, [data, [axis]], f"{node.output}/part")
             data, shape[axis] = self.rounded(part, params), 1
         return data
 
@@ -249,10 +237,8 @@ class _Writer:
         factor = self.graph.scalar(node.input(1)) if node.op in ("Mul", "Div") else None
         if factor and factor > 0 and node.input(0) in self.params:  # The integers stay as they are.
             scale, zero_point = self.params[node.input(0)]
-            return QuantParams(
-                float(np.float32(scale * factor if node.op == "Mul" else scale / factor)),
-                zero_point,
-            )
+            step = np.float32(scale * factor if node.op == "Mul" else scale / factor)
+            return QuantParams(float(step), zero_point)
         output = rule_of(node.op).integers.output
         if isinstance(output, tuple):
             return QuantParams(*output)

@@ -1,17 +1,18 @@
 """A model in the form that quantising starts from."""
 
 import numpy as np
-from onnx import helper, numpy_helper, version_converter
+from onnx import helper, numpy_helper
 
-from tilepass.model.builder import Builder
+from tilepass.model.builder import Builder, remove_named
+from tilepass.model.constants import results_of
 from tilepass.model.graph import RANDOM_OPS, Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array
-from tilepass.model.types import FLOATS, known_size
-from tilepass.model.walk import all_tensors
-from tilepass.model.weights import in_memory
+from tilepass.model.types import FLOATS
+from tilepass.model.weights import self_contained
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
+from tilepass.passes.opsets import by_the_converter
 
 OPSET = 21  # The first whose QuantizeLinear has 16 bits.
 _IR_VERSION = 10
@@ -35,27 +36,13 @@ def _check(graph: Graph) -> None:
 
 
 def _converted(graph: Graph) -> Model:
-    model = graph.model.copy()
-    for tensor in all_tensors(model.proto):
-        if (loaded := in_memory(tensor, model)) is not tensor:
-            tensor.CopyFrom(loaded)
-    proto = model.proto
+    proto = self_contained(graph.model)
     if graph.opset < OPSET:
-        del proto.graph.node[:]
-        proto.graph.node.extend(node.proto for node in graph.nodes)
-        try:
-            proto = version_converter.convert_version(proto, OPSET)
-        except (RuntimeError, version_converter.ConvertError) as error:
-            raise Refusal(
-                f"it does not convert to opset {OPSET} ({error}); export it so"
-            ) from error
-        helper.set_model_props(proto, {p.key: p.value for p in model.proto.metadata_props})
+        proto = by_the_converter(proto, graph, OPSET)
+        helper.set_model_props(proto, {p.key: p.value for p in graph.model.proto.metadata_props})
     proto.ir_version = max(proto.ir_version, _IR_VERSION)
     del proto.graph.value_info[:]
-    defaults = {tensor.name for tensor in proto.graph.initializer}
-    fed = [value for value in proto.graph.input if value.name not in defaults]
-    del proto.graph.input[:]
-    proto.graph.input.extend(fed)
+    remove_named(proto.graph.input, {tensor.name for tensor in proto.graph.initializer})
     return Model(proto)
 
 
@@ -66,21 +53,17 @@ def _simplified(graph: Graph) -> Model:
 
     def value(name: str, node: Node) -> Array | None:
         if node.op == "Shape" and graph.type(name).is_static:
-            return np.broadcast_to(np.float32(0), [known_size([n]) for n in graph.shape(name)])
+            return np.broadcast_to(np.float32(0), graph.dims(name))
         return known.get(name) if name in known else graph.array(name)
 
     for node in graph.nodes:
-        may_be_known = node.op == "Shape" or all(
-            n in known or n in graph.weights for n in node.reads
-        )
+        is_fixed = all(name in known or name in graph.weights for name in node.reads)
+        may_be_known = is_fixed or node.op == "Shape"
         feeds = {name: value(name, node) for name in node.reads} if may_be_known else {}
         if not feeds or node.op in RANDOM_OPS or any(array is None for array in feeds.values()):
             builder.keep(node)
             continue
-        from onnx.reference import ReferenceEvaluator  # Slow to import, and seldom needed.
-
-        results = ReferenceEvaluator(node.proto, opsets={"": graph.opset}).run(None, feeds)
-        for name, result in zip(node.outputs, results, strict=True):
-            known[name] = np.asarray(result)
-            builder.op("Constant", [], name, name, value=numpy_helper.from_array(known[name]))
+        for name, result in zip(node.outputs, results_of(node, feeds, graph), strict=True):
+            known[name] = result
+            builder.op("Constant", [], name, name, value=numpy_helper.from_array(result))
     return builder.finish(in_place=True)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.algebra.formulas import WEIGHTED_NORM, time_norm
-from tilepass.passes.algebra.loop import Outcome
 from tilepass.passes.algebra.operands import data_and_channel_operand
+from tilepass.passes.rewriting import Replaces
 
 
 class Site(NamedTuple):
@@ -28,32 +28,26 @@ def norm_site(node: Node, graph: Graph, masks: Container[str]) -> Site | None:
     site = _spelled_out(node, graph, masks) or _weighted(node, graph, masks)
     if site is None or graph.shape(site.data) != graph.shape(node.output):
         return None
-    while (reader := graph.sole_reader(site.last.output)) and reader.op in ("Mul", "Add"):
-        pair = data_and_channel_operand(reader, graph)
+    while reader := graph.sole_reader(site.last.output):
+        pair = data_and_channel_operand(reader, graph, "Mul", "Add")
         if not pair or graph.shape(reader.output) != graph.shape(node.output):
             break
         site = site._replace(affine=(*site.affine, (reader.op, pair[1])), last=reader)
     return site
 
 
-def unshare_norms(builder: Builder, masks: Container[str]) -> Outcome:
+def unshare_norms(node: Node, graph: Graph, builder: Builder, masks: Container[str]) -> Replaces:
     """Each reader of a norm gets a site of its own, which takes in that reader's scale and shift.
 
     The sites still share their statistics.
     """
-    graph = builder.graph
-    sites = filter(None, (norm_site(node, graph, masks) for node in graph.nodes))
-    shared = {s.last.output: s.last for s in sites if len(graph.readers(s.last.output)) > 1}
-    shared = {name: node for name, node in shared.items() if norm_site(node, graph, masks)}
-    for node in graph.nodes:
-        if shared.keys().isdisjoint(node.inputs):
-            builder.keep(node)
-            continue
-        own = {name: builder.fresh(f"{node.output}/own") for name in node.inputs if name in shared}
+    sources = (graph.producer.get(name) for name in node.inputs if len(graph.readers(name)) > 1)
+    if shared := [source for source in sources if source and norm_site(source, graph, masks)]:
+        yield node
+        own = {norm.output: builder.fresh(f"{node.output}/own") for norm in shared}
         for name, copy in own.items():
-            builder.clone(shared[name], shared[name].inputs, copy, copy)
-        builder.clone(node, [own.get(name, name) for name in node.inputs], node.output)
-    return Outcome(list(shared.values()), {})
+            builder.clone(graph.producer[name], graph.producer[name].inputs, copy, copy)
+        builder.clone(node, [own.get(name, name) for name in node.inputs])
 
 
 def _spelled_out(node: Node, graph: Graph, masks: Container[str]) -> Site | None:

@@ -68,7 +68,7 @@ def clamp(node: Node, builder: Builder) -> None:
 
     is_softmax = node.op == "Softmax"
     inputs = [floored(node.input(0), builder)] if is_softmax else [*map(clamped, node.inputs)]
-    builder.clone(node, inputs, node.output)
+    builder.clone(node, inputs)
 
 
 def _is_deep(name: str, graph: Graph) -> bool:
@@ -91,7 +91,7 @@ def make_shallow(node: Node, builder: Builder) -> None:
             return name
         return builder.constant(np.asarray(array.clip(_USUAL, -_USUAL)), f"{name}/shallow")
 
-    builder.clone(node, [*map(shallow, node.inputs)], node.output)
+    builder.clone(node, [*map(shallow, node.inputs)])
 
 
 def has_floor(scores: str, graph: Graph) -> bool:

@@ -37,7 +37,7 @@ def keep_apart(node: Node, builder: Builder) -> None:
     limits = (np.array(sign * _TANH_IS_ONE_FROM, dtype) for sign in (-1, 1))
     bounds = [builder.constant(limit, "tanh_limit") for limit in limits]
     clipped = builder.op("Clip", [node.input(0), *bounds], f"{node.output}/apart")
-    builder.clone(node, [clipped], node.output)
+    builder.clone(node, [clipped])
 
 
 def is_tanh_gelu(node: Node, graph: Graph) -> bool:
@@ -63,7 +63,7 @@ def is_square_by_pow(node: Node, graph: Graph) -> bool:
 
 
 def multiply(node: Node, builder: Builder) -> None:
-    builder.clone(node, [node.input(0)] * 2, node.output).op_type = "Mul"
+    builder.clone(node, [node.input(0)] * 2).op_type = "Mul"
 
 
 def has_softplus(node: Node, graph: Graph) -> bool:

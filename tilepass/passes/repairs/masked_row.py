@@ -10,7 +10,7 @@ import numpy as np
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.model.padding import Padding
+from tilepass.model.padding import masks_of
 from tilepass.passes.algebra.patterns import ANY, SCALAR, Op
 from tilepass.passes.marks import ABSORBING
 from tilepass.passes.ops.channels import mixed_axes
@@ -45,8 +45,7 @@ def _depths(name: str, graph: Graph) -> list[float]:
     read = {name, *(one for node in made for one in node.reads)}
     if depths := [size for one in read if (size := abs(graph.scalar(one) or 0)) >= _LARGE]:
         return depths
-    padding = Padding.of(graph.model)
-    given = graph.inputs.difference(padding.masks if padding else ())
+    given = graph.inputs - masks_of(graph.model)
     is_given = not given.isdisjoint(read) and all(rule_of(node.op).moves for node in made)
     is_square = sum(size != 1 for size in graph.shape(name)[-2:]) == 2
     return [_UNKNOWN_TABLE if is_square else _LARGE] if is_given else []
@@ -119,7 +118,7 @@ def level(node: Node, builder: Builder) -> None:
 
     way, masked, padding = _way_to_the_mask(node, graph)
     scores, mask = apart(masked)
-    valid = op("Add", mask, op("Reshape", padding, builder.ints([-1]))) if padding else mask
+    valid = op("Add", mask, op("Reshape", padding, [-1])) if padding else mask
     top = builder.along("ReduceMax", valid, [-1], f"{node.output}/top")
     # Under a mask that absorbs the scores, the floor makes them equal, as in the original.
     top = op("Max", top, number(ALL_OUT))

@@ -12,7 +12,7 @@ from onnx import TensorProto
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.model.padding import Padding
+from tilepass.model.padding import masks_of
 from tilepass.model.types import known_size
 from tilepass.passes.algebra import formulas
 from tilepass.passes.algebra.operands import data_and_channel_operand
@@ -87,7 +87,7 @@ def _is_instance_norm(root: _Root, reduction: str, graph: Graph) -> bool:
 
 
 def _is_gain_by_channel(node: Node, graph: Graph) -> bool:
-    pair = data_and_channel_operand(node, graph) if node.op == "Mul" else None
+    pair = data_and_channel_operand(node, graph, "Mul")
     if pair is None or formulas.mean(ANY).match(pair[1], graph) is not None:
         return False
     return known_size(graph.shape(pair[1])) > 1
@@ -136,9 +136,9 @@ def make_native(node: Node, builder: Builder) -> None:
             return native(rows, root.size)
         negative = builder.op("Mul", [rows, _constant(-1, stem, builder)], stem)
         both = native(builder.op("Concat", [rows, negative], stem, axis=last), 2 * root.size)
-        return builder.op("Slice", [both, *map(builder.ints, ([0], [root.size], [last]))], stem)
+        return builder.op("Slice", [both, [0], [root.size], [last]], stem)
 
-    sizes = [known_size([builder.graph.shape(norm.data)[axis]]) for axis in root.axes]
+    sizes = [builder.graph.extent(norm.data, axis) for axis in root.axes]
     result = _on_last_axis(norm.data, root, normalise, sizes, stem, builder)
     builder.op("Identity", [result], stem, node.output)
 
@@ -150,10 +150,8 @@ def _lone_root(node: Node, graph: Graph) -> tuple[_Root, Match] | None:
         return None
     if len(graph.shape(node.output)) != len(graph.shape(found["reduction"])):
         return None
-    if "mask" in found:
-        padding = Padding.of(graph.model)
-        if padding is None or found["mask"] not in padding.masks:
-            return None
+    if "mask" in found and found["mask"] not in masks_of(graph.model):
+        return None
     return root, found
 
 
@@ -174,7 +172,7 @@ def project(node: Node, builder: Builder) -> None:
     def length(rows: str, last: int) -> str:
         if root.epsilon:
             extra = _constant(sqrt(root.epsilon / root.weight), stem, builder)
-            rows = op("Pad", rows, builder.ints([0] * (2 * last + 1) + [1]), extra)
+            rows = op("Pad", rows, [0] * (2 * last + 1) + [1], extra)
         products = op("Mul", rows, op("LpNormalization", rows, axis=last))
         return builder.along("ReduceSum", products, [last], stem, keepdims=int(keeps_axes))
 
@@ -211,7 +209,7 @@ def _on_last_axis(
     def reshaped(value: str, ends: list[int]) -> str:
         if len(root.axes) == 1:
             return value
-        return builder.op("Reshape", [value, builder.ints([0] * last + ends)], stem)
+        return builder.op("Reshape", [value, [0] * last + ends], stem)
 
     result = work(reshaped(transposed(value, order), [root.size]), last)
     if sizes is None:

@@ -14,8 +14,9 @@ from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.analysis.quantised import quantised_nodes
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.opsets import converted
-from tilepass.passes.repairs.short_conv import may_be_short
+from tilepass.passes.repairs.convs import may_be_short
 from tilepass.passes.repairs.table import EVERY_HAZARD, HAZARDS, Hazard
+from tilepass.passes.rewriting import Replaces, rewritten
 from tilepass.support.errors import BadInput
 
 _SUSPECTS = {"Conv", "ConvTranspose", "Resize", "Pow"}  # Hazards go unseen in a subgraph.
@@ -23,11 +24,15 @@ _SUSPECTS = {"Conv", "ConvTranspose", "Resize", "Pow"}  # Hazards go unseen in a
 
 @dataclass
 class Repaired:
-    """A model after its repairs: the same object if there were none. Each node has its reason."""
+    """A graph after its repairs: the same object if there were none. Each node has its reason."""
 
-    model: Model
+    graph: Graph
     repaired: list[tuple[Node, str]] = field(default_factory=list)
     left: list[tuple[Node, str]] = field(default_factory=list)
+
+    @property
+    def model(self) -> Model:
+        return self.graph.model
 
 
 def repair(
@@ -39,7 +44,7 @@ def repair(
     """
     if graph.opset < OLDEST_OPSET:
         raise BadInput(f"Opset {graph.opset} is too old. Convert it to {OLDEST_OPSET} or later.")
-    done = Repaired(graph.model)
+    done = Repaired(graph)
     proto = graph.model.proto
     if proto.functions:
         graph = Graph(Model(inliner.inline_local_functions(proto), graph.model.path))
@@ -48,8 +53,8 @@ def repair(
     for hazard in (one for one in HAZARDS if one.name in only):
         # Only this workaround holds at every length, whichever length it was chosen for.
         view = graph.with_shapes(sizes) if sizes and hazard.name == "short-conv" else graph
-        if model := _work_around(hazard, view, done):
-            done.model, graph = model, Graph(model)
+        if result := _work_around(hazard, view, done):
+            done.graph = graph = result
     view = graph.with_shapes(sizes) if sizes else graph
     for node in graph.nodes:
         if may_be_short(node, view):
@@ -59,29 +64,24 @@ def repair(
     return done
 
 
-def _work_around(hazard: Hazard, graph: Graph, done: Repaired) -> Model | None:
-    found = {node.output for node in graph.nodes if hazard.applies(node, graph)}
+def _work_around(hazard: Hazard, graph: Graph, done: Repaired) -> Graph | None:
+    found = {node.output: node for node in graph.nodes if hazard.applies(node, graph)}
     if not found:
         return None
-    if graph.opset < hazard.opset:
-        try:
-            graph = converted(graph, hazard.opset)
-        except Refusal as refusal:
-            done.left += [
-                (graph.producer[name], f"{hazard.fault}, but {refusal}") for name in found
-            ]
-            return None
-    builder, before, integer = Builder(graph), len(done.repaired), quantised_nodes(graph)
-    for node in graph.nodes:
-        if node.output not in found:
-            builder.keep(node)
-            continue
-        try:
-            if node in integer:
-                raise Refusal("it computes in integers; repair the float model first")
-            hazard.workaround(node, builder)
-            done.repaired.append((node, hazard.fault))
-        except Refusal as refusal:
-            builder.keep(node)
-            done.left.append((node, f"{hazard.fault}, but {refusal}"))
-    return builder.finish() if len(done.repaired) > before else None
+    try:
+        graph = converted(graph, hazard.opset) if graph.opset < hazard.opset else graph
+    except Refusal as refusal:
+        done.left += [(node, f"{hazard.fault}, but {refusal}") for node in found.values()]
+        return None
+    in_integers = quantised_nodes(graph)
+
+    def rewrite(node: Node, graph: Graph, builder: Builder) -> Replaces:
+        yield node
+        if node in in_integers:
+            raise Refusal("it computes in integers; repair the float model first")
+        hazard.workaround(node, builder)
+
+    result, changed, refused = rewritten(graph, rewrite, found, in_place=bool(done.repaired))
+    done.repaired += [(node, hazard.fault) for node in changed]
+    done.left += [(node, f"{hazard.fault}, but {reason}") for node, reason in refused.items()]
+    return result if changed else None

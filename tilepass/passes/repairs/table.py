@@ -10,17 +10,13 @@ from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.repairs import (
     attention_mask,
-    column_conv,
-    depthwise,
-    edge_pad,
+    convs,
     elementwise,
     exponentials,
     masked_row,
+    moves,
     norms,
-    pooling,
-    short_conv,
     upsampling,
-    wide_transpose,
 )
 from tilepass.stored.plans import FIRST_HAZARDS
 
@@ -84,8 +80,8 @@ HAZARDS = (
     Hazard(
         "wide-transpose",
         "a Transpose of five axes behind a linear layer does not compile if some have size 1",
-        wide_transpose.has_idle_axes,
-        wide_transpose.without_idle_axes,
+        moves.has_idle_axes,
+        moves.without_idle_axes,
     ),
     Hazard(
         "resize",
@@ -103,20 +99,20 @@ HAZARDS = (
     Hazard(
         "edge-pad",
         "a Pad that repeats the edge can give garbage",
-        edge_pad.repeats_edge,
-        edge_pad.join_edges,
+        moves.repeats_edge,
+        moves.join_edges,
     ),
     Hazard(
         "average-pool",
         "an AveragePool that counts its padding can give noise",
-        pooling.counts_padding,
-        pooling.convolve,
+        convs.counts_padding,
+        convs.convolve,
     ),
     Hazard(
         "depthwise",
         "a depthwise Conv with one or two channels past a multiple of 32 can get those wrong",
-        depthwise.has_stray_channels,
-        depthwise.fill_the_block,
+        convs.has_stray_channels,
+        convs.fill_the_block,
     ),
     Hazard(
         "tanh-gelu",
@@ -140,15 +136,15 @@ HAZARDS = (
     Hazard(
         "short-conv",
         "an fp16 Conv is miscompiled at many lengths below 4 × (kernel − 1) × dilation",
-        short_conv.is_short,
-        short_conv.lengthen,
+        convs.is_short,
+        convs.lengthen,
         only_in_fp16=True,
     ),
     Hazard(
         "column-conv",
         "a padded 2-D Conv over one column, to one channel, gives noise",
-        column_conv.is_column_to_one_channel,
-        column_conv.add_a_channel,
+        convs.is_column_to_one_channel,
+        convs.add_a_channel,
     ),
     Hazard(
         "conv-tanh",

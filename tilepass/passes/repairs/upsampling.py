@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tilepass.model.builder import Builder
+from tilepass.model.constants import results_of
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import known_size
@@ -19,7 +20,7 @@ from tilepass.passes.ops.windows import (
     resize_scales,
     transposed_convolution,
 )
-from tilepass.passes.repairs.kernels import known_kernel
+from tilepass.passes.repairs.convs import known_kernel
 
 
 def is_resize(node: Node, graph: Graph) -> bool:
@@ -44,7 +45,7 @@ def replace_resize(node: Node, builder: Builder) -> None:
 def _repeat(node: Node, factors: list[int], builder: Builder, output: str = "") -> str:
     def copies(value: str, axis: int, factor: int, _: int) -> str:
         repeats = [factor if a == axis else 1 for a in range(len(factors) + 2)]
-        return builder.op("Tile", [value, builder.ints(repeats)], f"{node.output}/copies")
+        return builder.op("Tile", [value, repeats], f"{node.output}/copies")
 
     return _stretch(node.input(0), node, factors, copies, builder, output)
 
@@ -62,7 +63,7 @@ def _interpolate(node: Node, factor: int, builder: Builder) -> None:
         taps = np.convolve(taps, [0.5, 0.5])
 
     repeated = _repeat(node, [factor], builder)
-    pads = builder.ints([0, 0, begin, 0, 0, len(taps) - 1 - begin])
+    pads = [0, 0, begin, 0, 0, len(taps) - 1 - begin]
     padded = builder.op("Pad", [repeated, pads], f"{node.output}/ends", mode="edge")
     dtype = builder.graph.type(node.input(0)).numpy_dtype
     kernel = builder.constant(np.tile(taps / factor, (channels, 1, 1)).astype(dtype), "mean")
@@ -71,8 +72,6 @@ def _interpolate(node: Node, factor: int, builder: Builder) -> None:
 
 def _pick(node: Node, builder: Builder) -> None:
     """Any other nearest Resize, as a Gather on each axis. The op itself says from where."""
-    from onnx.reference import ReferenceEvaluator  # Slow to import, and seldom needed.
-
     graph = builder.graph
     source, target = graph.type(node.input(0)), graph.type(node.output)
     parameters = {name: graph.array(name) for name in node.reads[1:]}
@@ -81,10 +80,9 @@ def _pick(node: Node, builder: Builder) -> None:
     )
     if not known or node.attribute("coordinate_transformation_mode") == b"tf_crop_and_resize":
         raise Refusal("its sizes are not fixed; give --shape with --pin, or use tilepass bucket")
-    value, shape = node.input(0), [known_size([dim]) for dim in graph.shape(node.input(0))]
-    resize = ReferenceEvaluator(node.proto, opsets={"": graph.opset})
+    value, shape = node.input(0), graph.dims(node.input(0))
     places = np.arange(known_size(shape), dtype=np.float64).reshape(shape)
-    picked = np.array(resize.run(None, {node.input(0): places, **parameters}), np.int64)[0]
+    picked = results_of(node, {node.input(0): places, **parameters}, graph)[0].astype(np.int64)
     for axis, indices in enumerate(np.array(np.unravel_index(picked, shape))):
         line = np.moveaxis(indices, axis, 0).reshape(indices.shape[axis], -1)[:, 0]
         if not np.array_equal(line, np.arange(shape[axis])):
@@ -106,8 +104,7 @@ def replace_transposed(node: Node, builder: Builder) -> None:
     windows = [transposed_convolution(node, graph, axis) for axis in range(2, rank)]
 
     def zeros(value: str, axis: int, factor: int, size: int) -> str:
-        pads = [0] * rank + [(factor - 1) * size if a == axis else 0 for a in range(rank)]
-        return builder.op("Pad", [value, builder.ints(pads)], f"{node.output}/zeros")
+        return builder.lengthened(value, rank, axis, (factor - 1) * size, f"{node.output}/zeros")
 
     data = _stretch(node.input(0), node, [window.up for window in windows], zeros, builder)
     kernel = builder.constant(_turned(weights, group), f"{node.input(1)}/turned")
@@ -134,8 +131,9 @@ def _cropped(value: str, windows: list[SlidingWindow], builder: Builder) -> str:
         return value
     starts = [max(-window.begin, 0) for window in windows]
     ends = [window.end if window.end < 0 else TO_THE_END for window in windows]
-    bounds = map(builder.ints, (starts, ends, range(2, 2 + len(windows))))
-    return builder.op("Slice", [value, *bounds], f"{value}/cropped")
+    return builder.op(
+        "Slice", [value, starts, ends, range(2, 2 + len(windows))], f"{value}/cropped"
+    )
 
 
 def _stretch(
@@ -157,5 +155,5 @@ def _stretch(
     for axis, factor in stretched:
         after = [known_size([dim]) for dim in dims[axis + 1 :]]
         wide = widen(value, axis + 1, factor, after[0])
-        value = builder.op("Reshape", [wide, builder.ints([0] * axis + [-1, *after])], stem)
+        value = builder.op("Reshape", [wide, [0] * axis + [-1, *after]], stem)
     return builder.op("Transpose", [value], stem, output, perm=[0, rank - 1, *range(1, rank - 1)])

@@ -15,6 +15,7 @@ from tilepass.model.builder import Builder
 from tilepass.model.runtime import Array
 from tilepass.passes.through.windows import DENSE_TAPS, Convolution, Taps
 
+Grid = tuple[int, int, int, int]  # The batch, the channels, the rows and the columns.
 BLOCK_COLUMNS = 4
 BLOCK_CHANNELS = 32
 _CHUNK_SAMPLES = 2**20  # A quarter of VTCM. The compiler copies a larger input on one thread.
@@ -35,17 +36,11 @@ class FoldedConv:
     With ``new_forms``, any dilated Conv can be stacked, and rows borrow a block at a time.
     """
 
-    def __init__(
-        self,
-        builder: Builder,
-        window: Convolution,
-        shape: tuple[int, int, int, int],
-        new_forms: bool,
-    ) -> None:
+    def __init__(self, builder: Builder, window: Convolution, shape: Grid, new_forms: bool) -> None:
         self.builder, self.window, self.new_forms = builder, window, new_forms
         self.batch, self.channels, self.rows, self.columns = shape
         self.convs: list[str] = []
-        self._constants: dict[str, str] = {}
+        self._op = builder.under(f"{window.result}/tp.")
         chunks = -(-prod(shape) // _CHUNK_SAMPLES)
         self.chunk = min(_whole_blocks(-(-self.columns // chunks)), self.columns)
         taps = window.taps
@@ -72,9 +67,6 @@ class FoldedConv:
             self._regrouped(result, self.columns * window.phases) if window.phases > 1 else result
         )
 
-    def _op(self, op: str, role: str, *inputs: str, **attributes: object) -> str:
-        return self.builder.op(op, inputs, f"{self.window.result}/tp.{role}", "", **attributes)
-
     def _phases_to_pack(self) -> int:
         """A result of one channel, such as a waveform, would fill a 32nd of each block."""
         window = self.window
@@ -92,15 +84,11 @@ class FoldedConv:
         return inner.emit(self._regrouped(source, columns), dense)
 
     def _constant(self, array: Array, role: str) -> str:
-        if role not in self._constants:
-            self._constants[role] = self.builder.constant(array, f"{self.window.result}/tp.{role}")
-        return self._constants[role]
-
-    def _slice(self, role: str, value: str, *lists: list[int]) -> str:
-        return self._op("Slice", role, value, *map(self.builder.ints, lists))
+        stem = f"{self.window.result}/tp.{role}"
+        return self.builder.once(stem, lambda: self.builder.constant(array, stem))
 
     def _columns(self, value: str, first: int, count: int) -> str:
-        return self._slice("columns", value, [first], [first + count], [3])
+        return self._op("Slice", value, [first], [first + count], [3], role="columns")
 
     def _with_neighbours(self, source: str) -> str:
         before = [
@@ -112,7 +100,7 @@ class FoldedConv:
             for distance, wanted in enumerate(range(self.right, 0, -self.columns), 1)
         ]
         parts = [*reversed(before), source, *after]
-        return self._op("Concat", "halo", *parts, axis=3) if before or after else source
+        return self._op("Concat", *parts, role="halo", axis=3) if before or after else source
 
     def _in_blocks(self, source: str, down: int, first: int, end: int) -> str:
         """Given wider ends, the compiler cuts all that comes before into tiles of one block."""
@@ -121,7 +109,7 @@ class FoldedConv:
             return self._borrowed(source, down, first, end)
         starts = range(first, end, BLOCK_COLUMNS)
         blocks = [self._borrowed(source, down, start, start + BLOCK_COLUMNS) for start in starts]
-        return self._op("Concat", "blocks", *blocks, axis=3)
+        return self._op("Concat", *blocks, role="blocks", axis=3)
 
     def _borrowed(self, source: str, down: int, first: int, end: int) -> str:
         """Some columns of every row, moved ``down`` rows. At the edge, padding comes in."""
@@ -131,28 +119,31 @@ class FoldedConv:
         # The compiler can cut all that comes before into tiles as narrow as the borrowed ends.
         # It does not if the rows move first, which is cheap while the data is in one chunk.
         if rows_first := self.chunk == self.columns and beyond != "reflect":
-            ends = self._slice("rows", source, [below], [self.rows - above], [2])
+            ends = self._op("Slice", source, [below], [self.rows - above], [2], role="rows")
         else:
-            ends = self._slice("ends", source, [below, first], [self.rows - above, end], [2, 3])
+            bounds = [below, first], [self.rows - above, end], [2, 3]
+            ends = self._op("Slice", source, *bounds, role="ends")
         if beyond == "reflect":
             count = end - first
             row, start = (0, count) if above else (self.rows - 1, self.columns - 2)
             lists = ([row, start], [row + 1, start - count], [2, 3], [1, -1])
-            edge = self._slice("mirrored", source, *lists)
-            return self._op("Concat", "shifted", *((edge, ends) if above else (ends, edge)), axis=2)
+            edge = self._op("Slice", source, *lists, role="mirrored")
+            parts = (edge, ends) if above else (ends, edge)
+            return self._op("Concat", *parts, role="shifted", axis=2)
         inputs = [ends, self.builder.ints([0, 0, above, 0, 0, 0, below, 0])]
         if beyond:
             inputs.append(self._constant(np.array(beyond, self.window.taps.kernel.dtype), "fill"))
-        shifted = self._op("Pad", "shifted", *inputs)
+        shifted = self._op("Pad", *inputs, role="shifted")
         return self._columns(shifted, first, end - first) if rows_first else shifted
 
     def _with_spare(self, source: str, first: int, end: int) -> str:
         """The last row borrows from the samples that the rows leave over."""
-        ends = self._slice("ends", source, [1, first], [self.rows, end], [2, 3])
+        ends = self._op("Slice", source, [1, first], [self.rows, end], [2, 3], role="ends")
         length, shape = self.rows * self.columns, [self.batch, self.channels, 1, end - first]
-        spare = self._slice("spare", self.window.source, [length + first], [length + end], [2])
-        edge = self._op("Reshape", "edge", spare, self.builder.ints(shape))
-        return self._op("Concat", "shifted", ends, edge, axis=2)
+        bounds = [length + first], [length + end], [2]
+        spare = self._op("Slice", self.window.source, *bounds, role="spare")
+        edge = self._op("Reshape", spare, shape, role="edge")
+        return self._op("Concat", ends, edge, role="shifted", axis=2)
 
     def _sum(self, wide: str, pieces: list[Taps]) -> str:
         if len(pieces) == 1:
@@ -160,7 +151,9 @@ class FoldedConv:
         total = self._piece(wide, pieces[0], self.window.bias, "part0")
         for index, piece in enumerate(pieces[1:], 1):
             role = "conv" if index == len(pieces) - 1 else f"sum{index}"
-            total = self._op("Add", role, total, self._piece(wide, piece, None, f"part{index}"))
+            total = self._op(
+                "Add", total, self._piece(wide, piece, None, f"part{index}"), role=role
+            )
         return total
 
     def _piece(self, wide: str, piece: Taps, bias: Array | None, role: str) -> str:
@@ -196,7 +189,7 @@ class FoldedConv:
             }
             places = (divmod(first, BLOCK_COLUMNS) for first in firsts)
             views = [self._columns(moved[n], at * BLOCK_COLUMNS, columns) for at, n in places]
-            taps = self._op("Concat", "taps", *views, axis=1)
+            taps = self._op("Concat", *views, role="taps", axis=1)
             parts.append(self._conv(taps, flat, self.window.bias, "conv", chunk=number))
         return self._joined(parts)
 
@@ -206,7 +199,7 @@ class FoldedConv:
             yield number, first, min(width, self.columns - first)
 
     def _joined(self, chunks: list[str]) -> str:
-        return self._op("Concat", "joined", *chunks, axis=3) if len(chunks) > 1 else chunks[0]
+        return self._op("Concat", *chunks, role="joined", axis=3) if len(chunks) > 1 else chunks[0]
 
     def _conv(
         self, value: str, piece: Taps, bias: Array | None, role: str, pad: int = 0, chunk: int = 0
@@ -216,8 +209,8 @@ class FoldedConv:
             inputs.append(self._constant(bias, f"{role}.bias"))
         result = self._op(
             "Conv",
-            f"{role}.chunk{chunk}" if chunk else role,
             *inputs,
+            role=f"{role}.chunk{chunk}" if chunk else role,
             dilations=[1, piece.dilation],
             group=self.window.group,
             pads=[0, pad, 0, 0],
@@ -228,7 +221,6 @@ class FoldedConv:
 
     def _regrouped(self, value: str, columns: int) -> str:
         """Moves phases between channels and time. With channels last, as on Hexagon, none moves."""
-        shape = self.builder.ints([self.batch, self.rows, columns, -1])
-        last = self._op("Transpose", "phases", value, perm=[0, 2, 3, 1])
-        merged = self._op("Reshape", "interleave", last, shape)
-        return self._op("Transpose", "samples", merged, perm=[0, 3, 1, 2])
+        last = self._op("Transpose", value, role="phases", perm=[0, 2, 3, 1])
+        merged = self._op("Reshape", last, [self.batch, self.rows, columns, -1], role="interleave")
+        return self._op("Transpose", merged, role="samples", perm=[0, 3, 1, 2])

@@ -6,17 +6,16 @@ from typing import NamedTuple
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
-from tilepass.model.types import FLOATS, known_size
+from tilepass.model.types import FLOATS
+from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.marks import marked
-from tilepass.passes.ops.channels import broadcasting, reduced_axes, reduction
+from tilepass.passes.ops.channels import reduced_axes, reduction
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
-from tilepass.passes.through.convs import BLOCK_COLUMNS, FoldedConv
+from tilepass.passes.through.convs import BLOCK_COLUMNS, FoldedConv, Grid
 from tilepass.passes.through.pads import long_reflection, reflect
 from tilepass.passes.through.windows import Convolution, window_of
-from tilepass.passes.views.fold import TIME_AXIS
-
-OLDEST_OPSET = 11  # From here on, Slice and Pad take their lists as inputs.
+from tilepass.passes.views.fold import TIME_AXIS, folded_inputs, not_a_multiple
 
 
 class Folded(NamedTuple):
@@ -61,17 +60,14 @@ def foldable_window(node: Node, graph: Graph, rows: int, may_spare: bool = False
         raise Refusal(f"opset {graph.opset} is too old; convert it to {OLDEST_OPSET} or later")
     window = window_of(node, graph, may_spare)
     for name, spare in ((window.source, window.spare), (window.result, 0)):
-        length = known_size(graph.shape(name)[TIME_AXIS:]) - spare
+        length = graph.extent(name, TIME_AXIS) - spare
         if not graph.type(name).is_static:
             raise Refusal("its shape is not fixed; fold a bucket, or give --shape with --pin")
         if length % rows:
-            raise Refusal(
-                f"its length {length} is not a multiple of {rows}; pad it, as a bucket does, "
-                "or choose other --rows"
-            )
+            raise not_a_multiple(length, rows)
         if length < rows * BLOCK_COLUMNS:
             raise Refusal(f"its length {length} is too short to fill {rows} rows")
-    length, taps = known_size(graph.shape(window.source)[TIME_AXIS:]) - window.spare, window.taps
+    length, taps = graph.extent(window.source, TIME_AXIS) - window.spare, window.taps
     one_row = window.beyond == "reflect" or window.spare
     room = length // rows if one_row else length - length // rows
     if max(-taps.start, taps.start + taps.span) + BLOCK_COLUMNS >= room:
@@ -113,7 +109,7 @@ class _Folder:
         return found
 
     def _length(self, name: str) -> int:
-        return known_size(self.graph.shape(name)[-1:])
+        return self.graph.extent(name, -1)
 
     def _data_of(self, node: Node) -> list[int]:
         """The positions of the inputs that gain an axis. Empty if the node cannot fold."""
@@ -130,14 +126,12 @@ class _Folder:
                 return []
         except Refusal:
             return []
-        operands = node.inputs if rule.split is broadcasting else node.inputs[:1]
-        shapes = [graph.shape(name) for name in operands]
-        if any(self._length(name) > 1 and self._length(name) % self.rows for name in operands):
-            return []
-        return [i for i, shape in enumerate(shapes) if len(shape) == 3 or set(shape) - {1}]
+        positions = folded_inputs(node, graph)
+        lengths = (self._length(node.inputs[position]) for position in positions)
+        return [] if any(length > 1 and length % self.rows for length in lengths) else positions
 
-    def _shape(self, name: str, spare: int = 0) -> tuple[int, int, int, int]:
-        batch, channels, length = (known_size([d]) for d in (1, 1, *self.graph.shape(name))[-3:])
+    def _shape(self, name: str, spare: int = 0) -> Grid:
+        batch, channels, length = (1, 1, *self.graph.dims(name))[-3:]
         rows = 1 if length == 1 else self.rows
         return batch, channels, rows, (length - spare) // rows
 
@@ -148,13 +142,13 @@ class _Folder:
             if array is not None and self.graph.type(name).dtype in FLOATS:
                 self.forms[name] = builder.constant(array.reshape(shape), stem)
             else:
-                self.forms[name] = builder.op("Reshape", [name, builder.ints(shape)], stem)
+                self.forms[name] = builder.op("Reshape", [name, shape], stem)
         return self.forms[name]
 
     def flat(self, name: str) -> str:
         if name in self.made_folded and name not in self._unfolded:
             self._unfolded.add(name)
-            shape = self.builder.ints([known_size([dim]) for dim in self.graph.shape(name)])
+            shape = self.graph.dims(name)
             self.builder.op("Reshape", [self.forms[name], shape], marked(name, "unfold"), name)
         return name
 
@@ -166,17 +160,15 @@ class _Folder:
         self.made_folded.add(window.result)
         return conv.convs
 
-    def _without_spare(self, window: Convolution, shape: tuple[int, int, int, int]) -> str:
-        builder, stem = self.builder, marked(window.result, "source")
-        lists = map(builder.ints, ([0], [-window.spare], [TIME_AXIS]))
-        used = builder.op("Slice", [self.flat(window.source), *lists], stem)
-        return builder.op("Reshape", [used, builder.ints(shape)], stem)
+    def _without_spare(self, window: Convolution, shape: Grid) -> str:
+        op = self.builder.under(marked(window.result, ""), "source")
+        return op(
+            "Reshape", op("Slice", self.flat(window.source), [0], [-window.spare], [2]), shape
+        )
 
     def other(self, node: Node) -> None:
-        source, widths = (
-            node.input(0),
-            long_reflection(node, self.graph, self.rows, self._new_forms),
-        )
+        source = node.input(0)
+        widths = long_reflection(node, self.graph, self.rows, self._new_forms)
         if widths and source in self.made_folded and not self._length(node.output) % self.rows:
             self.forms[node.output] = reflect(
                 self.builder, node, self.forms[source], widths, self.rows, self._new_forms

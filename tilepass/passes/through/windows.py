@@ -9,6 +9,7 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array
 from tilepass.model.types import known_size
 from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.ops.windows import fill_of, slice_lists, spatial_pads
 
 # Past this many taps, or with any dilation, Hexagon takes a slower kernel that is also wrong
 # for 16-bit weights.
@@ -95,9 +96,7 @@ def window_of(node: Node, graph: Graph, may_spare: bool = False) -> Convolution:
         window = Convolution(node.input(0), result, taps, bias, phases=stride)
     else:
         raise Refusal("a grouped or dilated ConvTranspose has no folded form")
-    spare = (
-        known_size(graph.shape(window.source)[2:]) - known_size(graph.shape(result)[2:]) * stride
-    )
+    spare = graph.extent(window.source, 2) - graph.extent(result, 2) * stride
     beyond_last = window.taps.start + window.taps.span - stride
     if may_spare and window.stride > 1 and spare >= max(beyond_last, 0) + _WIDEST_ROUNDING:
         return replace(window, spare=spare)
@@ -107,32 +106,23 @@ def window_of(node: Node, graph: Graph, may_spare: bool = False) -> Convolution:
 def _with_pad(window: Convolution, node: Node, graph: Graph) -> Convolution:
     """Takes in the Pad in time that an unpadded Conv reads."""
     pad = graph.made_by(window.source, "Pad")
-    widths = graph.ints(pad, "pads", 1) if pad and not pad.input(3) else None
-    if pad is None or not widths or any(node.attribute("pads", [])):
+    if pad is None or any(node.attribute("pads", [])) or not (widths := spatial_pads(pad, graph)):
         return window
-    mode, fill = pad.attribute("mode", b"constant"), graph.scalar(pad.input(2))
-    if any(widths[:2] + widths[3:5]) or min(widths) < 0 or (pad.input(2) and fill is None):
+    mode, fill = pad.attribute("mode", b"constant"), fill_of(pad, graph)
+    if fill is None or mode not in (b"constant", b"reflect"):
         return window
-    if mode not in (b"constant", b"reflect"):
-        return window
-    taps = window.taps._replace(start=window.taps.start - widths[2])
+    taps = window.taps._replace(start=window.taps.start - widths[0])
     window = replace(window, source=pad.input(0), taps=taps)
     return replace(window, beyond="reflect" if mode == b"reflect" else fill or 0.0)
 
 
 def _in_step(window: Convolution, node: Node, graph: Graph) -> Convolution:
-    def length(name: str) -> int:
-        return known_size(graph.shape(name)[2:])
-
-    wanted = length(window.source) * window.phases
-    if length(window.result) * window.stride == wanted:
+    source, result, own = (graph.extent(n, 2) for n in (window.source, window.result, node.output))
+    if result * window.stride == source * window.phases:
         return window
-    if not _trimmed(node.output, graph)[1] and length(node.output) * window.stride == wanted:
+    if not _trimmed(node.output, graph)[1] and own * window.stride == source * window.phases:
         return replace(window, result=node.output)
-    raise Refusal(
-        f"it makes {length(window.result)} samples from {length(window.source)}, so their rows "
-        "would not line up"
-    )
+    raise Refusal(f"it makes {result} samples from {source}, so their rows would not line up")
 
 
 def trimming(name: str, graph: Graph) -> list[Node]:
@@ -157,10 +147,7 @@ def _start(node: Node, graph: Graph) -> int | None:
         return 0 if widths and not any(widths[:-1]) else None
     if node.op != "Slice":
         return None
-    starts, ends, axes, steps = (
-        graph.ints(node, key, position)
-        for position, key in enumerate(("starts", "ends", "axes", "steps"), 1)
-    )
+    starts, ends, axes, steps = slice_lists(node, graph)
     is_plain = ends and axes in ([2], [-1]) and steps in ([], [1])
     return starts[0] if starts and starts[0] >= 0 and is_plain else None
 

@@ -5,7 +5,6 @@ import numpy as np
 from tilepass.model.builder import Builder, set_attribute
 from tilepass.passes.algebra.square import as_product
 from tilepass.passes.analysis.members import Member
-from tilepass.passes.analysis.regions import extent
 from tilepass.passes.marks import marked
 from tilepass.passes.ops.channels import quantization, reduced_axes, reduction
 from tilepass.passes.ops.table import rule_of
@@ -28,13 +27,13 @@ class Clones:
     ) -> None:
         graph, node = builder.graph, member.node
         self._member, self._builder, self._forms = member, builder, forms
-        folded = folded_inputs(member, graph) if rows else []
+        folded = folded_inputs(node, graph) if rows else []
 
         def form(name: str, axis: int | None, is_folded: bool) -> Form:
             own_rows = rows if is_folded else 0
             if axis is None or not sizes:
                 return Form(rows=own_rows)
-            return Form(axis, scaled(sizes, extent(name, axis, graph)), own_rows)
+            return Form(axis, scaled(sizes, graph.extent(name, axis)), own_rows)
 
         pairs = enumerate(zip(node.inputs, member.input_axes, strict=True))
         self._inputs = [(name, form(name, axis, i in folded)) for i, (name, axis) in pairs]
@@ -75,7 +74,7 @@ class Clones:
     def _target_shape(self, target: str, width: int) -> str:
         node, builder = self._member.node, self._builder
         rank = len(builder.graph.shape(node.output))
-        length = extent(target, 0, builder.graph) if node.op == "Expand" else rank
+        length = builder.graph.extent(target, 0) if node.op == "Expand" else rank
         position = self._member.axis - rank + length
         if position < 0:
             return target
@@ -83,5 +82,5 @@ class Clones:
         if (fixed := builder.graph.array(target)) is not None:
             return builder.ints(np.where(others, fixed, width).tolist())
         stem = marked(target, "tile")
-        cleared = builder.op("Mul", [target, builder.ints(others.tolist())], stem)
-        return builder.op("Add", [cleared, builder.ints(((1 - others) * width).tolist())], stem)
+        cleared = builder.op("Mul", [target, others.tolist()], stem)
+        return builder.op("Add", [cleared, ((1 - others) * width).tolist()], stem)

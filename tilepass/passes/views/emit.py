@@ -9,10 +9,12 @@ from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.ordering import stable_order
 from tilepass.passes.analysis.members import Member
-from tilepass.passes.analysis.regions import Region, extent
+from tilepass.passes.analysis.quantised import is_dequantiser
+from tilepass.passes.analysis.regions import Region
+from tilepass.passes.marks import role_of
+from tilepass.passes.ops.table import rule_of
 from tilepass.passes.plan import Choice
 from tilepass.passes.views.clones import Clones
-from tilepass.passes.views.conv_tiles import conv_member
 from tilepass.passes.views.forms import Forms
 from tilepass.passes.views.padding import padded_part
 from tilepass.passes.views.tile import scaled, tile_sizes
@@ -78,16 +80,33 @@ def _runs(graph: Graph, choices: Mapping[Region, Choice]) -> list[RegionRun]:
 
 
 def _conv_runs(graph: Graph, readers: list[RegionRun], names: list[str]) -> Iterator[RegionRun]:
-    """A run for each Conv that can write one of ``names`` in the tiles that its readers take."""
+    """Conv tiles: a run for each Conv that can write one of ``names`` as its readers cut it."""
     cuts: dict[str, set[tuple[int, ...]]] = defaultdict(set)
     for run in readers:
         for name in _tiled_inputs(run):
-            cuts[name].add(scaled(run.sizes, extent(name, 1, graph)))
+            cuts[name].add(scaled(run.sizes, graph.extent(name, 1)))
     for name in dict.fromkeys(names):
         # Readers that cut it differently would need a Concat, only to split it again.
         sizes, *others = cuts[name]
-        if not others and (convolution := conv_member(name, sizes, graph)):
+        if not others and (convolution := _conv_member(name, sizes, graph)):
             yield RegionRun([convolution], sizes, 0)
+
+
+def _conv_member(name: str, sizes: tuple[int, ...], graph: Graph) -> Member | None:
+    """The convolution that makes ``name``, as a node that runs once for each of ``sizes``."""
+    node = graph.producer.get(name)
+    if node is None or not rule_of(node.op).is_convolution or role_of(node):
+        return None
+    # With one output channel onnxruntime takes another kernel, which sums in another order.
+    if node.attribute("group", 1) != 1 or min(sizes) == 1:
+        return None
+    if not all(graph.type(weight).is_static for weight in node.reads[1:]):
+        return None
+    # A Split after a DequantizeLinear would make the kernel a run-time value.
+    if any(is_dequantiser(graph.producer[n]) for n in node.reads[1:] if n in graph.producer):
+        return None
+    axes = (None, 0 if node.op == "Conv" else 1, 0 if node.input(2) else None)
+    return Member(node, 1, axes[: len(node.inputs)])
 
 
 def _tiled_inputs(run: RegionRun) -> list[str]:

@@ -1,9 +1,8 @@
 """Folding: a chain runs on [N,C,rows,T/rows], which fills the rows of V73's memory blocks."""
 
-from tilepass.model.graph import Graph
+from tilepass.model.graph import Graph, Node
 from tilepass.model.types import Shape, known_size
 from tilepass.passes.analysis.layout import is_bulk
-from tilepass.passes.analysis.members import Member
 from tilepass.passes.analysis.regions import Chain
 from tilepass.passes.ops.channels import broadcasting, quantization, reduced_axes, reduction
 from tilepass.passes.ops.rule import Refusal
@@ -24,9 +23,9 @@ def padding_for(shape: Shape, rows: int) -> int:
     return -length % rows if rows and length != 1 else 0
 
 
-def folded_inputs(member: Member, graph: Graph) -> list[int]:
+def folded_inputs(node: Node, graph: Graph) -> list[int]:
     """The positions of the inputs that gain an axis. Empty if the node runs as it is."""
-    node, rule = member.node, rule_of(member.node.op)
+    rule = rule_of(node.op)
     operands = node.inputs if rule.split is broadcasting else node.inputs[:1]
     shapes = [graph.shape(name) for name in operands]
     if not rule.folds or all(len(shape) != 3 for shape in shapes):
@@ -45,7 +44,7 @@ def check_folding(chain: Chain, rows: int, graph: Graph, padded: bool = False) -
                 raise Refusal("its channels are last; only [N,C,T] is folded")
             if is_bulk(shape) and not rule_of(node.op).folds:
                 raise Refusal(f"{node.op} needs its time axis in one piece")
-        positions = folded_inputs(member, graph)
+        positions = folded_inputs(node, graph)
         for position in positions:
             _check_length(graph.shape(node.inputs[position]), rows, padded)
         if positions and rule_of(node.op).split is quantization:
@@ -65,7 +64,9 @@ def _check_length(shape: Shape, rows: int, padded: bool) -> None:
     if length == rows or (padded and 1 < length < rows):
         raise Refusal(f"its length {length} would fold to one column")
     if padding_for(shape, rows) and not padded:
-        raise Refusal(
-            f"its length {length} is not a multiple of {rows}; pad it, as a bucket does, "
-            "or choose other --rows"
-        )
+        raise not_a_multiple(length, rows)
+
+
+def not_a_multiple(length: int, rows: int) -> Refusal:
+    way_out = "pad it, as a bucket does, or choose other --rows"
+    return Refusal(f"its length {length} is not a multiple of {rows}; {way_out}")

@@ -84,13 +84,9 @@ class Forms:
         if form.sizes:
             target[form.axis] = form.sizes[tile]
         if padding and form.rows:
-            pads = builder.ints([0] * (2 * len(shape) - 1) + [padding])
-            source = builder.op("Pad", [source, pads], stem)
+            source = builder.lengthened(source, len(shape), len(shape) - 1, padding, stem)
         elif padding:
             *outer, length = target
-            unfolded = builder.op(
-                "Reshape", [source, builder.ints([*outer, length + padding])], stem
-            )
-            bounds = (builder.ints([n]) for n in (0, length, len(outer)))
-            return builder.op("Slice", [unfolded, *bounds], stem, out)
-        return builder.op("Reshape", [source, builder.ints(target)], stem, out)
+            unfolded = builder.op("Reshape", [source, [*outer, length + padding]], stem)
+            return builder.op("Slice", [unfolded, [0], [length], [len(outer)]], stem, out)
+        return builder.op("Reshape", [source, target], stem, out)

@@ -5,7 +5,7 @@ from itertools import accumulate
 from tilepass.model.graph import Graph
 from tilepass.model.types import known_size
 from tilepass.passes.analysis.members import Member
-from tilepass.passes.analysis.regions import Chain, extent
+from tilepass.passes.analysis.regions import Chain
 from tilepass.passes.ops.channels import reduced_axes
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
@@ -48,7 +48,7 @@ def _takes_another_path(member: Member, sizes: tuple[int, ...], graph: Graph) ->
         return False
     name, axis = next(member.split_inputs())
     last = len(graph.shape(name)) - 1
-    if min(scaled(sizes, extent(name, axis, graph))) > 1:
+    if min(scaled(sizes, graph.extent(name, axis))) > 1:
         return False
     if node.op == "Pow":
         return axis == last
@@ -58,7 +58,7 @@ def _takes_another_path(member: Member, sizes: tuple[int, ...], graph: Graph) ->
 def _check_positions(member: Member, sizes: tuple[int, ...], graph: Graph) -> None:
     node = member.node
     name, axis = next(member.split_inputs())
-    shape, channels = graph.shape(name), extent(name, axis, graph)
+    shape, channels = graph.shape(name), graph.extent(name, axis)
     row = known_size(shape[axis + 1 :])
     if any(start * row % LANES for start in accumulate(scaled(sizes, channels)[:-1])):
         raise Refusal(

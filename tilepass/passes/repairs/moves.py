@@ -1,12 +1,31 @@
-"""A Transpose of five axes behind a linear layer, as PyTorch's MultiheadAttention has."""
+"""Workarounds for ops that only move data."""
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
+from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
+from tilepass.passes.ops.windows import TO_THE_END, pads_of
 from tilepass.passes.repairs.elementwise import fused_layer
 
 
+def repeats_edge(node: Node, graph: Graph) -> bool:
+    return node.op == "Pad" and node.attribute("mode") == b"edge"
+
+
+def join_edges(node: Node, builder: Builder) -> None:
+    if not (pads := pads_of(node, builder.graph)):
+        raise Refusal("its pads are not constants for every axis; tilepass bucket makes them so")
+    value, stem, rank = node.input(0), f"{node.output}/edge", len(pads) // 2
+    for axis, (begin, end) in enumerate(zip(pads[:rank], pads[rank:], strict=True)):
+        if begin or end:
+            first = builder.op("Slice", [value, [0], [1], [axis]], stem)
+            last = builder.op("Slice", [value, [-1], [TO_THE_END], [axis]], stem)
+            value = builder.op("Concat", [first] * begin + [value] + [last] * end, stem, axis=axis)
+    builder.op("Identity", [value], stem, node.output)
+
+
 def has_idle_axes(node: Node, graph: Graph) -> bool:
+    """A Transpose of five axes behind a linear layer, as PyTorch's MultiheadAttention has."""
     shape = graph.shape(node.input(0))
     if node.op != "Transpose" or len(shape) < 5 or 1 not in shape or set(shape) == {1}:
         return False

@@ -120,3 +120,11 @@ def test_a_long_reflecting_pad_stays_folded(new_forms, monkeypatch):
     assert any(node.op == "Split" for node in Graph(folded).nodes) == new_forms
     assert not any(node.attribute("mode") for node in Graph(folded).nodes)
     assert snr_db(run(model, feeds), run(folded.proto, feeds)) > 120
+
+
+def test_a_mean_that_drops_an_axis_of_four_is_not_folded():
+    net = layers.Layers(8, 256)
+    grouped = net.op("Reshape", "x", [1, 4, 2, 256])
+    model = net.model(net.conv(net.op("ReduceMean", grouped, axes=[2], keepdims=0), 4, 4, 3))
+    folded, (feeds,) = fold_through(Graph(load(model)), 8), layers.noise(1, 256)
+    assert folded.convs and snr_db(run(model, feeds), run(folded.model.proto, feeds)) > 120

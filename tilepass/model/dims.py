@@ -3,6 +3,7 @@
 import ast
 import operator
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from shlex import quote
 
@@ -129,13 +130,10 @@ def _fits(dim: Dim, size: int, sizes: dict[str, int]) -> bool:
 
     if not free:
         return at(0) == size or symbols_in(dim) == [dim]
-    low, high = 0, 1 << 40  # Sizes grow with their symbols, so bisect.
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if at(middle) >= size else (middle + 1, high)
-    if at(low) == size:
-        sizes[free[0]] = low
-    return at(low) == size
+    least = bisect_left(range(1 << 40), size, key=at)  # Sizes grow with their symbols.
+    if at(least) == size:
+        sizes[free[0]] = least
+    return at(least) == size
 
 
 def resolve(
@@ -187,12 +185,12 @@ def shape_options(proto: ModelProto, shapes: Shapes) -> str:
     return "".join(" --shape " + quote(f"{n}={','.join(map(str, resolved[n]))}") for n in names)
 
 
-def pin(model: Model, shapes: Shapes) -> Model:
+def pin(model: Model, shapes: Shapes, in_place: bool = False) -> Model:
     """``model`` with static inputs, and the output shapes that follow from them."""
     resolved = resolve(model.proto, shapes)
     if all(kind.is_static for kind in required_inputs(model.proto).values()):
         return model
-    pinned = model.copy()
+    pinned = model if in_place else model.copy()
     graph = pinned.proto.graph
     for value in graph.input:
         if value.name in resolved:

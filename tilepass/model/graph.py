@@ -49,6 +49,11 @@ class Node:
     def label(self) -> str:
         return self.proto.name or self.output
 
+    def for_a_report(self) -> "Node":
+        """Its op and its names alone. Any part of a ModelProto keeps all its weights in memory."""
+        own = NodeProto(name=self.proto.name, op_type=self.op, output=self.outputs)
+        return Node(self.index, own)
+
     def input(self, position: int) -> str:
         return self.inputs[position] if position < len(self.inputs) else ""
 

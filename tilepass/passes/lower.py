@@ -65,8 +65,8 @@ class Lowered:
     passes_done: int = 0
     repaired: NodeReasons = field(default_factory=list)
     unrepaired: NodeReasons = field(default_factory=list)
-    # For each Conv that was folded, the outputs of those that took its place.
-    folded: Mapping[Node, list[str]] = field(default_factory=dict)
+    # For the output of each Conv that was folded, those of the Convs in its place.
+    folded: Mapping[str, list[str]] = field(default_factory=dict)
     unfolded: NodeReasons = field(default_factory=list)
     # For the output of each Conv that a pass made of another, the name that plans know it by.
     origins: Mapping[str, str] = field(default_factory=dict)
@@ -168,7 +168,7 @@ def _fold(state: Lowered, plan: Plan) -> Lowered:
             raise Refusal(f"no layer makes the value {unknown[0]!r}")
         dense = {name for name in graph.producer if integers.weights_of(state.origin(name)) == "16"}
     done = fold_through(graph, plan.fold_convs or DEFAULT_ROWS, dense, plan.has_new_forms)
-    origins = {new: state.origin(old.output) for old, convs in done.convs.items() for new in convs}
+    origins = {new: state.origin(old) for old, convs in done.convs.items() for new in convs}
     return replace(
         state,
         graph=Graph(done.model) if done.convs else graph,

@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from math import prod
 
 import numpy as np
 from onnx import ModelProto, helper, version_converter
@@ -19,6 +20,7 @@ from tilepass.passes.rewriting import Replaces, after
 log = logging.getLogger(__name__)
 _OLDEST_LIFTED = 7  # onnxruntime runs nothing older, so nothing older can be checked.
 _LIFTED_TO, _ITS_IR_VERSION = 13, 7
+_VALUES_MATTER_UP_TO = 4096  # The converter reads only axes, shapes and the like.
 
 
 def lifted(graph: Graph, at_any_scale: bool = False) -> Graph:
@@ -33,7 +35,7 @@ def lifted(graph: Graph, at_any_scale: bool = False) -> Graph:
         remove_named(proto.graph.input, set(graph.initializers))
     proto.ir_version = max(proto.ir_version, _ITS_IR_VERSION)
     try:
-        proto = version_converter.convert_version(proto, _LIFTED_TO)
+        proto = _convert(proto, _LIFTED_TO)
     except (RuntimeError, version_converter.ConvertError) as error:
         log.warning("onnx cannot lift %s from opset %d: %s", graph.model.name, graph.opset, error)
         return graph
@@ -62,12 +64,25 @@ def _shrink_as_before(node: Node, graph: Graph, builder: Builder, at_any_scale: 
         set_attribute(builder.clone(node, [data, roi, factors]), "nearest_mode", "ceil")
 
 
+def _convert(proto: ModelProto, opset: int) -> ModelProto:
+    """Spends ``proto``. The large weights go round the converter, which makes several copies."""
+    weights = {}
+    for tensor in proto.graph.initializer:
+        if tensor.HasField("raw_data") and prod(tensor.dims) > _VALUES_MATTER_UP_TO:
+            weights[tensor.name], tensor.raw_data = tensor.raw_data, b""
+    result = version_converter.convert_version(proto, opset)
+    for tensor in result.graph.initializer:
+        if tensor.name in weights:
+            tensor.raw_data = weights.pop(tensor.name)
+    return result
+
+
 def by_the_converter(proto: ModelProto, graph: Graph, opset: int) -> ModelProto:
-    """What onnx makes of ``proto``, a copy of ``graph`` that holds its weights."""
+    """Spends ``proto``, a copy of ``graph`` that holds its weights."""
     del proto.graph.node[:]
     proto.graph.node.extend(node.proto for node in graph.nodes)  # The converter needs them sorted.
     try:
-        return version_converter.convert_version(proto, opset)
+        return _convert(proto, opset)
     except (RuntimeError, version_converter.ConvertError) as error:
         raise Refusal(f"it does not convert to opset {opset} ({error}); export it so") from error
 

@@ -58,12 +58,11 @@ def stride_of(graph: Graph, symbol: str) -> int:
     return lcm(*(time.length.rate.denominator for time in follow(graph, symbol).times.values()))
 
 
-def from_the_end(graph: Graph, line: Timeline) -> set[str]:
-    """The values with no time axis that come from the last samples, such as a new cache."""
-    return _from_one_end(graph, line, at_start=False)
+def from_the_end(graph: Graph, line: Timeline, at_start: bool = False) -> set[str]:
+    """The values with no time axis that come from the last samples, such as a new cache.
 
-
-def _from_one_end(graph: Graph, line: Timeline, at_start: bool) -> set[str]:
+    With ``at_start``, those that come from the first.
+    """
     found: set[str] = set()
     for node in graph.nodes:
         step = line.steps.get(node)
@@ -77,7 +76,7 @@ def _from_one_end(graph: Graph, line: Timeline, at_start: bool) -> set[str]:
 
 def _ends_stay_at_the_ends(graph: Graph, line: Timeline) -> bool:
     """The first samples may only be joined on in front again, and the last may only leave."""
-    first, last = _from_one_end(graph, line, at_start=True), from_the_end(graph, line)
+    first, last = from_the_end(graph, line, at_start=True), from_the_end(graph, line)
     return first.isdisjoint(graph.outputs) and all(
         last.isdisjoint(node.reads)
         and (first.isdisjoint(node.reads) or (node.op == "Concat" and step.window is not None))

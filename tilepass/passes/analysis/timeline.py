@@ -29,10 +29,8 @@ class Timeline:
         if not self.refusals:
             return self
         # Arithmetic on a length is at fault only through the node that uses its result.
-        ranked = sorted(
-            self.refusals.items(), key=lambda pair: rule_of(pair[0].op).reads_only_shape
-        )
-        faults = [f"{node.op} node {node.label!r}: {why}" for node, why in ranked]
+        ranked = sorted(self.refusals, key=lambda node: rule_of(node.op).reads_only_shape)
+        faults = [f"{node.op} node {node.label!r}: {self.refusals[node]}" for node in ranked]
         cut = f"tilepass cut {self.model.argument} -o pieces"
         raise BadInput(
             f"Cannot mask {'; nor '.join(faults[:_REFUSALS_SHOWN])}. "

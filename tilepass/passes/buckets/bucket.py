@@ -79,4 +79,4 @@ def _declare(model: Model, masks: Masks) -> Model:
     flops = count_flops(Graph(source, unpadded))
     padding = Padding(masks.symbol, masks.size, inputs, by_name, outputs, flops)
     model.proto.metadata_props.add(key=Padding.FORMAT, value=padding.to_json())
-    return pin(model, shapes)
+    return pin(model, shapes, in_place=True)

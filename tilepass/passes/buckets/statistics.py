@@ -29,7 +29,7 @@ def masked_norm(node: Node, output: str, masks: Masks) -> None:
     share, root = masks.share(data), op("Sqrt", masks.share(data))
     mean = op("Div", builder.mean(data, range(2, padded.rank), f"{node.output}/diluted"), share)
     weighted = op("Mul", op("Sub", data, mean), op("Div", masks.mask(data), root))
-    channels = known_size(builder.graph.shape(node.input(1)))
+    channels = builder.graph.extent(node.input(1), 0)
     plain = [builder.constant(np.full(channels, k, padded.dtype), "plain") for k in (1, 0)]
     normal = builder.clone(node, [weighted, *plain], builder.fresh(f"{node.output}/normal"))
     column = [1, -1, *(1,) * (padded.rank - 2)]

@@ -34,6 +34,9 @@ class Repaired:
     def model(self) -> Model:
         return self.graph.model
 
+    def leave(self, node: Node, reason: str) -> None:
+        self.left.append((node.for_a_report(), reason))
+
 
 def repair(
     graph: Graph, shapes: Shapes | None = None, only: Container[str] = EVERY_HAZARD
@@ -58,9 +61,9 @@ def repair(
     view = graph.with_shapes(sizes) if sizes else graph
     for node in graph.nodes:
         if may_be_short(node, view):
-            done.left.append((node, "its length is open, so it may be too short; give --shape"))
+            done.leave(node, "its length is open, so it may be too short; give --shape")
         if any(n.op_type in _SUSPECTS for body in nested_graphs([node.proto]) for n in body.node):
-            done.left.append((node, "the compiler takes no subgraphs; leave it on the host"))
+            done.leave(node, "the compiler takes no subgraphs; leave it on the host")
     return done
 
 
@@ -71,7 +74,8 @@ def _work_around(hazard: Hazard, graph: Graph, done: Repaired) -> Graph | None:
     try:
         graph = converted(graph, hazard.opset) if graph.opset < hazard.opset else graph
     except Refusal as refusal:
-        done.left += [(node, f"{hazard.fault}, but {refusal}") for node in found.values()]
+        for node in found.values():
+            done.leave(node, f"{hazard.fault}, but {refusal}")
         return None
     in_integers = quantised_nodes(graph)
 
@@ -82,6 +86,7 @@ def _work_around(hazard: Hazard, graph: Graph, done: Repaired) -> Graph | None:
         hazard.workaround(node, builder)
 
     result, changed, refused = rewritten(graph, rewrite, found, in_place=bool(done.repaired))
-    done.repaired += [(node, hazard.fault) for node in changed]
-    done.left += [(node, f"{hazard.fault}, but {reason}") for node, reason in refused.items()]
+    done.repaired += [(node.for_a_report(), hazard.fault) for node in changed]
+    for node, reason in refused.items():
+        done.leave(node, f"{hazard.fault}, but {reason}")
     return result if changed else None

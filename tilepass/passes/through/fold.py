@@ -21,12 +21,12 @@ from tilepass.passes.views.fold import TIME_AXIS, folded_inputs, not_a_multiple
 class Folded(NamedTuple):
     """A folded model.
 
-    ``convs`` has, for each Conv that was folded, the outputs of those that took its place.
+    ``convs`` has, for the output of each Conv that was folded, those of the Convs in its place.
     ``forms`` has the folded name of each value that has one.
     """
 
     model: Model
-    convs: dict[Node, list[str]]
+    convs: dict[str, list[str]]
     refused: dict[Node, str]
     forms: dict[str, str]
 
@@ -40,14 +40,14 @@ def fold_through(
         try:
             windows[node] = foldable_window(node, graph, rows, new_forms)
         except Refusal as refusal:
-            refused[node] = str(refusal)
+            refused[node.for_a_report()] = str(refusal)
     if not windows:
         return Folded(graph.model, {}, refused, {})
     folder = _Folder(graph, rows, windows, new_forms)
     convs = {}
     for node in graph.nodes:
         if node in windows:
-            convs[node] = folder.window(windows[node], node.output in dense)
+            convs[node.output] = folder.window(windows[node], node.output in dense)
         elif node.output not in folder.trimmed:
             folder.other(node)
     for value in graph.model.proto.graph.output:
@@ -85,7 +85,6 @@ class _Folder:
         self._new_forms = new_forms
         self.forms: dict[str, str] = {}
         self.made_folded: set[str] = set()
-        self._unfolded: set[str] = set()
         self.trimmed: set[str] = set()
         for node, window in windows.items():
             name = window.result
@@ -146,10 +145,9 @@ class _Folder:
         return self.forms[name]
 
     def flat(self, name: str) -> str:
-        if name in self.made_folded and name not in self._unfolded:
-            self._unfolded.add(name)
-            shape = self.graph.dims(name)
-            self.builder.op("Reshape", [self.forms[name], shape], marked(name, "unfold"), name)
+        if name in self.made_folded:
+            inputs, stem = (self.forms[name], self.graph.dims(name)), marked(name, "unfold")
+            self.builder.once(stem, lambda: self.builder.op("Reshape", inputs, stem, name))
         return name
 
     def window(self, window: Convolution, dense: bool) -> list[str]:

@@ -14,7 +14,7 @@ from tilepass.passes.analysis.regions import Region
 from tilepass.passes.marks import role_of
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.plan import Choice
-from tilepass.passes.views.clones import Clones
+from tilepass.passes.views.clones import cloner
 from tilepass.passes.views.forms import Forms
 from tilepass.passes.views.padding import padded_part
 from tilepass.passes.views.tile import scaled, tile_sizes
@@ -50,12 +50,12 @@ def emit(graph: Graph, choices: Mapping[Region, Choice], in_place: bool = False)
             builder.keep(step)
             continue
         clones = [
-            Clones(m, step.sizes, step.rows, builder, forms, m.node.output in step.also_whole)
+            cloner(m, step.sizes, step.rows, forms, m.node.output in step.also_whole)
             for m in step.members
         ]
         for tile in range(max(len(step.sizes), 1)):
             for clone in clones:
-                clone.emit(tile)
+                clone(tile)
         for member in step.members:
             name = member.node.output
             if name in graph.outputs or not graph.readers(name):

@@ -27,7 +27,7 @@ class Forms:
     """Each value in the forms that its readers ask for: whole, in tiles, or folded."""
 
     def __init__(self, builder: Builder) -> None:
-        self._builder = builder
+        self.builder = builder
         self._graph = builder.graph
         self._made_as: dict[str, Form] = {}
         self._names: dict[tuple[str, Form], list[str]] = {}
@@ -62,21 +62,21 @@ class Forms:
         shape = folded_shape(tuple(tensor.dims), form.rows) if form.rows else tensor.dims
         dims = [known_size([dim]) for dim in shape]
         stem = marked(value, "tile" if form.sizes else "fold")
-        return self._builder.pieces(tensor, dims, form.axis, form.sizes or dims[:1], stem)
+        return self.builder.pieces(tensor, dims, form.axis, form.sizes or dims[:1], stem)
 
     def _convert(self, value: str, form: Form) -> list[str]:
         made = self._made_as.get(value, WHOLE)
         out = value if form == WHOLE else ""
         if form.sizes:
             (whole,) = self.get(value, Form(rows=form.rows))
-            return self._builder.split(whole, form.axis, form.sizes, marked(value, "split"))
+            return self.builder.split(whole, form.axis, form.sizes, marked(value, "split"))
         if form.rows != made.rows:
             return [self._refold(value, self.get(value, Form(rows=made.rows))[0], form, 0, out)]
         parts = self.get(value, made)
-        return [self._builder.op("Concat", parts, marked(value, "concat"), out, axis=made.axis)]
+        return [self.builder.op("Concat", parts, marked(value, "concat"), out, axis=made.axis)]
 
     def _refold(self, value: str, source: str, form: Form, tile: int, out: str) -> str:
-        builder, shape = self._builder, self._graph.shape(value)
+        builder, shape = self.builder, self._graph.shape(value)
         padding = padding_for(shape, form.rows or self._made_as[value].rows)
         stem = marked(value, "fold" if form.rows else "unfold")
         viewed = folded_shape(shape, form.rows) if form.rows else shape

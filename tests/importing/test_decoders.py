@@ -63,3 +63,17 @@ def test_a_step_is_on_the_npu_up_to_its_capacity(tmp_path):
         for name, right in zip(ran.outputs, oracle.outputs(model, feeds), strict=True):
             assert oracle.snr(right, ran.outputs[name]) > 45
         assert (oracle.snr(right, ran.outputs[name]) < 90) == fits
+
+
+def test_a_prompt_with_no_cache_has_a_bucket():
+    text = STEP.replace(f", {CACHE.format('P', 'past')}", "").replace("past_k, past_v", '"", ""')
+    text = text.replace("SETTINGS", ", do_rotary=1").replace("GIVEN", "q, k, v")
+    model = parsed(text.replace("[1,N]", "[1,LENGTH]"), 14, **WEIGHTS, second=1)
+    feeds = {name: one for name, one in feeds_of(24, 0).items() if "past" not in name}
+    done = tilepass.cut(model, inputs=feeds)
+    assert done.summary.snr_db > 100 and done.summary.work_share > 0.95
+    assert min(tilepass.make_bucket(done.pieces["npu"].proto, 32).summary.snr_db.values()) > 100
+    feeds["attention_mask"][:, 20:] = 0
+    plain = flattened(tilepass.load(model)).model.proto
+    for right, got in zip(*(oracle.outputs(one, feeds) for one in (model, plain)), strict=True):
+        np.testing.assert_allclose(got, right, atol=1e-5, strict=True)

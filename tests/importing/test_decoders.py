@@ -14,8 +14,8 @@ ANGLES = np.arange(999)[:, None] * 0.3 ** np.arange(8)
 WEIGHTS = {"wq": matrix(64, 64), "wk": matrix(64, 32), "wv": matrix(64, 32)[::-1]}
 WEIGHTS |= {"packed": matrix(64, 128), "cs": np.cos(ANGLES), "sn": np.sin(ANGLES), "one": [1]}
 CACHE = "float[1,2,{0},16] {1}_k, float[1,2,{0},16] {1}_v"
-STEP = f"""(float[1,LENGTH,64] x, int64[1,N] attention_mask, {CACHE.format("P", "past")})
-    => (float[1,LENGTH,64] y, {CACHE.format("R", "present")}) {{
+STEP = f"""(float[1,T,64] x, int64[1,N] attention_mask, {CACHE.format("P", "past")})
+    => (float[1,T,64] y, {CACHE.format("R", "present")}) {{
     count = ReduceSum(attention_mask, one) less = Sub(count, one) last = Cast<to=6>(less)
     shape = Shape(attention_mask) size = Gather(shape, second) total = Cast<to=6>(size)
     q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv) qkv = MatMul(x, packed)
@@ -24,9 +24,9 @@ STEP = f"""(float[1,LENGTH,64] x, int64[1,N] attention_mask, {CACHE.format("P", 
     out = MatMul(read, wq) y = Softmax(out) }}"""
 
 
-def step(settings="do_rotary=1", given="q, k, v", length="T"):
+def step(settings="do_rotary=1", given="q, k, v"):
     text = STEP.replace("SETTINGS", f", {settings}").replace("GIVEN", given)
-    return parsed(text.replace("LENGTH", length), 14, **WEIGHTS, second=1)
+    return parsed(text, 14, **WEIGHTS, second=1)
 
 
 def feeds_of(new, filled, room=None, total=None):
@@ -54,21 +54,22 @@ def test_grouped_attention_keeps_its_function(model):
             np.testing.assert_allclose(got, right, atol=1e-5, strict=True)
 
 
-def test_a_step_is_on_the_npu_up_to_its_capacity(tmp_path):
-    model, built = step(length="1"), tmp_path / "fast.onnx"
-    outcome = build(model, [feeds_of(1, 4), feeds_of(1, 12)], built, search=False, emulate=False)
+def test_a_step_is_on_the_npu_up_to_its_capacity_and_a_prompt_on_the_host(tmp_path):
+    model, built = step(), tmp_path / "fast.onnx"
+    inputs = [feeds_of(4, 0), feeds_of(1, 4), feeds_of(1, 12)]
+    outcome = build(model, inputs, built, search=False, emulate=False)
     assert sum(one.work_share for one in outcome.steps if one.on_npu) > 0.9
-    for feeds in (feeds_of(1, 0), feeds_of(1, 31), feeds_of(1, 5, 12, 12), feeds_of(1, 32)):
-        ran, fits = run(built, feeds, on="emulator"), feeds["past_k"].shape[2] < 32
-        for name, right in zip(ran.outputs, oracle.outputs(model, feeds), strict=True):
-            assert oracle.snr(right, ran.outputs[name]) > 45
-        assert (oracle.snr(right, ran.outputs[name]) < 90) == fits
+    on_npu = [feeds_of(1, 0), feeds_of(1, 31), feeds_of(1, 5, room=12, total=12)]
+    for cases, low, high in ((on_npu, 45, 90), ([feeds_of(1, 32), feeds_of(7, 0)], 110, np.inf)):
+        for feeds in cases:
+            got = run(built, feeds, on="emulator").outputs.values()
+            assert low < min(map(oracle.snr, oracle.outputs(model, feeds), got)) <= high
 
 
 def test_a_prompt_with_no_cache_has_a_bucket():
     text = STEP.replace(f", {CACHE.format('P', 'past')}", "").replace("past_k, past_v", '"", ""')
     text = text.replace("SETTINGS", ", do_rotary=1").replace("GIVEN", "q, k, v")
-    model = parsed(text.replace("[1,N]", "[1,LENGTH]"), 14, **WEIGHTS, second=1)
+    model = parsed(text.replace("[1,N]", "[1,T]"), 14, **WEIGHTS, second=1)
     feeds = {name: one for name, one in feeds_of(24, 0).items() if "past" not in name}
     done = tilepass.cut(model, inputs=feeds)
     assert done.summary.snr_db > 100 and done.summary.work_share > 0.95

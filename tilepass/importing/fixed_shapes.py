@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from tilepass.checks.feeds import shapes_of
 from tilepass.checks.samples import resized
 from tilepass.importing.lengths import batch_symbols, named
@@ -14,21 +16,22 @@ from tilepass.model.runtime import Feeds
 from tilepass.model.types import Dim, TensorType
 from tilepass.runner.package import Limit
 
-_RANK_OF_A_2D_KERNEL = 4
+_RANK_OF_A_2D_KERNEL = _RANK_OF_A_CACHE = 4
 
 
 def shapes_to_pin(model: Model, asked: Shapes, inputs: Mapping[str, Feeds]) -> dict[str, list[int]]:
-    """Those ``asked`` for, or else each image at the size that most of the ``inputs`` have."""
+    """Those ``asked`` for, or else images or new tokens, at the size that most ``inputs`` have."""
     if asked:
         symbol_sizes(model.proto, asked)
         return {name: list(shape) for name, shape in asked.items()}
     example = next(iter(inputs.values()))
     # Only a run shows that both axes are free, so first look at what is declared.
-    if not _images(named(model, shapes_of(example))):
-        return {}
-    images = _images(any_length(model, example).graph.model)
-    sizes = Counter(tuple(feeds[name].shape for name in images) for feeds in inputs.values())
-    return dict(zip(images, map(list, max(sizes, key=sizes.__getitem__)), strict=True))
+    if _images(named(model, shapes_of(example))):
+        names = _images(any_length(model, example).graph.model)
+    else:
+        names = _new_tokens(Graph(model), [*inputs.values()])
+    sizes = Counter(tuple(feeds[name].shape for name in names) for feeds in inputs.values())
+    return dict(zip(names, map(list, max(sizes, key=sizes.__getitem__)), strict=True))
 
 
 def pinned(model: Model, shapes: Shapes) -> Model:
@@ -97,3 +100,24 @@ def _images(model: Model) -> list[str]:
     graph = Graph(model)
     kernels = (node.input(1) for node in graph.nodes if node.op.startswith("Conv"))
     return found if any(len(graph.shape(k)) == _RANK_OF_A_2D_KERNEL for k in kernels) else []
+
+
+def _new_tokens(graph: Graph, inputs: Sequence[Feeds]) -> list[str]:
+    """The inputs of a decoder whose length adds up with its cache's to another's, as to a mask's.
+
+    No one length gives all three, though any one input makes it look so.
+    """
+    if not any(node.op.endswith(("Softmax", "Attention")) for node in graph.nodes):
+        return []
+    lengths, caches, totals = {}, [], []
+    for name, kind in required_inputs(graph.model.proto).items():
+        axes = [n for n, dim in enumerate(kind.shape or ()) if n and not isinstance(dim, int)]
+        own = [np.array([feeds[name].shape[axis] for feeds in inputs]) for axis in axes]
+        totals += own
+        is_joined = any(node.op.endswith(("Concat", "Attention")) for node in graph.readers(name))
+        if len(own) == 1 and is_joined and len(kind.shape or ()) == _RANK_OF_A_CACHE:
+            caches += own
+        elif len(own) == 1:
+            lengths[name] = own[0]
+    added = {tuple(total - cache) for total in totals for cache in caches if cache.any()}
+    return [name for name, own in lengths.items() if tuple(own) in added]

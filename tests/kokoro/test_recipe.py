@@ -10,8 +10,7 @@ from tilepass.kokoro import recipe
 from tilepass.kokoro.export import Parts
 from tilepass.kokoro.fine import with_fine_spectrum
 from tilepass.kokoro.pieces import PIECES, SPECTRUM, make_bucket
-from tilepass.kokoro.plans import plan_file
-from tilepass.kokoro.stretches import stretches
+from tilepass.kokoro.plans import plan_file, stretches
 from tilepass.model.cut import cut
 from tilepass.model.graph import Graph
 from tilepass.model.load import load

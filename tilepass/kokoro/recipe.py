@@ -14,8 +14,8 @@ from tilepass.kokoro import assets, defaults
 from tilepass.kokoro.fine import with_fine_spectrum
 from tilepass.kokoro.frontend import KokoroFrontEnd
 from tilepass.kokoro.phonemes import vocabulary
+from tilepass.kokoro.plans import stretches, wants_integers
 from tilepass.kokoro.source import with_quick_source
-from tilepass.kokoro.stretches import stretches, wants_integers
 from tilepass.kokoro.voices import Voice, find_voice
 from tilepass.model.load import Model
 from tilepass.runner import Runner

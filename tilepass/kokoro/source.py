@@ -1,10 +1,4 @@
-"""Takes needless work out of the harmonic source, on the host. Only its STFT changes a bit.
-
-A quicker STFT for the harmonic source, with the phases that onnxruntime's own would give.
-
-A product with a matrix is many times quicker than the op. But some of the phases that the
-generator reads are decided by the op's rounding, so those frames still go through the op.
-"""
+"""Takes needless work out of the harmonic source, on the host. Only its STFT changes a bit."""
 
 from collections.abc import Callable
 from functools import partial
@@ -35,7 +29,11 @@ _FAINT = 50 * _EPSILON
 
 
 def add_quick_stft(stft: Node, builder: Builder) -> None:
-    """For one real signal with a window, whose length and frame are multiples of the hop."""
+    """For one real signal with a window, whose length and frame are multiples of the hop.
+
+    A product with a matrix is many times quicker than the op. But some of the phases that the
+    generator reads are decided by the op's rounding, so those frames still go through the op.
+    """
     _QuickStft(stft, builder).add()
 
 

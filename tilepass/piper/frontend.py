@@ -3,6 +3,7 @@
 import logging
 import re
 import unicodedata
+from functools import cached_property
 from importlib.util import find_spec
 from shlex import quote
 from textwrap import wrap
@@ -60,7 +61,7 @@ class PiperFrontEnd(FrontEnd):
             raise BadInput(f"--noise must be from 0 to 2, not {noise}.")
         self._config, self._ids = config, config.phoneme_id_map
         self.sample_rate = config.audio.sample_rate
-        self._kind, self._phonemize = config.phoneme_type, _Phonemizer(config)
+        self._kind = config.phoneme_type
         self.language, self.scripts = _language_of(config), _scripts_of(config)
         self.reads_digits = self._kind not in ("text", "hebrew")
         self.voice, self._speaker = _find_speaker(config, speaker)
@@ -128,6 +129,44 @@ class PiperFrontEnd(FrontEnd):
             return feeds
         return {**feeds, "sid": np.array([self._speaker], np.int64)}
 
+    def _phonemize(self, words: str) -> str:
+        """``words`` are at most one sentence."""
+        words = _LAST_ELLIPSIS.sub(".", _INNER_ELLIPSIS.sub(", ", words))
+        is_english = self._kind == "espeak" and self._config.espeak.voice.startswith("en")
+        if is_english and is_windows_on_arm():
+            return _without_the_library(words, self._config.espeak.voice.lower())
+        library = self._library
+        pieces = _ENGLISH_STOP.split(words) if is_english else wrap(words, _MOST_LETTERS)
+        try:
+            parts = [part for piece in pieces for part in library.phonemize(piece)]
+        except ImportError as error:
+            extra = _LIBRARY_EXTRAS.get(self._kind, "")
+            raise OutsideFailure(
+                f'This voice needs {error.name} to read text. Run: pip install "piper-tts{extra}"'
+            ) from error
+        except RuntimeError as error:
+            raise BadInput(
+                f"Piper cannot read text with the eSpeak voice {self._config.espeak.voice!r}: "
+                f"{shortened(str(error))}. Give --phonemes."
+            ) from error
+        return " ".join("".join(part) for part in parts if part)
+
+    @cached_property
+    def _library(self) -> Any:
+        if self._kind not in _READ_BY_THE_LIBRARY:
+            raise BadInput(
+                f"tilepass cannot make {self._kind} phonemes from text. Give --phonemes."
+            )
+        if not find_spec("piper"):
+            raise OutsideFailure(
+                "This voice needs Piper's library to read text, which is not installed. "
+                'Run: pip install "piper-tts>=1.8". Or give --phonemes.'
+            )
+        from piper import PiperConfig, PiperVoice
+
+        fields = msgspec.to_builtins(self._config) | {"num_symbols": len(self._ids)}
+        return PiperVoice(session=cast(Any, None), config=PiperConfig.from_dict(fields))
+
 
 def _language_of(config: Config) -> str:
     """What its text is written in. Some American voices name eSpeak's British "en"."""
@@ -163,55 +202,6 @@ def _find_speaker(config: Config, speaker: str | int | None) -> tuple[str, int]:
         f"There is no speaker {speaker!r}. Give a number from 0 to {config.num_speakers - 1}"
         + (f", or a name: {listed}{more}" if listed else ".")
     )
-
-
-# Words to a Piper voice's phonemes, with Piper's own library.
-
-
-class _Phonemizer:
-    """Piper's phonemizer for one voice. The library is loaded when it is first needed."""
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._is_english = config.phoneme_type == "espeak" and config.espeak.voice.startswith("en")
-        self._voice: Any = None
-
-    def __call__(self, words: str) -> str:
-        """``words`` are at most one sentence."""
-        words = _LAST_ELLIPSIS.sub(".", _INNER_ELLIPSIS.sub(", ", words))
-        if self._is_english and is_windows_on_arm():
-            return _without_the_library(words, self._config.espeak.voice.lower())
-        self._voice = self._voice or _load(self._config)
-        pieces = _ENGLISH_STOP.split(words) if self._is_english else wrap(words, _MOST_LETTERS)
-        try:
-            parts = [part for piece in pieces for part in self._voice.phonemize(piece)]
-        except ImportError as error:
-            extra = _LIBRARY_EXTRAS.get(self._config.phoneme_type, "")
-            raise OutsideFailure(
-                f'This voice needs {error.name} to read text. Run: pip install "piper-tts{extra}"'
-            ) from error
-        except RuntimeError as error:
-            raise BadInput(
-                f"Piper cannot read text with the eSpeak voice {self._config.espeak.voice!r}: "
-                f"{shortened(str(error))}. Give --phonemes."
-            ) from error
-        return " ".join("".join(part) for part in parts if part)
-
-
-def _load(config: Config) -> Any:
-    if config.phoneme_type not in _READ_BY_THE_LIBRARY:
-        raise BadInput(
-            f"tilepass cannot make {config.phoneme_type} phonemes from text. Give --phonemes."
-        )
-    if not find_spec("piper"):
-        raise OutsideFailure(
-            "This voice needs Piper's library to read text, which is not installed. "
-            'Run: pip install "piper-tts>=1.8". Or give --phonemes.'
-        )
-    from piper import PiperConfig, PiperVoice
-
-    fields = msgspec.to_builtins(config) | {"num_symbols": len(config.phoneme_id_map)}
-    return PiperVoice(session=cast(Any, None), config=PiperConfig.from_dict(fields))
 
 
 def _without_the_library(words: str, language: str) -> str:

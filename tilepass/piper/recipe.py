@@ -68,12 +68,8 @@ def build(voice: StrPath, output: StrPath, **settings: Any) -> Build:
 def front_end(runner: Runner, voice: str | None, speed: float, noise: float) -> PiperFrontEnd:
     data = recipe_data(runner, Data)
     config = Config.of(data.config, f"The voice in {runner.folder}")
-    has_joined_symbols = any(len(symbol) > 1 for symbol in config.phoneme_id_map)
-    if (
-        "vowel_clusters" not in data.config
-        and config.phoneme_type == "espeak"
-        and has_joined_symbols
-    ):
+    may_join = config.phoneme_type == "espeak" and max(map(len, config.phoneme_id_map)) > 1
+    if may_join and "vowel_clusters" not in data.config:
         log.warning(
             "This package does not say whether its voice joins vowels. "
             "If its JSON file has vowel_clusters, build it again."

@@ -157,10 +157,10 @@ def test_an_interrupted_run_leaves_the_last_one_whole(package, corpus, cli, monk
     assert cli("eval", package, corpus)[0] == 0
     before, score = contents("eval"), scoring.PhraseScorer.score
 
-    def interrupted(scorer, phrase):
+    def interrupted(scorer, phrase, wav):
         if phrase.text == LONG:
             raise KeyboardInterrupt
-        return score(scorer, phrase)
+        return score(scorer, phrase, wav)
 
     monkeypatch.setattr(scoring.PhraseScorer, "score", interrupted)
     assert cli("eval", package, corpus, "--voice", "bo")[0] == 2 and contents("eval") == before

@@ -3,19 +3,15 @@
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
 
 from tilepass.build.running import open_runner
-from tilepass.checks.judge import Blind
 from tilepass.checks.points import describe, holds
 from tilepass.checks.spectrum import MOST_MEL_DB
-from tilepass.chips import Chip, find_chip
+from tilepass.chips import find_chip
 from tilepass.recipes import RECIPES
-from tilepass.runner import Runner
 from tilepass.runner.executors import in_process
 from tilepass.runner.package import Package, PointFigure
 from tilepass.speech import defaults
@@ -23,15 +19,14 @@ from tilepass.speech.audio import write_wav
 from tilepass.speech.corpus import Phrase, read_corpus
 from tilepass.speech.evaluation import PackageEvaluation, PhraseScore, statistics_of
 from tilepass.speech.folder import RESULTS, STOCK, check_replaceable, publish
-from tilepass.speech.places import Estimated, Measured, OnHub, Projected, Send
-from tilepass.speech.projection import PublishedTimes, project, remaining_time
+from tilepass.speech.places import Estimated, Measured, OnHub, Projected
 from tilepass.speech.recipes import recipe_of
-from tilepass.speech.scoring import PhraseScorer
+from tilepass.speech.scoring import PhraseScorer, blamed_on
 from tilepass.speech.speaker import Speaker
-from tilepass.speech.stock import PointValues, Stock
-from tilepass.speech.tiling import TilingCheck, UntiledTimes
+from tilepass.speech.stock import Stock
+from tilepass.speech.tiling import Tiling
 from tilepass.support import limits
-from tilepass.support.errors import BadInput, CheckFailed
+from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath, draft_beside, safe_name, sha256_file
 from tilepass.support.progress import begin, track
 from tilepass.targets.host import host_setup
@@ -82,11 +77,12 @@ def evaluate(
     wavs = [f"{n:03}-{safe_name(phrase.text)}.wav" for n, phrase in enumerate(phrases, 1)]
     written = wavs + [f"{STOCK}/{wav}" for wav in wavs if keep_stock]
     check_replaceable(out, written)
-    setup = _setup(opened, place)
+    setup = host_setup() | {"host threads": str(threads), "chip": opened.chip or "none"}
+    if opened.chip and place.source == "estimate":
+        setup["simulated"] = opened.package.chips[opened.chip].timed_on
     if isinstance(place, OnHub):
         target, built_with = find_chip(setup["chip"]), opened.package.versions["qairt"]
         version = check_target(device, target, qairt_version, built_with)
-        send = _to_hub(target, device, version, timeout, fresh)
 
     # Every argument has been checked, so downloads may begin.
     begin("Opening the stock model")
@@ -99,19 +95,21 @@ def evaluate(
     reopen = partial(open_runner, package, runs_on, chip, threads)
     # An estimate's audio is the float graphs'. But only the graphs as they ship show which windows
     # leave the NPU's range, so a second runner is timed.
-    tiling = TilingCheck(in_process if on == "estimate" else place.execute)
+    tiling = Tiling(opened, in_process if on == "estimate" else place.execute, timeout)
     runner = reopen(stock.holder.executor(tiling.execute), guard=on == "hub")
     speaker = Speaker(runner, front)
     timed = Speaker(reopen(place.execute, guard=True), front) if on == "estimate" else speaker
-    untiled = UntiledTimes(runner, timeout) if place.source == "estimate" else None
-    scorer = PhraseScorer(speaker, timed, place, tiling, stock, repeats, untiled)
+    scorer = PhraseScorer(speaker, timed, place, tiling, stock, repeats)
     with runner, timed.runner, draft_beside(out / RESULTS) as draft:
         if isinstance(place, OnHub):
             begin("Running on AI Hub")
-            setup |= place.prepare(runner, lambda: _rehearse(scorer, phrases), send)
-        scores, values = _score(scorer, dict(zip(wavs, phrases, strict=True)), draft, keep_stock)
-        stages, published = stock.stages(values), recipe.PUBLISHED
-        projected = published if on == "projection" else None
+            setup |= place.prepare(
+                runner,
+                partial(scorer.rehearse, phrases),
+                lambda requests: run_on_device(requests, device, timeout, fresh, target, version),
+            )
+        scores = list(_scores(scorer, dict(zip(wavs, phrases, strict=True)), draft, keep_stock))
+        stages = stock.stages()
         files = check_replaceable(out, written)  # The user may have been at work meanwhile.
         evaluation = PackageEvaluation(
             package=str(package),
@@ -128,13 +126,10 @@ def evaluate(
             phrases=scores,
             statistics=statistics_of(scores),
             failures=list(_failures(scores, stages, min_snr, most_mel, heard_on)),
-            notes=[
-                *_notes(runner, place, heard_on, published),
-                *(untiled.notes() if untiled else ()),
-            ],
+            notes=[*_notes(scorer, heard_on), *place.notes(recipe.PUBLISHED), *tiling.notes()],
             setup=setup,
             stages=stages,
-            projection=project(projected, speed_up, share) if projected else None,
+            projection=place.projection,
             files=files | {name: sha256_file(draft / name) for name in written},
         )
         evaluation.save(draft / RESULTS)
@@ -164,7 +159,7 @@ def _place(
     if on == "projection":
         if not (published := recipe_of(package, path).PUBLISHED):
             raise BadInput("Device times have been published only for Kokoro. Use --on estimate.")
-        return Projected(published, remaining_time(speed_up, share), package.npu_steps)
+        return Projected(published, speed_up, share, package.npu_steps)
     if (speed_up, share) != (defaults.SPEED_UP, 1.0):
         raise BadInput("--speed-up and --share scale published times. Add --on projection.")
     if on != "cpu" and not package.chips:
@@ -179,17 +174,6 @@ def _place(
     return Measured("device" if on == "npu" else "cpu")
 
 
-def _setup(runner: Runner, place: Measured) -> dict[str, str]:
-    setup = host_setup() | {"host threads": str(runner.threads), "chip": runner.chip or "none"}
-    if runner.chip and place.source == "estimate":
-        setup["simulated"] = runner.package.chips[runner.chip].timed_on
-    return setup
-
-
-def _to_hub(chip: Chip, device: str | None, qairt: str | None, seconds: float, fresh: bool) -> Send:
-    return lambda requests: run_on_device(requests, device, seconds, fresh, chip, qairt)
-
-
 def _phrases(corpus: StrPath | None, speaker: Speaker) -> list[Phrase]:
     """All are read once now, so that a bad one stops the run before any slow work."""
     phrases = read_corpus(corpus)
@@ -198,44 +182,23 @@ def _phrases(corpus: StrPath | None, speaker: Speaker) -> list[Phrase]:
             log.warning("The built-in corpus is English, and this voice is not.")
         phrases = [phrase._replace(phonemes="") for phrase in phrases]  # Those are Kokoro's.
     for phrase in phrases:
-        with _blamed_on(phrase):
+        with blamed_on(phrase):
             list(speaker.utterances(*phrase.either))
     return phrases
 
 
-@contextmanager
-def _blamed_on(phrase: Phrase) -> Iterator[None]:
-    try:
-        yield
-    except Blind as error:
-        raise CheckFailed(
-            f"{phrase.place}: the model gives only silence or NaN, so no check could fail. "
-            "Check the voice and the phrase."
-        ) from error
-    except BadInput as error:
-        raise BadInput(f"{phrase.place}: {error}") from error
-
-
-def _rehearse(scorer: PhraseScorer, phrases: list[Phrase]) -> None:
-    for phrase in phrases:
-        with _blamed_on(phrase):
-            scorer.rehearse(phrase)
-
-
-def _score(
+def _scores(
     scorer: PhraseScorer, by_wav: dict[str, Phrase], folder: Path, keep_stock: bool
-) -> tuple[list[PhraseScore], list[PointValues]]:
-    scores, values, rate = [], [], scorer.speaker.front.sample_rate
+) -> Iterator[PhraseScore]:
+    rate = scorer.speaker.front.sample_rate
     for wav, phrase in track("Speaking and timing the corpus", list(by_wav.items())):
         log.info("%s", phrase.text[:60])
-        with _blamed_on(phrase):
-            scored = scorer.score(phrase)
-        write_wav(folder / wav, [scored.waveform], rate)
+        with blamed_on(phrase):
+            score, own, stock = scorer.score(phrase, wav)
+        write_wav(folder / wav, [own], rate)
         if keep_stock:
-            write_wav(folder / STOCK / wav, [scored.stock], rate)
-        scores.append(replace(scored.score, wav=wav))
-        values += scored.values
-    return scores, values
+            write_wav(folder / STOCK / wav, [stock], rate)
+        yield score
 
 
 def _failures(
@@ -263,19 +226,8 @@ def _failures(
             yield f"On {one.text!r}, step {step!r} is below {min_snr:g} dB {against}"
 
 
-def _notes(
-    runner: Runner, place: Measured, heard_on: str, published: PublishedTimes | None
-) -> Iterator[str]:
-    if runner.chip and heard_on == "cpu":
+def _notes(scorer: PhraseScorer, heard_on: str) -> Iterator[str]:
+    if scorer.speaker.runner.chip and heard_on == "cpu":
         yield "The audio is from the float graphs. --on emulator checks the NPU's own."
-    is_tiled = any(one.untiled_model for step in runner.package.npu_steps for one in step.graphs)
-    if is_tiled and runner.chip and place.source == "cpu":
-        yield "Tiles do not speed up a CPU. --on estimate times them beside the untiled graphs."
-    if published and isinstance(place, Projected):
-        yield f"Only the {published.step} has published times. All else is timed as the host's."
-        yield published.warning
-    if isinstance(place, OnHub):
-        for one in (one for one in place.measurements if one.off_npu_layers):
-            yield f"⚠ {one.name}: {len(one.off_npu_layers)} layers LEFT THE NPU."
-        if published:
-            yield published.comparison
+        if scorer.tiling.graphs and scorer.place.source == "cpu":
+            yield "Tiles do not speed up a CPU. --on estimate times them beside the untiled graphs."

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from tilepass.build import shipped_graphs
 from tilepass.build.running import isolated
+from tilepass.build.shipped_graphs import of_package
 from tilepass.model.runtime import Array, Feeds
 from tilepass.runner import Call, Runner
 from tilepass.runner.executors import ModelFile, Run
 from tilepass.runner.package import NpuStep, StaticGraph
-from tilepass.speech.projection import PublishedTimes
+from tilepass.speech.projection import Projection, PublishedTimes, project, remaining_time
 from tilepass.stages import feeds_key
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.targets.hub.device import DeviceRun
@@ -27,9 +27,10 @@ class Measured:
     ``execute`` is the runner's executor. Each other place changes how a graph runs, or its time.
     """
 
+    projection: Projection | None = None
+
     def __init__(self, source: Source) -> None:
-        self.source = source
-        self._open = isolated()
+        self.source, self._open = source, isolated()
 
     def execute(self, model: ModelFile) -> Run:
         run = self._open(model)
@@ -40,9 +41,9 @@ class Measured:
     def run_graph(self, step: NpuStep, graph: StaticGraph, run: Run, feeds: Feeds) -> Outputs:
         return run(feeds)
 
-    def on_npu(self, call: Call) -> bool:
-        """Whether the call's time is the NPU's. All other time is the host's."""
-        return call.on_npu
+    def has(self, step: str) -> bool:
+        """Whether the graphs of that step count as the NPU's. All other time is the host's."""
+        return True
 
     def npu_ms(self, call: Call) -> float | None:
         return 1000 * call.seconds
@@ -53,6 +54,9 @@ class Measured:
     def next_phrase(self) -> None:
         """What was kept for the last phrase's repeats may go."""
 
+    def notes(self, published: PublishedTimes | None) -> Iterable[str]:
+        return ()
+
 
 class Estimated(Measured):
     """A place with the simulator's times. A repeat times the host, so it runs no graph again."""
@@ -62,6 +66,8 @@ class Estimated(Measured):
         self._known: dict[tuple[str, str], Outputs] = {}
 
     def run_graph(self, step: NpuStep, graph: StaticGraph, run: Run, feeds: Feeds) -> Outputs:
+        if not self.has(step.name):
+            return run(feeds)
         if (key := (graph.shipped, feeds_key(feeds))) not in self._known:
             self._known[key] = run(feeds)
         return self._known[key]
@@ -74,11 +80,14 @@ class Estimated(Measured):
 
 
 class Projected(Estimated):
-    """A place with published times, of which ``left`` remains. Other steps count as the host's."""
+    """A place with published times, sped up. Other steps count as the host's."""
 
-    def __init__(self, times: PublishedTimes, left: float, steps: Iterable[NpuStep]) -> None:
+    def __init__(
+        self, times: PublishedTimes, speed_up: float, share: float, steps: Iterable[NpuStep]
+    ) -> None:
         super().__init__("projection")
-        self._times, self._left = times, left
+        self._times, self._left = times, remaining_time(speed_up, share)
+        self.projection = project(times, speed_up, share)
         sizes = {graph.size for step in steps if step.name == times.step for graph in step.graphs}
         if not sizes:
             raise BadInput(f"This package has no step {times.step!r}, so use another --on.")
@@ -88,17 +97,16 @@ class Projected(Estimated):
                 f"--sizes from {','.join(map(str, times.ms_per_frame))}, or use another --on."
             )
 
-    def run_graph(self, step: NpuStep, graph: StaticGraph, run: Run, feeds: Feeds) -> Outputs:
-        if step.name != self._times.step:
-            return run(feeds)
-        return super().run_graph(step, graph, run, feeds)
-
-    def on_npu(self, call: Call) -> bool:
-        return call.on_npu and call.step == self._times.step
+    def has(self, step: str) -> bool:
+        return step == self._times.step
 
     def npu_ms(self, call: Call) -> float | None:
         assert call.size
         return self._times.ms_per_frame[call.size] * call.size * self._left
+
+    def notes(self, published: PublishedTimes | None) -> Iterable[str]:
+        yield f"Only the {self._times.step} has published times. All else is timed as the host's."
+        yield self._times.warning
 
 
 class OnHub(Measured):
@@ -118,7 +126,8 @@ class OnHub(Measured):
             self._wanted.clear()
             corpus()
             graphs = [graph for graph in step.graphs if graph.shipped in self._wanted]
-            runs, setup = send([self._request(runner, step, graph) for graph in graphs])
+            samples = {name: list(windows.values()) for name, windows in self._wanted.items()}
+            runs, setup = send([of_package(runner, step, g, samples[g.shipped]) for g in graphs])
             for graph, run in zip(graphs, runs, strict=True):
                 if run.measurement.status != "ok":
                     raise OutsideFailure(f"{run.measurement.name}: {run.measurement.reason}.")
@@ -127,10 +136,6 @@ class OnHub(Measured):
                 self._known.update(zip(keys, run.outputs, strict=True))
         self._is_prepared = True
         return setup
-
-    @property
-    def measurements(self) -> list[Measurement]:
-        return list(self._times.values())
 
     def run_graph(self, step: NpuStep, graph: StaticGraph, run: Run, feeds: Feeds) -> Outputs:
         if known := self._known.get((graph.shipped, key := feeds_key(feeds))):
@@ -150,6 +155,8 @@ class OnHub(Measured):
         measurement = self._times[call.step, call.size]
         return f"{measurement.name}: {measurement.reason}"
 
-    def _request(self, runner: Runner, step: NpuStep, graph: StaticGraph) -> Request:
-        samples = list(self._wanted[graph.shipped].values())
-        return shipped_graphs.of_package(runner, step, graph, samples)
+    def notes(self, published: PublishedTimes | None) -> Iterable[str]:
+        for one in (one for one in self._times.values() if one.off_npu_layers):
+            yield f"⚠ {one.name}: {len(one.off_npu_layers)} layers LEFT THE NPU."
+        if published:
+            yield published.comparison

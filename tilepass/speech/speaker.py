@@ -1,6 +1,7 @@
 """Text through a package, part by part."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
@@ -55,28 +56,22 @@ class Speaker:
     def chunks(self, utterances: Iterable[Utterance]) -> Iterator[Chunk]:
         for utterance in self.runs(utterances):
             if utterance.phonemes:
-                yield from self._whole(utterance) or self._in_halves(utterance)
+                yield from self._said(utterance)
             else:
                 yield Chunk(np.zeros(round(utterance.pause * self.front.sample_rate), "f4"), "", [])
 
-    def _whole(self, utterance: Utterance) -> Iterator[Chunk] | None:
-        """None if it is too long for the package's last NPU step, which makes the sound.
+    def _said(self, utterance: Utterance) -> Iterator[Chunk]:
+        """In halves if it is too long for the package's last NPU step, which makes the sound.
 
         An earlier step runs on the host, which does less harm than a cut in the sentence.
         """
         earlier = [step.name for step in self.runner.package.npu_steps[:-1]]
-        rest = self._run(utterance.phonemes, host_fallback=earlier)
-        try:
-            return chain([next(rest)], rest)
-        except TooLong:
-            return None
-
-    def _in_halves(self, utterance: Utterance) -> Iterator[Chunk]:
-        try:
-            halves = self.front.halves(utterance)
-        except BadInput:  # It is one long word.
-            return self._run(utterance.phonemes, host_fallback=True)
-        return self.chunks(halves)
+        with suppress(TooLong):
+            whole = self._run(utterance.phonemes, host_fallback=earlier)
+            return chain([next(whole)], whole)
+        with suppress(BadInput):  # Unless it is one long word.
+            return self.chunks(self.front.halves(utterance))
+        return self._run(utterance.phonemes, host_fallback=True)
 
     def _run(self, phonemes: str, host_fallback: Fallback) -> Iterator[Chunk]:
         parts = self.runner.stream(self.front.feeds(phonemes), host_fallback)

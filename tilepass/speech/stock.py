@@ -1,9 +1,10 @@
 """The model that a package was built from: the reference for its audio, and a rival in time."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from tilepass.build.checking.holding import Holder
 from tilepass.checks.compare import compare
@@ -19,32 +20,14 @@ from tilepass.runner.package import NpuStep, PointFigure
 from tilepass.runner.sessions import on_cpu
 from tilepass.support import children
 
-
-@dataclass(frozen=True)
-class PointValues:
-    """One run's durations and pitch, as the stock model and as a package predicted them."""
-
-    stock: Outputs
-    own: Outputs
-
-
-@dataclass(frozen=True)
-class PairedRun:
-    """The audio of both. The package went on from the stock model's values, so it is comparable.
-
-    ``step_snr_db`` is what each NPU step keeps, given the stock model's values at its inputs.
-    """
-
-    stock_audio: Array
-    own_audio: Array
-    values: PointValues
-    step_snr_db: dict[str, float]
+Paired = tuple[Array, Array, dict[str, float]]  # The stock audio, the package's, each step's SNR.
 
 
 class Stock:
     """The stock model in ``path``. A runner that is compared with it needs ``holder.executor``.
 
-    If its sound is judged ``by_spectrum``, the ``steps`` of a package are also run alone.
+    If its sound is judged ``by_spectrum``, the ``steps`` of a package are also run alone. ``seen``
+    has the durations and the pitch of each run so far: the stock model's, and the package's.
     """
 
     def __init__(self, path: Path, threads: int, steps: Iterable[NpuStep] = ()) -> None:
@@ -56,6 +39,7 @@ class Stock:
         ports = {name for step in steps for name in step.inputs | step.outputs}
         self._borders = sorted(ports & graph.producer.keys()) if self.by_spectrum else []
         self.holder = Holder(self._points)
+        self.seen: list[tuple[Outputs, Outputs]] = []
         with children.workspace() as folder:
             exposed = exposing(model, [*held_values(self._points), *self._borders])
             self._reference = cpu_session(lay_out(exposed, folder / "stock.onnx"))
@@ -65,23 +49,28 @@ class Stock:
         """The session to time: with onnxruntime's optimisations, which the reference lacks."""
         return on_cpu(self._path, self._threads)
 
-    def beside(self, runner: Runner, feeds: Feeds) -> PairedRun:
-        expected = run(self._reference, feeds)
-        with self.holder.holding(expected) as own:
-            audio = runner.run(feeds).outputs[self._audio]
-        values = PointValues({name: expected[name] for name in own}, own)
-        with self.holder.holding(expected):
-            alone = _alone(runner, feeds, expected) if self._borders else {}
-        return PairedRun(expected[self._audio].ravel(), audio.ravel(), values, alone)
+    def beside(self, runner: Runner, runs: Iterable[Feeds]) -> Paired:
+        """The package goes on from the stock model's durations and pitch, so it is comparable."""
+        stock, own, kept = [], [], dict[str, float]()
+        for feeds in runs:
+            expected = run(self._reference, feeds)
+            stock.append(expected[self._audio])
+            with self.holder.holding(expected) as values:
+                own.append(runner.run(feeds).outputs[self._audio])
+            self.seen.append(({name: expected[name] for name in values}, values))
+            if self._borders:
+                with self.holder.holding(expected):
+                    for step, snr in _alone(runner, feeds, expected):
+                        kept[step] = min(snr, kept.get(step, snr))
+        return np.concatenate(stock, axis=None), np.concatenate(own, axis=None), kept
 
-    def stages(self, runs: Sequence[PointValues]) -> list[PointFigure]:
-        """The figures of the durations and the pitch, over all of ``runs``."""
-        return figures(self._points, [one.stock for one in runs], [one.own for one in runs])
+    def stages(self) -> list[PointFigure]:
+        return figures(self._points, *zip(*self.seen, strict=True))
 
 
-def _alone(runner: Runner, feeds: Feeds, expected: Outputs) -> dict[str, float]:
+def _alone(runner: Runner, feeds: Feeds, expected: Outputs) -> Iterator[tuple[str, float]]:
     """A step whose outputs the stock model lacks is judged by what the host makes of them."""
-    values, kept, waiting = dict(feeds), dict[str, float](), ""
+    values, waiting = dict(feeds), ""
     for step in runner.package.steps:
         made = runner.run_step(step, values).outputs
         known = {
@@ -89,6 +78,6 @@ def _alone(runner: Runner, feeds: Feeds, expected: Outputs) -> dict[str, float]:
         }
         waiting = step.name if isinstance(step, NpuStep) else waiting
         if waiting and known:
-            kept[waiting], waiting = min(compare(known[n], made[n]).snr_db for n in known), ""
+            yield waiting, min(compare(known[n], made[n]).snr_db for n in known)
+            waiting = ""
         values |= made | known
-    return kept

@@ -34,6 +34,5 @@ def halves(phonemes: str) -> tuple[str, str]:
                     log.warning(warning)
                 return first, second
     raise BadInput(
-        f"{phonemes[:60]!r} is too long for the largest bucket, and has no place to split. "
-        "Add a space, raise --speed, or give larger --buckets."
+        f"{phonemes[:60]!r} is too long for one run, and has no place to split. Add a space."
     )

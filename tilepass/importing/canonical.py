@@ -35,7 +35,7 @@ from tilepass.support.errors import BadInput
 log = logging.getLogger(__name__)
 
 _AT_ANY_LENGTHS = {
-    "Where": attention.guard_of_mask,
+    "Where": attention.nan_guard,
     "Reshape": attention.reshape,
     "Expand": attention.expand,
     "Einsum": attention.einsum,

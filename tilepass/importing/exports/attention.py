@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 from onnx import helper
 
-from tilepass.importing.exports.spelling import known, need, same, spells
+from tilepass.importing.exports.spelling import known, need, same
 from tilepass.importing.observed import Observed, element_types
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
@@ -29,11 +29,7 @@ _BIASED_SOFTMAX = _softmax | Op("Cast", _softmax)
 _ELLIPSIS, _NO_ROWS, _NO_COLUMNS, _NO_DEPTH = "0123456789", "^", ">", "+"
 
 
-def nan_guard(node: Node, builder: Builder, seen: Observed) -> bool:
-    return spells(guard_of_mask, node, builder, seen)
-
-
-def guard_of_mask(node: Node, builder: Builder, seen: Observed) -> None:
+def nan_guard(node: Node, builder: Builder, seen: Observed) -> None:
     """The guard that turns a row of -inf into zeros. A bucket has no NaN, so it asks the mask."""
     graph = builder.graph
     weights = known(_NAN_GUARD.match(node.output, graph))["weights"]
@@ -49,7 +45,7 @@ def guard_of_mask(node: Node, builder: Builder, seen: Observed) -> None:
 
 
 def guard_of_given_mask(node: Node, builder: Builder) -> None:
-    """As ``guard_of_mask``, for a mask that is an input. Only the host can tell its -inf.
+    """As ``nan_guard``, for a mask that is an input. Only the host can tell its -inf.
 
     So this comes before a model is cut.
     """

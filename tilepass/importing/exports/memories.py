@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilepass.importing.exports.attention import is_elementwise, nan_guard
+from tilepass.importing.exports.spelling import known, respelled
 from tilepass.importing.observed import Observed
 from tilepass.importing.symbolic.symbols import Symbol
 from tilepass.model.builder import Builder
@@ -56,23 +57,17 @@ def _over_another_length(graph: Graph, seen: Observed) -> Iterator[CrossAttentio
 
 def with_finite_masks(graph: Graph, seen: Observed) -> Graph:
     """As a bucket has them. A further mask would hide these from the passes that do so."""
-    builder = Builder(graph)
-    for node in graph.nodes:
-        if not (node.op == "Where" and nan_guard(node, builder, seen)):
-            builder.keep(node)
-    return Graph(repair(Graph(builder.finish()), only={"attention-mask"}).model)
+    return Graph(repair(respelled(graph, nan_guard, seen), only={"attention-mask"}).model)
 
 
 def with_padded_memories(graph: Graph, seen: Observed, sizes: Mapping[Node, int]) -> Model:
     """``sizes`` are by each Softmax. The result is wrong for a memory that is longer."""
-    builder = Builder(graph)
     chosen = [one for one in cross_attentions(graph, seen) if one.softmax in sizes]
     attention_of = {node: one for one in chosen for node in one.nodes}
     inside = {node.output for node in attention_of}
-    for node in graph.nodes:
-        if (own := attention_of.get(node)) is None:
-            builder.keep(node)
-            continue
+
+    def padding(node: Node, builder: Builder) -> None:
+        own = known(attention_of.get(node))
         size, inputs = sizes[own.softmax], list(node.inputs)
         for position, name in enumerate(inputs):
             if name in inside:
@@ -87,13 +82,14 @@ def with_padded_memories(graph: Graph, seen: Observed, sizes: Mapping[Node, int]
             scores = inputs[0] if has_floor(inputs[0], graph) else floored(inputs[0], builder)
             inputs = [builder.op("Add", [scores, mask], f"{mask}/masked")]
         builder.clone(node, inputs, node.output)
-    model = builder.finish()
+
+    model = respelled(graph, padding).model
     del model.proto.graph.value_info[:]
     return model
 
 
 def _axes(name: str, memory: Symbol, seen: Observed) -> list[int]:
-    return [axis for axis in range(len(seen.dims(name) or ())) if seen.symbol(name, axis) is memory]
+    return [axis for axis in seen.open_axes(name) if seen.symbol(name, axis) is memory]
 
 
 def _between_products(softmax: Node, graph: Graph, seen: Observed, memory: Symbol) -> list[Node]:
@@ -129,7 +125,7 @@ def _from_cache(name: str, memory: Symbol, graph: Graph, seen: Observed) -> list
     while (node := graph.producer.get(name)) and _axes(name, memory, seen):
         way.insert(0, node)
         name, *others = node.inputs
-        if not all(None not in (seen.dims(one) or ()) for one in others if one in seen.shapes):
+        if any(map(seen.open_axes, others)):
             break
         if node.op == "Concat" and name in graph.inputs and seen.time_axis(name) is not None:
             return way
@@ -159,7 +155,7 @@ def _at_capacity(
 def _padded(
     name: str, axis: int, size: int, builder: Builder, seen: Observed, in_front: bool
 ) -> str:
-    rank = len(seen.dims(name) or ())
+    rank = seen.rank(name)
     last = builder.ints([int(one == axis) for one in range(rank)])
     shape = builder.op("Shape", [name], f"{name}/shape")
     missing = builder.op("Sub", [builder.ints([size]), shape], f"{name}/missing")

@@ -1,4 +1,4 @@
-"""Replaces a graph's nodes one by one.
+"""The simplest kind of rewrite, which replaces only the node that it looks at.
 
 A spelling emits what takes the place of a node. To leave the node as it is, it emits nothing, or
 raises Refusal, as ``need`` and ``known`` do.
@@ -10,6 +10,7 @@ from typing import TypeVar, TypeVarTuple
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.passes.ops.rule import Refusal
+from tilepass.passes.rewriting import Replaces, rewritten
 
 T = TypeVar("T")
 Context = TypeVarTuple("Context")
@@ -18,13 +19,12 @@ Spelling = Callable[[Node, Builder, *Context], object]
 
 def respelled(graph: Graph, spelling: Spelling[*Context], *context: *Context) -> Graph:
     """The same object if every node stays."""
-    builder, changed = Builder(graph), False
-    for node in graph.nodes:
-        if spells(spelling, node, builder, *context):
-            changed = True
-        else:
-            builder.keep(node)
-    return Graph(builder.finish()) if changed else graph
+
+    def rewrite(node: Node, _: Graph, builder: Builder) -> Replaces:
+        yield node
+        need(spells(spelling, node, builder, *context))
+
+    return rewritten(graph, rewrite).graph
 
 
 def spells(spelling: Spelling[*Context], node: Node, builder: Builder, *context: *Context) -> bool:

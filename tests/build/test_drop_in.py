@@ -147,7 +147,9 @@ def test_a_file_that_is_joined_wrongly_is_not_written(drop_in, tmp_path, monkeyp
     monkeypatch.setattr(NpuCalls, "_bounds", lambda calls, _, *rest: right(calls, 1, *rest))
     with pytest.raises(CheckFailed, match="As a drop-in"):
         build(drop_in.model, windowed_feeds(40), tmp_path / "bad.onnx", **drop_in.settings)
-    assert not list(tmp_path.iterdir())
+    (report,) = tmp_path.iterdir()
+    assert report.name == "bad.onnx.failed.html"
+    assert "As a drop-in" in report.read_text()
 
 
 def test_two_graphs_round_a_host_step_with_noise(tmp_path):

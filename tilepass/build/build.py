@@ -6,26 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from tilepass.build.checking.cases import TOO_LONG_TO_EMULATE
 from tilepass.build.choosing.estimates import tables
-from tilepass.build.choosing.record import MARK
 from tilepass.build.destination import drafting
-from tilepass.build.importing import Imported, imported
+from tilepass.build.importing import imported
 from tilepass.build.loop import (
     ASSEMBLING,
     BUCKETING,
     CHECKING,
+    LINKING,
     PARTITIONING,
     PLANNING,
     Loop,
-    Settled,
 )
-from tilepass.build.products import LINKING, AsDropIn, AsPackage, failed
+from tilepass.build.products import AsDropIn, AsPackage, failed
 from tilepass.build.reporting.failure import failure_of, is_a_report, report_path
 from tilepass.build.reporting.outcome import Build, GraphOutcome, StepOutcome, titled
 from tilepass.build.request import Extras, Settings, Stretch, check_request
 from tilepass.build.steps import Step
-from tilepass.build.writing.assembly import Contents, write_manifest
+from tilepass.build.writing.assembly import Contents
 from tilepass.checks.sources import Inputs, sources_of
 from tilepass.checks.spectrum import MOST_MEL_DB
 from tilepass.chips import ChipSource
@@ -121,10 +119,7 @@ def build(
                 failure_of(read.original.name, settled, loop.tried, settings, command), target
             )
         begin(_TIMING)
-        contents, unchecked = settled.contents, list(_not_checked(settled, read, bool(sources)))
-        settled = replace(settled, package=replace(settled.package, not_checked=unchecked))
-        write_manifest(folder, settled.package)
-        finished = product.finish(folder, settled)
+        contents, finished = settled.contents, product.finish(folder, settled)
         outcome = Build(
             model=read.original.name,
             output=str(output),
@@ -140,7 +135,7 @@ def build(
             min_snr_db=contents.settings.min_snr,
             most_mel_db=MOST_MEL_DB if settled.reference.by_spectrum else None,
             checks=finished.checks,
-            not_checked=unchecked,
+            not_checked=settled.package.not_checked,
             bytes=finished.bytes,
             versions=settled.package.versions,
             notes=[*read.notes, *_given_up(loop), *finished.notes],
@@ -197,8 +192,8 @@ def _guessed_seconds(original: Model, settings: Settings) -> dict[str, float]:
         PLANNING: (30 if settings.emulate else 8) * scale,
         ASSEMBLING: (10 if settings.chips else 2) * scale,
         CHECKING: (15 if settings.emulate else 4) * scale,
-        _TIMING: 5.0,
         **({LINKING: (40 if settings.emulate else 8) * scale} if settings.drop_in else {}),
+        _TIMING: 5.0,
     }
 
 
@@ -232,36 +227,3 @@ def _borders(piece: Piece) -> Iterator[str]:
     yield f"It does {piece.work_share:.0%} of the model's arithmetic."
     for border in piece.placement.borders:
         yield f"It {'begins' if border.side == 'in' else 'ends'} at {border.value}: {border.why}."
-
-
-def _not_checked(settled: Settled, read: Imported, is_real: bool) -> Iterator[str]:
-    settings, cases = settled.contents.settings, settled.cases
-    if settings.chips:
-        yield "Any run on a device. Times are the simulator's, and a chip's last bits may differ."
-    if not settings.chips:
-        yield "Anything on an NPU: the package has no chip."
-    elif not settings.emulate:
-        yield "The NPU's arithmetic: the emulator was turned off, so only fp32 graphs have run."
-    elif settled.package.shares_weights:
-        yield (
-            "The binaries themselves: the emulator cannot load one that holds several graphs, so "
-            "it ran each graph from a compile of its own."
-        )
-    if settings.emulate and not cases.emulator:
-        yield TOO_LONG_TO_EMULATE
-    for name, admitted in settled.admitted.items():
-        if count := sum(check.input.endswith(MARK) for check in admitted.checks):
-            yield (
-                f"The larger graphs of step {name} in this computer's emulator: {count} figures "
-                "are from the record that tilepass ships for the same bytes. --fresh runs them."
-            )
-    if not is_real:
-        yield "Any real input: the build made one up. Give --inputs to check on yours."
-    if (whole := sum(case.is_given for case in cases.cpu)) < (inputs := len(read.feeds)):
-        yield f"{inputs - whole} of the {inputs} inputs, from end to end."
-    for name, admitted in settled.admitted.items():
-        for hole in admitted.holes[:1]:
-            yield (
-                f"Inputs as odd as {hole.kind}: step {name} keeps about {hole.snr_db:.0f} dB of "
-                "it, and its guard cannot tell it from an ordinary one."
-            )

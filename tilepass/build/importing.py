@@ -21,6 +21,7 @@ from tilepass.runner.package import Pinned
 from tilepass.stages import feeds_key
 from tilepass.support.errors import BadInput
 
+MADE_UP = "a made-up input"
 _MAX_WEIGHT_BYTES = 1_000_000_000
 
 
@@ -89,7 +90,7 @@ def _made_up(source: Model, shapes: Shapes) -> dict[str, Feeds]:
             f"{source.name} does not run on made-up inputs. Save real ones with np.savez, one "
             "array under each input's name, and give that file with --inputs."
         )
-    return {"a made-up input": feeds[len(runs) - 1]}
+    return {MADE_UP: feeds[len(runs) - 1]}
 
 
 def _in_one_piece(model: Model) -> Piece:

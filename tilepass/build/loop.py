@@ -9,14 +9,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tilepass.build.checking.cases import Cases, Reference, held_out_of, whole_cases
-from tilepass.build.checking.checking import checked
+from tilepass.build.checking.checking import checked, linked
 from tilepass.build.choosing import schedules
 from tilepass.build.choosing.candidates import Candidate, Dropped, Wanted, candidates, size_groups
 from tilepass.build.choosing.gate import Admitted, Gate
 from tilepass.build.choosing.graphs import on_disk
+from tilepass.build.drop_in.manifest import DropIn
 from tilepass.build.drop_in.sizing import room_for
 from tilepass.build.importing import Imported
 from tilepass.build.reporting.blame import lossy_in
+from tilepass.build.reporting.unchecked import not_checked
 from tilepass.build.request import Extras, Settings, Stretch
 from tilepass.build.steps import Step, make_steps
 from tilepass.build.trace import record
@@ -29,18 +31,19 @@ from tilepass.support.progress import begin
 log = logging.getLogger(__name__)
 PARTITIONING, BUCKETING, PLANNING = "Partitioning", "Making buckets", "Planning and checking steps"
 ASSEMBLING, CHECKING = "Assembling the package", "Checking the whole against the original"
+LINKING = "Joining the drop-in, and checking it"
 _MOST_CUTS = 6
 
 
 @dataclass(frozen=True)
 class Settled:
-    """A package that has passed its checks, and what the last of them ran on."""
+    """A package that has passed its checks, what the last of them ran on, and its drop-in."""
 
     package: Package
     contents: Contents
-    admitted: dict[str, Admitted]
     cases: Cases
     reference: Reference
+    drop_in: DropIn | None
 
 
 class Loop:
@@ -199,9 +202,14 @@ class Loop:
         reference = replace(self._reference, pieces={s.name: s.piece.original for s in steps})
         try:
             of_steps = [check for step in steps for check in admitted[step.name].checks]
-            package = replace(assemble(folder, contents), checks=of_steps)
+            unchecked = list(not_checked(contents, admitted, cases, imported))
+            package = replace(assemble(folder, contents), checks=of_steps, not_checked=unchecked)
             begin(CHECKING)
             package, failed = checked(folder, package, cases, reference, self._settings)
+            drop_in = None
+            if self._settings.drop_in and not failed:
+                begin(LINKING)
+                drop_in, failed = linked(folder, package, contents, cases, reference)
         except OutsideFailure as error:
             if isinstance(error.__cause__, OSError):  # No other plan mends a full disk.
                 raise
@@ -214,7 +222,7 @@ class Loop:
         for graph in (graph for one in admitted.values() for graph in one.graphs):
             if graph.candidate.lesson:
                 schedules.remember(self._settings, graph.candidate.lesson)
-        return Settled(package, contents, admitted, cases, reference)
+        return Settled(package, contents, cases, reference, drop_in)
 
     def _blame(
         self, names: Sequence[str], why: str, snr_db: float | None = None, label: str | None = None

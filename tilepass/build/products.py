@@ -7,26 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilepass.build import destination
-from tilepass.build.checking.cases import WHOLE, Case, Cases
-from tilepass.build.checking.checking import first_fault, from_end_to_end
+from tilepass.build.checking.cases import Case, Cases
+from tilepass.build.checking.checking import DRAFT
 from tilepass.build.drop_in import destination as drop_in
-from tilepass.build.drop_in.linking import link
-from tilepass.build.drop_in.manifest import DropIn
 from tilepass.build.loop import Settled
 from tilepass.build.reporting.failure import FailedBuild, is_a_report, report_path
 from tilepass.build.reporting.outcome import Build
 from tilepass.build.reporting.verdict import Verdict, weigh, weigh_drop_in
 from tilepass.build.script.outcome import ScriptBuild
-from tilepass.model.encoding import encode
-from tilepass.model.load import Model
 from tilepass.runner.package import Check
 from tilepass.support.errors import CheckFailed
-from tilepass.support.files import write_pieces
-from tilepass.support.progress import begin
-
-LINKING = "Joining the drop-in, and checking it"
-
-_DRAFT = "drop-in.onnx"
 
 
 class Finished(NamedTuple):
@@ -71,17 +61,16 @@ class AsDropIn:
         drop_in.check_replaceable(self.target, inputs, self.beside)
 
     def finish(self, folder: Path, settled: Settled) -> Finished:
-        contents = settled.contents
-        begin(LINKING)
-        made, timed = _checked_drop_in(folder, settled), _timed(settled.cases)
-        verdict = weigh_drop_in(folder / _DRAFT, contents.original.model, timed.input, timed.feeds)
-        sizes = {self.target.name: (folder / _DRAFT).stat().st_size}
+        contents, made, timed = settled.contents, settled.drop_in, _timed(settled.cases)
+        assert made
+        verdict = weigh_drop_in(folder / DRAFT, contents.original.model, timed.input, timed.feeds)
+        sizes = {self.target.name: (folder / DRAFT).stat().st_size}
         spill = round(sum(graph.spill_bytes or 0 for graph in made.graphs) / 1e6)
         note = f"Once open, it holds {spill} MB of spill buffers, one for each window."
         return Finished(verdict, made.checks, sizes, made.target.options, (note,) if spill else ())
 
     def publish(self, folder: Path, outcome: Build) -> None:
-        drop_in.publish(folder / _DRAFT, self.target, self.beside)
+        drop_in.publish(folder / DRAFT, self.target, self.beside)
 
 
 def publish_folder(folder: Path, outcome: ScriptBuild) -> None:
@@ -106,24 +95,3 @@ def failed(failure: FailedBuild, target: Path) -> CheckFailed:
 
 def _timed(cases: Cases) -> Case:
     return next(case for case in cases.cpu if case.is_given)
-
-
-# Makes the drop-in of a package that has passed, checks the file itself, and puts it in place.
-
-
-def _checked_drop_in(folder: Path, settled: Settled) -> DropIn:
-    """Leaves the file in ``folder`` as ``DRAFT``."""
-    package, settings = settled.package, settled.contents.settings
-    model, manifest = link(folder, package, settled.contents)
-    write_pieces(folder / _DRAFT, encode(Model(model)))
-    findings = from_end_to_end(
-        folder / _DRAFT, [manifest.chip], settled.cases, settled.reference, settings
-    )
-    if failed := first_fault(findings):
-        raise CheckFailed(f"As a drop-in: {failed.fault} Nothing was written. Build a package.")
-    checks = [one.check for one in findings]
-    of_steps = [check for check in package.checks if check.scope != WHOLE]
-    manifest = replace(manifest, checks=checks + of_steps)
-    manifest.write_into(model)
-    write_pieces(folder / _DRAFT, encode(Model(model)))
-    return manifest

@@ -184,11 +184,11 @@ class Child:
             if self.memory() > memory:
                 raise ChildFailed(f"it needed more than {memory / 1e9:.1f} GB of memory")
             if not is_lean and time.monotonic() > start + _LONG_SECONDS:
-                _give_memory_back()
+                give_memory_back()
                 is_lean = True
 
 
-def _give_memory_back() -> None:
+def give_memory_back() -> None:
     """A model in a cycle is little to Python's collector, and glibc keeps what is freed."""
     if psutil.Process().memory_info().rss < _COLLECTED_FROM_BYTES:
         return

@@ -1,21 +1,27 @@
 """Runs the cases of a step or of a whole package, and says what the first that fails shows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from tilepass.build.checking.cases import Case, Cases, Reference
+from tilepass.build.checking.cases import WHOLE, Case, Cases, Reference
 from tilepass.build.checking.examiner import Examined, Examiner
+from tilepass.build.drop_in.linking import link
+from tilepass.build.drop_in.manifest import DropIn
 from tilepass.build.request import Settings
-from tilepass.build.writing.assembly import write_manifest
+from tilepass.build.writing.assembly import Contents, write_manifest
 from tilepass.checks.compare import SNR_LIMIT_DB
 from tilepass.checks.verification import MIN_SNR_DB
+from tilepass.model.encoding import encode
+from tilepass.model.load import Model
 from tilepass.runner.package import Check, HostStep, Package
 from tilepass.support import children
+from tilepass.support.files import write_pieces
 
 # In fp32 only the order of sums differs, which a model that ends in exp() still magnifies.
 MIN_CPU_SNR_DB = 60.0
+DRAFT = "drop-in.onnx"
 _MOST_RUNNERS = 4
 _BYTES_FOR_A_RUNNER = 4e9
 
@@ -74,19 +80,35 @@ def checked(
         ]
         package = replace(package, steps=steps)
         write_manifest(folder, package)
-    findings = from_end_to_end(folder, package.chips, cases, reference, settings)
-    checks = [*(one.check for one in findings), *package.checks]
-    return replace(package, checks=checks), first_fault(findings)
+    findings = _from_end_to_end(folder, cases, reference, settings)
+    package = replace(package, checks=[*(one.check for one in findings), *package.checks])
+    write_manifest(folder, package)
+    return package, first_fault(findings)
 
 
-def from_end_to_end(
-    path: Path, chips: Iterable[str], cases: Cases, reference: Reference, settings: Settings
+def linked(
+    folder: Path, package: Package, contents: Contents, cases: Cases, reference: Reference
+) -> tuple[DropIn, Examined | None]:
+    """The same for the drop-in of a package that has passed. It is left there as ``DRAFT``."""
+    model, manifest = link(folder, package, contents)
+    write_pieces(folder / DRAFT, encode(Model(model)))
+    findings = _from_end_to_end(folder / DRAFT, cases, reference, contents.settings)
+    of_steps = [check for check in package.checks if check.scope != WHOLE]
+    manifest = replace(manifest, checks=[*(one.check for one in findings), *of_steps])
+    manifest.write_into(model)
+    write_pieces(folder / DRAFT, encode(Model(model)))
+    failed = first_fault(findings)
+    return manifest, failed and replace(failed, fault=f"As a drop-in: {failed.fault}")
+
+
+def _from_end_to_end(
+    path: Path, cases: Cases, reference: Reference, settings: Settings
 ) -> list[Examined]:
     """The check of a whole package or drop-in: on the CPU, and then in each chip's emulator."""
     findings = examined(path, [cases.cpu], reference, None, settings.min_snr)
-    for chip in chips:
+    for chip in settings.chips:
         if settings.emulate and not first_fault(findings):
-            findings += examined(path, [cases.emulator], reference, chip, settings.min_snr)
+            findings += examined(path, [cases.emulator], reference, chip.name, settings.min_snr)
     return findings
 
 

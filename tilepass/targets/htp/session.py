@@ -6,6 +6,7 @@ from typing import Any
 
 from tilepass.chips import Chip
 from tilepass.model.runtime import Feeds, LaidOut, run
+from tilepass.support.children import give_memory_back
 
 PROVIDER = "QNNExecutionProvider"
 PROFILE_FILE = "profile.csv"
@@ -36,13 +37,13 @@ def timing_options(chip: Chip) -> dict[str, str]:
 
 def compile_graphs(graphs: Sequence[LaidOut], options: Options, out: Path) -> None:
     """Leaves one binary in ``out``, and for each graph a model of its name that loads it."""
-    sessions = []  # Sharing lasts only while they live.
     for graph in graphs:
         entries = {"ep.context_enable": "1", "ep.context_file_path": str(out / graph.path.name)}
         if len(graphs) > 1:
             entries["ep.share_ep_contexts"] = "1"
             entries["ep.stop_share_ep_contexts"] = str(int(graph is graphs[-1]))
-        sessions.append(open_session(graph, options, entries))
+        open_session(graph, options, entries)  # The provider keeps what is shared.
+        give_memory_back()
 
 
 def emulate_each(model: LaidOut, feeds: Sequence[Feeds], options: Options) -> list[dict[str, Any]]:

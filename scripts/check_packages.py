@@ -15,6 +15,7 @@ from tilepass.build.build import build
 from tilepass.build.checking.cases import Reference
 from tilepass.build.checking.examiner import Examiner
 from tilepass.build.choosing.pacing import FASTER_ON_HOST
+from tilepass.build.request import Settings
 from tilepass.checks.feeds import read_feeds, shapes_of
 from tilepass.importing.lengths import feeds_at, open_symbols
 from tilepass.importing.time_dimension import any_length
@@ -46,7 +47,7 @@ def inputs_for(path: Path, model: Model) -> tuple[Feeds, list[Feeds]]:
 
 def emulated(model: Model, package: Path, chip: str, unseen: list[Feeds]) -> tuple[list[str], bool]:
     """A cell for each input, and whether all kept enough."""
-    reference = Reference.of(Piece(model.name, model.proto), by_spectrum=True)
+    reference = Reference.of(Piece(model.name, model.proto), Settings(chips=[], by_spectrum=True))
     cells, passed = [], True
     with closing(Examiner(package, reference, chip, MIN_PACKAGE_SNR_DB)) as examiner:
         for feeds in unseen:

@@ -18,7 +18,7 @@ from tilepass.build.reporting.outcome import Build, StepOutcome
 from tilepass.build.reporting.titles import titles
 from tilepass.build.reporting.verdict import StepTime, Verdict
 from tilepass.build.request import Stretch
-from tilepass.partition.cutting.cost import trip_ms
+from tilepass.partition.cutting.cost import transfer_ms
 from tilepass.runner import Runner
 from tilepass.runner.package import PointFigure
 from tilepass.targets.measurement import Runs
@@ -167,7 +167,7 @@ def test_a_limit_is_given_on_the_model_s_own_axis_and_transfers_are_counted(tmp_
         runs = [runner.run(feeds | {"mel": np.resize(feeds["mel"], (1, n, 8))}) for n in (64, 65)]
     assert [run.float_windows for run in runs] == [0, 1]
     verdict = outcome.verdict
-    assert verdict.transfer_ms >= trip_ms((8 + 1) * 31)
+    assert verdict.transfer_ms >= transfer_ms((8 + 1) * 31)
     assert verdict.package_ms == verdict.host_ms + verdict.transfer_ms + verdict.npu_ms
 
 

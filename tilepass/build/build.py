@@ -72,7 +72,7 @@ def build(
     A ``fresh`` build takes nothing from the cache, or from the record of the emulator's results.
     Each of ``stretches`` is an NPU step. One with no borders, as is the default, is the costliest
     piece, and brings the others that pay. ``sizes`` serve the stretches that have none.
-    A model that gives logits, or ``leads_to_choice`` in a later model, may then keep less in fp16.
+    A model that gives logits, or ``leads_to_choice`` in a later model, may keep less in fp16.
     With no ``sizes``, a drop-in takes ``room`` times the longest input, or else a long sentence.
     Without ``search``, a size that has no stored plan is not tuned.
     ``shapes`` fix inputs by name; for any other shape, the package runs ``model`` on the host.

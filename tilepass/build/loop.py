@@ -23,7 +23,6 @@ from tilepass.build.request import Extras, Settings, Stretch
 from tilepass.build.steps import Step, make_steps
 from tilepass.build.trace import record
 from tilepass.build.writing.assembly import Contents, assemble
-from tilepass.checks.points import CHOICE_SNR_DB, choices
 from tilepass.runner.package import Package
 from tilepass.support.errors import BadInput, OutsideFailure
 from tilepass.support.progress import begin
@@ -57,8 +56,8 @@ class Loop:
         extras: Extras | None,
     ) -> None:
         self._imported, self._stretches = imported, stretches
-        self._settings, self._extras = settings, extras
-        self._reference = Reference.of(imported.original, settings.by_spectrum)
+        self._reference, self._extras = Reference.of(imported.original, settings), extras
+        self._settings = settings.judging_choices() if self._reference.by_choice else settings
         self.tried: list[Dropped] = []
         self.on_host: dict[str, str] = {}
         self._cuts = 0
@@ -147,19 +146,7 @@ class Loop:
             self._pending[step.name] = self._candidates(step)
         else:
             own = [one for one in self.tried if one.step == step.name and one.snr_db is not None]
-            return bool(own) and (self._judge_by_choice(step) or self._keep_back(step, own[-1]))
-        return True
-
-    def _judge_by_choice(self, step: Step) -> bool:
-        """A lower gate, once, and for fp16 alone: integers could be fitted to any gate."""
-        settings, reference = self._settings, self._reference
-        chooses = settings.leads_to_choice or choices(reference.points)
-        is_ours = settings.by_spectrum and not settings.insists_on_integers  # No --min-snr.
-        if reference.by_choice or not (chooses and is_ours):
-            return False
-        self._settings = replace(settings, min_snr=CHOICE_SNR_DB, precision="fp16")
-        self._reference = replace(reference, by_choice=True)
-        self._pending[step.name] = self._candidates(step)
+            return bool(own) and self._keep_back(step, own[-1])
         return True
 
     def _keep_back(self, step: Step, dropped: Dropped) -> bool:

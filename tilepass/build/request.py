@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
 
 from tilepass import stages
 from tilepass.build import destination
 from tilepass.build.drop_in import destination as drop_in
+from tilepass.checks.points import CHOICE_SNR_DB
 from tilepass.chips import DEFAULT_CHIP, NO_CHIP, Chip, ChipSource, find_chip, tightest
 from tilepass.partition.cutting.stretch import Calibrated, Stretch
 from tilepass.passes.plan import Choice
@@ -57,6 +58,7 @@ class Settings:
     min_snr: float = MIN_PACKAGE_SNR_DB
     by_spectrum: bool = False
     leads_to_choice: bool = False
+    more_in_integers_db: float = 0.0
     budget: float = TUNE_SECONDS
     tile: int | None = None
     like: StrPath | None = None
@@ -86,6 +88,11 @@ class Settings:
             )
         if self.tile and self.like:
             raise BadInput("--tile and --like each choose the schedule. Give one of them.")
+
+    def judging_choices(self) -> "Settings":
+        """A lower gate for fp16 alone, since integers could be fitted to any gate."""
+        lower = self.min_snr - CHOICE_SNR_DB
+        return replace(self, min_snr=CHOICE_SNR_DB, more_in_integers_db=lower)
 
     def caching(self) -> AbstractContextManager[None]:
         return stages.fresh() if self.fresh else nullcontext()

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tilepass.build.guard.hard_inputs import is_a_signal
+from tilepass.build.request import Settings
 from tilepass.build.steps import Step
 from tilepass.build.trace import Trace
 from tilepass.checks.execute import exposing
-from tilepass.checks.points import Point, find_points, held_values, judged_by_spectrum
+from tilepass.checks.points import Point, choices, find_points, held_values, judged_by_spectrum
 from tilepass.checks.samples import excerpt
 from tilepass.model.graph import Graph
 from tilepass.model.runtime import Feeds
@@ -71,11 +72,13 @@ class Reference:
     pieces: dict[str, Piece] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, original: Piece, by_spectrum: bool) -> "Reference":
+    def of(cls, original: Piece, settings: Settings) -> "Reference":
         points = find_points(Graph(original.model))
         exposed = exposing(original.model, held_values(points))
-        heard = judged_by_spectrum(points) if by_spectrum else []
-        return cls(Piece(original.name, exposed.proto), points, heard)
+        heard = judged_by_spectrum(points) if settings.by_spectrum else []
+        chooses = settings.leads_to_choice or bool(choices(points))
+        by_choice = chooses and settings.by_spectrum and not settings.insists_on_integers
+        return cls(Piece(original.name, exposed.proto), points, heard, by_choice)
 
     def case(self, label: str, feeds: Feeds) -> Case:
         return Case(WHOLE, label, self.model.read(feeds), self.model, label, is_given=True)

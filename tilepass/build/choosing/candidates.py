@@ -103,11 +103,11 @@ class Wanted:
         spare = self.held_out if self.holds_out else None
         return [_finite(feeds) for label, feeds in self.step.samples.items() if label != spare]
 
-    @property
-    def margin_db(self) -> float:
-        if self.settings.insists_on_integers:
-            return _MARGIN_IF_ASKED_DB
-        return _MARGIN_DB if self.holds_out else _MARGIN_OF_FEW_DB
+    def margin_db(self, share: float = 1) -> float:
+        """What integers must keep above the gate."""
+        margin = _MARGIN_DB if self.holds_out else _MARGIN_OF_FEW_DB
+        margin = _MARGIN_IF_ASKED_DB if self.settings.insists_on_integers else margin
+        return self.settings.more_in_integers_db + share * margin
 
     @property
     def is_stored(self) -> bool:
@@ -205,7 +205,7 @@ def _known(wanted: Wanted) -> Iterator[Candidate | Dropped]:
             why = f"Not searched: it has {known.origin}."
             found = Candidate(schedule, known.origin, why, is_reused=True)
             # What won on other weights gets less margin, so that a near miss is none.
-            margin = wanted.margin_db / (3 if schedule is known.schedules[-1] else 1)
+            margin = wanted.margin_db(1 / 3 if schedule is known.schedules[-1] else 1)
             if not schedule.integers:
                 yield found
             elif wanted.holds_out:
@@ -316,7 +316,8 @@ def _subject(wanted: Wanted) -> _Subject:
 
 
 def _asked(wanted: Wanted, in_integers: bool) -> tuple[_Subject, float, float, bool]:
-    return _subject(wanted), wanted.settings.min_snr + wanted.margin_db, wanted.budget, in_integers
+    min_snr = wanted.settings.min_snr + wanted.margin_db()
+    return _subject(wanted), min_snr, wanted.budget, in_integers
 
 
 def _search_slot(wanted: Wanted, in_integers: bool) -> Slot[list[Candidate]]:

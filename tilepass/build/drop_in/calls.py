@@ -5,7 +5,7 @@ zeros if the input does not reach it, and an If then takes the result or runs th
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +24,14 @@ _TO_THE_END = np.iinfo(np.int64).max
 
 
 class NpuCalls:
-    """Adds the nodes of ``step``, which reads ``values``, to ``scope``."""
+    """Adds the nodes of ``step``, which reads ``values``, to ``scope``.
 
-    def __init__(self, scope: Scope, folder: Path, step: NpuStep, values: Values) -> None:
+    The file declares the whole shape of the ``fixed`` ones, so no If need copy them.
+    """
+
+    def __init__(
+        self, scope: Scope, folder: Path, step: NpuStep, values: Values, fixed: Container[str]
+    ) -> None:
         self._scope, self._step, self._values = scope, step, values
         (self._graph,), self._own = step.graphs, value_of(step.name, "")
         ((self._chip, file),) = self._graph.compiled.items()
@@ -34,6 +39,8 @@ class NpuCalls:
         assert self._graph.guard is not None
         names = (self._graph.pad, step.trim, self._graph.guard)
         self._pad, self._trim, self._guard = (load(folder / name) for name in names)
+        read = {f"window_in{n}": values[name] for n, name in enumerate(step.inputs)}
+        self._direct = {port: value for port, value in read.items() if value in fixed}
         self._overlap = step.overlap or Overlap(0, 0)
         self._hop = self._graph.size - self._overlap.left - self._overlap.right
 
@@ -81,15 +88,17 @@ class NpuCalls:
             )
         window = {WINDOW_INPUT: self._bounds(start, frames, is_used)}
         static = {value.name: TensorType.of(value) for value in self._pad.proto.graph.output}
-        padded = scope.choose(
-            is_used,
-            {name: own + name for name in static},
-            lambda inner: inner.inline(self._pad, {**self._values, **window}, f"{own}pad/"),
-            lambda inner: {
-                name: inner.zeros([known_size([dim]) for dim in kind.shape or ()], kind.numpy_dtype)
-                for name, kind in static.items()
-            },
-        )
+        padded = {name: self._as_it_is(name, static[name], is_used) for name in self._direct}
+        if others := {name: kind for name, kind in static.items() if name not in padded}:
+            padded |= scope.choose(
+                is_used,
+                {name: own + name for name in others},
+                lambda inner: inner.inline(self._pad, {**self._values, **window}, f"{own}pad/"),
+                lambda inner: {
+                    name: inner.zeros([known_size([n]) for n in kind.shape or ()], kind.numpy_dtype)
+                    for name, kind in others.items()
+                },
+            )
         computed, ports = scope.inline(self._compiled, padded, own), self._compiled.proto.graph
         scope.declare(padded | computed, [*ports.input, *ports.output])
         part = scope.inline(self._trim, computed | window, f"{own}trim/")
@@ -106,6 +115,12 @@ class NpuCalls:
             if output.length
         }
         return kept, scope.op("Where", is_used, spare[SPARE_OUTPUT], scope.constant(0, np.float32))
+
+    def _as_it_is(self, port: str, kind: TensorType, is_used: str) -> str:
+        """Under the graph's own name, by a Reshape that onnxruntime cannot take out."""
+        shape = self._scope.constant(kind.shape)
+        unknown = self._scope.op("Where", is_used, shape, shape)
+        return self._scope.op("Reshape", self._direct[port], unknown, stem=self._own + port)
 
     def _bounds(self, start: int, frames: str, is_used: str) -> str:
         """As ``runner.windows`` has them. A window that is not used is full, and the last."""

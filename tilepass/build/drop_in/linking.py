@@ -76,6 +76,7 @@ def _steps(
     scope: Scope, folder: Path, package: Package, contents: Contents
 ) -> tuple[Values, list[Embedded]]:
     given = {name: name for name in package.inputs}
+    fixed = [name for name, one in package.inputs.items() if one.shape and None not in one.shape]
     values, graphs, matches = dict(given), [], ""
     if pinned := package.pinned:
         shapes = ((name, *one) for name, shape in pinned.shapes.items() for one in enumerate(shape))
@@ -92,7 +93,7 @@ def _steps(
     for step, piece in zip(package.steps, contents.pieces, strict=True):
         if isinstance(step, NpuStep):
             longest = contents.longest[step.name]
-            made, graph = NpuCalls(scope, folder, step, values).link(piece, longest, matches)
+            made, graph = NpuCalls(scope, folder, step, values, fixed).link(piece, longest, matches)
             graphs.append(graph)
         else:
             made = scope.inline(piece.model, values)

@@ -16,6 +16,7 @@ from tilepass.build.drop_in.manifest import Embedded, open_drop_in, stored_file
 from tilepass.checks.execute import exposing, repeatable
 from tilepass.model.laying_out import lay_out
 from tilepass.model.load import Model
+from tilepass.model.weights import fingerprint
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import ModelFile, Place, Run
 from tilepass.runner.package import File, Package, Tensor
@@ -151,7 +152,7 @@ class DropInRunner(Runner):
         """``running`` has, for each step, how many of its windows are run."""
         key = f"whole {running}"
         if key not in self._opened:
-            model, digests = self._exposed(), [self.package.files[self.path.name].sha256, key]
+            model, digests = self._exposed(), [fingerprint(self.model), key]
             for graph, count in zip(self.manifest.graphs, running, strict=False):
                 leave_idle(model, graph, count)
             if repeatable(model) is not model:  # Its noise must not come from another run's cache.

@@ -20,7 +20,7 @@ from tilepass.model.laying_out import lay_out
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import TensorType, known_size
-from tilepass.partition.cutting.cost import trip_ms
+from tilepass.partition.cutting.cost import MS_PER_CALL, NS_PER_COPY, transfer_ms
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import ModelFile, Run, in_process
 from tilepass.runner.package import HostStep, Package
@@ -201,7 +201,7 @@ def _verdict(
         frames=sum(call.size or 0 for call in windows),
         kept_frames=sum(call.frames or 0 for call in windows),
         steps=steps,
-        transfer_rate=f"{trip_ms(0):g} ms a call and {trip_ms(10**6) - trip_ms(0):g} ns a number",
+        transfer_rate=f"{MS_PER_CALL:g} ms a call and {NS_PER_COPY:g} ns a number",
         audio_seconds=seconds,
         sample_rate=rate,
         limits=limits,
@@ -243,7 +243,7 @@ def _trip_ms(folder: Path, package: Package, step: str, size: int | None) -> flo
     path = folder / next(graph.shipped for graph in graphs if graph.size == size)
     graph = onnx.load(path, load_external_data=False).graph
     crossing = (TensorType.of(value).shape or () for value in (*graph.input, *graph.output))
-    return trip_ms(sum(map(known_size, crossing)))
+    return transfer_ms(sum(map(known_size, crossing)))
 
 
 def _first_ms(package: Package, steps: Sequence[StepTime], calls: Sequence[Call]) -> float:

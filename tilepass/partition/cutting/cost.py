@@ -11,9 +11,8 @@ from tilepass.passes.analysis.flops import node_flops
 # Round figures for one thread of a host, and for an untuned fp16 graph in the simulator.
 _HOST_FLOPS_PER_MS = 40e6
 _NPU_FLOPS_PER_MS = 400e6
-# Assumed, not measured: a call, and padding, converting and trimming what crosses.
-_MS_PER_CALL = 0.2
-_ELEMENTS_PER_MS = 0.5e6
+# Assumed, not measured: a call; a copy of each float at 10 GB/s; and its padding or trimming.
+MS_PER_CALL, NS_PER_COPY, _NS_ON_THE_HOST = 0.2, 0.4, 1.6
 
 
 class Costs:
@@ -40,6 +39,11 @@ def host_ms(flops: int) -> float:
     return flops / _HOST_FLOPS_PER_MS
 
 
-def trip_ms(elements: int) -> float:
+def transfer_ms(elements: int) -> float:
     """Of one call, for which so many numbers cross."""
-    return _MS_PER_CALL + elements / _ELEMENTS_PER_MS
+    return MS_PER_CALL + elements * NS_PER_COPY / 1e6
+
+
+def trip_ms(elements: int) -> float:
+    """With the host's work on them, for where that is not measured."""
+    return transfer_ms(elements) + elements * _NS_ON_THE_HOST / 1e6

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from pathlib import Path
+from typing import NamedTuple
 
 from onnx.helper import get_node_attr_value
 
@@ -13,11 +13,12 @@ from tilepass.chips import Chip
 from tilepass.model.graph import Graph
 from tilepass.model.laying_out import lay_out
 from tilepass.model.load import Model
-from tilepass.model.runtime import Array, Feeds, LaidOut
+from tilepass.model.runtime import Array, Feeds
 from tilepass.model.weights import fingerprint
 from tilepass.stages import Slot, feeds_key
 from tilepass.support import children
 from tilepass.support.errors import OutsideFailure
+from tilepass.support.files import read_bytes
 from tilepass.targets.htp import session
 from tilepass.targets.htp.binaries import BINARY, point_at
 from tilepass.targets.htp.compiler import compiled, compiler_version
@@ -29,6 +30,14 @@ log = logging.getLogger(__name__)
 
 class EmulationTimedOut(OutsideFailure):
     """The run did not end in the time that it was given."""
+
+
+class _Context(NamedTuple):
+    """A ``model`` that loads ``binary``, which takes a hundredth of the time of a compile."""
+
+    name: str
+    model: Model
+    binary: bytes
 
 
 def run_emulated(model: Model, feeds: Feeds, seconds: float, chip: Chip) -> Outputs:
@@ -48,13 +57,17 @@ def run_emulated_each(
 def emulate(
     model: Model, feeds: Sequence[Feeds], seconds: float, options: Options
 ) -> list[Outputs]:
-    """The outputs for each of ``feeds``, within ``seconds`` in all. ``model`` may be compiled."""
-    graph = fingerprint(model), _binary_of(model)
-    slots = [emulation_slot(graph, options, one) for one in feeds]
+    """The outputs for each of ``feeds``, within ``seconds`` in all. ``model`` may be compiled.
+
+    A result is kept by the binary, so that a package finds what its graphs gave before.
+    """
+    deadline = time.monotonic() + seconds
+    context = _context_of(model, seconds, options)
+    slots = [emulation_slot(context.binary or fingerprint(model), options, one) for one in feeds]
     with slots[0].locked() if slots else nullcontext():
         results = {n: stored for n, slot in enumerate(slots) if (stored := slot.read())}
         if missing := [n for n in range(len(feeds)) if n not in results]:
-            emulated = _emulate(model, [feeds[n] for n in missing], seconds, options)
+            emulated = _emulate(context, [feeds[n] for n in missing], deadline, options)
             for n, outputs in zip(missing, emulated, strict=True):
                 slots[n].write(outputs)
                 results[n] = outputs
@@ -75,49 +88,40 @@ def emulate_inside(
     for value in model.proto.graph.output:
         if not value.HasField("type"):
             value.CopyFrom(graph.type(value.name).declare(value.name))
-    return _emulate(model, [feeds], seconds, provider_options(chip))[0]
+    deadline, options = time.monotonic() + seconds, provider_options(chip)
+    return _emulate(_context_of(model, seconds, options), [feeds], deadline, options)[0]
 
 
-def _binary_of(model: Model) -> Path | None:
-    """The file that a compiled model loads."""
+def _context_of(model: Model, seconds: float, options: Options) -> _Context:
+    """A graph that computes nothing has no binary."""
     for node in model.proto.graph.node:
         if node.op_type == "EPContext" and model.path:
-            return model.path.parent / str(get_node_attr_value(node, "ep_cache_context").decode())
-    return None
+            file = get_node_attr_value(node, "ep_cache_context").decode()
+            return _Context(model.name, model.copy(), read_bytes(model.path.parent / file))
+    result = compiled([model], options, seconds)
+    if result.status != "ok":
+        raise _failure(model.name, result.reason or "", result.status == "timeout")
+    return _Context(model.name, Model(result.models[0]) if result.binary else model, result.binary)
 
 
 def _emulate(
-    model: Model, feeds: Sequence[Feeds], seconds: float, options: Options
+    context: _Context, feeds: Sequence[Feeds], deadline: float, options: Options
 ) -> list[Outputs]:
-    log.info("Emulating %s", model.name)
-    deadline = time.monotonic() + seconds
+    log.info("Emulating %s", context.name)
     with children.workspace() as folder:
+        if context.binary:
+            point_at(BINARY, context.model.proto)
+            (folder / BINARY).write_bytes(context.binary)
+        job = session.emulate_each, lay_out(context.model, folder / "model.onnx"), feeds, options
         try:
-            laid_out = _compiled_in(folder, model, seconds, options)
-            left = deadline - time.monotonic()
-            return children.call(
-                session.emulate_each, laid_out, feeds, options, folder=folder, seconds=left
-            )
-        except children.ChildTimedOut as error:
-            raise EmulationTimedOut(
-                f"Emulating {model.name} passed its limit of {seconds:.0f} s. "
-                "Raise --timeout, or use a smaller shape."
-            ) from error
+            return children.call(*job, folder=folder, seconds=deadline - time.monotonic())
         except children.ChildFailed as error:
-            raise OutsideFailure(f"Cannot emulate {model.name}: {error}.") from error
+            is_late = isinstance(error, children.ChildTimedOut)
+            raise _failure(context.name, str(error), is_late) from error
 
 
-def _compiled_in(folder: Path, model: Model, seconds: float, options: Options) -> LaidOut:
-    """A binary loads in a hundredth of the time that its compile takes."""
-    if model.path and _binary_of(model):
-        return LaidOut(model.path.absolute())
-    result = compiled([model], options, seconds)
-    if result.status == "timeout":
-        raise children.ChildTimedOut(result.reason)
-    if result.status == "failed":
-        raise children.ChildFailed(result.reason)
-    if result.binary:  # A graph that computes nothing has none.
-        model = Model(result.models[0])
-        point_at(BINARY, model.proto)
-        (folder / BINARY).write_bytes(result.binary)
-    return lay_out(model, folder / "model.onnx")
+def _failure(name: str, reason: str, is_late: bool) -> OutsideFailure:
+    if is_late:
+        way_out = "Raise --timeout, or use a smaller shape"
+        return EmulationTimedOut(f"Emulating {name} passed its limit: {reason}. {way_out}.")
+    return OutsideFailure(f"Cannot emulate {name}: {reason}.")

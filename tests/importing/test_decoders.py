@@ -21,7 +21,7 @@ STEP = f"""(float[1,T,64] x, int64[1,N] attention_mask, {CACHE.format("P", "past
     q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv) qkv = MatMul(x, packed)
     read, present_k, present_v = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2
         SETTINGS>(GIVEN, past_k, past_v, last, total, cs, sn)
-    out = MatMul(read, wq) y = Softmax(out) }}"""
+    y = MatMul(read, wq) }}"""
 
 
 def step(settings="do_rotary=1", given="q, k, v"):
@@ -60,7 +60,8 @@ def test_a_step_is_on_the_npu_up_to_its_capacity_and_a_prompt_on_the_host(tmp_pa
     outcome = build(model, inputs, built, search=False, emulate=False)
     assert sum(one.work_share for one in outcome.steps if one.on_npu) > 0.9
     on_npu = [feeds_of(1, 0), feeds_of(1, 31), feeds_of(1, 5, room=12, total=12)]
-    for cases, low, high in ((on_npu, 45, 90), ([feeds_of(1, 32), feeds_of(7, 0)], 110, np.inf)):
+    on_host = [feeds_of(1, 32), feeds_of(7, 0), feeds_of(1, 5, room=99)]
+    for cases, low, high in ((on_npu, 45, 90), (on_host, 110, np.inf)):
         for feeds in cases:
             got = run(built, feeds, on="emulator").outputs.values()
             assert low < min(map(oracle.snr, oracle.outputs(model, feeds), got)) <= high

@@ -48,8 +48,11 @@ def _padded(model: Model, inputs: Mapping[str, Feeds]) -> _Padded:
     graph = with_finite_masks(graph, observed(graph, probes))
     seen = observed(graph, probes)
     graph, limits, sizes = seen.typed(graph), dict[Limit, None](), {}
-    for one in cross_attentions(graph, seen):
-        name, axis = seen.origins[one.memory]
+    attentions = cross_attentions(graph, seen)
+    # A cache may have more room than its mask says, so the limit is on the cache itself.
+    caches = {a.memory: (a.cache, seen.open_axes(a.cache)[0]) for a in attentions[::-1] if a.cache}
+    for one in attentions:
+        name, axis = caches.get(one.memory) or seen.origins[one.memory]
         if name not in example:
             continue
         lengths = zip(seen.lengths(one.softmax.output, -1), seen.lengths(name, axis), strict=True)
@@ -73,4 +76,4 @@ def _may_have_a_memory(model: Model) -> bool:
     lengths = set(open_symbols(model)) - set(batch_symbols(model))
     inputs = required_inputs(model.proto)
     may_grow = any(node.op_type == "Concat" and node.input[0] in inputs for node in nodes)
-    return len(lengths) + may_grow > 1 and any(node.op_type in _ATTENDS for node in nodes)
+    return len(lengths) + may_grow > 1 and any(node.op_type.endswith(_ATTENDS) for node in nodes)

@@ -39,7 +39,8 @@ def compile_binaries(graphs: Mapping[str, Model], chip: Chip, apart: bool = Fals
     for model in graphs.values():
         check_precision(model, chip)
     if chip.shares_weights(len(graphs)) and not apart:
-        return _compile_together(graphs, chip, BINARY)
+        # The compiler keeps each graph. The last are the largest, and need most room to compile.
+        return _compile_together(dict(reversed(graphs.items())), chip, BINARY)
     files = [BINARY, *(str(Path(name).with_suffix(".bin")) for name in [*graphs][1:])]
     parts = [
         _compile_together({name: model}, chip, file)

@@ -112,7 +112,7 @@ def test_an_edit_is_checked_against_the_model_as_given(windowed, tmp_path):
     ("flags", "message"),
     [
         (["--sizes", "64,x"], "Cannot read --sizes"),
-        (["--sizes", "99999999"], "each from 1 to 65,536"),
+        (["--sizes", "99999999"], "each from 1 to 1,000,000"),
         (["--chip", "sm1"], "no chip 'sm1'"),
         (["--chip", "qcs6490", "--precision", "fp16"], "has no fp16"),
         (["--min-snr", "nan"], "above 0 dB"),

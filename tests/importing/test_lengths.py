@@ -7,6 +7,9 @@ from onnx import numpy_helper
 
 import tilepass
 from tests.helpers import oracle
+from tilepass.importing.time_dimension import any_length
+from tilepass.model.dims import required_inputs
+from tilepass.model.load import Model
 from tilepass.partition.cutting.stretch import Stretch
 from tilepass.partition.partition import partition
 
@@ -199,3 +202,18 @@ def test_the_host_streams_only_what_needs_no_other_window(after, axes):
     done = partition(tilepass.load(model), [Stretch("npu", end=["y"])], []).pieces
     streaming = done["npu"].placement.streaming
     assert (streaming.axes if streaming else {}) == axes
+
+
+@pytest.mark.parametrize("tokens", [7, 9])
+def test_two_lengths_stay_apart_where_each_has_a_mask(tokens):
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        g (float[1,frames,4] x, float[1,frames,1] m, float[1,4,words] t, float[1,1,words] k)
+        => (float[1,frames,4] y) {
+            q = Mul(x, m) keys = Mul(t, k) s = MatMul(q, keys)
+            values = Transpose<perm=[0,2,1]>(keys) y = MatMul(s, values) }""")
+    shapes = {"x": (1, 9, 4), "m": (1, 9, 1), "t": (1, 4, tokens), "k": (1, 1, tokens)}
+    example = {name: np.ones(shape, np.float32) for name, shape in shapes.items()}
+    found = any_length(Model(model), example)
+    x, m, t, k = (one.shape for one in required_inputs(found.graph.model.proto).values())
+    assert x[1] == m[1] != t[2] == k[2]
+    assert found.beside_time == {t[2]: tokens}

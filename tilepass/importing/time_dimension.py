@@ -1,8 +1,8 @@
 """Which of a model's open dimensions is time, and which others grow with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice, product
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ from tilepass.support.errors import BadInput
 
 _USUAL_LENGTH = 32
 _RATIOS_TRIED = 64
+_MOST_PAIRED = 5
 
 
 class Timed(NamedTuple):
@@ -185,7 +186,10 @@ def _by_trial(
     known: dict[str, int],
     example: Feeds | None,
 ) -> _Roles:
-    """Time is what changes the output's length: one dimension alone, or those that must agree."""
+    """Time is what changes the output's length: one dimension alone, or those that must agree.
+
+    Some that grow together without the others, as a text and its mask do, become one in ``graph``.
+    """
     usual = max((known[s] for s in candidates if s in known), default=_USUAL_LENGTH)
     sizes = dict.fromkeys(candidates, usual) | known
 
@@ -210,6 +214,12 @@ def _by_trial(
         sizes |= next((guess for guess, shapes in runs if shapes is not None), {})
     base, *alone = outputs({}, *({s: 2 * sizes[s]} for s in candidates))
     bound = [s for s, shapes in zip(candidates, alone, strict=True) if shapes is None]
+    for group in _parts(bound, sizes) if base is not None else ():
+        if outputs({s: 2 * sizes[s] for s in group})[0] is not None:
+            kept = dim if dim in group else group[0]
+            _settle(graph.model, dict.fromkeys(group, kept), kept)
+            rest = [s for s in candidates if s == kept or s not in group]
+            return _by_trial(Graph(graph.model), rest, dim, known, example)
     drivers = [s for s, shapes in zip(candidates, alone, strict=True) if shapes not in (None, base)]
     free = [s for s in candidates if s not in (*bound, *drivers)]
     if base is not None and len(bound) > 1 and (dim in bound or not (dim or drivers)):
@@ -227,3 +237,11 @@ def _by_trial(
         f"Several dimensions of {graph.model.name} could be time: {', '.join(candidates)}. Name "
         "one with --dim. If they grow together, give one set of inputs with --inputs or --shape."
     )
+
+
+def _parts(bound: Sequence[str], sizes: Mapping[str, int]) -> Iterator[Sequence[str]]:
+    """Those of one size, and their pairs, since two lengths may be equal by chance."""
+    for size in dict.fromkeys(map(sizes.__getitem__, bound)):
+        equal = [s for s in bound if sizes[s] == size]
+        pairs = combinations(equal, 2) if 2 < len(equal) <= _MOST_PAIRED else ()
+        yield from (one for one in (*pairs, equal) if 1 < len(one) < len(bound))

@@ -11,6 +11,7 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 from tilepass.build.drop_in.calls import NpuCalls
 from tilepass.build.drop_in.manifest import DropIn, Embedded, store_files, value_of
 from tilepass.build.writing.assembly import Contents
+from tilepass.build.writing.lean import lean
 from tilepass.build.writing.scope import Scope, Values
 from tilepass.importing.canonical import flattened
 from tilepass.model.builder import remove_named
@@ -96,7 +97,7 @@ def _steps(
             made, graph = NpuCalls(scope, folder, step, values, fixed).link(piece, longest, matches)
             graphs.append(graph)
         else:
-            made = scope.inline(piece.model, values)
+            made = scope.inline(lean(piece.model), values)
         values |= made
     if package.pinned:
         whole = flattened(contents.original.model).model

@@ -74,7 +74,7 @@ class DropInRunner(Runner):
         if self._times_host:
             results = self._results(made)
             again = time.perf_counter()
-            self._without_graphs()({**self._stored, **feeds, **results})
+            self._without_graphs(timed=True)({**self._stored, **feeds, **results})
             on_npu, on_host = again - start, time.perf_counter() - again
         calls = [call for graph in self.manifest.graphs for call in self._calls(graph, made)]
         calls[0] = replace(calls[0], seconds=on_npu)
@@ -93,8 +93,10 @@ class DropInRunner(Runner):
     def load(self) -> None:
         if self.on == "npu":
             self._whole()
-        if self.on == "cpu" or self._times_host:
+        if self.on == "cpu":
             self._without_graphs()
+        if self._times_host:
+            self._without_graphs(timed=True)
 
     def file(self, name: str) -> Path:
         data = stored_file(self.model.proto, name.removeprefix("data/"))
@@ -160,9 +162,10 @@ class DropInRunner(Runner):
             self._opened[key] = self._open(model, self.on, tuple(digests))
         return self._opened[key]
 
-    def _without_graphs(self) -> Run:
-        if "host" not in self._opened:
-            model = self._exposed()
+    def _without_graphs(self, timed: bool = False) -> Run:
+        """A ``timed`` run gives only the file's own outputs, since each further one is a copy."""
+        if (key := f"host {timed}") not in self._opened:
+            model = self.model.copy() if timed else self._exposed()
             whole = model.proto.graph
             steps = {one.value("kept"): one for one in self.manifest.graphs}
             take_out(model, self._taken_out)
@@ -174,8 +177,8 @@ class DropInRunner(Runner):
             for name, zeros in self._taken_out.items():
                 kind = np_dtype_to_tensor_dtype(zeros.dtype)
                 whole.input.append(make_tensor_value_info(name, kind, [None] * zeros.ndim))
-            self._opened["host"] = self._open(model, "cpu")
-        return self._opened["host"]
+            self._opened[key] = self._open(model, "cpu")
+        return self._opened[key]
 
     def _open(self, model: Model, on: Place, digests: tuple[str, ...] = ()) -> Run:
         folder = self._closing.enter_context(children.workspace())

@@ -70,9 +70,8 @@ class Readings(HostNodes):
         if tap.statistic == "high":
             reading = self.op("ReduceMax", value)
             if not tap.port.startswith("window_tap"):  # A ReduceMax passes over a NaN.
-                reading = self.op(
-                    "Add", reading, self.op("ReduceSum", self.op("Sub", value, value))
-                )
+                total = self.op("ReduceSum", value)
+                reading = self.op("Add", reading, self.op("Sub", total, total))
         elif tap.statistic == "low":
             reading = self.op("Neg", self.op("ReduceMin", value))
         elif tap.statistic == "nearness":

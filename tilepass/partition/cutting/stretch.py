@@ -10,7 +10,7 @@ from tilepass.passes.plan import Plan
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
 
-MAX_SIZE = 65_536
+MAX_SIZE = 1_000_000  # A frame may be a sample of audio.
 MAX_SIZES = 16
 
 

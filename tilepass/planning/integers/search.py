@@ -163,13 +163,15 @@ class IntegerSearch:
         )
 
     def _build_ladder(self) -> None:
-        """Raises Refusal if the model cannot be quantised, or does not compile in integers."""
+        """Raises Refusal if the model has no integer form that can be right, and compiles."""
         job, graph = self._job, lower(self._graph, self._calibrated, before="fold").graph
         self._layers = [
             n for n in graph.nodes if rule_of(n.op).is_convolution and graph.constant(n.input(1))
         ]
-        rows = self._best_rows()
-        self._calibrate(rows, tight=False)
+        self._calibrate(DEFAULT_ROWS, tight=False)
+        self._trials.screen(self._calibrated)
+        if (rows := self._best_rows()) != DEFAULT_ROWS:
+            self._calibrate(rows, tight=False)
         log.info("Timing each Conv")
         prices = price(graph, self._layers, rows, job.seconds_left() / 4, job.chip)
         if self._affords_run_per_layer(1):

@@ -4,8 +4,10 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from tilepass.checks.execute import run_on_cpu
 from tilepass.model.graph import Graph
 from tilepass.passes.lower import lower
+from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Plan
 from tilepass.planning.integers.scoring import Scorer
 from tilepass.planning.job import Job, Proposal
@@ -40,6 +42,16 @@ class Trials:
             proposal = replace(proposal, snr_db=self._emulated_snr(proposal))
         self.last_seconds = time.monotonic() - start
         return proposal
+
+    def screen(self, finest: Plan) -> None:
+        """Raises Refusal if rounding alone loses too much. The CPU shows that in seconds."""
+        job = self._job
+        if job.insists or job.thorough:
+            return
+        model = lower(Graph(job.model), finest).model
+        kept = self._scorer.snr_db(run_on_cpu(model, [self._scorer.samples[0].feeds])[0])
+        if kept < job.min_snr:
+            raise Refusal(f"their rounding alone leaves {kept:.1f} dB, not {job.min_snr:g}")
 
     def is_hopeless(self, snr_db: float | None) -> bool:
         job = self._job

@@ -12,6 +12,7 @@ NAMES = {
     "guard": "a package's graphs with their guards' taps, and without",
     "integers": "int16 decoders beside their alternatives",
     "package": "a package's time and memory at ten times the length",
+    "pipelines": "models of several files, from their scripts, beside the stock pipelines",
     "rewrite": "the time and memory of rewrite on Kokoro",
     "size": "rewrite on 250,000 nodes, and on more than 2 GB",
     "speech": "voices, as packages or drop-ins, beside their stock models",

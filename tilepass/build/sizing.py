@@ -7,6 +7,7 @@ from statistics import median_high
 
 from tilepass.checks.samples import evenly
 from tilepass.partition.cutting.stretch import MAX_SIZE
+from tilepass.passes.through.fold import MOST_TENSOR_BYTES
 from tilepass.runner.package import Overlap
 from tilepass.support.errors import BadInput
 
@@ -15,8 +16,6 @@ _WINDOW_PER_OVERLAP = 5
 _SMALLEST_WINDOW = 64
 ROUND = 32  # So that the first layers fold without padding.
 FINE = 8
-# Up to this, the time for each frame is level. Past it, more overlap may cost less.
-MOST_TENSOR_BYTES = 4 * 2**20
 _LEAST_WINDOW_PER_OVERLAP = 2
 _WORTH_DOUBLING = 0.9  # A longer window also has more padding, and gives its first part later.
 _FAR_SHORTER = 4  # As the few frames are that a streaming decoder gets at each call.

@@ -10,12 +10,15 @@ from tilepass.checks.applying import apply_checked
 from tilepass.chips import Chip
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
+from tilepass.model.types import known_size
 from tilepass.model.weights import fingerprint
 from tilepass.passes.algebra import REWRITES
 from tilepass.passes.analysis.regions import Analysis, analyse
 from tilepass.passes.decide import decide
 from tilepass.passes.lower import Lowered, lower
+from tilepass.passes.ops.table import rule_of
 from tilepass.passes.plan import PLAIN, Choice, Plan
+from tilepass.passes.through.fold import rows_that_fit
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.planning.cost import MIN_GAIN, cost, figures
 from tilepass.planning.job import Job, Proposal
@@ -27,7 +30,7 @@ from tilepass.targets.measurement import Measurement
 
 _SHARE_OF_SLICES = 0.55  # The rest of the time goes to whole graphs.
 _FINALISTS = 4
-_MOST_GAIN_OF_LATER_MOVES = 2.0
+_MOST_LEFT = 0.1  # Of the elements that all regions write.
 _CLOSE_ENOUGH = 1.15
 FOLDED_CHAINS = replace(PLAIN, default=Choice(rows=DEFAULT_ROWS))
 FOLDED_THROUGH = replace(PLAIN, fold_convs=DEFAULT_ROWS)
@@ -82,24 +85,18 @@ class FloatSearch:
 
 
 def search_floats(job: Job) -> FloatSearch:
-    slices_deadline = job.deadline - (1 - _SHARE_OF_SLICES) * job.seconds_left()
     repaired = lower(Graph(job.model), PLAIN)
     analysis = analyse(repaired.graph)
     name = f"{job.model.name}, repaired" if repaired.repaired else job.model.name
     with children.pool(children.cores()) as pool:
-        folding = pool.submit(_folded_through, job)
-        classes = list(map(Search, classes_of(analysis)))
-
-        def is_beaten() -> bool:
-            return not job.thorough and _beats_the_slices(folding.result(), classes)
-
-        finished = _search_slices(job, classes, slices_deadline, pool, is_beaten)
-        if is_beaten():
-            why = "a few of its regions alone take longer"
+        folded = _folded_through(job, pool)
+        if not job.thorough and any(_leaves_no_region(one, analysis) for one in folded):
+            why = "all its large values fold, which no tile can beat"
             untimed = Measurement(name=name, source="estimate", status="timeout", reason=why)
-            return FloatSearch(
-                Proposal(PLAIN, repaired, untimed), folding.result(), classes, analysis, True
-            )
+            return FloatSearch(Proposal(PLAIN, repaired, untimed), folded, [], analysis, True)
+        classes = list(map(Search, classes_of(analysis)))
+        deadline = job.deadline - (1 - _SHARE_OF_SLICES) * job.seconds_left()
+        finished = _search_slices(job, classes, deadline, pool)
         tasks = [
             (_by_regions, job, repaired, analysis, picks, f"plan {number}")
             for number, picks in enumerate(_shortlist(classes), 1)
@@ -108,7 +105,7 @@ def search_floats(job: Job) -> FloatSearch:
         best = [pool.submit(*task) for task in tasks[:1]]
         estimating = pool.submit(_estimate, job, repaired, name)
         others = [pool.submit(*task) for task in tasks[1:]]
-        finalists = [done.result() for done in (*best, *others)] + folding.result()
+        finalists = [done.result() for done in (*best, *others)] + folded
         plain = Proposal(PLAIN, repaired, estimating.result())
     timed_out = any(one.estimate.status == "timeout" for one in finalists)
     return FloatSearch(plain, finalists, classes, analysis, finished and not timed_out)
@@ -142,11 +139,16 @@ def _shortlist(classes: list[Search]) -> list[Picks]:
     return [picks for picks in (best, *near) if any(picks.values())][:_FINALISTS]
 
 
-def _beats_the_slices(folded: list[Proposal], searches: list[Search]) -> bool:
-    """Whether the whole graph, folded through, is far quicker than a part of it by regions."""
-    trials = (one.trials[one.best] for one in searches if one.best in one.trials)
-    least = sum(trial.ms or 0 for trial in trials) / _MOST_GAIN_OF_LATER_MOVES
-    return any(cost(one.estimate) < least for one in folded)
+def _leaves_no_region(folded: Proposal, analysis: Analysis) -> bool:
+    """Tiles help a norm, or what did not fold. Slices of unfolded Convs take minutes to compile."""
+    graph, left, total = analysis.graph, 0, 0
+    for region in analysis.regions:
+        nodes = [member.node for member in region.members]
+        size = sum(known_size(graph.shape(node.output)) for node in nodes)
+        is_pointwise = all(rule_of(node.op).time.kind == "pointwise" for node in nodes)
+        is_folded = region.name not in folded.lowered.graph.producer
+        left, total = left + size * (not (is_pointwise and is_folded)), total + size
+    return folded.estimate.ms is not None and left < _MOST_LEFT * total
 
 
 def _by_regions(
@@ -161,11 +163,18 @@ def _by_regions(
     return Proposal(plan, lowered, _estimate(job, lowered, name), verification=proven.verification)
 
 
-def _folded_through(job: Job) -> list[Proposal]:
-    if job.inexact and (lowered := lower(Graph(job.model), FOLDED_THROUGH)).folded:
-        estimate = _estimate(job, lowered, "Convs folded", _LEAST_SECONDS_FOR_IT)
-        return [Proposal(FOLDED_THROUGH, lowered, estimate)]
-    return []
+def _folded_through(job: Job, pool: Executor) -> list[Proposal]:
+    graph = Graph(job.model)
+
+    def on(rows: int) -> Proposal | None:
+        plan = replace(PLAIN, fold_convs=rows)
+        name = "Convs folded" + f" on {rows} rows" * (rows != DEFAULT_ROWS)
+        if not (lowered := lower(graph, plan)).folded:
+            return None
+        return Proposal(plan, lowered, _estimate(job, lowered, name, _LEAST_SECONDS_FOR_IT))
+
+    tried = sorted({DEFAULT_ROWS, rows_that_fit(graph)}) if job.inexact else []
+    return list(filter(None, pool.map(on, tried)))
 
 
 def _estimate(job: Job, lowered: Lowered, name: str, least_seconds: float = 0) -> Measurement:
@@ -173,10 +182,8 @@ def _estimate(job: Job, lowered: Lowered, name: str, least_seconds: float = 0) -
     return simulate(lowered.model, name, seconds, both_chips=False, chip=job.chip)
 
 
-def _search_slices(
-    job: Job, searches: list[Search], deadline: float, pool: Executor, is_beaten: Callable[[], bool]
-) -> bool:
-    """One kind of move at a time. Whether they were finished in time, or else could not win."""
+def _search_slices(job: Job, searches: list[Search], deadline: float, pool: Executor) -> bool:
+    """One kind of move at a time. Whether they were finished in time."""
 
     def measure(trial: tuple[Search, Choice]) -> Measurement | None:
         kind, choice = trial[0].kind, trial[1]
@@ -194,8 +201,6 @@ def _search_slices(
                 one.record(choice, result)
         if None in results:
             return False
-        if is_beaten():
-            break
     return True
 
 

@@ -111,7 +111,7 @@ def _why_in_fp16(chosen: Proposal, found: FloatSearch) -> str:
         return f"The input ({figures(plain)}) stays: {tried or nothing}."
     verdict = f"{chosen.name} has the least time and traffic, {figures(chosen.estimate)}"
     if plain.ms is None:
-        return f"{verdict}. Its gain rests on the slices, since for the input {plain.reason}."
+        return f"{verdict}. The input was not timed: {plain.reason}."
     return f"{verdict}, against {plain.ms:,.2f} ms with only its repairs."
 
 

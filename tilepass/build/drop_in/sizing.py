@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from math import inf
 
-from tilepass.build.sizing import FINE, MOST_TENSOR_BYTES, ROUND, Sizing, round_up
+from tilepass.build.sizing import FINE, ROUND, Sizing, round_up
 from tilepass.model.runtime import Feeds
 from tilepass.partition.cutting.stretch import MAX_SIZE
 from tilepass.partition.piece import Piece
+from tilepass.passes.through.fold import MOST_TENSOR_BYTES
 from tilepass.support.errors import BadInput
 
 _LONG_SENTENCE = 240_000  # Samples: ten seconds at 24 kHz.

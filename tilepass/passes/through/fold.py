@@ -1,12 +1,13 @@
 """The pass: folds every window that it can, and whatever lies between them."""
 
 from collections.abc import Container
+from math import ceil, log2
 from typing import NamedTuple
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
-from tilepass.model.types import FLOATS
+from tilepass.model.types import FLOATS, known_size
 from tilepass.passes.analysis.members import OLDEST_OPSET
 from tilepass.passes.marks import marked
 from tilepass.passes.ops.channels import reduced_axes, reduction
@@ -15,7 +16,10 @@ from tilepass.passes.ops.table import rule_of
 from tilepass.passes.through.convs import BLOCK_COLUMNS, FoldedConv, Grid
 from tilepass.passes.through.pads import long_reflection, reflect
 from tilepass.passes.through.windows import Convolution, window_of
-from tilepass.passes.views.fold import TIME_AXIS, folded_inputs, not_a_multiple
+from tilepass.passes.views.fold import DEFAULT_ROWS, TIME_AXIS, folded_inputs, not_a_multiple
+
+# Up to this, in 16 bits, the time for each frame is level.
+MOST_TENSOR_BYTES = 4 * 2**20
 
 
 class Folded(NamedTuple):
@@ -53,6 +57,14 @@ def fold_through(
     for value in graph.model.proto.graph.output:
         folder.flat(value.name)
     return Folded(folder.builder.finish(), convs, refused, folder.forms)
+
+
+def rows_that_fit(graph: Graph) -> int:
+    """The compiler can take 8 rows at a time through several layers, if they stay in VTCM."""
+    convs = (node for node in graph.nodes if rule_of(node.op).is_convolution)
+    sizes = (known_size(graph.shape(name)) for one in convs for name in (one.input(0), one.output))
+    bands = 2 * max(sizes, default=0) / MOST_TENSOR_BYTES
+    return DEFAULT_ROWS << ceil(log2(max(bands, 1)))
 
 
 def foldable_window(node: Node, graph: Graph, rows: int, may_spare: bool = False) -> Convolution:

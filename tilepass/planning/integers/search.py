@@ -10,6 +10,7 @@ from tilepass.passes.lower import lower
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.plan import Integers, Plan
+from tilepass.passes.through.fold import rows_that_fit
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.planning.cost import MIN_GAIN
 from tilepass.planning.integers.calibration import (
@@ -195,8 +196,9 @@ class IntegerSearch:
             raise Refusal(f"the model does not compile in integers: {first.reason}")
         if (first.compile_seconds or 0) > self._job.seconds_left() / 30:
             return DEFAULT_ROWS
-        is_faster = (self._time_on(_OTHER_ROWS, share=0.1).ms or inf) < first.ms * (1 - MIN_GAIN)
-        return _OTHER_ROWS if is_faster else DEFAULT_ROWS
+        other = max(_OTHER_ROWS, rows_that_fit(self._graph))
+        is_faster = (self._time_on(other, share=0.1).ms or inf) < first.ms * (1 - MIN_GAIN)
+        return other if is_faster else DEFAULT_ROWS
 
     def _time_on(self, rows: int, share: float = 1) -> Measurement:
         model = stand_ins.priceable(uncalibrated(self._graph, rows, self._blank))

@@ -29,7 +29,7 @@ from tilepass.targets.htp.compiler import simulate
 from tilepass.targets.measurement import Measurement
 
 _SHARE_OF_SLICES = 0.55  # The rest of the time goes to whole graphs.
-_FINALISTS = 4
+_FINALISTS, _FINALISTS_OF_A_BUILD = 4, 2
 _MOST_LEFT = 0.1  # Of the elements that all regions write.
 _CLOSE_ENOUGH = 1.15
 FOLDED_CHAINS = replace(PLAIN, default=Choice(rows=DEFAULT_ROWS))
@@ -97,9 +97,10 @@ def search_floats(job: Job) -> FloatSearch:
         classes = list(map(Search, classes_of(analysis)))
         deadline = job.deadline - (1 - _SHARE_OF_SLICES) * job.seconds_left()
         finished = _search_slices(job, classes, deadline, pool)
+        most = _FINALISTS if job.thorough else _FINALISTS_OF_A_BUILD
         tasks = [
             (_by_regions, job, repaired, analysis, picks, f"plan {number}")
-            for number, picks in enumerate(_shortlist(classes), 1)
+            for number, picks in enumerate(_shortlist(classes)[:most], 1)
         ]
         # The plain graph may take all the time that is left, so the best plan starts before it.
         best = [pool.submit(*task) for task in tasks[:1]]
@@ -136,7 +137,7 @@ def _shortlist(classes: list[Search]) -> list[Picks]:
         for choice in one.ranked()[1:]
     ]
     near = [picks for loss, picks in sorted(swaps, key=lambda s: s[0]) if loss <= _CLOSE_ENOUGH]
-    return [picks for picks in (best, *near) if any(picks.values())][:_FINALISTS]
+    return [picks for picks in (best, *near) if any(picks.values())]
 
 
 def _leaves_no_region(folded: Proposal, analysis: Analysis) -> bool:

@@ -24,6 +24,8 @@ from tilepass.passes.binding import bind, made_for, structure_of
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import PLAIN, Plan
 from tilepass.passes.repairs.attention_mask import MASKED_OUT
+from tilepass.passes.through.fold import rows_that_fit
+from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.planning.cost import figures
 from tilepass.planning.floats import quickest_usual_plan
 from tilepass.planning.integers.calibration import FEW, calibrate
@@ -355,6 +357,8 @@ def _fitted(plan: Plan, size: int, wanted: Wanted) -> Plan:
     bucket = wanted.step.bucket(size)
     if (not plan.integers or plan.integers.ranges) and plan.fingerprint == fingerprint(bucket):
         return plan
+    if (plan.fold_convs or 0) > 2 * DEFAULT_ROWS:  # So many rows follow from the size.
+        plan = replace(plan, fold_convs=rows_that_fit(Graph(bucket)))
     if not plan.integers:
         return bind(plan, Graph(bucket))
     samples = Samples.fitted(wanted.inputs, bucket, halve=False)

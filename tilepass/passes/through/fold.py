@@ -1,7 +1,8 @@
 """The pass: folds every window that it can, and whatever lies between them."""
 
 from collections.abc import Container
-from math import ceil, log2
+from contextlib import suppress
+from math import ceil
 from typing import NamedTuple
 
 from tilepass.model.builder import Builder
@@ -60,11 +61,23 @@ def fold_through(
 
 
 def rows_that_fit(graph: Graph) -> int:
-    """The compiler can take 8 rows at a time through several layers, if they stay in VTCM."""
-    convs = (node for node in graph.nodes if rule_of(node.op).is_convolution)
+    """The compiler can take 8 rows at a time through several layers, if they stay in VTCM.
+
+    So a long tensor gets more rows, as far as the shortest can follow.
+    """
+    convs = [node for node in graph.nodes if rule_of(node.op).is_convolution]
     sizes = (known_size(graph.shape(name)) for one in convs for name in (one.input(0), one.output))
-    bands = 2 * max(sizes, default=0) / MOST_TENSOR_BYTES
-    return DEFAULT_ROWS << ceil(log2(max(bands, 1)))
+    bands = ceil(2 * max(sizes, default=1) / MOST_TENSOR_BYTES)
+
+    def folding(rows: int) -> int:
+        count = 0
+        for node in convs:
+            with suppress(Refusal):
+                count += bool(foldable_window(node, graph, rows))
+        return count
+
+    tried = [DEFAULT_ROWS * n for n in range(bands, 0, -1)]
+    return max(tried, key=folding) if bands > 1 else DEFAULT_ROWS
 
 
 def foldable_window(node: Node, graph: Graph, rows: int, may_spare: bool = False) -> Convolution:

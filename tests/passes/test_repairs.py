@@ -211,3 +211,13 @@ def test_an_old_opset_is_lifted_and_checked(opset):
     done = tilepass.rewrite(single(block, (1, 32, 24), opset), 16)
     assert done.summary.regions_rewritten == 1 and done.summary.verification.verdict == "bit-exact"
     assert f"Opset {opset} was lifted to 13." in done.summary.notes
+
+
+@pytest.mark.parametrize("columns", [1, 2, 8])
+def test_a_narrow_product_between_reshapes_is_right_once_repaired(columns):
+    net = cases.Net()
+    rows = net.op("Reshape", net.input("x", (1, 64, 8, 16)), net.ints(1, 64, 128))
+    product = net.op("MatMul", rows, net.input("picks", (128, columns)))
+    model = net.model(net.op("Reshape", product, net.ints(1, 64, 1, columns)), [None] * 4)
+    assert not tilepass.emulate(model, min_snr=20).passed
+    assert tilepass.emulate(tilepass.rewrite(model, repair=True).model, min_snr=55).passed

@@ -14,7 +14,7 @@ from tilepass.build.writing.assembly import Contents, write_manifest
 from tilepass.checks.compare import SNR_LIMIT_DB
 from tilepass.checks.verification import MIN_SNR_DB
 from tilepass.model.encoding import encode
-from tilepass.model.load import Model
+from tilepass.model.load import Model, load
 from tilepass.runner.package import Check, HostStep, Package
 from tilepass.support import children
 from tilepass.support.files import write_pieces
@@ -41,6 +41,7 @@ def examined(
 
     def examine(cases: Sequence[Case]) -> list[Examined]:
         found: list[Examined] = []
+        children.give_memory_back()
         with closing(Examiner(folder, reference, chip, least_on(chip, min_snr))) as examiner:
             for finding in filter(None, map(examiner.examine, cases)):
                 found.append(finding)
@@ -92,10 +93,11 @@ def linked(
     """The same for the drop-in of a package that has passed. It is left there as ``DRAFT``."""
     model, manifest = link(folder, package, contents)
     write_pieces(folder / DRAFT, encode(Model(model)))
+    del model  # The checks hold several copies of their own.
     findings = _from_end_to_end(folder / DRAFT, cases, reference, contents.settings)
     of_steps = [check for check in package.checks if check.scope != WHOLE]
     manifest = replace(manifest, checks=[*(one.check for one in findings), *of_steps])
-    manifest.write_into(model)
+    manifest.write_into(model := load(folder / DRAFT, compiled=True).proto)
     write_pieces(folder / DRAFT, encode(Model(model)))
     failed = first_fault(findings)
     return manifest, failed and replace(failed, fault=f"As a drop-in: {failed.fault}")

@@ -22,13 +22,16 @@ def seeded(inner: Executor) -> Executor:
     def execute(file: ModelFile) -> Run:
         if file.graph is not None:
             return inner(file)
-        model = load(file.path, compiled=True)
-        with_seeds = repeatable(model)
-        if with_seeds is model:
+        if (with_seeds := _with_seeds(file)) is None:
             return inner(file)
         return lambda feeds: _open(inner, file, with_seeds)(feeds)
 
     return execute
+
+
+def _with_seeds(file: ModelFile) -> Model | None:
+    model = load(file.path, compiled=True)
+    return None if (result := repeatable(model)) is model else result
 
 
 class Holder:

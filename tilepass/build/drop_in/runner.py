@@ -68,24 +68,27 @@ class DropInRunner(Runner):
     def stream(self, feeds: Feeds, host_fallback: Fallback = True) -> Iterator[Result]:
         """One part. What does not fit always runs on the CPU, as it does in an app."""
         start = time.perf_counter()
-        made = self.values(feeds)
+        made = self.values(feeds, with_ports=False)
         seconds = time.perf_counter() - start
         on_npu, on_host = (0.0, seconds) if self.on == "cpu" else (seconds, 0.0)
         if self._times_host:
             results = self._results(made)
             again = time.perf_counter()
-            self._without_graphs(timed=True)({**self._stored, **feeds, **results})
+            self._without_graphs()({**self._stored, **feeds, **results})
             on_npu, on_host = again - start, time.perf_counter() - again
         calls = [call for graph in self.manifest.graphs for call in self._calls(graph, made)]
         calls[0] = replace(calls[0], seconds=on_npu)
         outputs = {name: made[name] for name in self.package.outputs}
         yield Result(outputs, [*calls, Call("host", False, on_host)])
 
-    def values(self, feeds: Feeds) -> dict[str, Array]:
-        """The outputs, and for each step what it read, what it gave, and which way it took."""
+    def values(self, feeds: Feeds, with_ports: bool = True) -> dict[str, Array]:
+        """The outputs, and for each step what it gave and which way it took.
+
+        On the CPU, ``with_ports`` adds what each graph read, which costs a copy of it.
+        """
         given = self._checked(feeds)
         if self.on == "cpu":
-            return self._without_graphs()(given | self._results(None))
+            return self._without_graphs(with_ports)(given | self._results(None))
         if self.on == "emulator":
             return self._whole([count(given) for count in self._counters])(given)
         return self._whole()(given)
@@ -93,10 +96,8 @@ class DropInRunner(Runner):
     def load(self) -> None:
         if self.on == "npu":
             self._whole()
-        if self.on == "cpu":
+        if self.on == "cpu" or self._times_host:
             self._without_graphs()
-        if self._times_host:
-            self._without_graphs(timed=True)
 
     def file(self, name: str) -> Path:
         data = stored_file(self.model.proto, name.removeprefix("data/"))
@@ -141,31 +142,31 @@ class DropInRunner(Runner):
             zeros[graph.value("taken")] = np.array(False)
         return zeros
 
-    def _exposed(self) -> Model:
+    def _exposed(self, with_ports: bool = False) -> Model:
         names = []
         for graph in self.manifest.graphs:
             names += [*map(graph.value, ("frames", "fits", "kept")), *graph.outputs]
-            if self.on == "cpu":
+            if with_ports:
                 names += graph.nodes_in(self.model.proto)[0].input
                 names += (graph.value(f"part{number}") for number in range(len(graph.outputs)))
         return exposing(self.model, names)
 
     def _whole(self, running: Sequence[int] = ()) -> Run:
         """``running`` has, for each step, how many of its windows are run."""
-        key = f"whole {running}"
-        if key not in self._opened:
-            model, digests = self._exposed(), [fingerprint(self.model), key]
+
+        def file() -> ModelFile:
+            model, digests = self._exposed(), [fingerprint(self.model), str(running)]
             for graph, count in zip(self.manifest.graphs, running, strict=False):
                 leave_idle(model, graph, count)
             if repeatable(model) is not model:  # Its noise must not come from another run's cache.
                 digests.append(uuid.uuid4().hex)
-            self._opened[key] = self._open(model, self.on, tuple(digests))
-        return self._opened[key]
+            return self._written(model, self.on, tuple(digests))
 
-    def _without_graphs(self, timed: bool = False) -> Run:
-        """A ``timed`` run gives only the file's own outputs, since each further one is a copy."""
-        if (key := f"host {timed}") not in self._opened:
-            model = self.model.copy() if timed else self._exposed()
+        return self._once(f"whole {running}", file)
+
+    def _without_graphs(self, with_ports: bool = False) -> Run:
+        def file() -> ModelFile:
+            model = self._exposed(with_ports)
             whole = model.proto.graph
             steps = {one.value("kept"): one for one in self.manifest.graphs}
             take_out(model, self._taken_out)
@@ -177,12 +178,21 @@ class DropInRunner(Runner):
             for name, zeros in self._taken_out.items():
                 kind = np_dtype_to_tensor_dtype(zeros.dtype)
                 whole.input.append(make_tensor_value_info(name, kind, [None] * zeros.ndim))
-            self._opened[key] = self._open(model, "cpu")
+            return self._written(model, "cpu")
+
+        return self._once(f"host {with_ports}", file)
+
+    def _once(self, key: str, write: Callable[[], ModelFile]) -> Run:
+        """The copy that was written is gone before onnxruntime makes its own."""
+        if key not in self._opened:
+            file = write()
+            children.give_memory_back()
+            self._opened[key] = self._executor(file)
         return self._opened[key]
 
-    def _open(self, model: Model, on: Place, digests: tuple[str, ...] = ()) -> Run:
+    def _written(self, model: Model, on: Place, digests: tuple[str, ...] = ()) -> ModelFile:
         folder = self._closing.enter_context(children.workspace())
-        file = ModelFile(
+        return ModelFile(
             path=lay_out(Model(model.proto), folder / self.path.name).path,
             at_close=self._closing.callback,
             on=on,
@@ -190,4 +200,3 @@ class DropInRunner(Runner):
             digests=digests,
             options=self.manifest.target.options,
         )
-        return self._executor(file)

@@ -104,6 +104,7 @@ class _Model:
     varies: bool = False
     choices: Sequence[Point] = ()
     leads_to_choice: bool = False
+    has_given_way: bool = False
 
     @property
     def total_ms(self) -> float:
@@ -148,15 +149,15 @@ class _Model:
             self.leave(f"It does not pay: a call would take {times}.")
         return None
 
-    def give_way(self, why: str, flags: dict[str, Any]) -> None:
-        """Integers to fp16, unless they were asked for, and fp16 to the original."""
-        assert self.outcome.build
+    def give_way(self, why: str, kept_db: float, flags: dict[str, Any]) -> None:
+        """Once to a drop-in that must keep more than its ``kept_db``, and then to the original."""
         log.warning("Dropping the drop-in of %s. %s", self.outcome.name, why)
-        has_integers = any(one.precision == "int16" for one in self.outcome.build.graphs)
         self.leave(why)
-        if has_integers and not flags.get("precision"):
-            self.outcome = replace(self.outcome, why="")
-            self.build(flags | {"precision": "fp16"})
+        if not self.has_given_way:
+            self.has_given_way, self.outcome = True, replace(self.outcome, why="")
+            self.build(flags | {"min_snr": max(kept_db, self.min_snr) + _ADDED_UP_DB})
+            if not self.outcome.build:
+                self.leave(f"{why} No more accurate plan serves. {self.outcome.why}")
 
     def write_into(self, folder: Path) -> None:
         source, target = Path(self.path), folder / self.outcome.name
@@ -243,7 +244,8 @@ def _settled(
             return replay
         (where, why), alone = replay.fault, replay.alone
         noisiest = swapped[min(alone or swapped, key=lambda path: alone.get(path, 0))]
-        noisiest.give_way(f"With it, the script fails in {names[where]}: {why}.", flags)
+        why = f"With it, the script fails in {names[where]}: {why}."
+        noisiest.give_way(why, alone.get(noisiest.path, 0), flags)
     return None
 
 

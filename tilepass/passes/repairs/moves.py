@@ -1,4 +1,4 @@
-"""Workarounds for ops that only move data."""
+"""Workarounds for ops that only move data, and for a product between them."""
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
@@ -6,6 +6,8 @@ from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.ops.table import rule_of
 from tilepass.passes.ops.windows import TO_THE_END, pads_of
 from tilepass.passes.repairs.elementwise import fused_layer
+
+_SOUND_COLUMNS = 32
 
 
 def repeats_edge(node: Node, graph: Graph) -> bool:
@@ -42,3 +44,22 @@ def without_idle_axes(node: Node, builder: Builder) -> None:
     value = builder.along("Squeeze", node.input(0), before, stem)
     value = builder.op("Transpose", [value], stem, perm=[kept.index(a) for a in perm if a in kept])
     builder.along("Unsqueeze", value, after, stem, out=node.output)
+
+
+def is_narrow_between_reshapes(node: Node, graph: Graph) -> bool:
+    """A product of two values, as where a bucket picks the last sample of a folded one."""
+    before = graph.made_by(node.input(0), "Reshape") if node.op == "MatMul" else None
+    if before is None or node.input(1) in graph.weights or len(graph.shape(node.input(1))) < 2:
+        return False
+    columns, merged = graph.shape(node.output)[-1], graph.shape(node.input(0))[-1:]
+    is_narrow = isinstance(columns, int) and columns < _SOUND_COLUMNS
+    is_reshaped = any(one.op in ("Reshape", "Unsqueeze") for one in graph.readers(node.output))
+    return is_narrow and is_reshaped and graph.shape(before.input(0))[-1:] != merged
+
+
+def widen(node: Node, builder: Builder) -> None:
+    graph, stem = builder.graph, f"{node.output}/wide"
+    rank, columns = len(graph.shape(node.input(1))), graph.extent(node.output, -1)
+    operand = builder.lengthened(node.input(1), rank, rank - 1, _SOUND_COLUMNS - columns, stem)
+    product = builder.op("MatMul", [node.input(0), operand], stem)
+    builder.op("Slice", [product, [0], [columns], [-1]], stem, node.output)

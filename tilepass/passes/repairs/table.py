@@ -147,6 +147,13 @@ HAZARDS = (
         convs.add_a_channel,
     ),
     Hazard(
+        "narrow-product",
+        "a MatMul of two values with few columns gives noise between two Reshapes",
+        moves.is_narrow_between_reshapes,
+        moves.widen,
+        only_in_fp16=True,
+    ),
+    Hazard(
         "conv-tanh",
         "a Tanh that is fused with the Conv before it keeps about 29 dB of a quiet signal",
         elementwise.fuses_with_conv,

@@ -12,6 +12,7 @@ from tilepass.chips import Chip
 from tilepass.model.graph import Graph, Node
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import FLOATS, FP16_MAX
+from tilepass.passes.algebra.formulas import GELU
 from tilepass.targets.htp.emulator import emulate_inside
 from tilepass.targets.htp.hazards import FP16_SMALLEST_NORMAL, wrong_result
 
@@ -28,7 +29,7 @@ def first_loss(
 ) -> Divergence | None:
     """The first float value behind ``outputs`` that is below ``min_snr``."""
     log.info("Looking for the first tensor that falls below %g dB", min_snr)
-    suspects = graph.upstream(outputs) - graph.weights
+    suspects = graph.upstream(outputs) - graph.weights - _inside_gelus(graph)
     names = [
         name
         for node in graph.nodes
@@ -47,6 +48,14 @@ def first_loss(
             figures = (difference.max_abs_diff, difference.snr_db)
             return Divergence(name, node.label, node.op, *figures, cause)
     return None
+
+
+def _inside_gelus(graph: Graph) -> set[str]:
+    """The compiler takes an Erf only as a part of a GELU, which must not be opened."""
+    matches = {n.output: found["x"] for n in graph.nodes if (found := GELU.match(n.output, graph))}
+    sources = set(matches.values())
+    inside = graph.upstream(matches, lambda node: set(node.reads) - sources)
+    return inside - matches.keys()
 
 
 def _operands(node: Node, graph: Graph, feeds: Feeds) -> list[Array]:

@@ -216,7 +216,7 @@ def _by_trial(
     bound = [s for s, shapes in zip(candidates, alone, strict=True) if shapes is None]
     for group in _parts(bound, sizes) if base is not None else ():
         if outputs({s: 2 * sizes[s] for s in group})[0] is not None:
-            kept = dim if dim in group else group[0]
+            kept = dim if dim and dim in group else group[0]
             _settle(graph.model, dict.fromkeys(group, kept), kept)
             rest = [s for s in candidates if s == kept or s not in group]
             return _by_trial(Graph(graph.model), rest, dim, known, example)

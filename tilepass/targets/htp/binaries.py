@@ -40,7 +40,7 @@ def compile_binaries(graphs: Mapping[str, Model], chip: Chip, apart: bool = Fals
         check_precision(model, chip)
     if chip.shares_weights(len(graphs)) and not apart:
         # The compiler keeps each graph. The last are the largest, and need most room to compile.
-        return _compile_together(dict(reversed(graphs.items())), chip, BINARY)
+        return _compile_together(dict([*graphs.items()][::-1]), chip, BINARY)
     files = [BINARY, *(str(Path(name).with_suffix(".bin")) for name in [*graphs][1:])]
     parts = [
         _compile_together({name: model}, chip, file)

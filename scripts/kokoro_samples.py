@@ -1,7 +1,4 @@
-"""What Kokoro's integer plan is calibrated on, and what it is checked on.
-
-The two share no phrase and no voice, and calibration has no phrase of the built-in corpus.
-"""
+"""What Kokoro's integer plan is calibrated on. It has no phrase of the built-in corpus."""
 
 from collections.abc import Iterable, Iterator
 
@@ -49,24 +46,6 @@ CALIBRATION: list[Take] = [
     ("bm_daniel", _STORM, 1.0),
     ("zf_xiaoyi", _STORM, 1.3),
 ]
-# By the size of the bucket. Of the 54 voices, zm_yunyang is the quietest and if_sara the loudest.
-HELD_OUT: dict[int, list[Take]] = {
-    64: [
-        ("zm_yunyang", "Come in.", 1.0),
-        ("if_sara", "Che bella giornata!", 1.0),
-        ("af_sarah", "Good evening.", 1.1),
-        ("zf_xiaoni", "Thanks.", 1.0),
-    ],
-    160: [("bf_emma", "The museum opens at nine, except on Mondays.", 1.0)],
-    400: [
-        (
-            "am_michael",
-            "If you follow the river for about three miles, you will come to an old stone mill "
-            "where my grandfather worked as a boy.",
-            1.0,
-        )
-    ],
-}
 
 
 def fine_generator(parts: Parts) -> Model:

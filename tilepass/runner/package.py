@@ -214,11 +214,6 @@ class Package:
     def npu_steps(self) -> list[NpuStep]:
         return [step for step in self.steps if isinstance(step, NpuStep)]
 
-    @property
-    def shares_weights(self) -> bool:
-        """Whether any chip's binary holds more than one graph."""
-        return any(map(self.has_shared_binary, self.chips))
-
     def has_shared_binary(self, chip: str) -> bool:
         graphs = sum(len(step.graphs) for step in self.npu_steps)
         return graphs > 1 and not self.chips[chip].binary_each

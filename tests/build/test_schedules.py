@@ -18,6 +18,7 @@ from tilepass.chips import DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.plan import Plan
+from tilepass.planning import floats
 from tilepass.runner import Runner
 from tilepass.runner.reading import read_package
 from tilepass.targets.measurement import Measurement
@@ -101,6 +102,7 @@ def test_a_search_that_ran_out_of_time_says_so_and_is_not_taken_for_a_longer_one
     tmp_path, own_cache, monkeypatch
 ):
     model = vocoder(tmp_path / "m.onnx")
+    monkeypatch.setattr(floats, "_leaves_no_region", lambda *_: False)  # So that it has slices.
     hurried = graph_of(build(model, INPUTS, tmp_path / "p", budget=0.01, emulate=False))
     assert hurried.out_of_time and "do not win" not in hurried.why
     # It is timed in any case. On so small a graph, two compiles differ by more than its gain.
@@ -108,6 +110,13 @@ def test_a_search_that_ran_out_of_time_says_so_and_is_not_taken_for_a_longer_one
     monkeypatch.setattr(candidates, "propose", lambda *_: 1 / 0)
     outcome = build(vocoder(tmp_path / "n.onnx", seed=1), INPUTS, tmp_path / "p", emulate=False)
     assert "ZeroDivisionError" in outcome.notes[0] and graph_of(outcome).why == "Not tuned."
+
+
+def test_a_size_whose_tensors_no_computer_could_check_is_refused(tmp_path):
+    net = layers.Layers(8, "frames")
+    model = net.model(net.conv(net.conv("x", 8, 1000, 3), 1000, 8, 3))
+    with pytest.raises(BadInput, match=r"one tensor of npu passes.*--sizes of at most 500,000"):
+        build(model, INPUTS, tmp_path / "p", sizes=[999_999])
 
 
 def test_a_searched_plan_that_fits_no_other_size_gives_way(tmp_path, own_cache, monkeypatch):

@@ -19,7 +19,7 @@ def refusal(cli, command):
     ("flags", "message"),
     [
         ("--chip pentium", "pentium"),
-        ("--sizes 100000", "--sizes"),
+        ("--sizes 2000000", "--sizes"),
         ("--min-snr 0", "--min-snr"),
         ("--budget 0", "--budget"),
         ("--tile 0", "tile must be"),

@@ -6,10 +6,10 @@ from math import inf, log2
 from statistics import median_high
 
 from tilepass.checks.samples import evenly
-from tilepass.partition.cutting.stretch import MAX_SIZE
 from tilepass.passes.through.fold import MOST_TENSOR_BYTES
 from tilepass.runner.package import Overlap
 from tilepass.support.errors import BadInput
+from tilepass.support.limits import MAX_SIZE
 
 # A fifth of each window is overlap, which makes a long input a quarter dearer than it need be.
 _WINDOW_PER_OVERLAP = 5

@@ -27,6 +27,7 @@ from tilepass.passes.plan import PLAIN
 from tilepass.runner.lengths import Time
 from tilepass.stages import stage
 from tilepass.support.errors import BadInput
+from tilepass.support.limits import MAX_TENSOR_BYTES
 
 _SHORTEST_TRIED_UP_TO = 64
 _LONG_SENTENCE = 1024  # In frames. A model that needs more for ten seconds is no vocoder.
@@ -171,6 +172,11 @@ def make_step(
             sizing = Sizing([window], sized([window]).overlap, why, size)
         else:
             sizing = Sizing([size], None, why, size)
+    if (most := int(MAX_TENSOR_BYTES / (timing.bytes_per_frame or 1))) < sizing.sizes[-1]:
+        raise BadInput(
+            f"At {sizing.sizes[-1]:,} frames, one tensor of {piece.name} passes the limit of "
+            f"{MAX_TENSOR_BYTES / 1e9:.0f} GB. Give --sizes of at most {most:,}."
+        )
     for size in sizing.sizes:
         bucket(size)
     maker.cache_clear()

@@ -215,7 +215,8 @@ def _by_trial(
     base, *alone = outputs({}, *({s: 2 * sizes[s]} for s in candidates))
     bound = [s for s, shapes in zip(candidates, alone, strict=True) if shapes is None]
     for group in _parts(bound, sizes) if base is not None else ():
-        if outputs({s: 2 * sizes[s] for s in group})[0] is not None:
+        halves = group, [s for s in bound if s not in group]
+        if None not in outputs(*({s: 2 * sizes[s] for s in half} for half in halves)):
             kept = dim if dim and dim in group else group[0]
             _settle(graph.model, dict.fromkeys(group, kept), kept)
             rest = [s for s in candidates if s == kept or s not in group]

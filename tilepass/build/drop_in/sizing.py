@@ -5,10 +5,10 @@ from math import inf
 
 from tilepass.build.sizing import FINE, ROUND, Sizing, round_up
 from tilepass.model.runtime import Feeds
-from tilepass.partition.cutting.stretch import MAX_SIZE
 from tilepass.partition.piece import Piece
 from tilepass.passes.through.fold import MOST_TENSOR_BYTES
 from tilepass.support.errors import BadInput
+from tilepass.support.limits import MAX_SIZE
 
 _LONG_SENTENCE = 240_000  # Samples: ten seconds at 24 kHz.
 _FEWEST_WINDOWS = 2

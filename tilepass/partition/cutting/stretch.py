@@ -9,8 +9,8 @@ from tilepass.model.runtime import Feeds
 from tilepass.passes.plan import Plan
 from tilepass.support.errors import BadInput
 from tilepass.support.files import StrPath
+from tilepass.support.limits import MAX_SIZE
 
-MAX_SIZE = 1_000_000  # A frame may be a sample of audio.
 MAX_SIZES = 16
 
 

@@ -17,7 +17,7 @@ from tilepass.passes.analysis.timeline import follow
 from tilepass.passes.buckets.masking import Masking
 from tilepass.passes.buckets.masks import Masks
 from tilepass.support.errors import BadInput
-from tilepass.support.limits import MAX_BUCKET_SIZE
+from tilepass.support.limits import MAX_SIZE
 
 FOLDS_WELL = 32  # Hexagon's memory blocks are 8 rows of 4 columns.
 
@@ -25,8 +25,8 @@ FOLDS_WELL = 32  # Hexagon's memory blocks are 8 rows of 4 columns.
 def check_size(size: int, multiple: int) -> None:
     if size < 1 or multiple < 1:
         raise BadInput(f"A bucket's size must be at least 1, not {min(size, multiple)}.")
-    if size > MAX_BUCKET_SIZE:
-        raise BadInput(f"A bucket holds at most {MAX_BUCKET_SIZE:,}, not {size:,}. Lower --size.")
+    if size > MAX_SIZE:
+        raise BadInput(f"A bucket holds at most {MAX_SIZE:,}, not {size:,}. Lower --size.")
 
 
 def masked(

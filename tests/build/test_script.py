@@ -36,7 +36,7 @@ for _ in range(4):
 @pytest.fixture
 def script(cli, monkeypatch):
     """Models so small never pay."""
-    monkeypatch.setattr("tilepass.build.script.build.LEAST_GAIN", 0)
+    monkeypatch.setattr("tilepass.build.script.build._LEAST_GAIN", 0)
     monkeypatch.setattr("tilepass.build.script.build.build", partial(build, search=False))
     Path("m/more").mkdir(parents=True)
     model = onnx.load(packages.save_model(STEP, Path("m/step.onnx")))

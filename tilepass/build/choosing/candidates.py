@@ -250,6 +250,7 @@ def _searched(wanted: Wanted) -> Iterator[Candidate | Dropped]:
                     title = f"{wanted.step.name} at {wanted.sizes[0]} frames"
                     begin(f"Searching for a schedule of {title}", min(wanted.budget, 240))
                     slot.write(found := _search(*_asked(wanted, in_integers)))
+                    begin(f"Checking the schedule of {title}")
         except Exception as error:
             check_interrupted()
             if isinstance(error.__cause__ or error, OSError):

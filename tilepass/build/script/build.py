@@ -18,7 +18,6 @@ from tilepass.build import destination
 from tilepass.build.build import build
 from tilepass.build.products import publish_folder
 from tilepass.build.reporting.failure import NOTHING_WRITTEN
-from tilepass.build.reporting.verdict import LEAST_GAIN
 from tilepass.build.request import check_request
 from tilepass.build.running import open_runner
 from tilepass.build.script.outcome import ModelOutcome, ScriptBuild
@@ -41,6 +40,7 @@ from tilepass.support.progress import begin
 
 log = logging.getLogger(__name__)
 _LEAST_SHARE = 0.02  # Of the pipeline's time.
+_LEAST_GAIN = 1.0  # Of one model. The verdict asks more, of the pipeline as a whole.
 _ADDED_UP_DB = 5.0  # What the whole may lose beyond what one call may.
 
 
@@ -144,7 +144,7 @@ class _Model:
         stock, ours = self.outcome.stock_ms or 0, self.outcome.ms
         if ours is None:
             self.leave("The simulator gives no time for it.")
-        elif stock < LEAST_GAIN * ours:
+        elif stock < _LEAST_GAIN * ours:
             times = f"{ours:.3g} ms (projection), against {stock:.3g} (cpu)"
             self.leave(f"It does not pay: a call would take {times}.")
         return None

@@ -70,7 +70,8 @@ def cases_in(folder: Path) -> Iterator[Case]:
     normed = built("normed", packages.NORMED, mel(40), sizes=[64])
     yield from ran("padded", normed, mel(50), *_BOTH)
     yield from ran("too long", normed, mel(200), *_BOTH)
-    inverse = built("inverse", packages.INVERSE_STFT, {"x": mel(40)["mel"]}, sizes=[32])
+    # Its phase is 100 times a result in fp16, so it cannot keep the usual SNR.
+    inverse = built("inverse", packages.INVERSE_STFT, {"x": mel(40)["mel"]}, sizes=[32], min_snr=20)
     yield from ran("inverse STFT", inverse, {"x": mel(100)["mel"]}, "emulator")
     pinned = built("pinned", packages.WINDOWED, short, shapes={"mel": [1, 8, 40]})
     yield from ran("pinned", pinned, short, "emulator")

@@ -71,7 +71,9 @@ def measured_build(name: str, source: Path, command: list[str | Path]) -> Measur
             peak = max(peak, memory_in_use())
     build, wall = building.result(), time.perf_counter() - start
     precisions = {graph["precision"] for step in build["steps"] for graph in step["graphs"]}
-    emulated = [check["snr_db"] for check in build["checks"] if check["on"] == "emulator"]
+    checks = [check for check in build["checks"] if check["on"] == "emulator"]
+    # A voice's waveform is held to its spectrum, so only its steps have to keep an SNR.
+    emulated = [check["snr_db"] for check in checks if not check.get("measures")]
     return Measurement(
         name=name,
         source="cpu",

@@ -7,7 +7,7 @@ from onnx import TensorProto, numpy_helper
 
 import tilepass
 from tests.helpers import cases, oracle
-from tilepass.checks.compare import compare, snr_db
+from tilepass.checks.compare import compare, missed_db, snr_db
 from tilepass.passes.views import tile
 
 
@@ -104,6 +104,10 @@ def test_feeds_respect_tied_sizes_indices_rates_and_random_ops():
     assert not any(
         node.attribute for node in done.model.graph.node if node.op_type == "RandomNormalLike"
     )
+
+
+def test_a_near_miss_does_not_read_as_enough():
+    assert [missed_db(snr) for snr in (39.97, 31.2, -300)] == ["39.9 dB", "31.2 dB", "-300.0 dB"]
 
 
 def test_snr_and_bytes():

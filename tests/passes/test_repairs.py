@@ -9,6 +9,9 @@ from onnx import TensorProto
 
 import tilepass
 from tests.helpers import cases, oracle
+from tilepass.model.graph import Graph
+from tilepass.passes.lower import lower
+from tilepass.passes.plan import PLAIN, PRECISE
 
 NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
@@ -113,6 +116,22 @@ def test_every_workaround_is_right_in_the_emulator_where_the_originals_are_not()
     assert tilepass.emulate(
         tilepass.rewrite(together(HAZARDS), repair=True).model, min_snr=55
     ).passed
+
+
+def erf_gelu(net, x):
+    gate = net.op("Add", net.op("Erf", net.op("Div", x, net.const(2**0.5))), net.const(1.0))
+    return net.op("Mul", net.op("Mul", x, gate), net.const(0.5))
+
+
+def test_only_the_precise_plan_keeps_the_negative_side_of_a_gelu():
+    model = tilepass.load(single(erf_gelu, (1, 64, 64)))
+    plain, precise = (lower(Graph(model), plan).model for plan in (PLAIN, PRECISE))
+    assert plain.proto == model.proto and not tilepass.inspect(model).hazards
+    x = np.random.default_rng(0).normal(-2.5, 1, (1, 64, 64)).astype("f4")
+    for feeds in ({"x": x}, {"x": 1000 * (x + 2.5)}):
+        assert oracle.snr(*(oracle.outputs(one.proto, feeds)[0] for one in (model, precise))) > 100
+        assert tilepass.emulate(precise, inputs=feeds, min_snr=55).passed
+    assert not tilepass.emulate(plain, inputs={"x": x}, min_snr=47).passed
 
 
 def depthwise(channels, op="Conv", **attributes):

@@ -37,6 +37,11 @@ def snr_db(reference: Array, actual: Array) -> float:
     return float(np.clip(np.nan_to_num(ratio, nan=-SNR_LIMIT_DB), -SNR_LIMIT_DB, SNR_LIMIT_DB))
 
 
+def missed_db(snr: float) -> str:
+    """Rounded down, or a near miss would read as enough."""
+    return f"{np.floor(round(10 * snr, 6)) / 10:.1f} dB"
+
+
 def is_informative(value: Any) -> bool:
     """All NaN, empty, or one number throughout would look the same after almost any fault."""
     return any(_varies(array) for array in _arrays(value))

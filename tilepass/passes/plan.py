@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from tilepass.passes.algebra import REWRITES
 from tilepass.passes.quantise.kernels import Weights
 from tilepass.passes.quantise.parameters import Range
-from tilepass.passes.repairs.table import EVERY_HAZARD
+from tilepass.passes.repairs.table import EVERY_HAZARD, USUAL_HAZARDS
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.passes.views.tile import DEFAULT_TILE
 from tilepass.stored.plans import FIRST_FORMS, FIRST_HAZARDS
@@ -147,7 +147,7 @@ class Plan(Edited):
     fold_convs: int | None = None
     integers: Integers | None = None
     default: Choice = field(default_factory=Choice)
-    hazards: tuple[str, ...] = EVERY_HAZARD
+    hazards: tuple[str, ...] = USUAL_HAZARDS
     structure: Structure | None = None
 
     def __post_init__(self) -> None:
@@ -222,6 +222,7 @@ class Plan(Edited):
 
 
 PLAIN = Plan(repair=True)  # What every graph for the NPU needs, and no more.
+PRECISE = Plan(repair=True, hazards=EVERY_HAZARD)
 
 
 def inexact_in(choices: Iterable[Choice]) -> list[str]:

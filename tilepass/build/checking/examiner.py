@@ -11,6 +11,7 @@ import numpy as np
 from tilepass.build.checking.cases import WHOLE, Case, Reference
 from tilepass.build.checking.holding import Holder, seeded
 from tilepass.build.running import isolated, open_runner
+from tilepass.checks.compare import missed_db
 from tilepass.checks.execute import Outputs
 from tilepass.checks.judge import Blind, Gate, Judgement, judge, recorded, spare_db
 from tilepass.checks.points import describe, figures, held_values, holds
@@ -117,9 +118,8 @@ class Examiner:
             )
         elif set(judgement.failing).difference(waived):
             what = "the package" if case.scope == WHOLE else f"step {case.scope!r}"
-            fault = (
-                f"{what} keeps {check.snr_db:.1f} dB {self._place}, and {self._least:g} are needed"
-            )
+            kept = missed_db(judgement.snr_db)
+            fault = f"{what} keeps {kept} {self._place}, and {self._least:g} are needed"
         else:
             return Examined(check, windows, case.label, case.leaves_range)
         blamed = self._blame(case, expected, failed) if case.scope == WHOLE else [case.scope]

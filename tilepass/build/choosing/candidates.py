@@ -12,6 +12,7 @@ from tilepass.build.choosing.schedules import Lesson
 from tilepass.build.choosing.tiling import tiled
 from tilepass.build.request import Settings
 from tilepass.build.steps import Step
+from tilepass.checks.compare import missed_db
 from tilepass.checks.samples import Samples
 from tilepass.chips import Chip
 from tilepass.model.graph import Graph
@@ -22,8 +23,9 @@ from tilepass.model.weights import fingerprint
 from tilepass.partition.cutting.stretch import Calibrated
 from tilepass.passes.binding import bind, made_for, structure_of
 from tilepass.passes.ops.rule import Refusal
-from tilepass.passes.plan import PLAIN, Plan
+from tilepass.passes.plan import PLAIN, PRECISE, Plan
 from tilepass.passes.repairs.attention_mask import MASKED_OUT
+from tilepass.passes.repairs.table import HAZARDS
 from tilepass.passes.through.fold import rows_that_fit
 from tilepass.passes.views.fold import DEFAULT_ROWS
 from tilepass.planning.cost import figures
@@ -228,7 +230,7 @@ def _tried(wanted: Wanted, found: Candidate, min_snr: float) -> Candidate | Drop
     if tried.snr_db is None:
         why = " ".join(trials.notes) or f"It takes {figures(tried.estimate)}."
     elif tried.snr_db < min_snr:
-        why = f"It keeps {tried.snr_db:.1f} dB, and {min_snr:g} are needed with its margin."
+        why = f"It keeps {missed_db(tried.snr_db)}, and {min_snr:g} are needed with its margin."
     else:
         kept = f"Calibrated anew, it keeps {tried.snr_db:.1f} dB at {figures(tried.estimate)}."
         return replace(found, plan=tried.plan, why=f"{found.why} {kept}")
@@ -285,8 +287,15 @@ def _usual(wanted: Wanted) -> Iterator[Candidate]:
 def _plain(wanted: Wanted) -> Iterator[Candidate]:
     settings = wanted.settings
     needs_a_search = settings.insists_on_integers and wanted.is_searched
-    if not (settings.tile or wanted.is_stored or needs_a_search):
-        yield Candidate(made_for(PLAIN, Graph(wanted.bucket)), "the untuned graph", "Not tuned.")
+    if settings.tile or wanted.is_stored or needs_a_search:
+        return
+    graph = Graph(wanted.bucket)
+    yield Candidate(made_for(PLAIN, graph), "the untuned graph", "Not tuned.")
+    for hazard in (one for one in HAZARDS if one.slow and settings.chips):
+        if any(hazard.applies(node, graph) for node in graph.nodes):
+            why = f"Not tuned, and with a slow repair: {hazard.fault}."
+            yield Candidate(made_for(PRECISE, graph), "the precise graph", why)
+            return
 
 
 SOURCES: tuple[Source, ...] = (_tiled, _stored, _known, _searched, _usual, _plain)

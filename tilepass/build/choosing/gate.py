@@ -19,6 +19,7 @@ from tilepass.build.request import Settings
 from tilepass.build.steps import Step
 from tilepass.build.trace import Trace
 from tilepass.build.writing.assembly import write_draft
+from tilepass.checks.compare import missed_db
 from tilepass.passes.ops.rule import Refusal
 from tilepass.planning.cost import is_trusted
 from tilepass.runner.package import Check
@@ -181,7 +182,7 @@ class Gate:
         for check in (one.check for one in ordinary if one.label == self.held_out):
             if check.snr_db < needed and max(check.frames.values(), default=0) >= self._telling:
                 yield (
-                    f"On {check.input} it keeps {check.snr_db:.1f} dB in the emulator, and "
+                    f"On {check.input} it keeps {missed_db(check.snr_db)} in the emulator, and "
                     f"{needed:g} are needed with its margin."
                 )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from tilepass.build.request import Settings
 from tilepass.chips import DEFAULT_CHIP
 from tilepass.passes.plan import Plan, Structure
-from tilepass.passes.repairs.table import EVERY_HAZARD
+from tilepass.passes.repairs.table import USUAL_HAZARDS
 from tilepass.planning.propose import propose
 from tilepass.runner.reading import read_package
 from tilepass.stages import Slot
@@ -120,7 +120,8 @@ def _from_package(folder: Path, step: str, structure: Structure, settings: Setti
             "else --precision fp16, --no-emulator and --chip none."
         )
     nearest = min(usable, key=lambda plan: _distance(plan, structure))
-    schedule = replace(nearest.schedule, repair=True, hazards=EVERY_HAZARD)
+    hazards = tuple(dict.fromkeys((*USUAL_HAZARDS, *nearest.hazards)))
+    schedule = replace(nearest.schedule, repair=True, hazards=hazards)
     if schedule.integers:
         narrow = not settings.tightest.has_16_bit_weights
         schedule = replace(schedule, integers=replace(schedule.integers, narrow=narrow))

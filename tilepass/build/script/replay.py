@@ -9,7 +9,7 @@ from statistics import fmean
 
 from tilepass.build.script.recording import Recording, power
 from tilepass.build.script.watching import Call
-from tilepass.checks.compare import SNR_LIMIT_DB, compare
+from tilepass.checks.compare import SNR_LIMIT_DB, compare, missed_db
 from tilepass.checks.points import Point, describe, figures, holds
 from tilepass.model.runtime import Array, Feeds
 from tilepass.runner import Runner
@@ -62,7 +62,7 @@ class Replay:
             snr = self._snr(model, name, wanted, made[name])
             self.kept[model] = min(snr, self.kept.get(model, snr))
             if snr < (needed := self._gates[model]):
-                kept = f"keeps {snr:.1f} dB, and {needed:g} are needed"
+                kept = f"keeps {missed_db(snr)}, and {needed:g} are needed"
                 kept = kept if wanted.shape == made[name].shape else "has another shape"
                 self.fault = model, f"at call {number + 1}, output {name!r} {kept}"
         for figure in figures(self._choices.get(model, ()), [dict(expected)], [dict(made)]):

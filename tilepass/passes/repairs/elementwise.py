@@ -4,11 +4,15 @@ import numpy as np
 
 from tilepass.model.builder import Builder
 from tilepass.model.graph import Graph, Node
-from tilepass.passes.algebra.formulas import GELU_CUBE, GELU_SLOPE, TANH_GELU
+from tilepass.passes.algebra.formulas import GELU, GELU_CUBE, GELU_SLOPE, TANH_GELU
 from tilepass.passes.algebra.square import squared
 from tilepass.passes.ops.table import rule_of
 
 _TANH_IS_ONE_FROM = 20  # In every float type, so the Clip changes no bit.
+# The logarithm of the normal distribution's tail, highest power first. It is a minimax fit that
+# leaves a GELU within 5e-7, and past its end the tail is below that.
+_LOG_TAIL = (-0.0003280713, 0.004910618, -0.035923916, -0.3188426, -0.79766527, -0.69317327)
+_END_OF_THE_FIT = 6
 _COMPILED_AWAY = ("Cast", "Dropout")
 
 
@@ -56,6 +60,32 @@ def gate_by_sigmoid(node: Node, builder: Builder) -> None:
     )
     slope = op("Add", op("Mul", op("Mul", x, x), cubic), linear)
     op("Mul", x, op("Sigmoid", op("Mul", x, slope)), out=node.output)
+
+
+def _gelu_input(node: Node, graph: Graph) -> str | None:
+    if node.op == "Gelu":
+        return node.input(0) if node.attribute("approximate", b"none") == b"none" else None
+    found = GELU.match(node.output, graph) if node.op == "Mul" else None
+    return found["x"] if found else None
+
+
+def is_gelu(node: Node, graph: Graph) -> bool:
+    return _gelu_input(node, graph) is not None
+
+
+def subtract_tail(node: Node, builder: Builder) -> None:
+    """As relu(x) - |x| * tail(|x|). The tail comes from an Exp, whose error shrinks with it."""
+    x, dtype = _gelu_input(node, builder.graph), builder.graph.type(node.output).numpy_dtype
+    assert x is not None
+    op = builder.under(f"{node.output}/")
+    end, power, *factors = (
+        builder.constant(np.array(number, dtype), "gelu_factor")
+        for number in (_END_OF_THE_FIT, *_LOG_TAIL)
+    )
+    size = op("Min", op("Abs", x), end)
+    for factor in factors:
+        power = op("Add", op("Mul", size, power), factor)
+    op("Sub", op("Relu", x), op("Mul", size, op("Exp", power)), out=node.output)
 
 
 def is_square_by_pow(node: Node, graph: Graph) -> bool:

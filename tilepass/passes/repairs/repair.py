@@ -15,7 +15,7 @@ from tilepass.passes.analysis.quantised import quantised_nodes
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.opsets import converted
 from tilepass.passes.repairs.convs import may_be_short
-from tilepass.passes.repairs.table import EVERY_HAZARD, HAZARDS, Hazard
+from tilepass.passes.repairs.table import HAZARDS, USUAL_HAZARDS, Hazard
 from tilepass.passes.rewriting import Replaces, rewritten
 from tilepass.support.errors import BadInput
 
@@ -39,7 +39,7 @@ class Repaired:
 
 
 def repair(
-    graph: Graph, shapes: Shapes | None = None, only: Container[str] = EVERY_HAZARD
+    graph: Graph, shapes: Shapes | None = None, only: Container[str] = USUAL_HAZARDS
 ) -> Repaired:
     """Works around the hazards named in ``only``.
 

@@ -25,7 +25,8 @@ class Hazard(NamedTuple):
     """A kind of node that goes wrong, and its workaround.
 
     ``workaround`` emits what replaces the node, or raises Refusal before it emits anything.
-    A model is first converted to ``opset``, if its own is older.
+    A model is first converted to ``opset``, if its own is older. One that is ``slow`` is made only
+    by a plan that names it.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Hazard(NamedTuple):
     workaround: Callable[[Node, Builder], None]
     opset: int = 0
     only_in_fp16: bool = False
+    slow: bool = False
 
 
 # A workaround may bring in a later hazard, so they are applied in this order.
@@ -122,6 +124,14 @@ HAZARDS = (
         only_in_fp16=True,
     ),
     Hazard(
+        "gelu",
+        "a GELU keeps only about 50 dB where most of its input is negative",
+        elementwise.is_gelu,
+        elementwise.subtract_tail,
+        only_in_fp16=True,
+        slow=True,
+    ),
+    Hazard(
         "pow",
         "Pow(x, 2) can give noise",
         elementwise.is_square_by_pow,
@@ -162,6 +172,7 @@ HAZARDS = (
     ),
 )
 EVERY_HAZARD = tuple(hazard.name for hazard in HAZARDS)
+USUAL_HAZARDS = tuple(hazard.name for hazard in HAZARDS if not hazard.slow)
 ONLY_IN_FP16 = frozenset(hazard.name for hazard in HAZARDS if hazard.only_in_fp16)
 # Stored plans name the bytes of a bucket. So a bucket's file leaves norms to its plan, and takes
 # a new workaround only where its result was noise.
@@ -169,4 +180,4 @@ IN_BUCKETS = (*FIRST_HAZARDS, "column-conv")
 
 
 def hazard_at(node: Node, graph: Graph) -> Hazard | None:
-    return next((hazard for hazard in HAZARDS if hazard.applies(node, graph)), None)
+    return next((one for one in HAZARDS if not one.slow and one.applies(node, graph)), None)

@@ -121,8 +121,7 @@ def timed(call: Callable[[], object]) -> float:
 
 
 def of_model(name: str, model: ModelOutcome) -> dict[str, bool]:
-    steps, least = model.build.steps if model.build else [], LEAST_SHARE[name]
-    share = sum(step.work_share for step in steps if step.on_npu)
+    share, least = model.npu_share, LEAST_SHARE[name]
     found = {f"{model.name} has {least:.0%} on the NPU: {share:.1%}. {model.why}": share >= least}
     if model.build and (most := MOST_MS.get(model.name)):
         ms = model.build.verdict.npu_ms

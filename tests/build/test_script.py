@@ -18,6 +18,9 @@ from tilepass.build.script.recording import Recording, Seen
 from tilepass.build.script.replay import Replay
 from tilepass.build.script.watching import Call, watch
 from tilepass.checks.points import Point
+from tilepass.model.graph import Graph
+from tilepass.model.load import load
+from tilepass.partition.cutting.cost import reading_ms
 
 STEP = """step (float[1,8,T] x) => (float[1,8,T] y) {
     a = Conv<pads = [2, 2]>(x, w1)
@@ -63,6 +66,25 @@ def test_a_scripts_models_become_one_folder(script):
     assert "status 5" in script("-c", "exit(5)")[2] and Path("out/step.onnx").exists()
     Path("out/mine.txt").touch()
     assert "mine.txt" in script("speak.py", 0.5)[2]
+
+
+@pytest.mark.parametrize("reading_ms, status", [(0, 1), (1000, 0)])
+def test_a_drop_in_that_loses_to_this_cpu_is_kept_only_if_it_beats_reading_the_weights(
+    script, cli, monkeypatch, reading_ms, status
+):
+    monkeypatch.setattr("tilepass.build.script.build._LEAST_GAIN", 1)
+    monkeypatch.setattr("tilepass.build.script.build.reading_ms", lambda graph: reading_ms)
+    got, out, err = cli("build", "-o", "out", "--", sys.executable, "speak.py", 0.5)
+    assert got == status
+    assert "It does not pay" in err if status else "▼" in out and "to read its weights" in out
+
+
+def test_reading_the_weights_leaves_out_a_table_that_is_only_looked_up():
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 17]>
+        g (int64[1] token) => (float[1,1000] y) { x = Gather(table, token) y = MatMul(x, w) }""")
+    for name, shape in {"table": (900, 250), "w": (250, 1000)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(shape, "f"), name))
+    assert reading_ms(Graph(load(model))) == pytest.approx(0.1)  # 1 MB at 10 GB/s.
 
 
 def test_a_loop_that_magnifies_errors_gets_no_drop_in(script):

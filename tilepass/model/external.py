@@ -51,7 +51,7 @@ def locate(tensor: TensorProto, model_path: Path | None) -> Extent:
     size = file.stat().st_size
     try:
         offset = int(fields.get("offset") or 0)
-        length = int(fields.get("length") or 0) or _byte_count(tensor)
+        length = int(fields.get("length") or 0) or byte_count(tensor)
     except (ValueError, KeyError):
         offset = length = -1
     if offset < 0 or length < 0 or offset + length > size:
@@ -62,7 +62,7 @@ def locate(tensor: TensorProto, model_path: Path | None) -> Extent:
     return Extent(file, offset, length)
 
 
-def _byte_count(tensor: TensorProto) -> int:
+def byte_count(tensor: TensorProto) -> int:
     """What onnxruntime reads where the optional length is 0 or left out."""
     packed = _PACKED_BITS.fullmatch(TensorProto.DataType.Name(tensor.data_type))
     whole = helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize

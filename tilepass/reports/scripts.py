@@ -19,6 +19,8 @@ def summary_blocks(script: ScriptBuild) -> Iterator[Block]:
     count = f"{len(built)} of {counted(len(script.models), 'model')} on the NPU"
     if gain >= LEAST_GAIN:
         yield Heading(f"▲ {ratio(gain)} faster, with {count} (projection)", "faster")
+    elif gain < 1:
+        yield Heading(f"▼ {ratio(1 / gain)} slower than on this CPU, with {count}", "slower")
     else:
         yield Heading(f"It gains little: {percent(1 / gain)} of the time, with {count}", "level")
     yield Grid(_COLUMNS, list(map(_row, script.models)))
@@ -34,6 +36,8 @@ def summary_blocks(script: ScriptBuild) -> Iterator[Block]:
     for one in script.models:
         if one.why:
             yield Text(f"{one.name} stays as it is. {one.why}")
+        elif (one.ms or 0) > (one.stock_ms or 0):
+            yield Text(_why_kept(one), warning=True)
         if one.choices:
             same = f"{one.choices - one.ties_turned:,} of {counted(one.choices, 'choice')}"
             ties = " The others were near ties." if one.ties_turned else ""
@@ -52,9 +56,17 @@ def script_blocks(script: ScriptBuild) -> Iterator[Block]:
             yield Fold(f"{one.name}, by itself", list(build_blocks(one.build)))
 
 
+def _why_kept(model: ModelOutcome) -> str:
+    ours, stock, reading = (
+        number(ms, " ms") for ms in (model.ms, model.stock_ms, model.reading_ms)
+    )
+    return (
+        f"A call of {model.name} is slower than on this CPU: {ours} (projection), against {stock}. "
+        f"A phone is assumed to need {reading} only to read its weights, so time both there."
+    )
+
+
 def _row(model: ModelOutcome) -> list[Cell]:
-    steps = model.build.steps if model.build else []
-    share = sum(step.work_share or 0 for step in steps if step.on_npu)
     times = (number(ms and model.calls * ms) for ms in (model.stock_ms, model.ms))
     kept = map(decibels, (model.snr_db, model.needed_db))
-    return [model.name, number(model.calls), *times, percent(share), *kept]
+    return [model.name, number(model.calls), *times, percent(model.npu_share), *kept]

@@ -31,6 +31,7 @@ from tilepass.model.graph import Graph
 from tilepass.model.load import load
 from tilepass.model.runtime import Feeds
 from tilepass.model.walk import all_tensors
+from tilepass.partition.cutting.cost import reading_ms
 from tilepass.runner.sessions import on_cpu
 from tilepass.support import children
 from tilepass.support.errors import BadInput, CheckFailed, TilepassError
@@ -124,9 +125,11 @@ class _Model:
             start = time.perf_counter()
             session(feeds)
             times.append(1000 * (time.perf_counter() - start))
-        self.outcome = replace(self.outcome, stock_ms=fmean(times[1:]))
-        model = load(self.path)
-        points = find_points(Graph(model))
+        graph = Graph(model := load(self.path))
+        self.outcome = replace(
+            self.outcome, stock_ms=fmean(times[1:]), reading_ms=reading_ms(graph)
+        )
+        points = find_points(graph)
         self.choices = choices(points)
         self.varies = repeatable(model) is not model or bool(held_values(points))
 
@@ -142,9 +145,11 @@ class _Model:
             return self.leave(str(error).partition(NOTHING_WRITTEN)[0].strip())
         self.outcome = replace(self.outcome, build=replace(made, output=self.outcome.name))
         stock, ours = self.outcome.stock_ms or 0, self.outcome.ms
+        # A server reads weights far faster than the phone for which transfers are priced.
+        spared = self.outcome.reading_ms * self.outcome.npu_share
         if ours is None:
             self.leave("The simulator gives no time for it.")
-        elif stock < _LEAST_GAIN * ours:
+        elif max(stock, spared) < _LEAST_GAIN * ours:
             times = f"{ours:.3g} ms (projection), against {stock:.3g} (cpu)"
             self.leave(f"It does not pay: a call would take {times}.")
         return None

@@ -13,6 +13,7 @@ class ModelOutcome:
     Times are for one call. ``stock_ms`` is the mean on one thread of this CPU. ``snr_db`` is the
     least that its outputs kept in the script, where ``calls_on_cpu`` were past a drop-in's limits.
     Of the ``choices`` among its logits, all but ``ties_turned`` were the original's.
+    ``reading_ms`` is what a phone is assumed to need merely to read the stock model's weights.
     """
 
     name: str
@@ -25,6 +26,12 @@ class ModelOutcome:
     calls_on_cpu: int = 0
     choices: int = 0
     ties_turned: int = 0
+    reading_ms: float = 0.0
+
+    @property
+    def npu_share(self) -> float:
+        steps = self.build.steps if self.build else []
+        return sum(step.work_share or 0 for step in steps if step.on_npu)
 
     @property
     def ms(self) -> float | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from math import prod
 
 from tilepass.importing.observed import Observed
+from tilepass.model.external import byte_count
 from tilepass.model.graph import Graph, Node
 from tilepass.partition.cutting.partitions import inputs_of, outputs_of
 from tilepass.passes.analysis.flops import node_flops
@@ -37,6 +38,16 @@ class Costs:
 
 def host_ms(flops: int) -> float:
     return flops / _HOST_FLOPS_PER_MS
+
+
+def reading_ms(graph: Graph) -> float:
+    """Of every weight once, at the rate of a copy. A table that is only looked up is not read."""
+    read = (
+        byte_count(tensor)
+        for name, tensor in graph.initializers.items()
+        if not all(node.op.startswith("Gather") for node in graph.readers(name))
+    )
+    return sum(read) / 4 * NS_PER_COPY / 1e6
 
 
 def transfer_ms(elements: int) -> float:

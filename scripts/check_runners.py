@@ -80,6 +80,10 @@ def cases_in(folder: Path) -> Iterator[Case]:
     optional = built("optional", _OPTIONAL, two, sizes=[64])
     yield from ran("a default", optional, two, "emulator")
     yield from ran("no default, another batch", optional, mel(50) | gain, "emulator")
+    on, off = (packages.switched_feeds(40, flag) for flag in (True, False))
+    switched = built("switched", packages.SWITCHED, on)
+    yield from ran("switched on", switched, on, "emulator")
+    yield from ran("switched off", switched, off, "emulator")
     reader = built("memory", packages.CROSS_ATTENTION, packages.memory_feeds(40, 13))
     yield from ran("memory", reader, packages.memory_feeds(40, 32), "emulator")
     yield from ran("memory too long", reader, packages.memory_feeds(40, 33), "emulator")
@@ -93,7 +97,10 @@ def cases_in(folder: Path) -> Iterator[Case]:
 
 def check_java(cases: list[Case], folder: Path) -> None:
     def stored(arrays: Feeds) -> dict[str, object]:
-        return {name: {"shape": a.shape, "file": _write(a, folder)} for name, a in arrays.items()}
+        return {
+            name: {"shape": a.shape, "file": _write(a, folder), "is_flag": a.dtype == bool}
+            for name, a in arrays.items()
+        }
 
     listed = {
         case.name: {

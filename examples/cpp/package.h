@@ -87,6 +87,9 @@ class Package {
   static bool takes(const Json& pinned, const Values& values) {
     for (const auto& [name, shape] : pinned.at("shapes").items())
       if (shape != Json(shape_of(find(values, name)))) return false;
+    const Json switches = pinned.value("switches", Json::object());
+    for (const auto& [name, flag] : switches.items())
+      if (flag != *find(values, name)->GetTensorData<bool>()) return false;
     for (const Json& limit : pinned.value("limits", Json::array())) {
       const int64_t size = shape_of(find(values, limit.at("input"))).at(limit.at("axis"));
       if (size < limit.value("least", 0) || size > limit.at("size").get<int64_t>()) return false;

@@ -78,3 +78,23 @@ def test_a_step_with_a_growing_cache_is_on_the_npu_up_to_its_capacity(tmp_path):
         assert 45 < snr_against(model, feeds, ran.outputs) < 90 and not ran.summary.float_windows
     ran = run(built, feeds := step_feeds(32), on="emulator")
     assert snr_against(model, feeds, ran.outputs) > 110
+
+
+@pytest.mark.parametrize("name", ["package", "drop-in.onnx"])
+def test_a_switch_is_pinned_to_its_usual_value_and_the_other_runs_on_the_host(name, tmp_path):
+    model, built = save_model(packages.SWITCHED, tmp_path / "s.onnx"), tmp_path / name
+    inputs = [packages.switched_feeds(*one) for one in ((20, False), (30, True), (40, True))]
+    outcome = build(model, inputs, built, search=False, emulate=False)
+    assert outcome.verdict.switches == {"use_cache": True}
+    for flag, least, most in ((True, 45, 90), (False, 110, np.inf)):
+        ran = run(built, feeds := packages.switched_feeds(50, flag), on="emulator")
+        assert least < snr_against(model, feeds, ran.outputs) < most
+
+
+def test_the_long_check_does_not_repeat_a_large_memory_without_bound(model, tmp_path, monkeypatch):
+    feeds = memory_feeds(8, 400)
+    size = sum(one.nbytes for one in feeds.values())
+    monkeypatch.setattr("tilepass.build.checking.cases._LONG_BYTES", 3 * size)
+    outcome = build(model, feeds, tmp_path / "p", chips=["none"])
+    (long,) = [one.input for one in outcome.checks if "times over" in one.input]
+    assert long.endswith(", 3 times over")

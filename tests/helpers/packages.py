@@ -66,6 +66,14 @@ vocos (float[1,8,T] x) => (float[1,1,U] y) { NUMBERS
     signal = Div(waves, envelope)
     y = Slice(signal, four, back, two)
 }"""
+SWITCHED = """
+g (float[1,8,T] mel, bool[1] use_cache) => (float[samples] y) <int64[1] flat = {-1}> {
+  x = Conv<pads = [2, 2]>(mel, w1)
+  z = If(use_cache) <
+    then_branch = a () => (float[1,8,T] p) { p = Tanh(x) },
+    else_branch = b () => (float[1,8,T] q) { q = Neg(x) }>
+  y = Reshape(z, flat)
+}"""
 CROSS_ATTENTION = """
 reader (float[1,8,T] x, float[1,S,8] memory, float[1,1,S] keep) => (float[1,8,T] y) {
     a = Conv<pads = [2, 2]>(x, w1)
@@ -108,6 +116,10 @@ def memory_feeds(frames, keys):
     memory = np.random.default_rng(keys).standard_normal((1, keys, 8), np.float32)
     keep = np.float32(np.arange(keys) % 3 != 1).reshape(1, 1, keys)
     return {"x": normed_feeds(frames)["mel"], "memory": memory, "keep": keep}
+
+
+def switched_feeds(frames, flag):
+    return normed_feeds(frames) | {"use_cache": np.array([flag])}
 
 
 def windowed_feeds(frames, seed=0):

@@ -9,7 +9,15 @@ from tilepass.build.writing.assembly import ORIGINAL
 from tilepass.checks.execute import gave_outputs, try_on_cpu
 from tilepass.checks.feeds import FeedSource, shapes_of
 from tilepass.checks.samples import Samples
-from tilepass.importing.fixed_shapes import declaring, fitting, pinned, settled_axes, shapes_to_pin
+from tilepass.importing.fixed_shapes import (
+    declaring,
+    fitting,
+    pinned,
+    settled_axes,
+    shapes_to_pin,
+    switched,
+    switches_to_pin,
+)
 from tilepass.importing.lengths import probed_lengths
 from tilepass.importing.time_dimension import any_length
 from tilepass.model.dims import Shapes
@@ -55,7 +63,10 @@ def imported(
     feeds: Mapping[str, Feeds] = {label: {**defaults, **one} for label, one in order}
     original = _in_one_piece(source)
     edited = _in_one_piece(edit(source)) if edit else original
-    if fixed := shapes_to_pin(original.model, shapes, feeds):
+    if switches := switches_to_pin(original.model, feeds):
+        edited = replace(edited, proto=switched(edited.model, switches).proto)
+        feeds = {n: one for n, one in feeds.items() if Pinned({}, "", [], switches).takes(one)}
+    if fixed := shapes_to_pin(edited.model, shapes, feeds):
         edited = replace(edited, proto=pinned(edited.model, fixed).proto)
         feeds = fitting(edited.model, feeds)
     settled = settled_axes(edited.model, next(iter(feeds.values())))
@@ -70,7 +81,7 @@ def imported(
             "They are fixed. To keep one as an input, give it in --inputs."
         )
     limits = [*limits, *settled]
-    limited = Pinned(fixed, ORIGINAL, limits) if fixed or limits else None
+    limited = Pinned(fixed, ORIGINAL, limits, switches) if fixed or limits or switches else None
     return Imported(original, edited, dict(feeds), defaults, limited, notes)
 
 

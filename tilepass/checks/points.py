@@ -247,10 +247,13 @@ def _measure_spectrum(point: Point, wanted: Sequence[Array], made: Sequence[Arra
 
 def _find_choices(graph: Graph, predicted: set[str]) -> Iterator[Point]:
     """Outputs that are called logits, and that a linear layer makes along their last axis."""
-    for name in sorted(graph.outputs & predicted):
+    branched = {name for name in graph.outputs if graph.made_by(name, "If")}  # A merged decoder's.
+    for name in sorted(graph.outputs & predicted | branched):
         head = graph.upstream([name], lambda node: node.reads if node.op in _ON_LOGITS else ())
         is_linear = any(graph.made_by(one, op) for one in head for op in ("MatMul", "Gemm"))
-        if is_linear and ("logit" in name.lower() or graph.made_by(name, "LogSoftmax")):
+        if (is_linear or name in branched) and (
+            "logit" in name.lower() or graph.made_by(name, "LogSoftmax")
+        ):
             yield Point("choice", (name,))
 
 

@@ -142,7 +142,7 @@ def resized(feeds: Feeds, shapes: Shapes) -> dict[str, Array]:
         array = feeds[name]
         for axis, (old, new) in enumerate(zip(array.shape, shape, strict=True)):
             if old != new:
-                array, new_sizes[old] = array.take(range(new), axis, mode="wrap"), new
+                array, new_sizes[old] = array.take(np.arange(new) % old, axis), new
         taken[name] = array
     for name, array in taken.items():  # An input that states another's length must follow it.
         if "len" in name.lower() and array.size == 1 and array.item() in new_sizes:

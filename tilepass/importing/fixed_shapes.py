@@ -1,4 +1,4 @@
-"""The dimensions that a build fixes: the batch, and those that no mask can follow."""
+"""What a build fixes: the batch, the dimensions that no mask can follow, and switches."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,8 @@ import numpy as np
 
 from tilepass.checks.feeds import shapes_of
 from tilepass.checks.samples import resized
+from tilepass.importing.exports.loops import switched_branch
+from tilepass.importing.exports.spelling import respelled
 from tilepass.importing.lengths import batch_symbols, named
 from tilepass.importing.time_dimension import any_length
 from tilepass.model.dims import Shapes, evaluate, required_inputs, symbol_sizes, symbols_in
@@ -17,6 +19,19 @@ from tilepass.model.types import Dim, TensorType
 from tilepass.runner.package import Limit
 
 _RANK_OF_A_2D_KERNEL = _RANK_OF_A_CACHE = 4
+
+
+def switches_to_pin(model: Model, inputs: Mapping[str, Feeds]) -> dict[str, bool]:
+    """The inputs that choose an If's branch, as a merged decoder's does, as most have them."""
+    given = required_inputs(model.proto)
+    ifs = (node for node in model.proto.graph.node if node.op_type == "If")
+    names = sorted({node.input[0] for node in ifs if node.input[0] in given})
+    usual = Counter(tuple(bool(one[name].item()) for name in names) for one in inputs.values())
+    return dict(zip(names, max(usual, key=lambda flags: (usual[flags], flags)), strict=True))
+
+
+def switched(model: Model, switches: Mapping[str, bool]) -> Model:
+    return respelled(Graph(model), switched_branch, switches).model
 
 
 def shapes_to_pin(model: Model, asked: Shapes, inputs: Mapping[str, Feeds]) -> dict[str, list[int]]:

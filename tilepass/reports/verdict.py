@@ -151,9 +151,9 @@ def _limits(build: Build, verdict: Verdict) -> Iterator[str]:
         work = f"step “{build.title(limit.step)}”" if limit.step else "the whole model"
         yield f"{_BEYOND[limit.bound]} {_length(limit)}, {work} runs on the CPU."
     is_unbounded = all(limit.bound != "most" for limit in verdict.limits)
-    if verdict.pinned:
-        shapes = " and ".join(f"{name} is {shape}" for name, shape in verdict.pinned.items())
-        yield f"Unless {shapes}, the whole model runs on the CPU."
+    if pinned := {**verdict.pinned, **verdict.switches}:
+        wanted = " and ".join(f"{name} is {value}" for name, value in pinned.items())
+        yield f"Unless {wanted}, the whole model runs on the CPU."
     elif is_unbounded and any(step.overlap for step in build.steps):
         yield "The NPU takes any length, in windows."
     yield "A window whose values leave the NPU's range runs again on the CPU."

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from numpy.typing import NDArray
+
 from tilepass.runner.lengths import Time
 
 FORMAT = "tilepass.package"
@@ -111,15 +113,20 @@ class Limit:
 
 @dataclass(frozen=True)
 class Pinned:
-    """The steps take only these ``shapes``, within ``limits``. Otherwise ``original`` runs."""
+    """The steps take only these ``shapes`` and ``switches``, within ``limits``. Otherwise
+    ``original`` runs.
+    """
 
     shapes: dict[str, list[int]]
     original: str
     limits: list[Limit] = field(default_factory=list)
+    switches: dict[str, bool] = field(default_factory=dict)
 
-    def takes(self, shapes: Mapping[str, Sequence[int]]) -> bool:
+    def takes(self, values: Mapping[str, NDArray[Any]]) -> bool:
+        shapes = {name: array.shape for name, array in values.items()}
         is_same = all(list(shapes[name]) == shape for name, shape in self.shapes.items())
-        return is_same and all(one.holds(shapes) for one in self.limits)
+        is_set = all(values[name].item(0) == flag for name, flag in self.switches.items())
+        return is_same and is_set and all(one.holds(shapes) for one in self.limits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,9 +227,9 @@ class Package:
 
     @property
     def version(self) -> int:
-        """The oldest whose runners would miss no default, limit, trim or last window's output."""
-        limits = self.pinned.limits if self.pinned else []
-        if self.defaults or any(one.least > 1 for one in limits):
+        """The oldest whose runners would miss nothing in it."""
+        limits, switches = (self.pinned.limits, self.pinned.switches) if self.pinned else ([], {})
+        if self.defaults or switches or any(one.least > 1 for one in limits):
             return 4
         if limits:
             return 3

@@ -93,7 +93,7 @@ class Runner:
         """
         values, calls = self._checked(feeds), list[Call]()
         stream, steps, pinned = self.package.stream, self.package.steps, self.package.pinned
-        if pinned and not pinned.takes({name: array.shape for name, array in values.items()}):
+        if pinned and not pinned.takes(values):
             outputs, seconds = _timed(self._float(pinned.original), values)
             yield Result(outputs, [Call(self.package.model, False, seconds, fallback=True)])
             return

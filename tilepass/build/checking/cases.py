@@ -28,6 +28,7 @@ _LOUDER = 8
 _LONG_FRAMES = 4096
 _LONG_FRAMES_WITHOUT_WINDOWS = 1024  # Attention takes memory by their square.
 _LONG_FLOPS = 50e9
+_LONG_BYTES = 100_000_000  # Of its inputs, among which a memory may be far the largest.
 _CHEAP_FLOPS = 0.5e9  # The emulator takes a second or two for so much arithmetic.
 TOO_LONG_TO_EMULATE = (
     "The whole model in the emulator: every input fits no graph, or takes more than "
@@ -231,7 +232,8 @@ def _longer(case: Case, trace: Trace, steps: Sequence[Step]) -> list[Case]:
     """
     if not any(step.lengths for step in steps):
         return []
-    times = min(_most_repeats(step, case.label) for step in steps)
+    fitting = max(_LONG_BYTES // (sum(one.nbytes for one in case.feeds.values()) or 1), 2)
+    times = min(fitting, *(_most_repeats(step, case.label) for step in steps))
     while times > 1 and (feeds := trace.resized(case.label, times)):
         with suppress(BadInput):  # The original may have a limit, such as a table of positions.
             case.reference.run([feeds])

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 
@@ -82,7 +82,7 @@ def _steps(
     if pinned := package.pinned:
         shapes = ((name, *one) for name, shape in pinned.shapes.items() for one in enumerate(shape))
         limits = [*pinned.limits, *(Limit(name, axis, n, n) for name, axis, n in shapes)]
-        matches = _is_taken(scope, limits)
+        matches = _is_taken(scope, limits, pinned.switches)
         # For any other shape the steps run on inputs made to fit, and the original after them.
         if exact := [one for one in limits if one.least == one.size]:
             values |= scope.choose(
@@ -114,11 +114,15 @@ def _length(scope: Scope, limit: Limit) -> str:
     return scope.op("Shape", limit.input, start=limit.axis, end=limit.axis + 1)
 
 
-def _is_taken(scope: Scope, limits: Sequence[Limit]) -> str:
-    lengths = scope.op("Concat", *(_length(scope, one) for one in limits), axis=0)
+def _is_taken(scope: Scope, limits: Sequence[Limit], switches: Mapping[str, bool]) -> str:
+    bounds = {_length(scope, one): (one.least, one.size) for one in limits}
+    for name, flag in switches.items():
+        number = scope.op("Cast", name, to=TensorProto.INT64)
+        bounds[scope.op("Reshape", number, scope.constant([1]))] = (int(flag), int(flag))
+    numbers, (least, most) = scope.op("Concat", *bounds, axis=0), zip(*bounds.values(), strict=True)
     flags = [
-        scope.op("GreaterOrEqual", lengths, scope.constant([one.least for one in limits])),
-        scope.op("LessOrEqual", lengths, scope.constant([one.size for one in limits])),
+        scope.op("GreaterOrEqual", numbers, scope.constant(list(least))),
+        scope.op("LessOrEqual", numbers, scope.constant(list(most))),
     ]
     return scope.all_of(scope.op("And", *flags), value_of("", "pinned"))
 

@@ -63,8 +63,8 @@ class Verdict:
     ``npu_ms`` is the simulator's, for ``windows`` runs that hold ``frames`` frames and keep
     ``kept_frames`` of them; None if it gave no time. Without a ``chip``, ``host`` is all steps.
     ``transfer_rate`` says what was assumed; an earlier release counted no transfers.
-    ``first_ms`` is the time to a stream's first part. The NPU takes only the ``pinned`` shapes.
-    ``recordings`` are a voice's samples, in float32.
+    ``first_ms`` is the time to a stream's first part. The NPU takes only the ``pinned`` shapes,
+    and these ``switches``. ``recordings`` are a voice's samples, in float32.
     """
 
     input: str
@@ -83,6 +83,7 @@ class Verdict:
     sample_rate: int | None = None
     limits: list[LengthLimit] = field(default_factory=list)
     pinned: dict[str, list[int]] = field(default_factory=dict)
+    switches: dict[str, bool] = field(default_factory=dict)
     host_memory_bytes: int | None = None
     recordings: dict[str, bytes] = field(default_factory=dict)
 
@@ -206,6 +207,7 @@ def _verdict(
         sample_rate=rate,
         limits=limits,
         pinned=package.pinned.shapes if package.pinned else {},
+        switches=package.pinned.switches if package.pinned else {},
     )
 
 

@@ -1,5 +1,7 @@
 """A Loop of a fixed count as so many copies of its body, and a settled If as its branch."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from onnx import GraphProto, NodeProto, compose
 
@@ -57,7 +59,13 @@ def _unroll(loop: Node, builder: Builder) -> None:
 def settled_branch(node: Node, builder: Builder, seen: Observed) -> None:
     """Of an If that goes one way at every length."""
     need(node.op == "If" and node.input(0) in seen.values)
-    branch = node.attribute("then_branch" if known(seen.constant(node.input(0))) else "else_branch")
+    switched_branch(node, builder, {node.input(0): bool(known(seen.constant(node.input(0))))})
+
+
+def switched_branch(node: Node, builder: Builder, switches: Mapping[str, bool]) -> None:
+    """Of an If whose condition is one of ``switches``."""
+    need(node.op == "If" and node.input(0) in switches)
+    branch = node.attribute("then_branch" if switches[node.input(0)] else "else_branch")
     made = _inline(branch, [], f"{node.output}/branch", builder)
     for inner, outer in zip(made, node.outputs, strict=True):
         builder.op("Identity", [inner], "result", outer)

@@ -95,6 +95,10 @@ final class PackageModel extends Model {
       long[] wanted = one.getValue().items().stream().mapToLong(Json::number).toArray();
       if (!Arrays.equals(wanted, values.get(one.getKey()).getInfo().getShape())) return false;
     }
+    for (Map.Entry<String, Json> one : pinned.get("switches").fields().entrySet()) {
+      boolean flag = values.get(one.getKey()).getByteBuffer().get(0) != 0;
+      if (flag != one.getValue().isTrue()) return false;
+    }
     for (Json limit : pinned.get("limits").items()) {
       long[] shape = values.get(limit.get("input").text()).getInfo().getShape();
       int axis = (int) limit.get("axis").number();

@@ -308,7 +308,11 @@ class ModelTest {
     for (Map.Entry<String, Json> input : one.get("inputs").fields().entrySet()) {
       OrtEnvironment environment = OrtEnvironment.getEnvironment();
       Json array = input.getValue();
-      inputs.put(input.getKey(), OnnxTensor.createTensor(environment, floats(array), shape(array)));
+      inputs.put(
+          input.getKey(),
+          array.get("is_flag").isTrue()
+              ? OnnxTensor.createTensor(environment, new boolean[] {floats(array).get(0) != 0})
+              : OnnxTensor.createTensor(environment, floats(array), shape(array)));
     }
     return inputs;
   }

@@ -6,6 +6,7 @@ import logging
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tilepass.build.checking.cases import Cases, Reference, held_out_of, whole_cases
@@ -192,11 +193,14 @@ class Loop:
             unchecked = list(not_checked(contents, admitted, cases, imported))
             package = replace(assemble(folder, contents), checks=of_steps, not_checked=unchecked)
             begin(CHECKING)
-            package, failed = checked(folder, package, cases, reference, self._settings)
+            check = partial(checked, folder, package, reference=reference, settings=self._settings)
+            # A drop-in is emulated itself. Its package then is only to show which step is to blame.
+            package, failed = check(Cases(cases.cpu, []) if self._settings.drop_in else cases)
             drop_in = None
             if self._settings.drop_in and not failed:
                 begin(LINKING)
                 drop_in, failed = linked(folder, package, contents, cases, reference)
+                failed = failed and (check(cases)[1] or failed)
         except OutsideFailure as error:
             if isinstance(error.__cause__, OSError):  # No other plan mends a full disk.
                 raise

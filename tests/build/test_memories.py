@@ -98,3 +98,24 @@ def test_the_long_check_does_not_repeat_a_large_memory_without_bound(model, tmp_
     outcome = build(model, feeds, tmp_path / "p", chips=["none"])
     (long,) = [one.input for one in outcome.checks if "times over" in one.input]
     assert long.endswith(", 3 times over")
+
+
+def test_an_open_number_of_new_tokens_is_pinned_without_a_mask(tmp_path):
+    text = DECODER_STEP.replace("[1,2,1,8]", "[1,2,T,8]").replace(", float[1,1,1,Q] mask", "")
+    model = save_model(
+        text.replace("Add(scores, mask)", "Identity(scores)"), tmp_path / "s.onnx", m=(8, 8)
+    )
+    inputs = [{k: v for k, v in step_feeds(*one).items() if k != "mask"} for one in ([4], [12, 14])]
+    outcome = build(model, inputs, tmp_path / "p", chips=["none"])
+    assert outcome.verdict.pinned == {"x": [1, 2, 1, 8]}
+    assert [step.work_share for step in outcome.steps if step.on_npu] == [1]
+
+
+def test_the_limit_is_on_the_memory_and_not_on_an_input_that_shares_its_name(tmp_path):
+    text = packages.CROSS_ATTENTION.replace(
+        "(float[1,8,T] x,", "(float[1,S,8] unread, float[1,8,T] x,"
+    )
+    model, usual = save_model(text, tmp_path / "m.onnx"), memory_feeds(40, 13)
+    build(model, usual | {"unread": usual["memory"]}, tmp_path / "p", chips=["none"])
+    feeds = memory_feeds(40, 50) | {"unread": usual["memory"]}
+    assert snr_against(model, feeds, run(tmp_path / "p", feeds).outputs) > 110

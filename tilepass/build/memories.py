@@ -9,16 +9,20 @@ from tilepass.build.sizing import with_room
 from tilepass.checks.feeds import shapes_of
 from tilepass.importing.canonical import flattened, observed
 from tilepass.importing.exports.memories import (
+    CrossAttention,
     cross_attentions,
     with_finite_masks,
     with_padded_memories,
 )
 from tilepass.importing.lengths import batch_symbols, named, open_symbols, probed_lengths
+from tilepass.importing.observed import Observed
 from tilepass.importing.time_dimension import any_length
 from tilepass.model.dims import required_inputs
+from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.partition.piece import Piece
+from tilepass.passes.ops.table import values_read
 from tilepass.runner.package import Limit
 from tilepass.stages import stage
 
@@ -52,7 +56,7 @@ def _padded(model: Model, inputs: Mapping[str, Feeds]) -> _Padded:
     # A cache may have more room than its mask says, so the limit is on the cache itself.
     caches = {a.memory: (a.cache, seen.open_axes(a.cache)[0]) for a in attentions[::-1] if a.cache}
     for one in attentions:
-        name, axis = caches.get(one.memory) or seen.origins[one.memory]
+        name, axis = caches.get(one.memory) or _source(one, graph, seen)
         if name not in example:
             continue
         lengths = zip(seen.lengths(one.softmax.output, -1), seen.lengths(name, axis), strict=True)
@@ -68,6 +72,14 @@ def _padded(model: Model, inputs: Mapping[str, Feeds]) -> _Padded:
     for value in padded.proto.graph.input:  # As they were declared, and not as they were probed.
         value.CopyFrom(required_inputs(model.proto)[value.name].declare(value.name))
     return _Padded(padded.proto, list(limits))
+
+
+def _source(attention: CrossAttention, graph: Graph, seen: Observed) -> tuple[str, int]:
+    """The input that the keys are made of. Another may share its length's name, and differ."""
+    read = graph.upstream([attention.nodes[0].input(1)], values_read)
+    axes = ((name, axis) for name in sorted(read & graph.inputs) for axis in seen.open_axes(name))
+    own = (one for one in axes if seen.symbol(*one) is attention.memory)
+    return next(own, seen.origins[attention.memory])
 
 
 def _may_have_a_memory(model: Model) -> bool:

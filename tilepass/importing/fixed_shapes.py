@@ -12,13 +12,19 @@ from tilepass.importing.exports.spelling import respelled
 from tilepass.importing.lengths import batch_symbols, named
 from tilepass.importing.time_dimension import any_length
 from tilepass.model.dims import Shapes, evaluate, required_inputs, symbol_sizes, symbols_in
-from tilepass.model.graph import Graph
+from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import Dim, TensorType
+from tilepass.passes.ops.table import values_read
 from tilepass.runner.package import Limit
 
 _RANK_OF_A_2D_KERNEL = _RANK_OF_A_CACHE = 4
+_PAST_KEYS = {
+    "Attention": 4,
+    "com.microsoft.GroupQueryAttention": 3,
+    "com.microsoft.MultiHeadAttention": 6,
+}
 
 
 def switches_to_pin(model: Model, inputs: Mapping[str, Feeds]) -> dict[str, bool]:
@@ -118,21 +124,26 @@ def _images(model: Model) -> list[str]:
 
 
 def _new_tokens(graph: Graph, inputs: Sequence[Feeds]) -> list[str]:
-    """The inputs of a decoder whose length adds up with its cache's to another's, as to a mask's.
-
-    No one length gives all three, though any one input makes it look so.
-    """
+    """The inputs that a decoder's first cache grows by. A piece can follow only one length."""
     if not any(node.op.endswith(("Softmax", "Attention")) for node in graph.nodes):
         return []
-    lengths, caches, totals = {}, [], []
-    for name, kind in required_inputs(graph.model.proto).items():
+    declared, lengths = required_inputs(graph.model.proto), {}
+    for name, kind in declared.items():
         axes = [n for n, dim in enumerate(kind.shape or ()) if n and not isinstance(dim, int)]
-        own = [np.array([feeds[name].shape[axis] for feeds in inputs]) for axis in axes]
-        totals += own
-        is_joined = any(node.op.endswith(("Concat", "Attention")) for node in graph.readers(name))
-        if len(own) == 1 and is_joined and len(kind.shape or ()) == _RANK_OF_A_CACHE:
-            caches += own
-        elif len(own) == 1:
-            lengths[name] = own[0]
-    added = {tuple(total - cache) for total in totals for cache in caches if cache.any()}
-    return [name for name, own in lengths.items() if tuple(own) in added]
+        if len(axes) == 1:
+            lengths[name] = np.array([feeds[name].shape[axes[0]] for feeds in inputs])
+    caches = {name for name in lengths if len(declared[name].shape or ()) == _RANK_OF_A_CACHE}
+    for past, new in map(_joined, graph.nodes):
+        if past in caches and lengths[past].any():
+            read = graph.upstream(new, values_read)
+            # Positions may be counted from a mask, which is as long as both together.
+            totals = {tuple(own + lengths[past]) for own in lengths.values()}
+            return [n for n, own in lengths.items() if n in read and tuple(own) not in totals]
+    return []
+
+
+def _joined(node: Node) -> tuple[str, Sequence[str]]:
+    """What may be a cache of keys, and what ``node`` adds to it."""
+    if node.op == "Concat":
+        return node.input(0), node.inputs[1:]
+    return node.input(_PAST_KEYS[node.op]) if node.op in _PAST_KEYS else "", node.inputs[:3]

@@ -46,6 +46,25 @@ def test_a_layer_that_loses_the_accuracy_stays_on_the_host(tmp_path, name, offse
     assert 45 < snr_against(model, feeds, ran.outputs) < 90
 
 
+def test_a_vocabularys_logits_stay_on_the_npu_when_their_common_offset_is_small(tmp_path):
+    text = """head (float[1,T,8] x) => (float[1,T,1000] logits) {
+        mean = ReduceMean<axes = [2]>(x)
+        gain = Constant<value = float {20}>()
+        offset = Mul(mean, gain)
+        far = Constant<value = float {200}>()
+        further = Constant<value = float {200.05}>()
+        raised = Add(x, further)
+        kept = Relu(raised)
+        coarse = Sub(kept, far)
+        spread = MatMul(coarse, m)
+        logits = Add(spread, offset)
+    }"""
+    model, x = save_model(text, tmp_path / "m.onnx", m=(8, 1000)), normed_feeds(40)["mel"].mT
+    build(model, {"x": x + 2}, tmp_path / "p", search=False)
+    ran = run(tmp_path / "p", feeds := {"x": x - x.mean(2, keepdims=True)}, on="emulator")
+    assert not ran.summary.float_windows and 20 < snr_against(model, feeds, ran.outputs) < 40
+
+
 def test_a_gate_that_was_asked_for_is_never_lowered(tmp_path):
     with pytest.raises(CheckFailed, match="85 are needed"):
         built(tmp_path, "logits", 1, min_snr=85)

@@ -15,6 +15,7 @@ from tilepass.checks.points import Point, choices, find_points, held_values, jud
 from tilepass.checks.samples import excerpt
 from tilepass.model.graph import Graph
 from tilepass.model.runtime import Feeds
+from tilepass.model.types import known_size
 from tilepass.partition.piece import Piece
 from tilepass.support.errors import BadInput
 
@@ -24,6 +25,7 @@ _SHORT, _EMPTIEST = 8, 16  # A short input has so many frames, or fills such a p
 _WELL_PADDED = 0.9
 _FEWEST_FOR_A_NORM = 4  # Of fewer samples, a norm leaves little but its own rounding.
 _LOUDER = 8
+_FEWEST_IN_A_VOCABULARY = 1000  # Fewer logits may each go through a Sigmoid.
 # The long case has this many frames, or else as many as so much arithmetic pays for.
 _LONG_FRAMES = 4096
 _LONG_FRAMES_WITHOUT_WINDOWS = 1024  # Attention takes memory by their square.
@@ -62,7 +64,8 @@ class Reference:
     """The user's ``model``, with its values at ``points`` as further outputs.
 
     From end to end, the outputs ``by_spectrum`` are judged by that, and not by their SNR.
-    With ``by_choice``, the same logits must win too.
+    With ``by_choice``, the same logits must win too. The outputs ``over_vocabulary`` go through a
+    Softmax, which passes on neither their level nor an error that is common to a row.
     ``pieces`` has its own nodes for each NPU step.
     """
 
@@ -70,16 +73,19 @@ class Reference:
     points: list[Point]
     by_spectrum: list[str] = field(default_factory=list)
     by_choice: bool = False
+    over_vocabulary: list[str] = field(default_factory=list)
     pieces: dict[str, Piece] = field(default_factory=dict)
 
     @classmethod
     def of(cls, original: Piece, settings: Settings) -> "Reference":
-        points = find_points(Graph(original.model))
+        points = find_points(graph := Graph(original.model))
         exposed = exposing(original.model, held_values(points))
         heard = judged_by_spectrum(points) if settings.by_spectrum else []
         chooses = settings.leads_to_choice or bool(choices(points))
         by_choice = chooses and settings.by_spectrum and not settings.insists_on_integers
-        return cls(Piece(original.name, exposed.proto), points, heard, by_choice)
+        logits = [point.values[0] for point in choices(points) if by_choice]
+        wide = [n for n in logits if known_size(graph.shape(n)[-1:]) >= _FEWEST_IN_A_VOCABULARY]
+        return cls(Piece(original.name, exposed.proto), points, heard, by_choice, wide)
 
     def case(self, label: str, feeds: Feeds) -> Case:
         return Case(WHOLE, label, self.model.read(feeds), self.model, label, is_given=True)

@@ -47,6 +47,7 @@ class Examiner:
     def __init__(self, folder: Path, reference: Reference, chip: str | None, least: float) -> None:
         self._reference, self._chip, self._least = reference, chip, least
         self._by_spectrum = reference.by_spectrum if chip else []
+        self._over_vocabulary = reference.over_vocabulary if chip else []
         self._place = f"in the emulator for {chip}" if chip else "on the CPU"
         self._holder = Holder(reference.points)
         executor = self._holder.executor(seeded(isolated()))
@@ -77,7 +78,7 @@ class Examiner:
             for step in package.steps
         ]
         judged_by = self._reference.points, self._reference.pieces, self._least, self._by_spectrum
-        by_choice = self._reference.by_choice
+        by_choice = self._reference.by_choice, self._over_vocabulary
         return [files, steps, package.stream, package.pinned, self._chip, judged_by, by_choice]
 
     def _examine(self, case: Case) -> Examined:
@@ -135,6 +136,10 @@ class Examiner:
         return Result(made, calls)
 
     def _judge(self, expected: Outputs, actual: Outputs) -> Judgement:
+        for name in self._over_vocabulary:
+            if name in expected and expected[name].shape == actual[name].shape:
+                common = np.nan_to_num(actual[name] - expected[name]).mean(-1, keepdims=True)
+                actual = {**actual, name: actual[name] - common}
         # A model may have outputs that never vary, such as a mask.
         gate = Gate(self._least, may_be_blind=expected.keys())
         return judge(recorded([expected]), recorded([actual]), [None], gate)

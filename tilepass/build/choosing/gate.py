@@ -58,7 +58,8 @@ class Gate:
         origin = f"{first.origin}, in {precision}" if self.settings.chips else first.origin
         dropped = partial(Dropped, self.step.name, origin)
         try:
-            graphs, guards = graphs_of(self.step, chosen, self.trace, self.settings)
+            any_level = self.reference.over_vocabulary
+            graphs, guards = graphs_of(self.step, chosen, self.trace, self.settings, any_level)
         except Refusal as refusal:
             return dropped(f"It does not fit: {refusal}.")
         except OutsideFailure as error:

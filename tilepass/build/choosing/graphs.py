@@ -1,6 +1,6 @@
 """The graphs of a step: its buckets, lowered as a candidate says, each with its guard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -59,9 +59,16 @@ def on_disk(graphs: Sequence[SizedGraph], folder: Path) -> list[SizedGraph]:
 
 
 def graphs_of(
-    step: Step, chosen: Mapping[int, Candidate], trace: Trace, settings: Settings
+    step: Step,
+    chosen: Mapping[int, Candidate],
+    trace: Trace,
+    settings: Settings,
+    any_level: Container[str] = (),
 ) -> tuple[list[SizedGraph], list[Guard]]:
-    """With the guards that were tested. One serves each larger size that has its sensors."""
+    """With the guards that were tested. One serves each larger size that has its sensors.
+
+    The outputs in ``any_level`` cannot be too quiet.
+    """
     graphs, guards = [], dict[bool, list[Guard]]()
     for size, candidate in chosen.items():
         static, stem = lowered(step, size, candidate.plan), f"{step.name}.{size}"
@@ -69,10 +76,10 @@ def graphs_of(
             graphs.append(SizedGraph(stem, size, candidate, with_window_names(static)))
             continue
         known = guards.setdefault(is_quantised(static), [])
-        if not (made := known and known[-1].apply(static)):
+        if not (made := known and known[-1].apply(static, any_level)):
             chip = settings.chips[0] if settings.emulate else None
             known.append(tested(step, size, static, trace, settings.min_snr, chip))
-            made = known[-1].apply(static)
+            made = known[-1].apply(static, any_level)
         assert made
         graphs.append(SizedGraph(stem, size, candidate, *made))
     return graphs, [guard for known in guards.values() for guard in known]

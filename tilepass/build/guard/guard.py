@@ -1,7 +1,7 @@
 """The guard of each graph of a step: tested at one size, and applied to the others."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,7 +56,9 @@ class Guard:
     holes: list[Hole]
     hardest: str | None
 
-    def apply(self, static: Model) -> tuple[Model, ModelProto] | None:
+    def apply(
+        self, static: Model, any_level: Container[str] = ()
+    ) -> tuple[Model, ModelProto] | None:
         """What is compiled, and its guard's model. None if ``static`` lacks one of the sensors."""
         graph = Graph(with_window_names(static))
         scales, limits = sensors_of(graph, self.floats, self.signals), dict(self.limits)
@@ -64,8 +66,9 @@ class Guard:
             return None
         compiled, taps = tapped(graph, {sensor: scales[sensor] for sensor in limits})
         ends = [(tap, scales[one].reading(limits[one])) for one in limits for tap in taps[one]]
-        readings = Readings(compiled, _own_names(static), self.peaks)
-        return compiled, readings.guard(ends, self.needed_power)
+        own = _own_names(static)
+        needed = {n: power for n, power in self.needed_power.items() if own[n] not in any_level}
+        return compiled, Readings(compiled, own, self.peaks).guard(ends, needed)
 
 
 def tested(

@@ -91,6 +91,20 @@ def test_a_switch_is_pinned_to_its_usual_value_and_the_other_runs_on_the_host(na
         assert least < snr_against(model, feeds, ran.outputs) < most
 
 
+def test_a_drop_in_takes_the_empty_memory_that_a_merged_decoder_gets_at_first(tmp_path):
+    ports, body = packages.CROSS_ATTENTION.replace(" y = ", " z = ").split("{", 1)
+    text = f"""{ports.replace("] keep", "] keep, bool[1] cached")} {{ y = If(cached) <
+        then_branch = usual () => (float[1,8,T] z) {{ {body},
+        else_branch = first () => (float[1,8,T] plain) {{ plain = Neg(x) }}> }}"""
+    model = save_model(text, tmp_path / "m.onnx")
+    usual = memory_feeds(40, 13) | {"cached": np.array([True])}
+    first = usual | {"memory": usual["memory"][:, :0], "cached": np.array([False])}
+    outcome = build(model, [usual, first], tmp_path / "f.onnx", search=False, emulate=False)
+    assert "input 2" in [one.input for one in outcome.checks]
+    ran = run(tmp_path / "f.onnx", first, on="emulator")
+    np.testing.assert_array_equal(ran.outputs["y"], -first["x"])
+
+
 def test_the_long_check_does_not_repeat_a_large_memory_without_bound(model, tmp_path, monkeypatch):
     feeds = memory_feeds(8, 400)
     size = sum(one.nbytes for one in feeds.values())

@@ -10,6 +10,7 @@ from onnx import numpy_helper
 
 from tilepass.checks.compare import snr_db
 from tilepass.model.runtime import LaidOut, cpu_session, run
+from tilepass.model.walk import all_graphs
 
 HEADER = '<ir_version: 9, opset_import: ["" : 17]>'
 # Two rates in, a style with no time, and an output that is not a whole number of frames.
@@ -99,7 +100,7 @@ def save_model(text, path, **shapes):
         onnx.parser.parse_model(HEADER + text.replace("NUMBERS", NUMBERS)),
         np.random.default_rng(0),
     )
-    read = {name for node in model.graph.node for name in node.input}
+    read = {name for graph in all_graphs(model) for node in graph.node for name in node.input}
     for name, shape in (_SHAPES | shapes).items():
         if name in read:
             values = rng.normal(0, 0.2, shape).astype(np.float32)

@@ -38,6 +38,7 @@ class Imported:
     """``edited`` is what gets cut, and is right within what is ``pinned``.
 
     The checks compare with ``original``. ``feeds`` are by label, the smallest first.
+    ``beyond`` has one more that is not as pinned, if the user gave any.
     """
 
     original: Piece
@@ -46,6 +47,7 @@ class Imported:
     defaults: Feeds
     pinned: Pinned | None
     notes: list[str]
+    beyond: dict[str, Feeds]
 
 
 def imported(
@@ -61,7 +63,7 @@ def imported(
     # By content, so that nothing depends on the names of the files, or on their order.
     order = sorted(given.items(), key=lambda pair: _place(pair[1]))
     feeds: Mapping[str, Feeds] = {label: {**defaults, **one} for label, one in order}
-    original = _in_one_piece(source)
+    original, every = _in_one_piece(source), feeds
     edited = _in_one_piece(edit(source)) if edit else original
     if switches := switches_to_pin(original.model, feeds):
         edited = replace(edited, proto=switched(edited.model, switches).proto)
@@ -82,7 +84,8 @@ def imported(
         )
     limits = [*limits, *settled]
     limited = Pinned(fixed, ORIGINAL, limits, switches) if fixed or limits or switches else None
-    return Imported(original, edited, dict(feeds), defaults, limited, notes)
+    beyond = [pair for pair in every.items() if limited and not limited.takes(pair[1])]
+    return Imported(original, edited, dict(feeds), defaults, limited, notes, dict(beyond[-1:]))
 
 
 def _place(feeds: Feeds) -> tuple[bool, int, str]:

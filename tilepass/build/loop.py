@@ -184,9 +184,12 @@ class Loop:
             settings=self._settings,
             extras=self._extras,
             pinned=imported.pinned,
+            example=next(iter(imported.feeds.values())),
             defaults=imported.defaults,
         )
         cases = whole_cases(self._reference, self._trace, steps, self._held_out)
+        beyond = (self._reference.case(*one) for one in imported.beyond.items())
+        cases = replace(cases, cpu=[*cases.cpu, *beyond])
         reference = replace(self._reference, pieces={s.name: s.piece.original for s in steps})
         try:
             of_steps = [check for step in steps for check in admitted[step.name].checks]

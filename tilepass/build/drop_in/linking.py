@@ -16,6 +16,7 @@ from tilepass.build.writing.scope import Scope, Values
 from tilepass.importing.canonical import flattened
 from tilepass.model.builder import remove_named
 from tilepass.model.graph import Graph
+from tilepass.model.runtime import Feeds
 from tilepass.model.walk import all_graphs
 from tilepass.passes.ops.rule import Refusal
 from tilepass.runner.package import Limit, NpuStep, Package
@@ -84,12 +85,20 @@ def _steps(
         limits = [*pinned.limits, *(Limit(name, axis, n, n) for name, axis, n in shapes)]
         matches = _is_taken(scope, limits, pinned.switches)
         # For any other shape the steps run on inputs made to fit, and the original after them.
-        if exact := [one for one in limits if one.least == one.size]:
+        exact = [one for one in limits if one.least == one.size]
+        if pinned.switches:  # The other branch's inputs need not even agree in their lengths.
+            exact = [
+                Limit(name, axis, size, size)
+                for name, array in contents.example.items()
+                for axis, size in enumerate(array.shape)
+                if (package.inputs[name].shape or [None] * array.ndim)[axis] is None
+            ]
+        if exact:
             values |= scope.choose(
                 matches,
                 {one.input: f"tilepass/{one.input}" for one in exact},
                 lambda _: given,
-                lambda inner: _fitted(inner, exact),
+                lambda inner: _fitted(inner, exact, contents.example),
             )
     for step, piece in zip(package.steps, contents.pieces, strict=True):
         if isinstance(step, NpuStep):
@@ -127,13 +136,16 @@ def _is_taken(scope: Scope, limits: Sequence[Limit], switches: Mapping[str, bool
     return scope.all_of(scope.op("And", *flags), value_of("", "pinned"))
 
 
-def _fitted(scope: Scope, limits: Sequence[Limit]) -> Values:
+def _fitted(scope: Scope, limits: Sequence[Limit], example: Feeds) -> Values:
     """Each input cut short, or with its end repeated. Zeros might be no valid input."""
     values: dict[str, str] = {}
     for one in limits:
         last = scope.op("Sub", _length(scope, one), scope.constant(1))
         indices = scope.op("Min", scope.constant(range(one.size)), last)
-        data = values.get(one.input, one.input)
+        data, usual = values.get(one.input, one.input), example[one.input]
+        if usual.dtype.kind == "f":  # An empty cache has no end, so its index, -1, takes a zero.
+            pads = [int(n == usual.ndim + one.axis) for n in range(2 * usual.ndim)]
+            data = scope.op("Pad", data, scope.constant(pads))
         values[one.input] = scope.op("Gather", data, indices, axis=one.axis)
     return values
 

@@ -14,7 +14,7 @@ from tilepass.checks.points import Point, describe, figures, holds
 from tilepass.model.runtime import Array, Feeds
 from tilepass.runner import Runner
 from tilepass.runner.package import PointFigure
-from tilepass.support.errors import BadInput
+from tilepass.support.errors import BadInput, OutsideFailure
 
 log = logging.getLogger(__name__)
 _MOST_SECONDS = 3600.0
@@ -82,7 +82,9 @@ class Replay:
         log.info("Call %d of %d", self.calls[model], self._recording.models[model].calls)
         try:
             result = runner.run(call.feeds)
-        except BadInput as error:
+        except (BadInput, OutsideFailure) as error:
+            if isinstance(error.__cause__, OSError):  # A full disk is no fault of this model.
+                raise
             self.alone[model] = -SNR_LIMIT_DB
             self.fault = model, f"at call {self.calls[model]}, {str(error).rstrip('.')}"
             return call.outputs

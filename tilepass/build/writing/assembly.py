@@ -48,7 +48,10 @@ _CompiledName = Callable[[Chip, SizedGraph], str]
 
 @dataclass(frozen=True, kw_only=True)
 class Contents:
-    """What goes into a package. ``graphs`` are by the name of their step."""
+    """What goes into a package. ``graphs`` are by the name of their step.
+
+    ``example`` is an input that the steps take.
+    """
 
     original: Piece
     pieces: list[Piece]
@@ -57,6 +60,7 @@ class Contents:
     settings: Settings
     extras: Extras | None = None
     pinned: Pinned | None = None
+    example: Feeds = field(default_factory=dict)
     defaults: Feeds = field(default_factory=dict)
 
     @property

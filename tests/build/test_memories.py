@@ -93,6 +93,7 @@ def test_a_switch_is_pinned_to_its_usual_value_and_the_other_runs_on_the_host(na
 
 def test_a_drop_in_takes_the_empty_memory_that_a_merged_decoder_gets_at_first(tmp_path):
     ports, body = packages.CROSS_ATTENTION.replace(" y = ", " z = ").split("{", 1)
+    body = body.replace("keys = ", "raw = ").replace("scores =", "keys = Mul(raw, keep) scores =")
     text = f"""{ports.replace("] keep", "] keep, bool[1] cached")} {{ y = If(cached) <
         then_branch = usual () => (float[1,8,T] z) {{ {body},
         else_branch = first () => (float[1,8,T] plain) {{ plain = Neg(x) }}> }}"""

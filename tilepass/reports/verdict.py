@@ -1,6 +1,8 @@
 """How a build's report opens: time, accuracy, limits, and what the package takes in an app."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 
@@ -147,9 +149,13 @@ def _placement(build: Build) -> _Pairs:
 
 def _limits(build: Build, verdict: Verdict) -> Iterator[str]:
     """Each case in which the NPU's work goes back to the CPU."""
-    for limit in verdict.limits:
+    alike = defaultdict[LengthLimit, list[LengthLimit]](list)
+    for limit in verdict.limits:  # A decoder has the same one on each layer's cache.
+        alike[replace(limit, input=None)].append(limit)
+    for limit, *others in alike.values():
+        more = f" or of {counted(len(others), 'other input')}" if others else ""
         work = f"step “{build.title(limit.step)}”" if limit.step else "the whole model"
-        yield f"{_BEYOND[limit.bound]} {_length(limit)}, {work} runs on the CPU."
+        yield f"{_BEYOND[limit.bound]} {_length(limit)}{more}, {work} runs on the CPU."
     is_unbounded = all(limit.bound != "most" for limit in verdict.limits)
     if pinned := {**verdict.pinned, **verdict.switches}:
         wanted = " and ".join(f"{name} is {value}" for name, value in pinned.items())

@@ -13,8 +13,8 @@ from tilepass.model.padding import Padding
 from tilepass.model.runtime import Array
 from tilepass.model.types import TensorType
 from tilepass.passes.analysis.flops import count_flops
-from tilepass.passes.analysis.timeline import follow
-from tilepass.passes.buckets.masking import Masking
+from tilepass.passes.analysis.timeline import Timeline, follow
+from tilepass.passes.buckets.masking import Masking, is_strided
 from tilepass.passes.buckets.masks import Masks
 from tilepass.support.errors import BadInput
 from tilepass.support.limits import MAX_SIZE
@@ -45,11 +45,24 @@ def masked(
     """
     check_size(size, multiple)
     line = follow(graph, symbol).require_whole()
-    masks = Masks(Builder(graph), line.times, symbol, size, multiple)
+    whole = _whole_frames(line, size, multiple) if streamlined else 0
+    masks = Masks(Builder(graph), line.times, symbol, size, multiple, whole)
     Masking(line, masks, tables, streamlined).emit_all()
     model = masks.builder.finish()
     remove_named(model.proto.graph.input, set(tables))
     return _declare(model, masks)
+
+
+def _whole_frames(line: Timeline, size: int, multiple: int) -> int:
+    """A stack of unpadded strided Convs, as wav2vec2 has, loses samples at each layer, and so none
+    would fold. Padded for so many frames, the rates stay in step. 0 for any other graph.
+    """
+    strided = (node for node in line.steps if is_strided(node))
+    lengths = [line.times[node.output].length for node in strided]
+    if sum(length.offset < 0 for length in lengths) < 2:
+        return 0
+    unit = multiple * max(length.divisor for length in lengths)
+    return -(-size // unit) * unit
 
 
 def _declare(model: Model, masks: Masks) -> Model:

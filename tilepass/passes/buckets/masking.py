@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from math import gcd
 
 import numpy as np
+from onnx import helper
 
+from tilepass.model.builder import remove_named
 from tilepass.model.graph import Node
 from tilepass.model.padding import Padded
 from tilepass.model.runtime import Array
@@ -32,6 +34,13 @@ from tilepass.runner.lengths import Length
 
 # A 1×1 Conv needs no mask, though a bucket's file gives it one.
 _ONE_TAP = SlidingWindow(beyond=0.0)
+_EXPLICIT = (None, b"NOTSET")
+
+
+def is_strided(node: Node) -> bool:
+    """Whether it is a Conv along time alone, with a stride and no automatic padding."""
+    strides, is_explicit = node.attribute("strides", ()), node.attribute("auto_pad") in _EXPLICIT
+    return node.op == "Conv" and is_explicit and len(strides) == 1 and strides[0] > 1
 
 
 class Masking:
@@ -194,6 +203,12 @@ class Masking:
             pads[source.rank + source.axis] += more_end
             inputs[1] = builder.ints(pads)
         inputs[position] = data
+        if self.masks.whole and is_strided(node) and natural < target.size:
+            conv = builder.clone(node, inputs, output)  # Its own padding folds, and a Pad does not.
+            end = (target.size - 1) * window.stride + window.span - window.begin - source.size
+            remove_named(conv.attribute, {"pads"})
+            conv.attribute.append(helper.make_attribute("pads", [window.begin, end]))
+            return
         self._clone_and_fit(node, inputs, natural, output)
 
     def _clone_and_fit(self, node: Node, inputs: list[str], natural: int, output: str) -> None:

@@ -15,11 +15,16 @@ from tilepass.support.errors import BadInput
 
 
 class Masks:
-    """The masks of one bucket. Each method takes a value of the original that has a time axis."""
+    """The masks of one bucket. Each method takes a value of the original that has a time axis.
 
-    def __init__(self, builder: Builder, times: Times, symbol: str, size: int, multiple: int):
+    Each is padded at least to its rate times ``whole`` frames.
+    """
+
+    def __init__(
+        self, builder: Builder, times: Times, symbol: str, size: int, multiple: int, whole: int
+    ) -> None:
         self.builder, self.times = builder, times
-        self.symbol, self.size, self._multiple = symbol, size, multiple
+        self.symbol, self.size, self._multiple, self.whole = symbol, size, multiple, whole
         self.inputs: dict[Padded, str] = {}
 
     def padded(self, name: str) -> Padded:
@@ -30,6 +35,7 @@ class Masks:
         size = -(-time.length.at(self.size) // self._multiple) * self._multiple
         if size < 1:
             raise BadInput(f"At {self.size} {self.symbol}, {name!r} is empty. Use a larger bucket.")
+        size = max(size, int(time.length.rate * self.whole))
         kind = self.builder.graph.type(name)
         return Padded(time.axis, len(kind.shape or ()), kind.numpy_dtype.name, size, time.length)
 

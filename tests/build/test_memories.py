@@ -106,6 +106,15 @@ def test_a_drop_in_takes_the_empty_memory_that_a_merged_decoder_gets_at_first(tm
     np.testing.assert_array_equal(ran.outputs["y"], -first["x"])
 
 
+def test_a_batch_of_one_is_not_taken_for_time(tmp_path):
+    text = "g (float[batch,8,30] mel) => (float[batch,8,30] y) { y = Conv<pads = [2, 2]>(mel, w1) }"
+    model, one = save_model(text, tmp_path / "m.onnx"), packages.normed_feeds(30)
+    outcome = build(model, one, tmp_path / "p", chips=["none"])
+    assert outcome.verdict.pinned == {"mel": [1, 8, 30]} and [g.size for g in outcome.graphs] == [1]
+    three = {"mel": one["mel"].repeat(3, 0)}
+    assert snr_against(model, three, run(tmp_path / "p", three).outputs) > 110
+
+
 def test_the_long_check_does_not_repeat_a_large_memory_without_bound(model, tmp_path, monkeypatch):
     feeds = memory_feeds(8, 400)
     size = sum(one.nbytes for one in feeds.values())

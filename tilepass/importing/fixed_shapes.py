@@ -9,7 +9,7 @@ from tilepass.checks.feeds import shapes_of
 from tilepass.checks.samples import resized
 from tilepass.importing.exports.loops import switched_branch
 from tilepass.importing.exports.spelling import respelled
-from tilepass.importing.lengths import batch_symbols, named
+from tilepass.importing.lengths import batch_symbols, named, open_symbols
 from tilepass.importing.time_dimension import any_length
 from tilepass.model.dims import Shapes, evaluate, required_inputs, symbol_sizes, symbols_in
 from tilepass.model.graph import Graph, Node
@@ -41,16 +41,17 @@ def switched(model: Model, switches: Mapping[str, bool]) -> Model:
 
 
 def shapes_to_pin(model: Model, asked: Shapes, inputs: Mapping[str, Feeds]) -> dict[str, list[int]]:
-    """Those ``asked`` for, or else images or new tokens, at the size that most ``inputs`` have."""
+    """Those ``asked`` for, or else images, new tokens or a lone batch, as most ``inputs`` are."""
     if asked:
         symbol_sizes(model.proto, asked)
         return {name: list(shape) for name, shape in asked.items()}
     example = next(iter(inputs.values()))
     # Only a run shows that both axes are free, so first look at what is declared.
-    if _images(named(model, shapes_of(example))):
+    if _images(declared := named(model, shapes_of(example))):
         names = _images(any_length(model, example).graph.model)
     else:
-        names = _new_tokens(Graph(model), [*inputs.values()])
+        every = [*inputs.values()]
+        names = _new_tokens(Graph(model), every) or _lone_batch(declared, every)
     sizes = Counter(tuple(feeds[name].shape for name in names) for feeds in inputs.values())
     return dict(zip(names, map(list, max(sizes, key=sizes.__getitem__)), strict=True))
 
@@ -121,6 +122,15 @@ def _images(model: Model) -> list[str]:
     graph = Graph(model)
     kernels = (node.input(1) for node in graph.nodes if node.op.startswith("Conv"))
     return found if any(len(graph.shape(k)) == _RANK_OF_A_2D_KERNEL for k in kernels) else []
+
+
+def _lone_batch(model: Model, inputs: Sequence[Feeds]) -> list[str]:
+    """The open inputs, if only a batch is open and it is always 1. It would pass for time."""
+    batch = batch_symbols(model, unless_alone=False)
+    sizes = {n for one in inputs for n in symbol_sizes(model.proto, shapes_of(one)).values()}
+    if batch != open_symbols(model) or sizes != {1}:
+        return []
+    return [name for name, kind in required_inputs(model.proto).items() if not kind.is_static]
 
 
 def _new_tokens(graph: Graph, inputs: Sequence[Feeds]) -> list[str]:

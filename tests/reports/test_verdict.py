@@ -162,7 +162,7 @@ def test_a_limit_is_given_on_the_model_s_own_axis_and_transfers_are_counted(tmp_
     outcome = build(model, feeds, tmp_path / "p", sizes=[64], **settings)
     text = tilepass.report(outcome)
     assert "Past 64 along axis 1 of mel (about 3.12 s of audio), step" in text
-    assert "At any size but 1 along axis 0 of mel, the whole model" in text
+    assert "At any size but 1 along axis 0 of mel or of other, the whole model" in text
     with Runner(tmp_path / "p") as runner:
         runs = [runner.run(feeds | {"mel": np.resize(feeds["mel"], (1, n, 8))}) for n in (64, 65)]
     assert [run.float_windows for run in runs] == [0, 1]

@@ -153,7 +153,8 @@ def _limits(build: Build, verdict: Verdict) -> Iterator[str]:
     for limit in verdict.limits:  # A decoder has the same one on each layer's cache.
         alike[replace(limit, input=None)].append(limit)
     for limit, *others in alike.values():
-        more = f" or of {counted(len(others), 'other input')}" if others else ""
+        rest = [f"{len(others)} other inputs"] if len(others) > 2 else [n.input for n in others]
+        more = "".join(f" or of {name}" for name in rest)
         work = f"step “{build.title(limit.step)}”" if limit.step else "the whole model"
         yield f"{_BEYOND[limit.bound]} {_length(limit)}{more}, {work} runs on the CPU."
     is_unbounded = all(limit.bound != "most" for limit in verdict.limits)

@@ -4,6 +4,7 @@ MODELS is what pipelines/export.py wrote. NAME.fast is built there if it is miss
 then runs with both folders on inputs that the build has not seen, the drop-ins in the emulator.
 """
 
+import re
 import subprocess
 import sys
 import time
@@ -81,7 +82,8 @@ def run(models: Path, clips: Path, names: list[str], unseen: int) -> Outcome:
 
 def result_of(command: list[str], sound: Path | None) -> np.ndarray | list[str]:
     said = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return np.load(sound) if sound else said.splitlines()
+    # Qualcomm's library prints to the same stream.
+    return np.load(sound) if sound else re.findall(r"\.wav: (.*)", said)
 
 
 def last_calls(command: list[str]) -> dict[str, Feeds]:

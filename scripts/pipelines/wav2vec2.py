@@ -14,4 +14,5 @@ for clip in sys.argv[3:]:
     samples = read_clip(clip)
     scaled = (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7)
     (logits,) = model.run(None, {"input_values": scaled[None].astype(np.float32)})
-    print("".join(letters[n] for n, _ in groupby(logits[0].argmax(1)) if n).replace("|", " "))
+    text = "".join(letters[n] for n, _ in groupby(logits[0].argmax(1)) if n).replace("|", " ")
+    print(f"{clip}: {text}")

@@ -42,4 +42,4 @@ def transcribe(samples: np.ndarray) -> str:
 
 
 for clip in sys.argv[3:]:
-    print(transcribe(read_clip(clip)))
+    print(f"{clip}: {transcribe(read_clip(clip))}")

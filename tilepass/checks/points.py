@@ -257,14 +257,22 @@ def _find_choices(graph: Graph, predicted: set[str]) -> Iterator[Point]:
             yield Point("choice", (name,))
 
 
+def _rows(arrays: Sequence[Array]) -> Array:
+    logits = np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays])
+    return logits if logits.shape[1] > 1 else np.pad(logits, [(0, 0), (1, 0)])  # Yes or no.
+
+
+def spare_db_of_choice(wanted: Array, made: Array) -> float:
+    """By how much the error could grow before a winner's lead moves by more than a near tie."""
+    expected, actual = _rows([wanted]), _rows([made])
+    best_two = np.argsort(expected)[:, -2:]
+    moved = np.abs(np.diff(np.take_along_axis(actual - expected, best_two, 1))).max(initial=0)
+    return float(20 * np.log10(_NEAR_TIE / moved)) if moved > 0 else np.inf
+
+
 def _measure_choices(point: Point, wanted: Sequence[Array], made: Sequence[Array]) -> Measured:
     """The share of clear winners that lose, and as ``drift`` that of near ties that turn."""
-
-    def rows(arrays: Sequence[Array]) -> Array:
-        logits = np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays])
-        return logits if logits.shape[1] > 1 else np.pad(logits, [(0, 0), (1, 0)])  # Yes or no.
-
-    expected, actual = rows(wanted), rows(made)
+    expected, actual = _rows(wanted), _rows(made)
     if expected.shape != actual.shape or not expected.size:
         return Measured(len(expected), float(expected.shape != actual.shape), 0.0)
     lost = expected.max(1) - expected[np.arange(len(actual)), actual.argmax(1)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from tilepass.checks.points import find_points, held_points
+from tilepass.checks.points import choices, find_points, held_points
 from tilepass.importing.canonical import canonicalise, flattened, observed
 from tilepass.importing.exports.hoisting import Hoisting
 from tilepass.importing.exports.repeats import repeats, without_repeats
@@ -54,7 +54,7 @@ def partition(
 ) -> Partitioned:
     """Each of ``stretches`` becomes a piece for the NPU. They are in running order.
 
-    The first of ``examples`` shows the shapes. With ``min_snr``, a piece that nobody asked for
+    The first of ``examples`` shows the shapes. With ``min_snr``, a piece with no borders
     is taken only as far as the output keeps that on all of them, or its spectrum if it is named
     ``by_spectrum``. The nodes that make the values ``on_host`` stay there, each for its reason.
     """
@@ -64,7 +64,8 @@ def partition(
         name for stretch in stretches for name in (*stretch.start, *stretch.end, *stretch.on_host)
     ]
     _check_names(borders, graph)
-    points = {point.values[0] for point in held_points(find_points(graph))}
+    every_point = find_points(graph)
+    points = {point.values[0] for point in held_points(every_point)}
     probes = whole.feeds(probed_lengths(whole.graph))
     canonical, exported, respelled = canonicalise(graph, probes, keep={*borders, *points})
     # The host may make the tables that a respelled layer needs, so it is cut from that graph.
@@ -84,7 +85,8 @@ def partition(
     }
     found |= {selector.graph.producer[name]: why for name, why in {**asked, **on_host}.items()}
     tried_on = examples or probes[:_MADE_UP_INPUTS]
-    sensitivity = Sensitivity(selector, tried_on, points, min_snr, by_spectrum)
+    by_choice = [point.values[0] for point in choices(every_point)]
+    sensitivity = Sensitivity(selector, tried_on, points, min_snr, by_spectrum, by_choice)
     tables = from_shapes_alone(source) - graph.producer.keys() - graph.weights
     while True:
         chosen = choose_pieces(selector, found, stretches, sensitivity.unaffordable)

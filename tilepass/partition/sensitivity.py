@@ -2,16 +2,20 @@
 
 A piece may be accurate by itself and still spoil the result. A VITS decoder turns an error of
 -60 dB in its text encoder into one of -30 dB in the waveform, though not in its spectrum.
+In wav2vec2, one attention has scores of 18,000, which fp16 rounds to a multiple of 16.
 """
 
 import logging
+from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby
 from math import inf, prod
 
+from tilepass.checks.compare import SNR_LIMIT_DB
 from tilepass.checks.execute import HELD, CannotRun, Outputs, opened_at, run_on_cpu
 from tilepass.checks.judge import spare_db
+from tilepass.checks.points import spare_db_of_choice
 from tilepass.model.graph import RANDOM_OPS, Node
 from tilepass.model.runtime import Feeds
 from tilepass.partition.cutting.partitions import Partition, inputs_of
@@ -22,16 +26,16 @@ from tilepass.passes.rounding import rounding_to_fp16
 log = logging.getLogger(__name__)
 # The main piece adds its own noise, and the next input may be less kind.
 _MARGIN_DB = 6.0
-_HOPELESS_DB = 15.0  # Leaving out three quarters of a piece gains less than this.
-_SHARES_LEFT_OUT = (1 / 4, 2 / 4, 3 / 4)
-_NEAR = 0.06  # Of a piece's FLOPs.
+_PARTS = 64
+_SUDDEN_DB = 10.0
+_A_FEW_LAYERS = 0.15  # Of the model's FLOPs.
 
 
 class Sensitivity:
     """Runs the whole model on the CPU with some nodes rounded, given its durations and pitch.
 
     ``reasons`` gathers every node that was found unaffordable. Without ``min_snr``, none is.
-    The outputs ``by_spectrum`` need not keep that.
+    The outputs ``by_spectrum`` need not keep that, and those ``by_choice`` keep their winners too.
     """
 
     def __init__(
@@ -41,35 +45,55 @@ class Sensitivity:
         points: Collection[str],
         min_snr: float | None,
         by_spectrum: Collection[str],
+        by_choice: Collection[str],
     ) -> None:
         self._selector, self._graph, self._inputs = selector, selector.graph, inputs
         noises = (node.output for node in self._graph.nodes if node.op in RANDOM_OPS)
         self._pinned = [name for name in (*sorted(points), *noises) if name in self._graph.producer]
         self._min_snr, self._by_spectrum = min_snr, by_spectrum
+        self._by_choice = self._graph.outputs.intersection(by_choice)
         self._affordable: Partition = set()
         self.reasons: dict[Node, str] = {}
 
-    def unaffordable(self, piece: Partition) -> dict[Node, str]:
-        """As little of the front of ``piece`` as must stay on the host, each with the reason."""
+    def unaffordable(self, piece: Partition, is_main: bool) -> dict[Node, str]:
+        """The shortest run of ``piece`` that must stay on the host, each node with the reason.
+
+        The main piece gives up only a few layers. Its other losses, and an overflow, are left to
+        the repairs, the integers and the emulator.
+        """
         if piece <= self._affordable or self._min_snr is None:
             return {}
         ordered = [node for node in self._graph.nodes if node in piece]
-        spare, start = self._spare_db(ordered), 0
-        if spare < _MARGIN_DB:
-            starts = self._starts(ordered) if spare > _MARGIN_DB - _HOPELESS_DB else []
-            passing = (one for one in starts if self._spare_db(ordered[one:]) >= _MARGIN_DB)
-            start = next(passing, len(ordered))
-        self._affordable.update(ordered[start:])
+        spare = self._spare_db(ordered)
+        is_overflow = spare + self._min_snr <= -SNR_LIMIT_DB
+        if spare >= (0 if is_main else _MARGIN_DB) or (is_main and is_overflow):
+            lossy = []
+        else:
+            lossy = self._lossy(ordered, max(spare + _SUDDEN_DB, 0) if is_main else _MARGIN_DB)
+        if is_main and self._selector.costs.share(lossy) > _A_FEW_LAYERS:
+            return {}
+        self._affordable |= piece.difference(lossy)
         why = (
             f"in fp16 its part of the model would leave the output {spare:+.0f} dB against the "
-            f"gate, and a piece must leave {_MARGIN_DB:+g}; a lower --min-snr admits it"
+            f"gate, and a further piece must leave {_MARGIN_DB:+g}; a lower --min-snr admits it"
         )
-        left_out = dict.fromkeys(ordered[:start], why)
+        left_out = dict.fromkeys(lossy, why)
         self.reasons |= left_out
         return left_out
 
-    def _starts(self, ordered: list[Node]) -> list[int]:
-        """Near each quarter of the work, the place where the least crosses."""
+    def _lossy(self, ordered: list[Node], least_db: float) -> list[Node]:
+        """What lies between the longest tail that can be rounded, and then the longest head."""
+
+        def passes_without(start: int, end: int) -> bool:
+            return self._spare_db(ordered[:start] + ordered[end:]) >= least_db
+
+        ends = [*self._borders(ordered), len(ordered)]
+        last = bisect_left(ends[:-1], True, key=lambda end: passes_without(0, end))
+        first = bisect_left(ends[:last], True, key=lambda n: not passes_without(n, ends[last]))
+        return ordered[[0, *ends][first] : ends[last]]
+
+    def _borders(self, ordered: list[Node]) -> list[int]:
+        """In each equal part of the work, the place where the least crosses."""
         selector = self._selector
         done = list(accumulate((selector.costs.flops[node] for node in ordered), initial=0))
 
@@ -77,11 +101,8 @@ class Sensitivity:
             names = inputs_of(set(ordered[start:]), self._graph)
             return sum(prod(selector.seen.shapes.get(name, [()])[-1]) for name in names)
 
-        places = range(1, len(ordered))
-        near = (
-            [n for n in places if abs(done[n] / done[-1] - s) <= _NEAR] for s in _SHARES_LEFT_OUT
-        )
-        return [min(candidates, key=crossing) for candidates in near if candidates]
+        parts = groupby(range(1, len(ordered)), lambda n: _PARTS * done[n] // (done[-1] + 1))
+        return [min(places, key=crossing) for _, places in parts]
 
     @cached_property
     def _expected(self) -> list[Outputs]:
@@ -105,5 +126,7 @@ class Sensitivity:
         except CannotRun:
             return inf
         wanted = [{name: run[name] for name in graph.outputs} for run in self._expected]
-        runs = zip(wanted, made, strict=True)
-        return min(spare_db(*run, self._min_snr or 0, self._by_spectrum) for run in runs)
+        runs = list(zip(wanted, made, strict=True))
+        spares = [spare_db(*run, self._min_snr or 0, self._by_spectrum) for run in runs]
+        spares += [spare_db_of_choice(a[n], b[n]) for a, b in runs for n in self._by_choice]
+        return min(spares)

@@ -20,8 +20,8 @@ _LEAST_SHARE = 0.0025
 _LEAST_SHARE_AT_THE_END = 0.1  # Only the last piece streams, so one there delays the first audio.
 ELSEWHERE = "it runs on the other side of another piece"
 
-# Of a piece, the nodes that must stay in fp32, each with its reason.
-Unaffordable = Callable[[Partition], Mapping[Node, str]]
+# Of a piece, which may be the main one, the nodes that must stay in fp32, each with its reason.
+Unaffordable = Callable[[Partition, bool], Mapping[Node, str]]
 
 
 class Chosen(NamedTuple):
@@ -43,10 +43,14 @@ def choose_pieces(
         if not region:
             raise BadInput(f"Nothing is left for step {stretch.name!r}. Give steps in their order.")
         selection = selector.select(_within(region, barriers, selector), stretch.start, stretch.end)
+        is_free = not (stretch.start or stretch.end)
+        if is_free and (too_sensitive := unaffordable(selection.nodes, True)):
+            barriers = {**barriers, **too_sensitive}
+            selection = selector.select(_within(region, barriers, selector), (), ())
         barriers = _without(selection, barriers)
         before, after = _sides(region, selection, selector)
         found = [Chosen(selection, stretch)]
-        if stretch.with_others or not (stretch.start or stretch.end):
+        if stretch.with_others or is_free:
             least = _LEAST_SHARE_AT_THE_END if stretch is stretches[-1] else _LEAST_SHARE
             found += _extra(after, barriers, selector, least, unaffordable)
             if stretch is stretches[0]:
@@ -80,7 +84,7 @@ def _extra(
         return []
     if selection.work_share < least or selector.costs.gain_ms(selection.nodes) <= 0:
         return []
-    if too_sensitive := unaffordable(selection.nodes):
+    if too_sensitive := unaffordable(selection.nodes, False):
         return _extra(region, {**barriers, **too_sensitive}, selector, least, unaffordable)
     barriers = _without(selection, barriers)
     before, after = _sides(region, selection, selector)

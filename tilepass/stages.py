@@ -24,8 +24,10 @@ import numpy as np
 from onnx import ModelProto
 
 from tilepass.model.encoding import encode
+from tilepass.model.external import is_external, is_stored
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
+from tilepass.model.walk import all_tensors
 from tilepass.model.weights import fingerprint
 from tilepass.support.cache import BOUNDED, LASTING, Entry, locked
 from tilepass.support.files import sha256_file
@@ -149,7 +151,8 @@ def _content(value: Any) -> Any:
         case Set():
             return sorted(map(digest, value))
         case Model():
-            return value.name, value.proto, value.side_files() and fingerprint(value)
+            beside = (one for one in all_tensors(value.proto) if is_external(one))
+            return value.name, value.proto, all(map(is_stored, beside)) or fingerprint(value)
         case Path():
             return value.name, sha256_file(value)
         case type():

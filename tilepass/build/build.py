@@ -29,6 +29,7 @@ from tilepass.checks.spectrum import MOST_MEL_DB
 from tilepass.chips import ChipSource
 from tilepass.model.dims import Shapes
 from tilepass.model.load import Model, ModelSource, load
+from tilepass.model.store import weight_store
 from tilepass.partition.piece import Piece
 from tilepass.planning.outcome import Precision
 from tilepass.recipes import RECIPES
@@ -108,7 +109,7 @@ def build(
     )
     product.check_replaceable([*filter(None, [source.path]), *source.side_files(), *input_files])
     speaks = recipe is not None
-    with settings.caching(), drafting(target) as folder, workspace() as spare:
+    with settings.caching(), drafting(target) as folder, workspace() as spare, weight_store():
         expect(_guessed_seconds(source, settings))
         read = imported(source, sources, shapes or {}, edit, speaks)
         del source  # ``read`` has all of it that is still needed.

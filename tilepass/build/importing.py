@@ -23,7 +23,7 @@ from tilepass.importing.time_dimension import any_length
 from tilepass.model.dims import Shapes
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
-from tilepass.model.weights import self_contained
+from tilepass.model.store import stored
 from tilepass.partition.piece import Piece
 from tilepass.runner.package import Pinned
 from tilepass.stages import feeds_key
@@ -63,8 +63,8 @@ def imported(
     # By content, so that nothing depends on the names of the files, or on their order.
     order = sorted(given.items(), key=lambda pair: _place(pair[1]))
     feeds: Mapping[str, Feeds] = {label: {**defaults, **one} for label, one in order}
-    original, every = _in_one_piece(source), feeds
-    edited = _in_one_piece(edit(source)) if edit else original
+    original, every = _as_piece(source), feeds
+    edited = replace(original, proto=stored(edit(source))) if edit else original
     if switches := switches_to_pin(original.model, feeds):
         edited = replace(edited, proto=switched(edited.model, switches).proto)
         feeds = {n: one for n, one in feeds.items() if Pinned({}, "", [], switches).takes(one)}
@@ -107,11 +107,10 @@ def _made_up(source: Model, shapes: Shapes) -> dict[str, Feeds]:
     return {MADE_UP: feeds[len(runs) - 1]}
 
 
-def _in_one_piece(model: Model) -> Piece:
-    side_files = model.side_files()
-    if sum(file.stat().st_size for file in side_files) > _MAX_WEIGHT_BYTES:
+def _as_piece(model: Model) -> Piece:
+    if sum(file.stat().st_size for file in model.side_files()) > _MAX_WEIGHT_BYTES:
         raise BadInput(
             f"{model.name} has more than {_MAX_WEIGHT_BYTES / 1e9:.0f} GB of weights, which is the "
             "limit for a build. Take the vocoder out with tilepass cut, and build that."
         )
-    return Piece(model.name, self_contained(model) if side_files else model.proto)
+    return Piece(model.name, stored(model))

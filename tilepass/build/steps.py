@@ -14,6 +14,7 @@ from tilepass.build.writing.framing import padding_of
 from tilepass.checks.execute import CannotRun, try_on_cpu
 from tilepass.chips import Chip
 from tilepass.model.dims import required_inputs
+from tilepass.model.external import byte_count
 from tilepass.model.graph import Graph
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
@@ -164,7 +165,8 @@ def make_step(
     sizing = sized(() if is_whole else stretch.sizes)
     if is_whole:
         size = drop_in.size_for(timing.shortest, max(seen), stretch.sizes, room)
-        window = drop_in.window_for(sizing, size, timing.bytes_per_frame, piece.proto.ByteSize())
+        weights = sum(map(byte_count, piece.proto.graph.initializer))
+        window = drop_in.window_for(sizing, size, timing.bytes_per_frame, weights)
         all_join = all(value.name in timing.lengths for value in piece.proto.graph.output)
         why = f"The drop-in takes up to {size} frames here."
         if window and all_join and not stretch.plans:

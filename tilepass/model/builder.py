@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
-from tilepass.model.external import is_external, locate, point_to
+from tilepass.model.external import is_external, is_stored, locate, point_to
 from tilepass.model.graph import Graph, Node
 from tilepass.model.load import Model
 from tilepass.model.nodes import Names, Nodes
@@ -85,7 +85,7 @@ class Builder(Nodes):
         """
         model = self.graph.model
         extent = locate(tensor, model.path) if is_external(tensor) else None
-        if extent is None or extent.length < _LEAVE_ON_DISK_FROM:
+        if extent is None or is_stored(tensor) or extent.length < _LEAVE_ON_DISK_FROM:
             parts = np.split(to_array(tensor, model).reshape(dims), np.cumsum(sizes)[:-1], axis)
             return [self.constant(part, f"{stem}{index}") for index, part in enumerate(parts)]
         if prod(dims[:axis]) != 1:

@@ -11,6 +11,8 @@ from onnx import TensorProto, helper
 from tilepass.support.errors import BadInput
 
 _CHUNK = 1 << 24
+STORED = "tilepass-stored-"  # With a digest, the location of a tensor in one of ``stores``.
+stores: list[Path] = []
 _PACKED_BITS = re.compile(r"(?:U?INT|FLOAT)([246])(?:E\dM\d)?")
 
 
@@ -40,13 +42,21 @@ def is_external(tensor: TensorProto) -> bool:
     return bool(tensor.data_location == TensorProto.EXTERNAL)
 
 
+def is_stored(tensor: TensorProto) -> bool:
+    """Whether it is in the weight store, where every model finds it, whatever its own path."""
+    locations = (entry.value for entry in tensor.external_data if entry.key == "location")
+    return bool(stores and re.fullmatch(STORED + "[0-9a-f]{64}", next(locations, "")))
+
+
 def locate(tensor: TensorProto, model_path: Path | None) -> Extent:
+    fields = {entry.key: entry.value for entry in tensor.external_data}
+    if is_stored(tensor):
+        return Extent(stores[-1] / fields["location"], 0, int(fields["length"]))
     if model_path is None:
         raise BadInput(
             f"Tensor {tensor.name!r} is in a side file, and a ModelProto does not say where. "
             "Pass the model's path instead."
         )
-    fields = {entry.key: entry.value for entry in tensor.external_data}
     file = _side_file(fields.get("location", ""), model_path)
     size = file.stat().st_size
     try:

@@ -16,8 +16,10 @@ from tilepass.build.writing.scope import Scope, Values
 from tilepass.importing.canonical import flattened
 from tilepass.model.builder import remove_named
 from tilepass.model.graph import Graph
+from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.walk import all_graphs
+from tilepass.model.weights import self_contained
 from tilepass.passes.ops.rule import Refusal
 from tilepass.runner.package import Limit, NpuStep, Package
 from tilepass.support.errors import BadInput
@@ -46,6 +48,7 @@ def link(folder: Path, package: Package, contents: Contents) -> tuple[ModelProto
         opset_imports=opsets,
         ir_version=max(proto.ir_version, helper.find_min_ir_version_for(opsets, True)),
     )
+    model = self_contained(Model(model))
     _store_weights_once(model)
     model.graph.initializer.extend(
         numpy_helper.from_array(a, n) for n, a in contents.defaults.items()

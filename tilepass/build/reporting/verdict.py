@@ -20,6 +20,7 @@ from tilepass.model.laying_out import lay_out
 from tilepass.model.load import Model
 from tilepass.model.runtime import Array, Feeds
 from tilepass.model.types import TensorType, known_size
+from tilepass.model.weights import self_contained
 from tilepass.partition.cutting.cost import MS_PER_CALL, NS_PER_COPY, transfer_ms
 from tilepass.runner import Call, Result, Runner
 from tilepass.runner.executors import ModelFile, Run, in_process
@@ -227,7 +228,8 @@ def _take_turns(original: Model, feeds: Feeds, run: Callable[[], T]) -> tuple[Ru
     """The original's times, and what ``run`` gave. In turns, a busy spell slows both alike."""
     times, results, deadline = [], list[T](), math.inf
     with children.workspace() as workspace:
-        session = on_cpu(lay_out(original, workspace / "original.onnx").path, _THREADS)
+        file = lay_out(Model(self_contained(original)), workspace / "original.onnx").path
+        session = on_cpu(file, _THREADS)
         while len(results) < 2 or (len(results) <= _MOST_RUNS and time.monotonic() < deadline):
             start = time.perf_counter()
             session(feeds)

@@ -22,7 +22,7 @@ from tilepass.model.encoding import encode
 from tilepass.model.load import Model
 from tilepass.model.runtime import Feeds
 from tilepass.model.types import TensorType
-from tilepass.model.weights import fingerprint
+from tilepass.model.weights import fingerprint, self_contained
 from tilepass.partition.piece import Piece
 from tilepass.passes.plan import PLAIN
 from tilepass.runner.lengths import Time
@@ -120,7 +120,7 @@ def write_manifest(folder: Path, package: Package) -> None:
 
 
 def _write(folder: Path, name: str, proto: ModelProto) -> str:
-    write_pieces(folder / name, encode(Model(proto)))
+    write_pieces(folder / name, encode(Model(self_contained(Model(proto)))))
     return name
 
 

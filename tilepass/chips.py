@@ -11,7 +11,7 @@ from tilepass.support.errors import BadInput
 
 # For each architecture that has a cycle model, the ``soc_model`` of a chip that carries it.
 _CYCLE_MODELS = {68: "62", 73: "52", 81: "72"}
-_SHARES_WEIGHTS_FROM, _MOST_GRAPHS_SHARING = 73, 64
+_SHARES_WEIGHTS_FROM = 73
 _16_BIT_WEIGHTS_FROM = 73
 
 
@@ -64,9 +64,10 @@ class Chip:
             return f"another V{self.arch}'s, which has a cycle model"
         return f"a V{self.timed_arch}'s, since no V{self.arch} has a cycle model"
 
-    def shares_weights(self, graphs: int) -> bool:
-        """Whether so many graphs go into one binary, which stores equal weights once."""
-        return self.arch >= _SHARES_WEIGHTS_FROM and 1 < graphs <= _MOST_GRAPHS_SHARING
+    @property
+    def shares_weights(self) -> bool:
+        """Whether several graphs can go into one binary, which stores equal weights once."""
+        return self.arch >= _SHARES_WEIGHTS_FROM
 
     def __str__(self) -> str:
         sold_as = f"{self.marketing_name}, " if self.marketing_name else ""

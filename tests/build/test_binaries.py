@@ -5,12 +5,13 @@ import shutil
 import subprocess
 import sys
 
-import pytest
+import onnx
+from onnx.helper import get_node_attr_value
 
 from tests.helpers.packages import NORMED, normed_feeds, save_model, snr_against
 from tests.helpers.two_graphs import two_graph_package
 from tilepass.build.build import build
-from tilepass.chips import CHIPS
+from tilepass.partition.cutting.stretch import Stretch
 from tilepass.runner import Runner
 
 # A crash must not take the tests with it. The emulator stands in for the NPU, as it can here.
@@ -60,9 +61,17 @@ def test_a_chip_without_shared_weights_gets_a_binary_for_each_graph(tmp_path):
     assert json.loads((tmp_path / "p/package.json").read_text())["version"] == 1
 
 
-@pytest.mark.parametrize(
-    ("chip", "graphs", "shares"),
-    [("qcs6490", 2, False), ("sm8550", 64, True), ("sm8550", 65, False), ("sm8550", 1, False)],
-)
-def test_which_graphs_share_a_binary(chip, graphs, shares):
-    assert CHIPS[chip].shares_weights(graphs) == shares
+def test_each_step_has_a_binary_that_its_sizes_share(tmp_path):
+    model, chip = save_model(NORMED, tmp_path / "m.onnx"), tmp_path / "p/sm8550"
+    steps = [Stretch("first", end=["a"], sizes=[64, 96]), Stretch("npu", ["a"], sizes=[64])]
+    build(model, normed_feeds(40), tmp_path / "p", stretches=steps, search=False, emulate=False)
+    loaded = {
+        path.stem: get_node_attr_value(onnx.load(path).graph.node[0], "ep_cache_context").decode()
+        for path in chip.glob("*.onnx")
+    }
+    assert loaded == {
+        "first.64": "context.bin",
+        "first.96": "context.bin",
+        "npu.64": "context.npu.bin",
+    }
+    assert {path.name for path in chip.glob("*.bin")} == set(loaded.values())

@@ -30,7 +30,7 @@ from tilepass.model.walk import all_graphs
 from tilepass.reports.loading import loading_blocks
 from tilepass.runner.reading import read_package
 from tilepass.runner.sessions import on_hexagon
-from tilepass.targets.htp.binaries import SPILL_BYTES, compile_binaries, provider_options
+from tilepass.targets.htp.binaries import SPILL_BYTES, compile_context, provider_options
 
 QUICK = {"search": False, "emulate": False}
 
@@ -237,7 +237,7 @@ def test_weights_that_an_export_lists_as_inputs_are_no_options(drop_in):
 def test_a_graph_that_outgrows_vtcm_tells_its_spill_buffer(tmp_path):
     text = "g (float[1,64,300,300] x) => (float[1,64,300,300] y) {m = ReduceMean(x) y = Mul(x, m)}"
     large = load(save_model(text, tmp_path / "m.onnx"))
-    (proto,) = compile_binaries({"m.onnx": large}, DEFAULT_CHIP).models.values()
+    (proto,) = compile_context({"m.onnx": large}, DEFAULT_CHIP, "m.bin").models.values()
     assert int({one.key: one.value for one in proto.metadata_props}[SPILL_BYTES]) > 1e6
 
 

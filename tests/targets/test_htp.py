@@ -11,7 +11,7 @@ from tests.helpers import cases
 from tilepass.chips import CHIPS, DEFAULT_CHIP
 from tilepass.model.load import load
 from tilepass.targets.htp import compiler
-from tilepass.targets.htp.binaries import compile_binaries
+from tilepass.targets.htp.binaries import compile_context
 from tilepass.targets.htp.compiler import read_byte_counts
 from tilepass.targets.htp.emulator import run_emulated
 
@@ -45,7 +45,7 @@ def test_the_cache_answers_and_a_damaged_entry_is_rebuilt(cli, block, own_cache)
 def test_one_compile_gives_the_traffic_the_binary_and_every_emulation(own_cache, jobs):
     model = load(cases.adain_snake((1, 48, 64)))
     assert compiler.simulate(model, "m", 100, True, DEFAULT_CHIP).ddr_bytes
-    assert compile_binaries({"m.onnx": model}, DEFAULT_CHIP).binaries
+    assert compile_context({"m.onnx": model}, DEFAULT_CHIP, "m.bin").binary
     feeds = cases.feeds(model.proto)
     for scale in (1, 2, 1):
         run_emulated(model, {name: scale * one for name, one in feeds.items()}, 100, DEFAULT_CHIP)

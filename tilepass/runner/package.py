@@ -133,7 +133,7 @@ class Pinned:
 class Target:
     """One chip's folder. ``options`` are the QNN provider's, and ``timed_on`` the simulated chip.
 
-    If ``binary_each`` is set, ``binary`` holds only the first graph, and each other has its own.
+    ``binary`` is the first graph's. A step's graphs share one, unless ``binary_each`` is set.
     """
 
     title: str

@@ -13,14 +13,14 @@ def not_checked(
     contents: Contents, admitted: Mapping[str, Admitted], cases: Cases, read: Imported
 ) -> Iterator[str]:
     settings = contents.settings
-    graphs = sum(len(one.graphs) for one in admitted.values())
+    has_sizes = any(len(one.graphs) > 1 for one in admitted.values())
     if settings.chips:
         yield "Any run on a device. Times are the simulator's, and a chip's last bits may differ."
     if not settings.chips:
         yield "Anything on an NPU: the package has no chip."
     elif not settings.emulate:
         yield "The NPU's arithmetic: the emulator was turned off, so only fp32 graphs have run."
-    elif not settings.drop_in and any(chip.shares_weights(graphs) for chip in settings.chips):
+    elif has_sizes and any(chip.shares_weights for chip in settings.chips):
         yield (
             "The binaries themselves: the emulator cannot load one that holds several graphs, so "
             "it ran each graph from a compile of its own."

@@ -40,7 +40,7 @@ from tilepass.runner.package import (
     Tensor,
 )
 from tilepass.support.files import read_bytes, sha256_file, write_bytes, write_pieces
-from tilepass.targets.htp.binaries import BINARY, compile_binaries, provider_options
+from tilepass.targets.htp.binaries import BINARY, compile_context, provider_options
 
 _WEIGHTS, ORIGINAL = "npu/weights.data", "npu/original.model.onnx"
 _CompiledName = Callable[[Chip, SizedGraph], str]
@@ -71,9 +71,9 @@ class Contents:
 
 def assemble(folder: Path, contents: Contents) -> Package:
     """Everything but the checks and the report. ``folder`` is empty."""
-    chips, extras, apart = contents.settings.chips, contents.extras, contents.settings.drop_in
-    graphs = [graph for step in contents.steps for graph in contents.graphs[step.name]]
-    sdks = [_write_chip(folder, graphs, chip, apart) for chip in chips]
+    chips, extras = contents.settings.chips, contents.extras
+    binaries = {chip: _binaries(contents, chip) for chip in chips}
+    sdks = [_write_context(folder, chip, *one) for chip in chips for one in binaries[chip].items()]
     last, defaults = contents.steps[-1], None
     if (stream := _stream_of(last)) and (trim := _stream_trim(last, contents.original)):
         stream = replace(stream, trim=_write(folder, "host/stream.last.onnx", trim))
@@ -88,7 +88,7 @@ def assemble(folder: Path, contents: Contents) -> Package:
         model_fingerprint=fingerprint(contents.original.model),
         stream=stream,
         defaults=defaults,
-        chips={chip.name: _target(chip, len(graphs), apart) for chip in chips},
+        chips={chip.name: _target(chip, [*map(len, binaries[chip].values())]) for chip in chips},
         versions={
             "tilepass": __version__,
             "onnxruntime": version("onnxruntime"),
@@ -110,7 +110,7 @@ def write_draft(
         settings=settings,
     )
     package = _write_steps(folder, contents, lambda _, graph: _portable_name(graph))
-    chips = {one.name: replace(_target(one, 2, True), binary=_WEIGHTS) for one in settings.chips}
+    chips = {one.name: replace(_target(one, [1, 1]), binary=_WEIGHTS) for one in settings.chips}
     steps = [replace(s, optimize=False) if isinstance(s, HostStep) else s for s in package.steps]
     write_manifest(folder, replace(package, chips=chips, steps=steps))
 
@@ -124,10 +124,17 @@ def _write(folder: Path, name: str, proto: ModelProto) -> str:
     return name
 
 
-def _write_chip(folder: Path, graphs: Sequence[SizedGraph], chip: Chip, apart: bool) -> str:
-    compiled = compile_binaries({f"{one.stem}.onnx": one.model for one in graphs}, chip, apart)
-    for name, binary in compiled.binaries.items():
-        write_bytes(folder / chip.name / name, binary)
+def _binaries(contents: Contents, chip: Chip) -> dict[str, Sequence[SizedGraph]]:
+    """The graphs of each file. Only a step's sizes have weights to share."""
+    groups = {step.name: contents.graphs[step.name] for step in contents.steps}
+    if not chip.shares_weights:
+        groups = {graph.stem: [graph] for own in groups.values() for graph in own}
+    return {f"context.{name}.bin" if n else BINARY: groups[name] for n, name in enumerate(groups)}
+
+
+def _write_context(folder: Path, chip: Chip, file: str, graphs: Sequence[SizedGraph]) -> str:
+    compiled = compile_context({f"{one.stem}.onnx": one.model for one in graphs}, chip, file)
+    write_bytes(folder / chip.name / file, compiled.binary)
     for name, proto in compiled.models.items():
         _write(folder, f"{chip.name}/{name}", proto)
     return compiled.sdk
@@ -237,13 +244,13 @@ def _tensor(kind: TensorType, length: Time | None = None) -> Tensor:
     return Tensor(kind.numpy_dtype.name, None if kind.shape is None else dims, length)
 
 
-def _target(chip: Chip, graphs: int, apart: bool) -> Target:
+def _target(chip: Chip, graphs_by_binary: Sequence[int]) -> Target:
     return Target(
         title=str(chip),
         binary=f"{chip.name}/{BINARY}",
         options=provider_options(chip),
         timed_on=chip.whose_time,
-        binary_each=graphs > 1 and (apart or not chip.shares_weights(graphs)),
+        binary_each=len(graphs_by_binary) > 1 and max(graphs_by_binary) == 1,
     )
 
 

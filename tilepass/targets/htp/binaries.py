@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from onnx import ModelProto, helper
 
@@ -20,40 +19,23 @@ _IR_VERSION = 8  # The compiler stamps its own, which an app's older onnxruntime
 
 
 @dataclass(frozen=True)
-class Binaries:
-    """Compiled graphs. Each of ``models`` expects one of ``binaries`` beside it.
+class Context:
+    """Compiled graphs. ``models`` are by file name, and each expects ``binary`` beside it.
 
-    Both are by file name, and ``sdk`` is the version of the compiler.
+    ``sdk`` is the version of the compiler.
     """
 
     models: dict[str, ModelProto]
-    binaries: dict[str, bytes]
+    binary: bytes
     sdk: str
 
 
-def compile_binaries(graphs: Mapping[str, Model], chip: Chip, apart: bool = False) -> Binaries:
-    """``graphs`` are static, and keyed by plain file names. The first one's binary is ``BINARY``.
-
-    Where the chip allows, that holds them all, unless they are to stay ``apart``.
-    """
+def compile_context(graphs: Mapping[str, Model], chip: Chip, file: str) -> Context:
+    """Static ``graphs``, keyed by plain file names, in one binary that will be named ``file``."""
     for model in graphs.values():
         check_precision(model, chip)
-    if chip.shares_weights(len(graphs)) and not apart:
-        # The compiler keeps each graph. The last are the largest, and need most room to compile.
-        return _compile_together(dict([*graphs.items()][::-1]), chip, BINARY)
-    files = [BINARY, *(str(Path(name).with_suffix(".bin")) for name in [*graphs][1:])]
-    parts = [
-        _compile_together({name: model}, chip, file)
-        for (name, model), file in zip(graphs.items(), files, strict=True)
-    ]
-    return Binaries(
-        {name: model for part in parts for name, model in part.models.items()},
-        {name: binary for part in parts for name, binary in part.binaries.items()},
-        parts[0].sdk,
-    )
-
-
-def _compile_together(graphs: Mapping[str, Model], chip: Chip, file: str) -> Binaries:
+    # The compiler keeps each graph. The last are the largest, and need most room to compile.
+    graphs = dict(reversed([*graphs.items()]))
     seconds = COMPILE_SECONDS * len(graphs)
     result = compiled([*graphs.values()], provider_options(chip), seconds, f"for the {chip}")
     if result.status != "ok":
@@ -69,7 +51,7 @@ def _compile_together(graphs: Mapping[str, Model], chip: Chip, file: str) -> Bin
         if spill := result.figures.get("spill_buffer"):
             proto.metadata_props.add(key=SPILL_BYTES, value=str(spill))
     sdks = [point_at(file, model) for model in models.values()]
-    return Binaries(models, {file: result.binary}, sdks[0])
+    return Context(models, result.binary, sdks[0])
 
 
 def point_at(file: str, model: ModelProto) -> str:

@@ -80,6 +80,19 @@ def test_a_step_with_a_growing_cache_is_on_the_npu_up_to_its_capacity(tmp_path):
     assert snr_against(model, feeds, ran.outputs) > 110
 
 
+@pytest.mark.parametrize(
+    ("lengths", "is_one_memory", "limit"),
+    [((30, 30), False, 32), ((30, 30), True, 64), ((29, 30), False, 64)],
+)
+def test_only_a_memory_whose_length_may_vary_gets_room(lengths, is_one_memory, limit, tmp_path):
+    first, second = map(step_feeds, (4, 12), lengths)
+    second |= {"memory": first["memory"]} if is_one_memory else {}
+    model = save_model(DECODER_STEP, tmp_path / "s.onnx", m=(8, 8))
+    build(model, [first, second], tmp_path / "p", chips=["none"])
+    limits = json.loads((tmp_path / "p/package.json").read_text())["pinned"]["limits"]
+    assert [one["size"] for one in limits if one["input"] == "memory"] == [limit]
+
+
 @pytest.mark.parametrize("name", ["package", "drop-in.onnx"])
 def test_a_switch_is_pinned_to_its_usual_value_and_the_other_runs_on_the_host(name, tmp_path):
     model, built = save_model(packages.SWITCHED, tmp_path / "s.onnx"), tmp_path / name

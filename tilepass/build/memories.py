@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 from onnx import ModelProto
 
-from tilepass.build.sizing import with_room
+from tilepass.build.sizing import ROUND, round_up, with_room
 from tilepass.checks.feeds import shapes_of
 from tilepass.importing.canonical import flattened, observed
 from tilepass.importing.exports.memories import (
@@ -63,15 +64,25 @@ def _padded(model: Model, inputs: Mapping[str, Feeds]) -> _Padded:
         # The model may add some keys of its own.
         if len(more := {keys - given for keys, given in lengths}) == 1:
             longest = max(feeds[name].shape[axis] for feeds in inputs.values()) + min(more)
-            sizes[one.softmax] = with_room(longest)
-            limit = Limit(name, axis, with_room(longest) - min(more))
-            limits[limit] = None
+            size = round_up(longest, ROUND) if _is_settled(name, inputs) else with_room(longest)
+            sizes[one.softmax] = size
+            limits[Limit(name, axis, size - min(more))] = None
     if not sizes:
         return _Padded(None, [])
     padded = with_padded_memories(graph, seen, sizes)
     for value in padded.proto.graph.input:  # As they were declared, and not as they were probed.
         value.CopyFrom(required_inputs(model.proto)[value.name].declare(value.name))
     return _Padded(padded.proto, list(limits))
+
+
+def _is_settled(memory: str, inputs: Mapping[str, Feeds]) -> bool:
+    """Whether different memories all have one shape, as Whisper's do, while other inputs vary."""
+    first, *others = inputs.values()
+    return (
+        all(feeds[memory].shape == first[memory].shape for feeds in others)
+        and not all(np.array_equal(feeds[memory], first[memory]) for feeds in others)
+        and any(shapes_of(feeds) != shapes_of(first) for feeds in others)
+    )
 
 
 def _source(attention: CrossAttention, graph: Graph, seen: Observed) -> tuple[str, int]:

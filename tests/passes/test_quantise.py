@@ -110,6 +110,16 @@ def test_a_layer_norm_and_a_spelled_out_gelu_run_in_the_emulator():
     assert snr_db(run(model, feeds), emulated_run(quantise(graph, scales), feeds)[y]) > 50
 
 
+def test_a_batch_norm_runs_in_the_emulator():
+    net = layers.Layers(8, 64)
+    x = net.op("Relu", net.conv("x", 8, 32, 3))
+    x = net.op("BatchNormalization", x, *net.random.uniform(0.5, 2, (4, 32)), epsilon=0.3)
+    model = net.model(y := net.conv(x, 32, 8, 3))
+    graph, _, scales = calibrated(model, layers.noise(4))
+    (feeds,) = layers.noise(1, seed=1)
+    assert snr_db(run(model, feeds), emulated_run(quantise(graph, scales), feeds)[y]) > 50
+
+
 @pytest.mark.parametrize("chip", ["sm8450", "qcs6490"])
 def test_a_narrow_plan_is_as_accurate_on_a_chip_with_no_16_bit_weights(chip, tmp_path):
     """Where a scale does not fit the chip's 11 bits, each of these layers keeps some 48 dB."""

@@ -17,7 +17,11 @@ from tilepass.passes.decide import planned
 from tilepass.passes.ops.rule import Refusal
 from tilepass.passes.opsets import lifted
 from tilepass.passes.plan import Plan
-from tilepass.passes.quantise.activations import native_gelus, snakes_as_cosines
+from tilepass.passes.quantise.activations import (
+    batch_norms_as_scalings,
+    native_gelus,
+    snakes_as_cosines,
+)
 from tilepass.passes.quantise.centres import Centres, carriers, centred_in_biases
 from tilepass.passes.quantise.gains import scalings_as_convs, with_gains
 from tilepass.passes.quantise.kernels import Weights
@@ -145,7 +149,7 @@ def _repair(state: Lowered, plan: Plan, before_folding: bool) -> Lowered:
 
 def _integer_activations(state: Lowered, plan: Plan) -> Lowered:
     snakes = partial(snakes_as_cosines, masks=state.masks, by_kernel=plan.has_new_forms)
-    return replace(state, graph=after(state.graph, snakes, native_gelus))
+    return replace(state, graph=after(state.graph, snakes, native_gelus, batch_norms_as_scalings))
 
 
 def _equalise(state: Lowered, plan: Plan) -> Lowered:

@@ -24,6 +24,23 @@ def native_gelus(node: Node, graph: Graph, builder: Builder) -> Replaces:
         builder.op("Gelu", [found["x"]], f"{node.output}/gelu", node.output)
 
 
+def batch_norms_as_scalings(node: Node, graph: Graph, builder: Builder) -> Replaces:
+    """Hexagon has no BatchNormalization in 16-bit integers."""
+    if node.op != "BatchNormalization" or node.attribute("training_mode", 0):
+        return
+    column = (-1, *[1] * (len(graph.shape(node.output)) - 2))
+    known = [one.reshape(column) for one in map(graph.array, node.inputs[1:]) if one is not None]
+    if len(known) < len(node.inputs[1:]):
+        raise Refusal("its statistics are not constants")
+    yield node
+    scale, bias, mean, variance = known
+    gain = scale / np.sqrt(variance + np.float32(node.attribute("epsilon", 1e-5)))
+    factor = builder.constant(gain, f"{node.output}/gain")
+    scaled = builder.op("Mul", [node.input(0), factor], f"{node.output}/scaled")
+    shift = builder.constant(bias - mean * gain, f"{node.output}/shift")
+    builder.op("Add", [scaled, shift], f"{node.output}/shifted", node.output)
+
+
 def snakes_as_cosines(
     node: Node, graph: Graph, builder: Builder, masks: Container[str], by_kernel: bool
 ) -> Replaces:

@@ -12,7 +12,14 @@ from pathlib import Path
 from tilepass.build.checking.cases import Cases, Reference, held_out_of, whole_cases
 from tilepass.build.checking.checking import checked, linked
 from tilepass.build.choosing import schedules
-from tilepass.build.choosing.candidates import Candidate, Dropped, Wanted, candidates, size_groups
+from tilepass.build.choosing.candidates import (
+    Candidate,
+    Dropped,
+    Wanted,
+    candidates,
+    made_precise,
+    size_groups,
+)
 from tilepass.build.choosing.gate import Admitted, Gate
 from tilepass.build.choosing.graphs import on_disk
 from tilepass.build.drop_in.manifest import DropIn
@@ -105,7 +112,7 @@ class Loop:
         begin(PLANNING)
 
     def _candidates(self, step: Step) -> Iterator[dict[int, Candidate]]:
-        """The searches of all steps share the budget."""
+        """The searches of all steps share the budget. The next is asked for after a drop."""
         settings = self._settings
 
         def groups(one: Step, budget: float) -> list[Wanted]:
@@ -113,7 +120,15 @@ class Loop:
             return [Wanted(one, own, settings, budget, self._held_out) for own in sizes]
 
         searches = sum(group.is_tuned for one in self._steps for group in groups(one, 0))
-        return candidates(groups(step, settings.budget / max(searches, 1)), self._drop)
+        for chosen in candidates(groups(step, settings.budget / max(searches, 1)), self._drop):
+            yield chosen
+            may_change = not (settings.tile or step.stretch.plans)
+            is_inaccurate = self._last_dropped(step).snr_db is not None
+            if may_change and is_inaccurate and (precise := made_precise(chosen, step)):
+                yield precise
+
+    def _last_dropped(self, step: Step) -> Dropped:
+        return next(one for one in reversed(self.tried) if one.step == step.name)
 
     def _drop(self, dropped: Dropped) -> None:
         self.tried.append(dropped)
@@ -134,7 +149,7 @@ class Loop:
         steps whose noise it had to bear too. Last, what makes it less accurate than it must be.
         False if none of these is left.
         """
-        last = next(one for one in reversed(self.tried) if one.step == step.name)
+        last = self._last_dropped(step)
         extras = [one for one in self._steps if one.piece.is_extra]
         if dict(last.refused).keys() - self.on_host.keys() and self._cuts < _MOST_CUTS:
             self.on_host |= dict(last.refused)

@@ -1,7 +1,7 @@
 """What a step may ship, the best first. A source is asked once those before it have failed."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
 
@@ -157,6 +157,23 @@ def candidates(
             yield dict(sorted(chosen.items()))
 
 
+def made_precise(chosen: Mapping[int, Candidate], step: Step) -> dict[int, Candidate]:
+    """The same plans in fp16 with the slow repairs. Empty if those would change nothing."""
+    graph = Graph(step.bucket(step.sizes[0]))
+    slow = (one for one in HAZARDS if one.slow and any(one.applies(n, graph) for n in graph.nodes))
+    hazard, plans = next(slow, None), [one.plan for one in chosen.values()]
+    if not hazard or any(plan.integers or hazard.name in plan.hazards for plan in plans):
+        return {}
+    return {
+        size: Candidate(
+            replace(one.plan, hazards=PRECISE.hazards),
+            f"{one.origin}, made precise",
+            f"It is {one.origin}, with a slow repair: {hazard.fault}.",
+        )
+        for size, one in chosen.items()
+    }
+
+
 def _of_group(wanted: Wanted, drop: Callable[[Dropped], None]) -> Iterator[dict[int, Candidate]]:
     first, shared = wanted.sizes[0], f"It has the schedule of {wanted.sizes[0]} frames."
     for found in (found for source in SOURCES for found in source(wanted)):
@@ -289,13 +306,7 @@ def _plain(wanted: Wanted) -> Iterator[Candidate]:
     needs_a_search = settings.insists_on_integers and wanted.is_searched
     if settings.tile or wanted.is_stored or needs_a_search:
         return
-    graph = Graph(wanted.bucket)
-    yield Candidate(made_for(PLAIN, graph), "the untuned graph", "Not tuned.")
-    for hazard in (one for one in HAZARDS if one.slow and settings.chips):
-        if any(hazard.applies(node, graph) for node in graph.nodes):
-            why = f"Not tuned, and with a slow repair: {hazard.fault}."
-            yield Candidate(made_for(PRECISE, graph), "the precise graph", why)
-            return
+    yield Candidate(made_for(PLAIN, Graph(wanted.bucket)), "the untuned graph", "Not tuned.")
 
 
 SOURCES: tuple[Source, ...] = (_tiled, _stored, _known, _searched, _usual, _plain)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 from shlex import join
 from statistics import fmean
@@ -155,12 +156,18 @@ class _Model:
         return None
 
     def give_way(self, why: str, kept_db: float, flags: dict[str, Any]) -> None:
-        """Once to a drop-in that must keep more than its ``kept_db``, and then to the original."""
+        """Once to a drop-in that must keep more than its ``kept_db``, and then to the original.
+
+        That must also beat this one on the build's own inputs, or the same would be built again.
+        """
         log.warning("Dropping the drop-in of %s. %s", self.outcome.name, why)
+        assert self.outcome.build
+        before = min((one.snr_db for one in self.outcome.build.checks if one.chip), default=0)
+        needed = max(max(kept_db, self.min_snr) + _ADDED_UP_DB, ceil(before) + 1)
         self.leave(why)
         if not self.has_given_way:
             self.has_given_way, self.outcome = True, replace(self.outcome, why="")
-            self.build(flags | {"min_snr": max(kept_db, self.min_snr) + _ADDED_UP_DB})
+            self.build(flags | {"min_snr": needed})
             if not self.outcome.build:
                 self.leave(f"{why} No more accurate plan serves. {self.outcome.why}")
 

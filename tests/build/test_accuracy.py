@@ -1,8 +1,10 @@
 """What a build does when fp16 misses the gate: it judges a choice, or keeps a layer back."""
 
 import numpy as np
+import onnx
 import pytest
 
+from tests.helpers import layers
 from tests.helpers.packages import normed_feeds, save_model, snr_against
 from tilepass import CheckFailed
 from tilepass.build.build import build
@@ -79,3 +81,13 @@ def test_only_a_near_tie_may_turn():
     assert holds(near) and describe(near) == "1 of 2 choices differ, 1 of them at a near tie"
     assert not holds(figure([[9, 8.0, 0]], [[8.4, 8.5, 0]]))
     assert not holds(figure([[0.6]], [[-0.1]]))
+
+
+def test_a_plan_that_is_too_inaccurate_is_tried_again_with_the_slow_repairs(tmp_path):
+    net = layers.Layers(8, "frames", opset=20)
+    x = net.op("Gelu", net.op("Sub", net.op("Mul", net.conv("x", 8, 64, 3), 0.5), 2.5))
+    onnx.save(net.model(net.conv(x, 64, 8, 3, bias=0)), model := tmp_path / "m.onnx")
+    outcome = build(model, layers.noise(2), tmp_path / "p", precision="fp16", min_snr=48, budget=20)
+    (step,) = (one for one in outcome.steps if one.on_npu)
+    assert step.work_share == 1 and "with a slow repair" in step.graphs[0].why
+    assert sum("dropped" in note for note in outcome.notes) == 1

@@ -93,6 +93,16 @@ def test_a_loop_that_magnifies_errors_gets_no_drop_in(script):
     assert not Path("out").exists()
 
 
+def test_a_drop_in_that_fails_on_another_call_is_not_built_again(script, monkeypatch):
+    def failing(*_):
+        return SimpleNamespace(fault=(str(Path("m/step.onnx").resolve()), "it is noisy"), alone={})
+
+    monkeypatch.setattr("tilepass.build.script.build._replayed", failing)
+    status, _, err = script("speak.py", 0.5)
+    assert status == 1 and "No more accurate plan serves" in err
+    assert err.count("Dropping the drop-in") == 1
+
+
 @pytest.mark.parametrize(
     "words, said",
     [

@@ -28,7 +28,7 @@ from tilepass.support.temporary import temporary_folder
 T = TypeVar("T")
 _KEPT_BYTES = 300_000_000  # A child that holds more ends, which gives all of it back.
 _MOST_IDLE = 2
-_COLLECTED_FROM_BYTES = 1_000_000_000
+_COLLECTED_FROM_BYTES = 500_000_000
 _WATCH_SECONDS = 0.2
 _LONG_SECONDS = 2  # A call that takes so long may need the memory that this process can spare.
 _thread = threading.local()
@@ -105,6 +105,7 @@ def call(function: Callable[..., T], *args: Any, folder: Path, seconds: float) -
 
 def call_alone(function: Callable[..., T], *args: Any, folder: Path, seconds: float) -> T:
     """``function(*args)`` in a new process, for native code that remembers its earlier calls."""
+    close_idle()  # All that it remembers takes memory.
     with closing(Child()) as child:
         return child.call(function, *args, folder=folder, seconds=seconds)
 

@@ -54,6 +54,7 @@ def build(
     sizes: Sequence[int] = (),
     room: float | None = None,
     leads_to_choice: bool = False,
+    aim_db: float = 0.0,
     shapes: Shapes | None = None,
     budget: float = TUNE_SECONDS,
     tile: int | None = None,
@@ -74,6 +75,7 @@ def build(
     Each of ``stretches`` is an NPU step. One with no borders, as is the default, is the costliest
     piece, and brings the others that pay. ``sizes`` serve the stretches that have none.
     A model that gives logits, or ``leads_to_choice`` in a later model, may keep less in fp16.
+    Whatever the gate, each step must keep ``aim_db`` on the input that the emulator gets.
     With no ``sizes``, a drop-in takes ``room`` times the longest input, or else a long sentence.
     Without ``search``, a size that has no stored plan is not tuned.
     ``shapes`` fix inputs by name; for any other shape, the package runs ``model`` on the host.
@@ -88,6 +90,7 @@ def build(
         sizes=sizes,
         room=room,
         leads_to_choice=leads_to_choice,
+        aim_db=aim_db,
         precision=precision if sources else _without_inputs(precision),
         min_snr=min_snr,
         default_snr=recipe.min_snr if recipe else MIN_PACKAGE_SNR_DB,

@@ -59,6 +59,7 @@ class Settings:
     by_spectrum: bool = False
     leads_to_choice: bool = False
     more_in_integers_db: float = 0.0
+    aim_db: float = 0.0
     budget: float = TUNE_SECONDS
     tile: int | None = None
     like: StrPath | None = None
@@ -93,6 +94,10 @@ class Settings:
         """A lower gate for fp16 alone, since integers could be fitted to any gate."""
         lower = self.min_snr - CHOICE_SNR_DB
         return replace(self, min_snr=CHOICE_SNR_DB, more_in_integers_db=lower)
+
+    def needed_db(self, margin_db: float) -> float:
+        """What a step with that margin must keep of its held-out input, in the emulator."""
+        return max(self.min_snr + margin_db, self.aim_db)
 
     def caching(self) -> AbstractContextManager[None]:
         return stages.fresh() if self.fresh else nullcontext()

@@ -111,7 +111,8 @@ class Wanted:
         """What integers must keep above the gate."""
         margin = _MARGIN_DB if self.holds_out else _MARGIN_OF_FEW_DB
         margin = _MARGIN_IF_ASKED_DB if self.settings.insists_on_integers else margin
-        return self.settings.more_in_integers_db + share * margin
+        settings = self.settings
+        return settings.needed_db(settings.more_in_integers_db) - settings.min_snr + share * margin
 
     @property
     def is_stored(self) -> bool:

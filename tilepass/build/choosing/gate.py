@@ -87,8 +87,16 @@ class Gate:
         if failed := first_fault(findings):
             kept = failed.check.snr_db if failed.check.chip else None
             return dropped(failed.fault or "", snr_db=kept, label=failed.label)
+        if why:
+            return dropped(why)
+        needed = self.settings.needed_db(max(graph.candidate.margin_db for graph in graphs))
+        if short := next((one for one in self._telling(findings) if one.snr_db < needed), None):
+            why = f"On {short.input} it keeps {missed_db(short.snr_db)} in the emulator"
+            return dropped(
+                f"{why}, and {needed:g} are needed with its margin.", snr_db=short.snr_db
+            )
         checks = [*(one.check for one in findings), *(c for own in known.values() for c in own)]
-        return dropped(why) if why else Admitted(origin, graphs, checks, holes)
+        return Admitted(origin, graphs, checks, holes)
 
     def _with_record(
         self, graphs: Sequence[SizedGraph]
@@ -99,7 +107,7 @@ class Gate:
         """
         settings, found, known = self.settings, [], {}
         for graph in graphs:
-            needed = settings.min_snr + graph.candidate.margin_db
+            needed = settings.needed_db(graph.candidate.margin_db)
             by_chip = {} if settings.fresh else recorded(graph.model, settings.chips, needed)
             found.append(replace(graph, estimates={n: one.estimate for n, one in by_chip.items()}))
             if by_chip and settings.emulate and graph is not graphs[0]:
@@ -154,16 +162,12 @@ class Gate:
             if not first_fault(own):
                 own += run([case for case in cases.cpu if case.frames in not_run], chip)
             findings += own
-            if not first_fault(own) and (why := next(self._doubts(own, graphs, sizes, chip), None)):
+            if not first_fault(own) and (why := next(self._doubts(own, sizes, chip), None)):
                 return findings, why
         return findings, None
 
     def _doubts(
-        self,
-        findings: Sequence[Examined],
-        graphs: Sequence[SizedGraph],
-        sizes: Sequence[int],
-        chip: str,
+        self, findings: Sequence[Examined], sizes: Sequence[int], chip: str
     ) -> Iterator[str]:
         """A window that ran in float passes whatever the NPU's graph does, so it proves nothing."""
         name, ordinary = self.step.name, [one for one in findings if not one.leaves_range]
@@ -179,18 +183,14 @@ class Gate:
                 f"The graph of step {name!r} for {size} frames gave no result in the emulator for "
                 f"{chip} that could be checked: it was constant, or out of range."
             )
-        needed = self.settings.min_snr + max(graph.candidate.margin_db for graph in graphs)
-        for check in (one.check for one in ordinary if one.label == self.held_out):
-            if check.snr_db < needed and max(check.frames.values(), default=0) >= self._telling:
-                yield (
-                    f"On {check.input} it keeps {missed_db(check.snr_db)} in the emulator, and "
-                    f"{needed:g} are needed with its margin."
-                )
 
-    @property
-    def _telling(self) -> int:
-        """The fewest frames on which a margin is asked: a short excerpt need only pass."""
-        return min(self.step.frames[self.held_out], self.step.sizes[0])
+    def _telling(self, findings: Sequence[Examined]) -> Iterator[Check]:
+        """The checks of which a margin is asked: a short excerpt need only pass."""
+        fewest = min(self.step.frames[self.held_out], self.step.sizes[0])
+        for one in findings:
+            is_long = max(one.check.frames.values(), default=0) >= fewest
+            if one.check.chip and one.label == self.held_out and is_long and not one.leaves_range:
+                yield one.check
 
     def _refusal(
         self, graphs: Sequence[SizedGraph], error: OutsideFailure | None

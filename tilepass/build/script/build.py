@@ -17,6 +17,7 @@ import numpy as np
 
 from tilepass.build import destination
 from tilepass.build.build import build
+from tilepass.build.checking.cases import WHOLE
 from tilepass.build.products import publish_folder
 from tilepass.build.reporting.failure import NOTHING_WRITTEN
 from tilepass.build.request import check_request
@@ -162,12 +163,13 @@ class _Model:
         """
         log.warning("Dropping the drop-in of %s. %s", self.outcome.name, why)
         assert self.outcome.build
-        before = min((one.snr_db for one in self.outcome.build.checks if one.chip), default=0)
+        checks = (one for one in self.outcome.build.checks if one.chip and one.scope != WHOLE)
+        before = min((one.snr_db for one in checks), default=0)
         needed = max(max(kept_db, self.min_snr) + _ADDED_UP_DB, ceil(before) + 1)
         self.leave(why)
         if not self.has_given_way:
             self.has_given_way, self.outcome = True, replace(self.outcome, why="")
-            self.build(flags | {"min_snr": needed})
+            self.build(flags | {"aim_db": needed})
             if not self.outcome.build:
                 self.leave(f"{why} No more accurate plan serves. {self.outcome.why}")
 

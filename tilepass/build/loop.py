@@ -161,7 +161,7 @@ class Loop:
                 self._remove(extra, last.why)
             self._pending[step.name] = self._candidates(step)
         else:
-            own = [one for one in self.tried if one.step == step.name and one.snr_db is not None]
+            own = [one for one in self.tried if one.step == step.name and one.snr_db and one.label]
             return bool(own) and self._keep_back(step, own[-1])
         return True
 

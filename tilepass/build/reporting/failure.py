@@ -53,7 +53,9 @@ def failure_of(
 ) -> FailedBuild:
     """``command`` has the words of the build, but for those of its ``settings``."""
     own = [one for one in tried if one.step == step.name]
-    best = max((one for one in own if one.snr_db), key=lambda one: one.snr_db or 0, default=None)
+    # One that missed only its margin says nothing of the gate.
+    missed = (one for one in own if one.snr_db and (one.label or one.snr_db < settings.min_snr))
+    best = max(missed, key=lambda one: one.snr_db or 0, default=None)
     loss = (
         best and best.label and first_loss_in(step, best.label, settings.min_snr, settings.tightest)
     )

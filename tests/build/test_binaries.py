@@ -6,11 +6,15 @@ import subprocess
 import sys
 
 import onnx
+import pytest
 from onnx.helper import get_node_attr_value
 
+from tests.helpers import layers
 from tests.helpers.packages import NORMED, normed_feeds, save_model, snr_against
 from tests.helpers.two_graphs import two_graph_package
 from tilepass.build.build import build
+from tilepass.build.running import run
+from tilepass.model.external import STORED
 from tilepass.partition.cutting.stretch import Stretch
 from tilepass.runner import Runner
 
@@ -75,3 +79,16 @@ def test_each_step_has_a_binary_that_its_sizes_share(tmp_path):
         "npu.64": "context.npu.bin",
     }
     assert {path.name for path in chip.glob("*.bin")} == set(loaded.values())
+
+
+@pytest.mark.parametrize("name", ["package", "drop-in.onnx"])
+def test_what_a_build_writes_holds_its_large_weights_itself(name, tmp_path):
+    """They wait in a store that ends with the build."""
+    net = layers.Layers(8, "frames")
+    x = net.op("Asinh", net.conv(net.conv("x", 8, 64, 3), 64, 64, 9))
+    onnx.save(net.model(net.conv(x, 64, 64, 15)), model := tmp_path / "m.onnx")
+    build(model, layers.noise(1), tmp_path / name, search=False, emulate=False, sizes=[96])
+    written = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert not [path for path in written if STORED.encode() in path.read_bytes()]
+    (feeds,) = layers.noise(1, seed=1)
+    assert snr_against(model, feeds, run(tmp_path / name, feeds).outputs) > 100

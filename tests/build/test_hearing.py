@@ -1,7 +1,5 @@
 """A voice that draws noise is judged by each step's SNR, and from end to end by its spectrum."""
 
-from dataclasses import replace
-
 import numpy as np
 import onnx
 import pytest
@@ -12,7 +10,6 @@ from tilepass.build.build import build
 from tilepass.build.checking import examiner
 from tilepass.build.request import Stretch
 from tilepass.reports.render import markdown
-from tilepass.runner.executors import in_process
 
 # As in VITS, what follows the flow magnifies its last bits.
 VITS = """
@@ -61,7 +58,7 @@ def vits(tmp_path, monkeypatch):
         """In place of the emulator: the CPU, rounded to fp16, with a ``fault`` in one step."""
 
         def execute(file):
-            run = in_process(replace(file, on="cpu"))
+            run = packages.on_the_cpu(file)
             if file.step is None or file.on == "cpu":
                 return run
             spoil = fault if file.step.name == faulty else np.asarray

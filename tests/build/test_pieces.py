@@ -13,6 +13,7 @@ from tilepass.build.sizing import choose_sizes
 from tilepass.build.steps import make_step
 from tilepass.build.trace import record
 from tilepass.chips import DEFAULT_CHIP
+from tilepass.model.external import byte_count, embed
 from tilepass.model.load import load
 from tilepass.partition.piece import Piece
 from tilepass.runner import Runner
@@ -131,9 +132,9 @@ def test_a_minor_piece_that_fails_its_check_goes_back_to_the_host(tmp_path, monk
 
     def broken(step, size, plan):
         model = lowered(step, size, plan)
-        kernel = max(model.proto.graph.initializer, key=lambda one: len(one.raw_data))
+        kernel = max(model.proto.graph.initializer, key=byte_count)
         if step.name == "npu_1":
-            kernel.raw_data = bytes(len(kernel.raw_data))
+            embed(kernel, bytes(byte_count(kernel)))
         return model
 
     monkeypatch.setattr(graphs, "lowered", broken)

@@ -1,7 +1,5 @@
 """A model that rounds durations and integrates a pitch, with a fault in each layer in turn."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -10,7 +8,6 @@ from tilepass import CheckFailed
 from tilepass.build.build import build
 from tilepass.build.checking import examiner
 from tilepass.build.request import Stretch
-from tilepass.runner.executors import in_process as open_here
 
 # One Conv gives durations, the next a pitch, and the last the sound.
 TALKER = """
@@ -49,7 +46,7 @@ def stand_in(faulty="", gain=1.0):
     """In place of the emulator: the CPU, rounded to fp16, and too loud in the step ``faulty``."""
 
     def execute(file):
-        run = open_here(replace(file, on="cpu"))
+        run = packages.on_the_cpu(file)
         if file.step is None or file.on == "cpu":
             return run
         factor = np.float32(gain if file.step.name == faulty else 1)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnx import numpy_helper
 from tilepass.checks.compare import snr_db
 from tilepass.model.runtime import LaidOut, cpu_session, run
 from tilepass.model.walk import all_graphs
+from tilepass.runner.executors import in_process
 
 HEADER = '<ir_version: 9, opset_import: ["" : 17]>'
 # Two rates in, a style with no time, and an output that is not a whole number of frames.
@@ -143,3 +145,10 @@ def manual_runner():
     names = {"np": np, "math": math}
     exec(re.search(r"```python\n(def run.*?)```", page, re.S)[1], names)
     return names["run"]
+
+
+def on_the_cpu(file):
+    """Opens a package's model, and for a compiled graph the portable one in its place."""
+    is_compiled = file.graph and file.on != "cpu"
+    path = file.path.parents[1] / file.graph.shipped if is_compiled else file.path
+    return in_process(replace(file, on="cpu", path=path))

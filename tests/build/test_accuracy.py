@@ -87,7 +87,7 @@ def test_a_plan_that_is_too_inaccurate_is_tried_again_with_the_slow_repairs(tmp_
     net = layers.Layers(8, "frames", opset=20)
     x = net.op("Gelu", net.op("Sub", net.op("Mul", net.conv("x", 8, 64, 3), 0.5), 2.5))
     onnx.save(net.model(net.conv(x, 64, 8, 3, bias=0)), model := tmp_path / "m.onnx")
-    outcome = build(model, layers.noise(2), tmp_path / "p", precision="fp16", min_snr=48, budget=20)
+    outcome = build(model, layers.noise(2), tmp_path / "p", precision="fp16", min_snr=48)
     (step,) = (one for one in outcome.steps if one.on_npu)
     assert step.work_share == 1 and "with a slow repair" in step.graphs[0].why
     assert sum("dropped" in note for note in outcome.notes) == 1

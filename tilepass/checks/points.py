@@ -265,7 +265,7 @@ def _rows(arrays: Sequence[Array]) -> Array:
 def spare_db_of_choice(wanted: Array, made: Array) -> float:
     """By how much the error could grow before a winner's lead moves by more than a near tie."""
     expected, actual = _rows([wanted]), _rows([made])
-    best_two = np.argsort(expected)[:, -2:]
+    best_two = np.argpartition(expected, -2)[:, -2:]
     moved = np.abs(np.diff(np.take_along_axis(actual - expected, best_two, 1))).max(initial=0)
     return float(20 * np.log10(_NEAR_TIE / moved)) if moved > 0 else np.inf
 

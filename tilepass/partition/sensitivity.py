@@ -53,31 +53,45 @@ class Sensitivity:
         self._min_snr, self._by_spectrum = min_snr, by_spectrum
         self._by_choice = self._graph.outputs.intersection(by_choice)
         self._affordable: Partition = set()
+        self._asked: dict[frozenset[Node], dict[Node, str]] = {}
         self.reasons: dict[Node, str] = {}
 
     def unaffordable(self, piece: Partition, is_main: bool) -> dict[Node, str]:
-        """The shortest run of ``piece`` that must stay on the host, each node with the reason.
+        """The shortest run of ``piece`` that must stay on the host, each node with the reason."""
+        if self._min_snr is None:
+            return {}
+        if not is_main:
+            return self._of_further(piece)
+        if (key := frozenset(piece)) not in self._asked:  # A cut may be chosen several times.
+            self._asked[key] = self._of_main(piece)
+        return self._asked[key]
 
-        The main piece gives up only a few layers. Its other losses, and an overflow, are left to
-        the repairs, the integers and the emulator.
-        """
-        if piece <= self._affordable or self._min_snr is None:
+    def _of_further(self, piece: Partition) -> dict[Node, str]:
+        if piece <= self._affordable:
             return {}
         ordered = [node for node in self._graph.nodes if node in piece]
         spare = self._spare_db(ordered)
-        is_overflow = spare + self._min_snr <= -SNR_LIMIT_DB
-        if spare >= (0 if is_main else _MARGIN_DB) or (is_main and is_overflow):
-            lossy = []
-        else:
-            lossy = self._lossy(ordered, max(spare + _SUDDEN_DB, 0) if is_main else _MARGIN_DB)
-        if is_main and self._selector.costs.share(lossy) > _A_FEW_LAYERS:
-            return {}
+        lossy = self._lossy(ordered, _MARGIN_DB) if spare < _MARGIN_DB else []
         self._affordable |= piece.difference(lossy)
+        return self._left_out(lossy, spare)
+
+    def _of_main(self, piece: Partition) -> dict[Node, str]:
+        """Only a few layers. Other losses are for the repairs, the integers and the emulator."""
+        ordered = [node for node in self._graph.nodes if node in piece]
+        spare = self._spare_db(ordered)
+        is_overflow = spare + (self._min_snr or 0) <= -SNR_LIMIT_DB
+        if spare >= 0 or is_overflow:
+            return {}
+        lossy = self._lossy(ordered, max(spare + _SUDDEN_DB, 0))
+        is_few = self._selector.costs.share(lossy) <= _A_FEW_LAYERS
+        return self._left_out(lossy, spare) if is_few else {}
+
+    def _left_out(self, nodes: Sequence[Node], spare: float) -> dict[Node, str]:
         why = (
             f"in fp16 its part of the model would leave the output {spare:+.0f} dB against the "
             f"gate, and a further piece must leave {_MARGIN_DB:+g}; a lower --min-snr admits it"
         )
-        left_out = dict.fromkeys(lossy, why)
+        left_out = dict.fromkeys(nodes, why)
         self.reasons |= left_out
         return left_out
 

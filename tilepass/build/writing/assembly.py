@@ -88,7 +88,7 @@ def assemble(folder: Path, contents: Contents) -> Package:
         model_fingerprint=fingerprint(contents.original.model),
         stream=stream,
         defaults=defaults,
-        chips={chip.name: _target(chip, [*map(len, binaries[chip].values())]) for chip in chips},
+        chips={chip.name: _target(chip, _one_each(binaries[chip])) for chip in chips},
         versions={
             "tilepass": __version__,
             "onnxruntime": version("onnxruntime"),
@@ -110,7 +110,7 @@ def write_draft(
         settings=settings,
     )
     package = _write_steps(folder, contents, lambda _, graph: _portable_name(graph))
-    chips = {one.name: replace(_target(one, [1, 1]), binary=_WEIGHTS) for one in settings.chips}
+    chips = {one.name: replace(_target(one, True), binary=_WEIGHTS) for one in settings.chips}
     steps = [replace(s, optimize=False) if isinstance(s, HostStep) else s for s in package.steps]
     write_manifest(folder, replace(package, chips=chips, steps=steps))
 
@@ -130,6 +130,10 @@ def _binaries(contents: Contents, chip: Chip) -> dict[str, Sequence[SizedGraph]]
     if not chip.shares_weights:
         groups = {graph.stem: [graph] for own in groups.values() for graph in own}
     return {f"context.{name}.bin" if n else BINARY: groups[name] for n, name in enumerate(groups)}
+
+
+def _one_each(binaries: Mapping[str, Sequence[SizedGraph]]) -> bool:
+    return len(binaries) > 1 and all(len(graphs) == 1 for graphs in binaries.values())
 
 
 def _write_context(folder: Path, chip: Chip, file: str, graphs: Sequence[SizedGraph]) -> str:
@@ -244,13 +248,13 @@ def _tensor(kind: TensorType, length: Time | None = None) -> Tensor:
     return Tensor(kind.numpy_dtype.name, None if kind.shape is None else dims, length)
 
 
-def _target(chip: Chip, graphs_by_binary: Sequence[int]) -> Target:
+def _target(chip: Chip, binary_each: bool) -> Target:
     return Target(
         title=str(chip),
         binary=f"{chip.name}/{BINARY}",
         options=provider_options(chip),
         timed_on=chip.whose_time,
-        binary_each=len(graphs_by_binary) > 1 and max(graphs_by_binary) == 1,
+        binary_each=binary_each,
     )
 
 
